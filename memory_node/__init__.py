@@ -1,0 +1,1 @@
+"""A lasting memory for robots."""

@@ -1,0 +1,95 @@
+"""Where something is: in a ROS frame, or on the Earth."""
+
+import math
+from dataclasses import dataclass
+
+from memory_node import checks
+from memory_node.errors import InvalidInputError
+
+Quaternion = tuple[float, float, float, float]
+_FARTHEST = 1e9
+
+
+@dataclass(frozen=True, init=False, slots=True)
+class Pose:
+    """A position in metres and an orientation, in one frame of one map.
+
+    Give the heading as `yaw` in radians, or the whole rotation as `orientation` (x, y, z, w).
+    Poses are compared only when `frame` and `map_id` agree. An empty `map_id` means the current
+    map or, in an `odom` frame, the current odometry run.
+    """
+
+    x: float
+    y: float
+    z: float
+    frame: str
+    map_id: str
+    orientation: Quaternion
+
+    def __init__(
+        self,
+        x: float,
+        y: float,
+        z: float = 0.0,
+        yaw: float = 0.0,
+        frame: str = 'map',
+        *,
+        map_id: str = '',
+        orientation: Quaternion | None = None,
+    ) -> None:
+        half = checks.number('pose yaw', yaw) / 2
+        if orientation is None:
+            orientation = (0.0, 0.0, math.sin(half), math.cos(half))
+        else:
+            orientation = _unit_quaternion(orientation)
+        put = object.__setattr__
+        put(self, 'x', checks.number('pose x', x, -_FARTHEST, _FARTHEST))
+        put(self, 'y', checks.number('pose y', y, -_FARTHEST, _FARTHEST))
+        put(self, 'z', checks.number('pose z', z, -_FARTHEST, _FARTHEST))
+        put(self, 'frame', checks.word('pose frame', frame).lstrip('/') or 'map')
+        put(self, 'map_id', checks.word('pose map_id', map_id))
+        put(self, 'orientation', orientation)
+
+    @property
+    def yaw(self) -> float:
+        """The heading in radians, from -pi to pi."""
+        x, y, z, w = self.orientation
+        return math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+
+
+@dataclass(frozen=True, slots=True)
+class Geo:
+    """A WGS 84 position: degrees, and metres above the ellipsoid where that is known."""
+
+    latitude: float
+    longitude: float
+    altitude: float | None = None
+
+    def __post_init__(self) -> None:
+        put = object.__setattr__
+        put(self, 'latitude', checks.number('latitude', self.latitude, -90, 90))
+        put(self, 'longitude', checks.number('longitude', self.longitude, -180, 180))
+        if self.altitude is not None:
+            put(self, 'altitude', checks.number('altitude', self.altitude))
+
+
+def is_odometry(frame: str) -> bool:
+    """Tell whether a frame's origin is wherever the robot happened to start (REP 105)."""
+    return 'odom' in frame.lower().rpartition('/')[2]
+
+
+def distance(a: Pose, b: Pose) -> float | None:
+    """Return the metres between two poses, or None if they cannot be compared."""
+    if (a.frame, a.map_id) != (b.frame, b.map_id):
+        return None
+    return math.dist((a.x, a.y, a.z), (b.x, b.y, b.z))
+
+
+def _unit_quaternion(value: Quaternion) -> Quaternion:
+    parts = [checks.number('pose orientation', part) for part in checks.items('orientation', value)]
+    length = math.hypot(*parts)
+    if len(parts) != 4 or length < 1e-6:
+        raise InvalidInputError('pose orientation must be a quaternion (x, y, z, w), not all zero')
+    if abs(length - 1) < 1e-9:  # Dividing again would change the last bit of a stored pose.
+        length = 1.0
+    return (parts[0] / length, parts[1] / length, parts[2] / length, parts[3] / length)

@@ -1,0 +1,9 @@
+# One episode of an answer, and why it is there.
+
+Episode episode
+float64 score
+bool matches         # Whether it passed the test of being what was asked for
+Part[] parts         # Each signal's share of the score
+float64 reliability  # 0 to 1
+
+KeyValue[] extra
