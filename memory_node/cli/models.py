@@ -1,0 +1,97 @@
+"""Get, convert and list the models."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console, Group
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from memory_node import checks
+from memory_node.cli.report import Report
+from memory_node.config import Config
+from memory_node.encoders.fetch.install import RECIPES, install
+from memory_node.encoders.locations import MANIFEST, manifest_path, model_dir
+from memory_node.encoders.manifest import ImageManifest, read_manifest
+from memory_node.errors import ModelError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        'names',
+        nargs='*',
+        metavar='NAME',
+        help=f'the models to get: {", ".join(RECIPES)} (default: those that the settings use)',
+    )
+    parser.add_argument('--list', action='store_true', help='only list the models; get nothing')
+    parser.add_argument(
+        '--gpu', action='store_true', help='also build the float16 files, even with no GPU here'
+    )
+
+
+def run(args: argparse.Namespace, config: Config) -> Report:
+    folder = model_dir(config)
+    in_use = [
+        name for name in (config.text_model, config.image_model) if name.lower() not in ('none', '')
+    ]
+    present = sorted(path.parent.name for path in folder.glob(f'*/{MANIFEST}'))
+    known = list(dict.fromkeys([*RECIPES, *present, *in_use]))
+    names = [checks.choice('model', name, known if args.list else RECIPES) for name in args.names]
+    wanted = [] if args.list else names or [name for name in in_use if name in RECIPES]
+    fetched = _get(wanted, folder, args.gpu or _runs_on_gpu(config)) if wanted else []
+    listed = names if args.list and names else known
+    models = [_describe(name, manifest_path(config, name)) for name in listed]
+    data = {'model_dir': str(folder), 'fetched': fetched, 'models': models}
+    return Report(data, _table(folder, models))
+
+
+def _runs_on_gpu(config: Config) -> bool:
+    if config.provider == 'cpu':
+        return False
+    try:
+        from memory_node.encoders.session import gpu_providers
+    except ImportError:  # Models may be prepared on a computer that will not run them.
+        return False
+    return bool(gpu_providers())
+
+
+def _get(names: list[str], folder: Path, gpu: bool) -> list[str]:
+    console = Console(stderr=True)
+    columns = (TextColumn('{task.description}'), BarColumn(), DownloadColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        return [name for name in names if install(name, folder, gpu, bar)]
+
+
+def _describe(name: str, path: Path) -> dict[str, Any]:
+    model: dict[str, Any] = {'name': name, 'manifest': str(path)}
+    if not path.is_file():
+        return model | {'state': 'missing'}
+    try:
+        manifest = read_manifest(path)
+    except ModelError as error:
+        return model | {'state': 'broken', 'problem': str(error)}
+    image = manifest if isinstance(manifest, ImageManifest) else None
+    return model | {
+        'state': 'ready',
+        'kind': 'image' if image else 'text',
+        'dimension': manifest.dimension,
+        'gpu': bool(image and (image.gpu_model or image.model).is_file()),
+        'bytes': sum(file.stat().st_size for file in path.parent.iterdir() if file.is_file()),
+    }
+
+
+def _table(folder: Path, models: list[dict[str, Any]]) -> Group:
+    table = Table('Model', 'State', 'Kind', 'Dimension', 'Runs on', 'Size', box=None)
+    for model in models:
+        details = []
+        if model['state'] == 'ready':
+            runs_on = 'CPU, GPU' if model['gpu'] else 'CPU'
+            size = f'{model["bytes"] / 1e6:.0f} MB'
+            details = [model['kind'], str(model['dimension']), runs_on, size]
+        table.add_row(Text(model['name']), model['state'], *details)
+    problems = [Text(model['problem']) for model in models if 'problem' in model]
+    return Group(Text(f'Models in {folder}'), table, *problems)

@@ -1,0 +1,7 @@
+"""ONNX encoders of text and pictures. Importing this loads no model and no model library."""
+
+from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.image import ImageEncoder
+from memory_node.encoders.text import TextEncoder
+
+__all__ = ['Encoders', 'ImageEncoder', 'TextEncoder']

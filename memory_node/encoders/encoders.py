@@ -1,0 +1,80 @@
+"""The encoders that a `Config` asks for."""
+
+from typing import TypeVar
+
+from memory_node.config import Config
+from memory_node.encoders.image import ImageEncoder
+from memory_node.encoders.locations import manifest_path, model_dir
+from memory_node.encoders.manifest import ImageManifest, TextManifest, read_manifest
+from memory_node.encoders.text import TextEncoder
+from memory_node.errors import ModelError
+
+_Manifest = TypeVar('_Manifest', TextManifest, ImageManifest)
+_WITHOUT = {
+    'text_model': 'text is found by its words but not by its meaning',
+    'image_model': 'pictures are stored but not found by what they show',
+}
+
+
+class Encoders:
+    """The text and image encoders. Each is None if its model is `none` or an unusable default.
+
+    Making this reads manifests only.
+
+    Raises:
+        ModelError: A model other than the default is missing, or its manifest is bad.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._absences: list[str] = []
+        text = self._manifest('text_model', TextManifest)
+        image = self._manifest('image_model', ImageManifest)
+        self.text = TextEncoder(text, config.model_threads) if text else None
+        self.image = ImageEncoder(image, config.provider, config.model_threads) if image else None
+
+    def warnings(self) -> list[str]:
+        """Say what is not as it should be: absent models, provider fallbacks, restarts."""
+        running = (encoder.warnings() for encoder in (self.text, self.image) if encoder)
+        return self._absences + [warning for warnings in running for warning in warnings]
+
+    def status(self) -> dict[str, str]:
+        """Name each model and the provider that it really runs on."""
+        return {
+            'text_model': self._config.text_model if self.text else 'none',
+            'text_provider': self.text.provider if self.text else 'none',
+            'image_model': self._config.image_model if self.image else 'none',
+            'image_provider': self.image.provider if self.image else 'none',
+        }
+
+    def close(self) -> None:
+        for encoder in (self.image, self.text):
+            if encoder:
+                encoder.close()
+
+    def _manifest(self, setting: str, kind: type[_Manifest]) -> _Manifest | None:
+        model = getattr(self._config, setting)
+        if model.lower() in ('none', ''):
+            return None
+        try:
+            return self._read(setting, model, kind)
+        except ModelError as error:
+            if model != getattr(Config, setting):
+                raise
+            self._absences.append(f'{error}, so {_WITHOUT[setting]}; run `memctl models`')
+            return None
+
+    def _read(self, setting: str, model: str, kind: type[_Manifest]) -> _Manifest:
+        path = manifest_path(self._config, model)
+        if path.suffix == '.onnx':
+            raise ModelError(f'{setting} must name a manifest, not the ONNX file {path}')
+        try:
+            path.stat()
+        except OSError as error:
+            if model == getattr(Config, setting) and isinstance(error, FileNotFoundError):
+                raise ModelError(f'{setting} {model} is not in {model_dir(self._config)}') from None
+            raise ModelError(f'{setting} {model!r}: {path}: {error.strerror}') from None
+        manifest = read_manifest(path)
+        if not isinstance(manifest, kind):
+            raise ModelError(f"{path}: kind must be '{setting.split('_')[0]}' for {setting}")
+        return manifest

@@ -1,0 +1,116 @@
+"""SigLIP's two towers as ONNX graphs, built from its safetensors without PyTorch."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto
+from safetensors import safe_open
+
+from memory_node.encoders.fetch.graph import Graph
+from memory_node.encoders.fetch.layers import Float16Layers, Weights
+from memory_node.encoders.resize import resize
+
+_HEAD_WIDTH = 64
+_EPSILON = 1e-6
+
+
+class Checkpoint:
+    """A safetensors file, opened anew for each tensor: mapped pages count as resident memory."""
+
+    def __init__(self, path: Path, on_read: Callable[[int], None] = lambda size: None) -> None:
+        self._path = path
+        self._on_read = on_read
+        with safe_open(path, 'np') as file:
+            self.names = set(file.keys())
+
+    def __getitem__(self, name: str) -> Weights:
+        with safe_open(self._path, 'np') as file:
+            tensor: Weights = file.get_tensor(name)
+        self._on_read(tensor.nbytes)
+        return tensor
+
+    def pair(self, name: str) -> tuple[Weights, Weights]:
+        return self[f'{name}.weight'], self[f'{name}.bias']
+
+
+def write_picture_tower(
+    checkpoint: Checkpoint, path: Path, precision: type[Float16Layers], size: int
+) -> None:
+    """Write the tower for pictures of `size` pixels a side, a multiple of the patch size."""
+    with path.with_suffix('.weights').open('wb') as weights:
+        layers = precision(graph := Graph(weights))
+        kernel, bias = checkpoint.pair('vision_model.embeddings.patch_embedding')
+        width, patch = len(kernel), kernel.shape[-1]
+        x = graph.input('pixel_values', TensorProto.FLOAT, [1, 3, size, size])
+        x = graph.node('Cast', x, to=layers.element)
+        x = graph.node('Conv', x, layers.floats(kernel), layers.floats(bias), strides=[patch] * 2)
+        x = graph.node('Transpose', layers.reshape(x, 1, width, -1), perm=[0, 2, 1])
+        positions = checkpoint['vision_model.embeddings.position_embedding.weight']
+        x = layers.add(x, _positions_for(positions, size // patch))
+        x = _encoder(layers, checkpoint, 'vision_model', x, width)
+        x = _norm(layers, checkpoint, 'vision_model.post_layernorm', x)
+        x = _attention_pool(layers, checkpoint, 'vision_model.head', x, width)
+        graph.save(path, layers.reshape(x, 1, width), width)
+
+
+def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16Layers]) -> None:
+    """Write the tower for words. It reads its padding unmasked, and pools the last position."""
+    with path.with_suffix('.weights').open('wb') as weights:
+        layers = precision(graph := Graph(weights))
+        positions = checkpoint['text_model.embeddings.position_embedding.weight']
+        length, width = positions.shape
+        x = graph.input('input_ids', TensorProto.INT64, [1, length])
+        x = layers.lookup(checkpoint['text_model.embeddings.token_embedding.weight'], x)
+        x = _encoder(layers, checkpoint, 'text_model', layers.add(x, positions), width)
+        x = graph.node('Gather', x, graph.integers(length - 1), axis=1)
+        x = _norm(layers, checkpoint, 'text_model.final_layer_norm', x)
+        x = layers.linear(x, *checkpoint.pair('text_model.head'))
+        graph.save(path, layers.reshape(x, 1, width), width)
+
+
+def _positions_for(positions: Weights, side: int) -> Weights:
+    trained = math.isqrt(len(positions))
+    if side == trained:
+        return positions
+    return resize(positions.reshape(trained, trained, -1), side).reshape(side * side, -1)
+
+
+def _encoder(layers: Float16Layers, checkpoint: Checkpoint, tower: str, x: str, width: int) -> str:
+    depth = 0
+    while f'{(layer := f"{tower}.encoder.layers.{depth}")}.mlp.fc1.bias' in checkpoint.names:
+        normed = _norm(layers, checkpoint, f'{layer}.layer_norm1', x)
+        query, key, value = (
+            layers.linear(normed, *checkpoint.pair(f'{layer}.self_attn.{part}_proj'))
+            for part in 'qkv'
+        )
+        mixed = layers.attention(query, key, value, width // _HEAD_WIDTH, width)
+        mixed = layers.linear(mixed, *checkpoint.pair(f'{layer}.self_attn.out_proj'))
+        x = _with_mlp(layers, checkpoint, layer, 'layer_norm2', layers.graph.node('Add', x, mixed))
+        depth += 1
+    return x
+
+
+def _attention_pool(
+    layers: Float16Layers, checkpoint: Checkpoint, head: str, x: str, width: int
+) -> str:
+    weights = np.split(checkpoint[f'{head}.attention.in_proj_weight'], 3)
+    biases = np.split(checkpoint[f'{head}.attention.in_proj_bias'], 3)
+    query = layers.floats(checkpoint[f'{head}.probe'] @ weights[0].T + biases[0])
+    key, value = (layers.linear(x, weights[part], biases[part]) for part in (1, 2))
+    x = layers.attention(query, key, value, width // _HEAD_WIDTH, width)
+    x = layers.linear(x, *checkpoint.pair(f'{head}.attention.out_proj'))
+    return _with_mlp(layers, checkpoint, head, 'layernorm', x)
+
+
+def _with_mlp(layers: Float16Layers, checkpoint: Checkpoint, layer: str, norm: str, x: str) -> str:
+    hidden = _norm(layers, checkpoint, f'{layer}.{norm}', x)
+    hidden = layers.gelu(layers.linear(hidden, *checkpoint.pair(f'{layer}.mlp.fc1')))
+    hidden = layers.spiky_linear(hidden, *checkpoint.pair(f'{layer}.mlp.fc2'))
+    return layers.graph.node('Add', x, hidden)
+
+
+def _norm(layers: Float16Layers, checkpoint: Checkpoint, name: str, x: str) -> str:
+    scale, shift = map(layers.floats, checkpoint.pair(name))
+    return layers.graph.node('LayerNormalization', x, scale, shift, epsilon=_EPSILON)

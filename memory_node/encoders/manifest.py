@@ -1,0 +1,183 @@
+"""The manifest: a JSON file that says how to run a model. Each key is a field here."""
+
+import json
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from memory_node import checks, limits
+from memory_node.errors import InvalidInputError, ModelError
+
+FORMAT = 1
+_Section = TypeVar('_Section')
+
+
+def _key(check: Callable[[str, Any], Any], default: Any = MISSING) -> Any:
+    return field(default=default, metadata={'check': check})
+
+
+def _one_of(*choices: str) -> Callable[[str, Any], str]:
+    return partial(checks.choice, choices=choices)
+
+
+def _file(name: str, value: Any) -> Path:
+    return Path(checks.text(name, value))
+
+
+def _per_channel(name: str, value: Any, low: float = -1e6) -> tuple[float, ...]:
+    values = value if isinstance(value, list) else [value] * 3
+    if len(values) != 3:
+        raise InvalidInputError(f'{name} must be one number or three, not {len(values)}')
+    return tuple(checks.number(name, item, low) for item in values)
+
+
+def _prompt(name: str, value: Any) -> str:
+    prompt = checks.text(name, value)
+    if '{}' not in prompt:
+        raise InvalidInputError(f'{name} must hold {{}} where the words go')
+    return prompt
+
+
+def _object(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidInputError(f'{name} must be a JSON object, not {checks.shown(value)}')
+    return value
+
+
+def _sizes(name: str, value: Any) -> dict[str, int]:
+    return {
+        file: checks.integer(f'{name}.{file}', size, high=2**53)
+        for file, size in _object(name, value).items()
+    }
+
+
+_cosine = partial(checks.number, low=-1, high=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokens:
+    """A graph that reads tokens."""
+
+    model: Path = _key(_file)
+    tokenizer: Path = _key(_file)
+    output: str = _key(checks.word, '')
+    pooling: str = _key(_one_of('mean', 'cls', 'last', 'none'), 'mean')
+    max_tokens: int = _key(partial(checks.integer, low=3, high=65_536), 256)
+    pad_id: int | None = _key(checks.integer, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Words(Tokens):
+    """The text tower of an image model."""
+
+    gpu_model: Path | None = _key(_file, None)
+    prompt: str = _key(_prompt, '{}')
+    logit_scale: float = _key(partial(checks.number, low=1e-6), 100.0)
+    logit_bias: float = _key(checks.number, -30.0)
+    match_logit: float = _key(checks.number, -5.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Model:
+    name: str = _key(checks.word, '')
+    dimension: int = _key(partial(checks.integer, low=1, high=limits.EMBEDDING_DIMENSIONS))
+    source: str = _key(checks.word, '')
+    sizes: dict[str, int] | None = _key(_sizes, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextManifest(_Model, Tokens):
+    """A model of text."""
+
+    query_prefix: str = _key(checks.text, '')
+    document_prefix: str = _key(checks.text, '')
+    match_cosine: float = _key(_cosine, 0.6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageManifest(_Model):
+    """A model of pictures, and perhaps of words about them."""
+
+    model: Path = _key(_file)
+    gpu_model: Path | None = _key(_file, None)
+    output: str = _key(checks.word, '')
+    pooling: str = _key(_one_of('mean', 'cls', 'none'), 'cls')
+    size: int = _key(partial(checks.integer, low=1, high=4096))
+    fit: str = _key(_one_of('stretch', 'crop'), 'stretch')
+    mean: tuple[float, ...] = _key(_per_channel, (0.0, 0.0, 0.0))
+    std: tuple[float, ...] = _key(partial(_per_channel, low=1e-6), (1.0, 1.0, 1.0))
+    channels: str = _key(_one_of('rgb', 'bgr'), 'rgb')
+    layout: str = _key(_one_of('nchw', 'nhwc'), 'nchw')
+    match_cosine: float = _key(_cosine, 0.85)
+    words: Words | None = _key(_object, None)
+
+
+Manifest = TextManifest | ImageManifest
+KINDS: dict[str, type[Manifest]] = {'text': TextManifest, 'image': ImageManifest}
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Read a manifest, and see that the files it needs are there.
+
+    Raises:
+        ModelError: It cannot be read or used. The message names the file and the key.
+    """
+    try:
+        given = dict(_object('the manifest', json.loads(path.read_bytes())))
+        version = checks.integer('format', given.pop('format', FORMAT))
+        if version > FORMAT:
+            raise InvalidInputError(f'format is {version}, and this release reads up to {FORMAT}')
+        if 'kind' not in given:
+            _refuse_unknown(given, {key.name for kind in KINDS.values() for key in fields(kind)})
+            raise InvalidInputError("kind is missing; use 'text' or 'image'")
+        kind = KINDS[checks.choice('kind', given.pop('kind'), KINDS)]
+        manifest = _section(kind, given, path.absolute().parent)
+        _check_sizes(path.parent, manifest.sizes or {})
+    except OSError as error:
+        raise ModelError(f'{path}: {error.strerror}') from None
+    except InvalidInputError as error:
+        raise ModelError(f'{path}: {error}') from None
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f'{path} is not valid JSON: {error}') from None
+    return manifest
+
+
+def _section(
+    kind: Callable[..., _Section], given: dict[str, Any], folder: Path, prefix: str = ''
+) -> _Section:
+    keys = {key.name: key for key in fields(kind)}  # type: ignore[arg-type]
+    _refuse_unknown(given, set(keys), prefix)
+    values = {}
+    for name, key in keys.items():
+        if given.get(name) is None:
+            if key.default is MISSING:
+                raise InvalidInputError(f'{prefix}{name} is missing')
+            continue
+        value = key.metadata['check'](prefix + name, given[name])
+        if name == 'words':
+            value = _section(Words, value, folder, 'words.')
+        elif isinstance(value, Path):
+            value = folder / value
+            # A robot with no GPU need not carry the float16 files.
+            if name != 'gpu_model' and not value.is_file():
+                raise InvalidInputError(f'{prefix}{name} names {value}, which is not a file')
+        values[name] = value
+    return kind(**values)
+
+
+def _refuse_unknown(given: dict[str, Any], known: set[str], prefix: str = '') -> None:
+    choices = sorted(prefix + name for name in (known if prefix else known | {'kind', 'format'}))
+    for name in given:
+        if name not in known:
+            raise checks.unknown('key', prefix + name, choices)
+
+
+def _check_sizes(folder: Path, sizes: dict[str, int]) -> None:
+    """Catch a copy that was cut short: onnxruntime maps weights, and would die of SIGBUS."""
+    for name, size in sizes.items():
+        if not (folder / name).is_file():
+            raise InvalidInputError(f'sizes lists {name}, which is missing')
+        if (found := (folder / name).stat().st_size) != size:
+            raise InvalidInputError(f'{name} is {found} bytes, but sizes says {size}')

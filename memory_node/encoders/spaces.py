@@ -1,0 +1,58 @@
+"""The name of an embedding space: a digest of all that decides a stored vector."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from memory_node.encoders.manifest import ImageManifest, Manifest, TextManifest
+from memory_node.errors import ModelError
+
+# How protobuf writes the `location` entry of a tensor that is kept in another file.
+_EXTERNAL_FILE = re.compile(rb'\n\x08location\x12([\x01-\x7f])(?=(.{1,127}))', re.DOTALL)
+_CHUNK_BYTES = 2**20
+_OVERLAP_BYTES = 256
+
+
+def text_space(manifest: TextManifest) -> str:
+    """Name the space of a text model."""
+    tokens = [_digest(manifest.tokenizer), manifest.max_tokens, manifest.pad_id]
+    prefixes = [manifest.query_prefix, manifest.document_prefix]
+    return _space(manifest, 'text', [*tokens, *prefixes])
+
+
+def image_space(manifest: ImageManifest) -> str:
+    """Name the space of an image model. Its text tower makes no stored vector, so is left out."""
+    shape = [manifest.size, manifest.fit, manifest.channels, manifest.layout]
+    return _space(manifest, 'image', [*shape, manifest.mean, manifest.std])
+
+
+def _space(manifest: Manifest, kind: str, preprocessing: list[object]) -> str:
+    # Converted files may differ by a rounding between machines, so their source stands for them.
+    converted = manifest.source and manifest.model.name in (manifest.sizes or {})
+    weights = manifest.source if converted else _digest(manifest.model)
+    parts = [weights, manifest.dimension, manifest.output, manifest.pooling, *preprocessing]
+    digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    return f'{(manifest.name or kind)[:48]}-{digest[:12]}'
+
+
+def _digest(path: Path) -> str:
+    """Digest a file and, if it is an ONNX graph, the files that hold its weights."""
+    digest = hashlib.sha256()
+    external = set()
+    try:
+        with path.open('rb') as file:
+            tail = b''
+            while chunk := file.read(_CHUNK_BYTES):
+                digest.update(chunk)
+                for length, name in _EXTERNAL_FILE.findall(tail + chunk):
+                    external.add(name[: ord(length)].decode(errors='replace'))
+                tail = chunk[-_OVERLAP_BYTES:]
+        for name in sorted(external):
+            if (path.parent / name).is_file():
+                with (path.parent / name).open('rb') as file:
+                    while chunk := file.read(_CHUNK_BYTES):
+                        digest.update(chunk)
+    except OSError as error:
+        raise ModelError(f'{path} cannot be read: {error.strerror}') from None
+    return digest.hexdigest()

@@ -1,0 +1,73 @@
+"""The text encoder, which is quick enough to run in the caller's thread."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from memory_node.checks import Vector
+from memory_node.encoders.cache import QueryCache
+from memory_node.encoders.manifest import TextManifest
+from memory_node.encoders.on_demand import OnDemand
+from memory_node.encoders.spaces import text_space
+
+if TYPE_CHECKING:
+    from memory_node.encoders.text_tower import TextTower
+
+
+class TextEncoder:
+    """Turns text into unit vectors on the CPU. Thread safe; the model loads on first use.
+
+    Loading and embedding raise `ModelError` when the model fails.
+    """
+
+    def __init__(self, manifest: TextManifest, threads: int = 1) -> None:
+        self.dimension = manifest.dimension
+        self.match_cosine = manifest.match_cosine
+        self._manifest = manifest
+        self._threads = threads
+        self._tower = OnDemand(self._open)
+        self._queries = QueryCache()
+
+    @cached_property
+    def space(self) -> str:
+        """The name of the embedding space. The first use reads the model's files."""
+        return text_space(self._manifest)
+
+    @property
+    def provider(self) -> str:
+        return 'cpu' if self._tower.loaded else 'not loaded'
+
+    def load(self) -> None:
+        """Load the model now, so that the first query need not."""
+        self._tower.get()
+
+    def embed(self, text: str) -> Vector:
+        """Embed a text that is to be stored."""
+        return self._tower.get().embed(self._manifest.document_prefix + text)
+
+    def embed_query(self, text: str) -> Vector:
+        """Embed a query. The vector is shared with the cache, so it is read-only."""
+        vector = self._queries.get(text)
+        if vector is None:
+            vector = self._tower.get().embed(self._manifest.query_prefix + text)
+            self._queries.put(text, vector)
+        return vector
+
+    def cached_query(self, text: str) -> Vector | None:
+        """Return a query's vector if that needs no model."""
+        return self._queries.get(text)
+
+    def warnings(self) -> list[str]:
+        failure = self._tower.failure
+        return [f'the text model does not load: {failure}'] if failure else []
+
+    def close(self) -> None:
+        """Free the model's memory."""
+        self._tower.unload()
+
+    def _open(self) -> 'TextTower':
+        from memory_node.encoders.session import Session
+        from memory_node.encoders.text_tower import TextTower
+
+        manifest = self._manifest
+        session = Session(manifest.model, output=manifest.output, threads=self._threads)
+        return TextTower(manifest, manifest.dimension, session)
