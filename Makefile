@@ -1,0 +1,71 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PINS := requirements/pins.txt
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python
+
+# The folders are listed too, so that a deleted file is noticed.
+PACKAGE_INPUTS := setup.py pyproject.toml CMakeLists.txt package.xml $(wildcard \
+	msg msg/*.msg srv srv/*.srv config config/* launch launch/*.py \
+	packaging/*.cmake packaging/tf2_msgs/*.* packaging/tf2_msgs/msg/*)
+
+# The venv has a ROS of its own. Neither a sourced one nor another venv's may mix with it.
+unexport PYTHONPATH AMENT_PREFIX_PATH _ROS_WHEELS_BOOTSTRAP_COMPLETE
+ifdef ROS_DISTRO
+unexport LD_LIBRARY_PATH RMW_IMPLEMENTATION
+endif
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: help setup install models demo test lint bench-setup check-install pins
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+setup: install models ## Make .venv, build the interfaces and get the models
+
+install: $(VENV)/.package ## The same without the models
+
+models: install
+	@echo '==> Checking the models (they are downloaded and converted once)'
+	@$(BIN)/memctl models || echo >&2 'warning: the models are not ready. Going on without them:' \
+		'recall works by words, place and time only. Run "make models" to try again.'
+
+demo: setup ## Run the node on a simulated patrol, or on BAG=path, and ask it questions
+	$(BIN)/memctl demo $(if $(BAG),"$(BAG)")
+
+test: setup ## Run the tests; ARGS goes to pytest
+	$(BIN)/pytest $(ARGS)
+
+lint: install ## Check the style, the types and the layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench-setup: setup ## Also install what benchmarks/ needs
+	$(INSTALL) --constraint $(PINS) --requirement requirements/bench.txt
+
+check-install: setup ## Try a wheel, a git URL and colcon outside the checkout (slow)
+	scripts/check-install
+
+pins: $(BIN)/uv ## Update requirements/pins.txt; ARGS=--upgrade moves to the newest versions
+	scripts/update-pins $(ARGS)
+
+$(BIN)/uv:
+	@echo '==> Making $(VENV)'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("Python 3.10+ is needed")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' $(PINS))"
+
+$(VENV)/.libraries: $(PINS) | $(BIN)/uv
+	@echo '==> Installing the pinned libraries'
+	$(INSTALL) --requirement $(PINS)
+	@touch $@
+
+# The stamp dates from before the build, so that an edit made during it is not missed.
+$(VENV)/.package: $(VENV)/.libraries $(PACKAGE_INPUTS)
+	@echo '==> Building the ROS interfaces (a minute or two the first time)'
+	@touch $@.started
+	$(INSTALL) --no-build-isolation --no-deps --reinstall --editable .
+	@mv $@.started $@
