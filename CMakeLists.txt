@@ -13,7 +13,11 @@ include(packaging/interfaces.cmake)
 file(GLOB interfaces RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg srv/*.srv)
 generate_interfaces(${interfaces} DEPENDENCIES ${interface_dependencies})
 
-if(NOT WHEEL_BUILD)
+if(WHEEL_BUILD)
+  foreach(name memctl memory_node)
+    install(PROGRAMS packaging/forward.sh DESTINATION lib/${PROJECT_NAME} RENAME ${name})
+  endforeach()
+else()
   # rosidl installs a Python package of our name, so ament_python_install_package cannot be called
   # again. Its __init__.py is empty: made a copy of ours, it is right whichever is installed last.
   configure_file(memory_node/__init__.py rosidl_generator_py/${PROJECT_NAME}/__init__.py COPYONLY)
