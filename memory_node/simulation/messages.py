@@ -1,0 +1,84 @@
+"""Makers of the common ROS 2 messages, as `rosbags` objects. Stamps are in seconds."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from rosbags.typesys import Stores, get_typestore
+
+from memory_node.geometry import Pose
+
+TYPES = get_typestore(Stores.ROS2_JAZZY)
+
+
+def make(type_name: str, *fields: Any, **named: Any) -> Any:
+    """Make any standard message, such as `std_msgs/Bool`, from all of its fields."""
+    package, *_, name = type_name.split('/')
+    return TYPES.types[f'{package}/msg/{name}'](*fields, **named)
+
+
+def nanoseconds(stamp: float) -> int:
+    """Round to the microsecond, as a float cannot hold a date more finely."""
+    return round(stamp * 1e6) * 1000
+
+
+def header(stamp: float, frame: str = '') -> Any:
+    """Make a std_msgs/Header."""
+    time = make('builtin_interfaces/Time', *divmod(nanoseconds(stamp), 10**9))
+    return make('std_msgs/Header', time, frame)
+
+
+def string(text: str) -> Any:
+    """Make a std_msgs/String."""
+    return make('std_msgs/String', text)
+
+
+def image(stamp: float, bgr: NDArray[np.uint8], frame: str = 'camera') -> Any:
+    """Make a sensor_msgs/Image in bgr8."""
+    height, width = bgr.shape[:2]
+    data = np.ascontiguousarray(bgr).reshape(-1)
+    return make(
+        'sensor_msgs/Image', header(stamp, frame), height, width, 'bgr8', 0, width * 3, data
+    )
+
+
+def compressed_image(
+    stamp: float, picture: NDArray[np.uint8] | bytes, frame: str = 'camera'
+) -> Any:
+    """Make a sensor_msgs/CompressedImage from a BGR array or from the bytes of a JPEG."""
+    if not isinstance(picture, bytes):
+        picture = cv2.imencode('.jpg', picture, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+    data = np.frombuffer(picture, np.uint8)
+    return make('sensor_msgs/CompressedImage', header(stamp, frame), 'jpeg', data)
+
+
+def pose_stamped(stamp: float, pose: Pose) -> Any:
+    """Make a geometry_msgs/PoseStamped in the pose's frame."""
+    return make('geometry_msgs/PoseStamped', header(stamp, pose.frame), _pose(pose))
+
+
+def odometry(
+    stamp: float, pose: Pose, speed: float = 0.0, turn_rate: float = 0.0, child: str = 'base_link'
+) -> Any:
+    """Make a nav_msgs/Odometry in the pose's frame."""
+    twist = make(
+        'geometry_msgs/Twist',
+        make('geometry_msgs/Vector3', speed, 0.0, 0.0),
+        make('geometry_msgs/Vector3', 0.0, 0.0, turn_rate),
+    )
+    return make(
+        'nav_msgs/Odometry',
+        header(stamp, pose.frame),
+        child,
+        make('geometry_msgs/PoseWithCovariance', _pose(pose), np.zeros(36)),
+        make('geometry_msgs/TwistWithCovariance', twist, np.zeros(36)),
+    )
+
+
+def _pose(pose: Pose) -> Any:
+    return make(
+        'geometry_msgs/Pose',
+        make('geometry_msgs/Point', pose.x, pose.y, pose.z),
+        make('geometry_msgs/Quaternion', *pose.orientation),
+    )

@@ -1,0 +1,59 @@
+"""The warehouse's floor plan, in metres, with x to the east and y to the north.
+
+.                           +---------------+
++---- extinguisher ---------+ pallet, later |
+| dock       pallet, at first               |    the north corridor, y = 7.5
+|         +-----------------+               |
+|         |      racks      |               |
+|         +-----------------+               |
+| barrels      start               forklift |    the south corridor, y = 2
++---- cone ---------------------------------+
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDTH, DEPTH, HEIGHT = 17.0, 10.5, 4.0
+RACKS = ((4.0, 3.3), (10.5, 3.3), (10.5, 6.5), (4.0, 6.5))
+_OUTLINE = ((0.0, 0.0), (WIDTH, 0.0), (WIDTH, DEPTH), (10.5, DEPTH), (10.5, 8.7), (0.0, 8.7))
+
+_STARTS = np.array([*_OUTLINE, *RACKS])
+_SIDES = np.array([*_OUTLINE[1:], _OUTLINE[0], *RACKS[1:], RACKS[0]]) - _STARTS
+
+
+@dataclass(frozen=True)
+class Thing:
+    """Something that stands in the warehouse from `since` to `until`, in seconds from the start."""
+
+    name: str
+    x: float
+    y: float
+    since: float = -math.inf
+    until: float = math.inf
+
+
+class Hits(NamedTuple):
+    """For each ray: its length, the metres along the face that it meets, and if that is a rack."""
+
+    length: NDArray[np.float64]
+    along: NDArray[np.float64]
+    on_rack: NDArray[np.bool_]
+
+
+def cast(x: float, y: float, directions: NDArray[np.float64]) -> Hits:
+    """Follow rays to the nearest wall or rack. Lengths are in units of each direction's own."""
+    dx, dy = directions[:, :1], directions[:, 1:]
+    to_x, to_y = _STARTS[:, 0] - x, _STARTS[:, 1] - y
+    with np.errstate(divide='ignore', invalid='ignore'):  # A ray may run parallel to a face.
+        cross = dx * _SIDES[:, 1] - dy * _SIDES[:, 0]
+        length = (to_x * _SIDES[:, 1] - to_y * _SIDES[:, 0]) / cross
+        share = (to_x * dy - to_y * dx) / cross
+        length = np.where((length > 0) & (abs(share - 0.5) <= 0.5 + 1e-9), length, np.inf)
+    face = length.argmin(axis=1)
+    rays = np.arange(len(directions))
+    along = share[rays, face] * np.hypot(*_SIDES[face].T)
+    return Hits(length[rays, face], along, face >= len(_OUTLINE))
