@@ -1,8 +1,10 @@
 """Every setting, with its default and its meaning. ROS parameters are made from this list."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from memory_node import checks
@@ -17,6 +19,15 @@ PRESETS: dict[str, dict[str, Any]] = {
     'jetson': {'model_threads': 2, 'keyframe_max_side': 960, 'max_backlog': 200},
 }
 PROVIDERS = ('auto', 'tensorrt', 'cuda', 'cpu')
+NODE_SETTINGS = {
+    'store': 'The folder of the store. Empty means robot.mem in $ROS_HOME, or in ~/.ros.',
+    'autostart': 'Whether the node configures and activates itself.',
+}
+
+
+def default_store() -> str:
+    """Return the folder that the node and memctl use when none is named."""
+    return str(Path(os.environ.get('ROS_HOME') or '~/.ros', 'robot.mem').expanduser())
 
 
 def _setting(default: Any, check: Callable[[str, Any], Any], description: str) -> Any:
@@ -62,6 +73,11 @@ class Config:
     map_id: str = _setting(
         '', checks.word, 'The name of the map in use. Poses of different maps are never compared.'
     )
+    use_sim_time: bool = _setting(
+        False,
+        checks.flag,
+        'Time comes from a simulator or a bag, so its jumps are not faults of the clock.',
+    )
 
     model_dir: str = _setting(
         '',
@@ -83,7 +99,15 @@ class Config:
     model_threads: int = _setting(
         1, partial(checks.integer, low=1, high=256), 'The CPU threads that each model may use.'
     )
+    model_timeout: float = _setting(
+        10.0,
+        partial(checks.number, low=0, high=86_400),
+        'The seconds that a recall with no deadline waits for the image model.',
+    )
 
+    near_radius: float = _setting(
+        5.0, _not_negative, 'The metres that near means when a recall gives no radius.'
+    )
     vector_weight: float = _setting(
         0.6, _not_negative, 'How much the meaning of text counts in a score, beside words_weight.'
     )
@@ -100,10 +124,14 @@ class Config:
     topics: tuple[str, ...] = _setting(
         ('auto',),
         checks.words,
-        'The topics to remember: names, or patterns such as /front/*. auto picks from the graph.',
+        'The topics to remember: names, or patterns such as /front/*. auto picks from the graph, '
+        'and !pattern leaves topics out.',
+    )
+    pose_max_age: float = _setting(
+        2.0, _not_negative, 'An episode gets no pose if the nearest is more seconds away than this.'
     )
     keyframe_change: float = _setting(
-        0.02, _share, 'The share of the view that must change for a still camera to keep a frame.'
+        0.01, _share, 'The share of the view that must change for a still camera to keep a frame.'
     )
     keyframe_distance: float = _setting(
         1.0, _not_negative, 'The metres that the robot moves between keyframes.'
@@ -112,7 +140,9 @@ class Config:
         30.0, _not_negative, 'The degrees that the robot turns between keyframes.'
     )
     keyframe_interval: float = _setting(
-        0.5, _not_negative, 'The least seconds between two keyframes of one camera.'
+        0.5,
+        _not_negative,
+        'The seconds between two keyframes of one camera, unless the view changes all at once.',
     )
     keyframe_max_side: int = _setting(
         640,

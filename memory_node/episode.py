@@ -91,7 +91,7 @@ def _stamp(name: str, value: Any) -> float:
 
 
 def _outcome(name: str, value: Any) -> str:
-    return value and checks.choice(name, value, OUTCOMES) or ''
+    return checks.choice(name, value, OUTCOMES) if checks.word(name, value) else ''
 
 
 def _rejected(name: str, value: Any) -> tuple[str, ...]:

@@ -73,6 +73,13 @@ class Geo:
             put(self, 'altitude', checks.number('altitude', self.altitude))
 
 
+def on_map(pose: Pose, map_id: str) -> Pose:
+    """Return the same pose with another `map_id`."""
+    return Pose(
+        pose.x, pose.y, pose.z, frame=pose.frame, map_id=map_id, orientation=pose.orientation
+    )
+
+
 def is_odometry(frame: str) -> bool:
     """Tell whether a frame's origin is wherever the robot happened to start (REP 105)."""
     return 'odom' in frame.lower().rpartition('/')[2]

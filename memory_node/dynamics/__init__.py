@@ -1,0 +1,1 @@
+"""How the strength of a memory changes with time and use."""

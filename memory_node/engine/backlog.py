@@ -1,0 +1,156 @@
+"""Embedding later: a thread that gives vectors to the episodes that lack them.
+
+The backlog is not a list of its own. It is whatever wants a vector in the model's space and has
+none, so it survives a restart, and a change of model refills it.
+"""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from memory_node.checks import Vector
+from memory_node.engine.archive import Archive
+from memory_node.engine.writer import Writer
+from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
+from memory_node.index.arrays import Slots
+
+_TRIES = 3
+_PAUSE_AFTER_FAILURE = 1.0
+_RETRY_FAILED_AFTER = 300.0
+_INCIDENT = 0.8  # The importance from which an episode goes first
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model's work: the column that marks who wants it, what to read, and the model."""
+
+    of: str
+    wanted: str
+    space: str
+    read: Callable[[int], Any]
+    embed: Callable[[Any], Vector]
+
+
+class Backlog:
+    """Embeds what a `flush` waits for first, then incidents, then the newest."""
+
+    def __init__(self, archive: Archive, writer: Writer, job: Job) -> None:
+        self.last_error = ''
+        self._archive = archive
+        self._writer = writer
+        self._job = job
+        self._changed = threading.Condition(archive.lock)
+        self._work = threading.Event()
+        self._stopped = threading.Event()
+        self._failures: Counter[int] = Counter()
+        self._awaited: list[Any] = []
+        self._thread = threading.Thread(target=self._run, name=f'memory-{job.of}', daemon=True)
+        self._work.set()
+        self._thread.start()
+
+    def __len__(self) -> int:
+        with self._changed:
+            return len(self._waiting())
+
+    def wake(self) -> None:
+        """Say that there may be new work."""
+        self._work.set()
+
+    def pending(self) -> Any:
+        """Return the numbers of the episodes that wait now, and try the failed ones again."""
+        with self._changed:
+            self._failures.clear()
+            return self._numbers(self._waiting())
+
+    def wait(self, numbers: Any, until: float | None) -> None:
+        """Return when the episodes that `pending` gave are embedded.
+
+        Raises:
+            TimedOutError: `time.monotonic()` reached `until` first.
+            ModelError: The model keeps failing on one of them.
+        """
+        with self._changed:
+            self._awaited.append(numbers)
+            self.wake()
+            try:
+                while len(left := np.intersect1d(numbers, self._numbers(self._waiting()))):
+                    things = f'{len(left)} episodes still wait for the {self._job.of} model'
+                    if self._stopped.is_set() or np.isin(left, self._given_up()).any():
+                        raise ModelError(f'{things}: {self.last_error or "the memory was closed"}')
+                    if until is not None and time.monotonic() >= until:
+                        raise TimedOutError(f'flush timed out: {things}')
+                    self._changed.wait(1 if until is None else min(1, until - time.monotonic()))
+            finally:
+                self._awaited = [other for other in self._awaited if other is not numbers]
+
+    def stop(self) -> None:
+        """Take no more work. What is left waits in the store."""
+        self._stopped.set()
+        self._work.set()
+        with self._changed:
+            self._changed.notify_all()
+
+    def join(self) -> None:
+        """Wait for the thread to end."""
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            if not self._work.wait(_RETRY_FAILED_AFTER):
+                self.pending()
+            self._work.clear()
+            while not self._stopped.is_set() and self._embed_next():
+                pass
+
+    def _embed_next(self) -> bool:
+        job, columns = self._job, self._archive.views.columns
+        with self._changed:
+            slot = self._next()
+            if slot is None:
+                return False
+            number = int(columns['number'][slot])
+        try:
+            with self._changed:
+                content = job.read(slot) if columns['number'][slot] == number else None
+            vector = None if content is None else job.embed(content)
+            with self._changed:
+                # It may have been forgotten, evicted or amended while the model ran.
+                still_wanted = columns['number'][slot] == number and slot in self._waiting()
+                if vector is not None and still_wanted and job.read(slot) == content:
+                    self._writer.embed(slot, job.space, vector, job.of)
+                self.last_error = ''
+                self._changed.notify_all()
+        except MemoryNodeError as error:
+            with self._changed:
+                self.last_error = str(error)
+                self._failures[number] += 1
+                self._changed.notify_all()
+            self._stopped.wait(_PAUSE_AFTER_FAILURE * self._failures[number])
+        return True
+
+    def _next(self) -> int | None:
+        columns = self._archive.views.columns
+        slots = self._waiting()
+        if self._failures:
+            slots = slots[~np.isin(self._numbers(slots), self._given_up())]
+        if not len(slots):
+            return None
+        awaited = np.isin(self._numbers(slots), self._awaited[0] if self._awaited else [])
+        slots = slots[awaited] if awaited.any() else slots
+        incidents = columns['importance'].take(slots) >= _INCIDENT
+        slots = slots[incidents] if incidents.any() else slots
+        return int(slots[columns['stamp'].take(slots).argmax()])
+
+    def _waiting(self) -> Slots:
+        return self._archive.views.unembedded(self._job.wanted, self._job.space)
+
+    def _numbers(self, slots: Slots) -> Any:
+        return self._archive.views.columns['number'].take(slots)
+
+    def _given_up(self) -> list[int]:
+        return [number for number, count in self._failures.items() if count >= _TRIES]

@@ -1,0 +1,61 @@
+"""Group commit: what is stored without waiting for the disk reaches it within a period."""
+
+import threading
+from collections.abc import Sequence
+
+from memory_node.engine.usage import Usage
+from memory_node.engine.writer import Writer
+from memory_node.errors import StoreError
+from memory_node.storage.budget import MIB
+from memory_node.storage.store import Store
+from memory_node.storage.write_queue import Write
+
+_EARLY_BYTES = 4 * MIB
+_EARLY_WRITES = 2000
+
+
+class Committer:
+    """Commits on request, and on a thread of its own each period or when much is queued."""
+
+    def __init__(self, store: Store, writer: Writer, usage: Usage, period: float) -> None:
+        self.last_error = ''
+        self._store = store
+        self._writer = writer
+        self._usage = usage
+        self._period = period
+        self._due = threading.Event()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name='memory-commit', daemon=True)
+        self._thread.start()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether enough is queued to be worth a commit of its own."""
+        queue = self._store.queue
+        return queue.size > _EARLY_BYTES or len(queue) > _EARLY_WRITES
+
+    def commit(self, promised: Sequence[Write] = ()) -> None:
+        """Return when all that is queued is on disk. Callers that meet here share a commit."""
+        self._usage.save()
+        self._store.commit(self._writer, promised)
+        self.last_error = ''
+
+    def hurry(self) -> None:
+        """Have the thread commit now, without waiting for it."""
+        self._due.set()
+
+    def stop(self) -> None:
+        """End the thread."""
+        self._stopped.set()
+        self._due.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            self._due.wait(self._period)
+            self._due.clear()
+            try:
+                self.commit()
+            except StoreError as error:
+                self.last_error = str(error)
+                self._stopped.wait(min(self._period, 1))

@@ -1,0 +1,131 @@
+"""An open memory: the parts that `Memory` calls, opened, kept current and closed together."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from memory_node.config import Config
+from memory_node.encoders import Encoders
+from memory_node.engine.archive import Archive
+from memory_node.engine.draft import Draft
+from memory_node.engine.frames import Frames
+from memory_node.engine.recorder import Recorder
+from memory_node.engine.timeline import Clock, Timeline
+from memory_node.episode import DEFAULT_NAMESPACE
+from memory_node.errors import StoreError
+from memory_node.geometry import Pose
+from memory_node.query import Filters
+from memory_node.storage.runs import Correction, Id
+from memory_node.storage.store import Store
+
+_CHEAP_RELOAD = 0.25
+
+
+class Core:
+    """The store, its views, the models and the clock."""
+
+    def __init__(self, path: Path, config: Config, *, read_only: bool, clock: Clock | None) -> None:
+        self.config = config
+        self.frames = Frames(config.map_id)
+        self.closed = False
+        self._follows_store = config.use_sim_time and clock is None
+        self._recorder: Recorder | None = None
+        self._reload_after = 0.0
+        with ExitStack() as undo:
+            self.encoders = Encoders(config)
+            undo.callback(self.encoders.close)
+            self.store = Store(path, config.disk_budget_mb, read_only=read_only)
+            undo.callback(self.store.close)
+            self._archive = Archive(self.store, simulated=config.use_sim_time)
+            self.timeline = Timeline(
+                self._latest_moment if self._follows_store else clock,
+                simulated=config.use_sim_time,
+                latest=self._latest_moment(),
+                on_correction=self._correct,
+                next_seq=lambda: self._archive.runs.seq + 1,
+            )
+            self._archive.runs.set_corrections(self.timeline.corrections)
+            if not read_only:
+                self._recorder = Recorder(self._archive, self.encoders, config)
+            undo.pop_all()
+
+    def archive(self) -> Archive:
+        """Return the archive. A reader's is rebuilt if the writer has committed since."""
+        if self.closed:
+            raise StoreError(f'the memory at {self.store.path} is closed')
+        started = time.monotonic()
+        stale = self.store.read_only and self.store.version() != self._archive.version
+        if stale and started >= self._reload_after:
+            self._archive = Archive(self.store, simulated=self.config.use_sim_time)
+            took = time.monotonic() - started
+            self._reload_after = started + 5 * took if took > _CHEAP_RELOAD else 0
+        return self._archive
+
+    def recorder(self) -> Recorder:
+        """Return the writing half, which a read-only memory lacks."""
+        self.archive()
+        if self._recorder is None:
+            raise StoreError(f'the store {self.store.path} is open read-only')
+        return self._recorder
+
+    def now(self) -> float:
+        """Return the present, as stored stamps are read."""
+        with self._archive.lock:
+            return self.timeline.now()
+
+    def complete(self, drafts: list[Draft], *, new: bool) -> None:
+        """Fill in what drafts leave to the memory: the map and, if new, the time and namespace."""
+        with self._archive.lock:
+            reading = self.timeline.reading()
+        for draft in drafts:
+            fields = draft.fields
+            for name in ('pose', 'target'):
+                if name in fields:
+                    fields[name] = self.frames.for_storing(fields[name], self._archive)
+            if new:
+                fields.setdefault('stamp', reading)
+                if self.config.ns not in ('', DEFAULT_NAMESPACE):
+                    fields.setdefault('ns', self.config.ns)
+
+    def locate(self, filters: Filters, *, default_radius: bool) -> None:
+        """Put a query's place and times in the store's terms."""
+        archive = self._archive
+        if isinstance(filters.near, Pose):
+            filters.near = self.frames.for_asking(filters.near, archive)
+        if filters.near is not None and filters.radius is None and default_radius:
+            filters.radius = self.config.near_radius
+        if self.timeline.guess:
+            asker = Id(archive.runs.origin, archive.runs.seq + 1)
+            filters.since = filters.since and archive.runs.corrected(asker, filters.since)
+            filters.until = filters.until and archive.runs.corrected(asker, filters.until)
+
+    def close(self) -> None:
+        """Commit what is queued, and let go of the models and the store."""
+        if self.closed:
+            return
+        self.closed = True
+        try:
+            if self._recorder:
+                self._recorder.close()
+        finally:
+            self.encoders.close()
+            self.store.close()
+
+    def _latest_moment(self) -> float:
+        columns = self._archive.views.columns
+        return float(columns['last_seen'].max(where=columns['alive'], initial=0))
+
+    def _correct(self, corrections: list[Correction], moved: Correction) -> None:
+        if self._recorder is None:
+            return
+        archive, columns = self._archive, self._archive.views.columns
+        archive.runs.set_corrections(corrections)
+        self._recorder.writer.save_run()
+        self._recorder.usage.shift(moved.low, moved.high, moved.offset)
+        affected = (columns['last_seen'] >= moved.low) & (columns['stamp'] <= moved.high)
+        for slot in np.flatnonzero(affected & columns['alive']).tolist():
+            if record := archive.record(slot):
+                archive.index(slot, record)
+        self._recorder.committer.hurry()

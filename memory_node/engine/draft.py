@@ -1,0 +1,90 @@
+"""A caller's arguments to `remember` or `amend`, checked and ready to store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from memory_node import checks, limits, pictures
+from memory_node.checks import Vector
+from memory_node.episode import check_fields
+from memory_node.errors import InvalidInputError, LimitError
+from memory_node.index.views import PICTURE
+from memory_node.query import check_space
+
+_OPAQUE = 'application/octet-stream'
+_CONTENT = ('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'attributes')
+
+
+@dataclass(slots=True)
+class Draft:
+    """Episode fields, attachments as data and media type, and vectors by space."""
+
+    fields: dict[str, Any]
+    attachments: dict[str, tuple[bytes, str]] = field(default_factory=dict)
+    vectors: dict[str, Vector] = field(default_factory=dict)
+    own_vector: bool = False
+    key: str = ''
+
+
+def of_changes(arguments: Mapping[str, Any]) -> Draft:
+    """Check the arguments that `remember` and `amend` share."""
+    rest = dict(arguments)
+    image, attachments = rest.pop('image', None), rest.pop('attachments', None)
+    embedding = rest.pop('embedding', None)
+    space = check_space(rest.pop('space', None), embedding)
+    draft = Draft(check_fields(rest))
+    if attachments is not None:
+        draft.attachments = _attachments(attachments)
+    if image is None and PICTURE in draft.attachments:
+        image = draft.attachments[PICTURE][0]
+    if image is not None:
+        draft.attachments[PICTURE] = pictures.as_file(image)
+    size = sum(len(data) for data, _ in draft.attachments.values())
+    if size > limits.ATTACHMENT_BYTES:
+        raise LimitError(f'attachments are {size} bytes; the limit is {limits.ATTACHMENT_BYTES}')
+    if embedding is not None:
+        draft.vectors[space] = checks.unit_vector(embedding)
+        draft.own_vector = True
+    return draft
+
+
+def of_episode(arguments: Mapping[str, Any]) -> Draft:
+    """Check the arguments of a new episode, and give it a kind if it has none."""
+    if not isinstance(arguments, Mapping):
+        raise InvalidInputError(f'an episode must be a dict, not {checks.shown(arguments)}')
+    rest = dict(arguments)
+    key = rest.pop('key', None)
+    draft = of_changes(rest)
+    draft.key = '' if key is None else checks.text('key', key)
+    fields = draft.fields = {n: v for n, v in draft.fields.items() if v not in ('', (), {})}
+    if not fields.get('text', 'x').strip():
+        del fields['text']
+    if not (draft.attachments or draft.vectors or any(name in fields for name in _CONTENT)):
+        raise InvalidInputError(
+            'the episode is empty: give it text, an image, an embedding, a subject or an attachment'
+        )
+    fields.setdefault('kind', _kind_of(draft))
+    return draft
+
+
+def _kind_of(draft: Draft) -> str:
+    if 'state' in draft.fields:
+        return 'state'
+    if 'outcome' in draft.fields:
+        return 'action'
+    return 'observation' if PICTURE in draft.attachments else 'note'
+
+
+def _attachments(given: Any) -> dict[str, tuple[bytes, str]]:
+    if not isinstance(given, Mapping):
+        raise InvalidInputError(f'attachments must map names to bytes, not {checks.shown(given)}')
+    checked = {}
+    for name in checks.items('attachments', given.keys()):
+        value = given[name]
+        data, media_type = value if isinstance(value, tuple) and len(value) == 2 else (value, '')
+        if not checks.word('attachment name', name):
+            raise InvalidInputError('an attachment needs a name')
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise InvalidInputError(f'attachment {name!r} must be bytes, or (bytes, media type)')
+        checked[name] = bytes(data), checks.word('media type', media_type) or _OPAQUE
+    return checked

@@ -1,0 +1,122 @@
+"""The writing half of an open memory."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+
+from memory_node.config import Config
+from memory_node.encoders import Encoders
+from memory_node.engine.archive import Archive
+from memory_node.engine.backlog import Backlog, Job
+from memory_node.engine.committer import Committer
+from memory_node.engine.draft import Draft
+from memory_node.engine.spaces import wrong_dimension
+from memory_node.engine.usage import Usage
+from memory_node.engine.writer import Writer
+from memory_node.episode import Episode
+from memory_node.errors import ModelError, NotFoundError
+from memory_node.index.views import PICTURE, passage
+from memory_node.storage.write_queue import Write
+
+
+class Recorder:
+    """Stores drafts, and runs the threads that embed and commit them."""
+
+    def __init__(self, archive: Archive, encoders: Encoders, config: Config) -> None:
+        self._archive = archive
+        self._encoders = encoders
+        self.writer = Writer(archive)
+        self.usage = Usage(archive)
+        archive.store.shrink(self.writer)
+        self.committer = Committer(archive.store, self.writer, self.usage, config.commit_period)
+        self.backlogs = {job.of: Backlog(archive, self.writer, job) for job in self._jobs()}
+
+    def add(self, drafts: list[Draft], *, durable: bool) -> list[str]:
+        """Store new episodes, with as few commits as their size allows."""
+        self._check_dimensions(drafts)
+        ids: list[str] = []
+        writes: list[Write] = []
+        for draft in drafts:
+            if durable:
+                self._embed_text(draft)
+            episode_id, write = self.writer.add(draft)
+            ids.append(episode_id)
+            writes += [write] if write else []
+            if self.committer.is_behind:
+                self._settle(writes, durable=durable)
+                writes = []
+        self._settle(writes, durable=durable)
+        return ids
+
+    def amend(self, episode_id: str, draft: Draft, *, durable: bool) -> None:
+        """Add to an episode."""
+        self._settle([self.writer.amend(episode_id, draft)], durable=durable)
+
+    def forget(self, episode_id: str) -> None:
+        """Delete an episode, on disk too."""
+        self.writer.forget(episode_id)
+        self.committer.commit()
+
+    def flush(self, timeout: float | None) -> None:
+        """Return when all that is stored now is embedded and on disk."""
+        until = None if timeout is None else time.monotonic() + timeout
+        pending = [(backlog, backlog.pending()) for backlog in self.backlogs.values()]
+        self.committer.commit()  # Safe on disk even if a model then fails
+        for backlog, numbers in pending:
+            backlog.wait(numbers, until)
+        self.committer.commit()
+
+    def close(self) -> None:
+        """Stop the threads and commit what is queued."""
+        for backlog in self.backlogs.values():
+            backlog.stop()
+        self._encoders.close()
+        for backlog in self.backlogs.values():
+            backlog.join()
+        self.committer.stop()
+        self.committer.commit()
+
+    def _settle(self, writes: list[Write], *, durable: bool) -> None:
+        if durable:
+            self.committer.commit(writes)
+        elif self.committer.is_behind:
+            self.committer.hurry()
+        for backlog in self.backlogs.values():
+            backlog.wake()
+
+    def _check_dimensions(self, drafts: list[Draft]) -> None:
+        """Refuse a batch before any of it is stored."""
+        dimensions: dict[str, int] = {}
+        for draft in drafts:
+            for space, vector in draft.vectors.items():
+                self._archive.spaces.check(space, len(vector))
+                if dimensions.setdefault(space, len(vector)) != len(vector):
+                    raise wrong_dimension(space, len(vector), dimensions[space])
+
+    def _embed_text(self, draft: Draft) -> None:
+        """Embed on the caller's time, which is short beside a commit's and saves a second one."""
+        model = self._encoders.text
+        if model is None or draft.own_vector or self.writer.id_for(draft.key):
+            return
+        if text := passage(Episode('', **draft.fields)):
+            with contextlib.suppress(ModelError):  # The backlog tries again, and reports it.
+                draft.vectors[model.space] = model.embed(text)
+
+    def _jobs(self) -> Iterable[Job]:
+        archive = self._archive
+        if text := self._encoders.text:
+            yield Job('text', 'wants_text', text.space, self._passage, text.embed)
+        if image := self._encoders.image:
+            yield Job(
+                'image',
+                'has_picture',
+                image.space,
+                lambda slot: archive.attachment(slot, PICTURE),
+                image.embed_picture,
+            )
+
+    def _passage(self, slot: int) -> str:
+        episode = self._archive.episode(slot)
+        if episode is None:
+            raise NotFoundError('an episode that waits to be embedded is damaged')
+        return passage(episode)

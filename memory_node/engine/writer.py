@@ -1,0 +1,195 @@
+"""Changing a store. Each change shows in the views at once and is queued for the disk."""
+
+from typing import Any
+
+import numpy as np
+
+from memory_node import limits
+from memory_node.checks import Vector
+from memory_node.engine.archive import EVICTED, Archive, not_found
+from memory_node.engine.draft import Draft
+from memory_node.errors import LimitError, MemoryNodeError, UnavailableError
+from memory_node.index.arrays import best
+from memory_node.index.columns import key_hash
+from memory_node.index.views import PICTURE, passage
+from memory_node.storage import layout, values
+from memory_node.storage import record as records
+from memory_node.storage.budget import MIB
+from memory_node.storage.environment import Table
+from memory_node.storage.record import Blob, Record
+from memory_node.storage.runs import Id
+from memory_node.storage.write_queue import Write
+
+_MOST_QUEUED = 96 * MIB
+_LARGEST_RECORD = MIB
+
+
+class Writer:
+    """The changes that an archive can undergo. Each takes the archive's lock and is quick."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._views = archive.views
+        self._store = archive.store
+        self._run_saved = False
+
+    def add(self, draft: Draft) -> tuple[str, Write | None]:
+        """Store a new episode. Returns its id, and no write if its key was stored before."""
+        archive = self._archive
+        with archive.lock:
+            if known := self.id_for(draft.key):
+                return known, None
+            slot = self._views.columns.free_slot()
+            identity = self._next_id()
+            record = {'id': str(identity), **records.to_disk(draft.fields)}
+            if draft.key:
+                record['key'] = draft.key
+            write = Write(owner=identity.number, grows=True)
+            self._attach(slot, record, record, draft, write)
+            self._queue(slot, record, draft, write)
+            archive.counts['stored'] += 1
+            return str(identity), write
+
+    def id_for(self, key: str) -> str:
+        """Return the id of the episode that was stored with a key, or ''."""
+        if not key:
+            return ''
+        with self._archive.lock:
+            slot = self._views.columns.find('key', key_hash(key))
+            record = None if slot is None else self._archive.record(slot)
+            return record['id'] if record and record['key'] == key else ''
+
+    def amend(self, episode_id: str, draft: Draft) -> Write:
+        """Add to an episode. The vectors of what changed are dropped, to be made again."""
+        archive = self._archive
+        with archive.lock:
+            slot = archive.slot_of(episode_id)
+            record = archive.record(slot)
+            if record is None:
+                raise not_found(episode_id)
+            before = passage(records.to_episode(record, archive.runs))
+            changes = records.to_disk(draft.fields)
+            write = Write(owner=records.id_of(record).number, grows=bool(draft.attachments))
+            self._attach(slot, record, changes, draft, write)
+            records.amend(record, self._next_id(), changes)
+            stale = {'image'} if PICTURE in draft.attachments else set()
+            if passage(records.to_episode(record, archive.runs)) != before:
+                stale.add('text')
+            outdated = {
+                number: space['name']
+                for number, space in enumerate(archive.spaces.all)
+                if space.get('of') in stale and not record.get('own_vector')
+            }
+            write.drops += [(Table.VECTORS, layout.part_key(slot, number)) for number in outdated]
+            self._queue(slot, record, draft, write, outdated=[*outdated.values(), *draft.vectors])
+            return write
+
+    def embed(self, slot: int, space: str, vector: Vector, of: str) -> None:
+        """Give a slot the vector that a model made `of` its 'text' or its 'image'."""
+        with self._archive.lock:
+            owner = int(self._views.columns['number'][slot])
+            put = self._vector_put(slot, owner, space, vector, of)
+            self._store.queue.push(Write([put], owner=owner))
+            self._archive.index_vectors(space, [slot], vector[None])
+
+    def forget(self, episode_id: str) -> None:
+        """Delete an episode, and note in its run's record that this was meant."""
+        archive = self._archive
+        with archive.lock:
+            slot = archive.slot_of(episode_id)
+            identity = records.id_of({'id': episode_id})
+            archive.runs.mark_forgotten(identity)
+            puts = [archive.runs.put(identity.origin)]
+            self._store.queue.push(Write(puts, layout.everything_in(slot), frees=True))
+            self._views.remove(slot)
+
+    def save_run(self) -> None:
+        """Queue this run's record."""
+        self._store.queue.push(Write([self._archive.runs.put(self._archive.runs.origin)]))
+        self._run_saved = True
+
+    def evict(self, size: int, most: int) -> bool:
+        """Queue the deletion of the episodes that were last seen longest ago, pinned ones aside."""
+        archive, columns = self._archive, self._views.columns
+        with archive.lock:
+            busy = np.isin(columns['number'], self._store.queue.owners())
+            slots = np.flatnonzero(columns['alive'] & ~columns['pinned'] & ~busy)
+            if not len(slots):
+                return False
+            slots = slots[best(-columns['last_seen'].take(slots), most)]
+            enough = int(np.searchsorted(np.cumsum(columns['size'].take(slots)), size)) + 1
+            slots = slots[:enough]
+            until = float(columns['last_seen'].take(slots).max())
+            archive.evicted['count'] += len(slots)
+            archive.evicted['until'] = max(until, archive.evicted['until'] or until)
+            write = Write([(Table.META, EVICTED, values.pack(archive.evicted))], frees=True)
+            for slot in slots.tolist():
+                write.drops += layout.everything_in(slot)
+                self._views.remove(slot)
+            self._store.queue.push(write, first=True)
+            return True
+
+    def give_up(self, write: Write, error: MemoryNodeError) -> None:
+        """Cancel a queued write, and take it out of the views."""
+        with self._archive.lock:
+            self._store.queue.cancel(write, error)
+            self._archive.counts['refused'] += 1
+            slot = self._views.columns.find('number', write.owner) if write.owner else None
+            if slot is not None:
+                self._archive.reindex(slot)
+
+    def _next_id(self) -> Id:
+        if not self._run_saved:
+            self.save_run()
+        return self._archive.runs.next_id()
+
+    def _attach(self, slot: int, record: Record, part: Record, draft: Draft, write: Write) -> None:
+        """Add a draft's attachments to a write, and list them in `part` of the record."""
+        if not draft.attachments:
+            return
+        numbers = {name: blob.number for name, blob in records.blobs(record).items()}
+        listed: dict[str, Any] = {}
+        for name, (data, media_type) in draft.attachments.items():
+            number = numbers.setdefault(name, len(numbers))
+            listed[name] = list(Blob(media_type, number, len(data)))
+            write.puts.append((Table.BLOBS, layout.part_key(slot, number), data))
+        if len(numbers) > limits.LIST_ITEMS:
+            raise LimitError(f'an episode may have at most {limits.LIST_ITEMS} attachments')
+        part['attachments'] = listed
+
+    def _queue(
+        self,
+        slot: int,
+        record: Record,
+        draft: Draft,
+        write: Write,
+        outdated: list[str] | None = None,
+    ) -> None:
+        """Finish a write and queue it. Nothing has changed if this raises."""
+        if draft.own_vector:
+            record['own_vector'] = True
+        packed = values.pack(record)
+        if len(packed) > _LARGEST_RECORD:
+            raise LimitError(f'the episode and its amendments exceed {_LARGEST_RECORD} bytes')
+        write.puts.append((Table.EPISODES, layout.slot_key(slot), packed))
+        for space, vector in draft.vectors.items():
+            of = '' if draft.own_vector else 'text'
+            write.puts.append(self._vector_put(slot, write.owner or 0, space, vector, of))
+        self._store.check_fits(write.size)
+        if self._store.queue.size > _MOST_QUEUED:
+            raise UnavailableError(
+                f'{_MOST_QUEUED // MIB} MiB wait to be written; the disk is slow or full'
+            )
+        self._store.queue.push(write)
+        self._archive.index(slot, record)
+        for space in outdated or ():
+            if space in self._views.vectors:
+                self._views.vectors[space].remove(slot)
+        for space, vector in draft.vectors.items():
+            self._archive.index_vectors(space, [slot], vector[None])
+
+    def _vector_put(
+        self, slot: int, owner: int, space: str, vector: Vector, of: str
+    ) -> tuple[Table, bytes, bytes]:
+        number = self._archive.spaces.number(space, len(vector), of)
+        return Table.VECTORS, layout.part_key(slot, number), layout.pack_vector(owner, vector)

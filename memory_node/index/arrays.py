@@ -1,0 +1,32 @@
+"""Arrays that grow by doubling."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Slots = NDArray[np.intp]
+Scores = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+_Array = TypeVar('_Array', bound=NDArray[Any])
+
+
+def with_room(array: _Array, rows: int) -> _Array:
+    """Return `array`, or a longer copy if it lacks `rows` rows. New rows are zero.
+
+    Zero pages take no memory until they are written, so the spare room is free.
+    """
+    if rows <= len(array):
+        return array
+    longer: Any = np.zeros((max(rows, 2 * len(array), 256), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    grown: _Array = longer
+    return grown
+
+
+def best(scores: NDArray[Any], k: int) -> Slots:
+    """Return the positions of the `k` highest scores, highest first."""
+    if k >= len(scores):
+        return np.argsort(-scores, kind='stable')
+    top = np.argpartition(scores, -k)[-k:]
+    return top[np.argsort(-scores[top], kind='stable')]

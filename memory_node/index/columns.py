@@ -1,0 +1,161 @@
+"""The fields that filters and ranking read, one array each, by slot."""
+
+import hashlib
+import heapq
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node.episode import Episode
+from memory_node.geometry import Pose
+from memory_node.index import terms
+from memory_node.index.arrays import Slots, with_room
+from memory_node.storage.runs import Id
+
+_TYPES = {
+    'alive': np.bool_,
+    'number': np.int64,  # Id.number
+    'seq': np.int64,
+    'key': np.int64,  # A hash; 0 for no key
+    'stamp': np.float64,
+    'last_seen': np.float64,
+    'size': np.uint32,  # Roughly the bytes on disk
+    'kind': np.int32,  # This and the next five are codes of `Columns.code`
+    'subject': np.int32,
+    'state': np.int32,
+    'outcome': np.int32,
+    'ns': np.int32,
+    'frame': np.int32,  # With its map id; 0 for no position
+    'x': np.float64,  # Of the target if there is one, else of the pose
+    'y': np.float64,
+    'z': np.float32,
+    'latitude': np.float64,  # NaN for no position
+    'longitude': np.float64,
+    'importance': np.float32,
+    'pinned': np.bool_,
+    'wants_text': np.bool_,  # Whether it should have a text vector
+    'has_picture': np.bool_,
+}
+
+
+def subject_key(subject: str) -> str:
+    """Return the form that subjects are compared in: 'North Corridors' is 'north_corridor'."""
+    found = terms.of_document(subject)
+    return ' '.join(found[1:] if found[:1] == ['the'] and found[1:] else found) or subject
+
+
+def frame_key(pose: Pose) -> str:
+    """Return what two poses share if they may be compared."""
+    return f'{pose.frame}\0{pose.map_id}'
+
+
+def key_hash(key: str) -> int:
+    """Return a non-zero 63-bit hash of a caller's key."""
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), 'big') >> 1 | 1
+
+
+class Columns:
+    """`columns['stamp']` is an array over all slots so far; `alive` says which are in use."""
+
+    def __init__(self) -> None:
+        self.slots = 0
+        self.count = 0
+        self._arrays: dict[str, NDArray[Any]] = {
+            name: np.zeros(0, dtype) for name, dtype in _TYPES.items()
+        }
+        self._codes = {'': 0}
+        self._names = ['']
+        self._free: list[int] = []
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._arrays[name][: self.slots]
+
+    def code(self, name: str) -> int:
+        """Return the number that stands for a string; -1 if no episode has had it."""
+        return self._codes.get(name, -1)
+
+    def tally(self, column: str) -> dict[str, int]:
+        """Return how many episodes have each value of a coded column."""
+        counts = np.bincount(self[column][self['alive']])
+        return {self._names[code]: int(counts[code]) for code in np.flatnonzero(counts)}
+
+    def map_ids(self, frame: str) -> dict[int, str]:
+        """Return the maps that a frame has been used with, by their code in the `frame` column."""
+        prefix = f'{frame}\0'
+        return {
+            c: name[len(prefix) :] for name, c in self._codes.items() if name.startswith(prefix)
+        }
+
+    def free_slot(self) -> int:
+        """Return the lowest slot that is not in use. It is taken only by `put`."""
+        while self._free and self._arrays['alive'][self._free[0]]:
+            heapq.heappop(self._free)
+        return self._free[0] if self._free else self.slots
+
+    def set_aside(self, slot: int) -> None:
+        """Add slots up to `slot`, which alone is not free: it is in use, or holds damaged data."""
+        if slot >= self.slots:
+            if slot >= len(self._arrays['alive']):
+                self._arrays = {n: with_room(array, slot + 1) for n, array in self._arrays.items()}
+            self._free += range(self.slots, slot)  # Larger than all before, so still a heap
+            self.slots = slot + 1
+
+    def put(self, slot: int, episode: Episode, **others: float) -> None:
+        """Fill a slot from an episode, and the columns that no field gives from `others`."""
+        self.set_aside(slot)
+        place = episode.target or episode.pose
+        row = {
+            'stamp': episode.stamp,
+            'last_seen': episode.last_seen,
+            'kind': self._coded(episode.kind),
+            'subject': self._coded(episode.subject and subject_key(episode.subject)),
+            'state': self._coded(episode.state.strip().casefold()),
+            'outcome': self._coded(episode.outcome),
+            'ns': self._coded(episode.ns),
+            'frame': self._coded(frame_key(place)) if place else 0,
+            'x': place.x if place else 0,
+            'y': place.y if place else 0,
+            'z': place.z if place else 0,
+            'latitude': episode.geo.latitude if episode.geo else math.nan,
+            'longitude': episode.geo.longitude if episode.geo else math.nan,
+            'importance': episode.importance,
+            'pinned': episode.pinned,
+            'alive': True,
+            **others,
+        }
+        self.count += not self._arrays['alive'][slot]
+        for name, value in row.items():
+            self._arrays[name][slot] = value
+
+    def clear(self, slot: int) -> None:
+        """Free a slot."""
+        for name in ('alive', 'number', 'key', 'wants_text', 'has_picture'):
+            self._arrays[name][slot] = 0
+        self.count -= 1
+        heapq.heappush(self._free, slot)
+
+    def find(self, name: str, value: int) -> int | None:
+        """Return the slot whose `number` or `key` is `value`."""
+        if not self.slots:
+            return None
+        equal = self[name] == value
+        slot = int(equal.argmax())
+        return slot if equal[slot] else None
+
+    def origin(self, slot: int) -> int:
+        """Return the origin of the run that wrote a slot's episode."""
+        return int(self['number'][slot] - self['seq'][slot])
+
+    def ids(self, slots: Slots) -> list[str]:
+        """Return the ids of the episodes in some slots."""
+        numbers = self._arrays['number'].take(slots).tolist()
+        seqs = self._arrays['seq'].take(slots).tolist()
+        return [str(Id(n - seq, seq)) for n, seq in zip(numbers, seqs, strict=True)]
+
+    def _coded(self, name: str) -> int:
+        code = self._codes.setdefault(name, len(self._names))
+        if code == len(self._names):
+            self._names.append(name)
+        return code

@@ -1,0 +1,166 @@
+"""The vectors of one space, as int8 for a SIMD scan."""
+
+import numkong
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node.checks import Vector
+from memory_node.index.arrays import Mask, Scores, Slots, best, with_room
+from memory_node.index.signs import Signs
+
+_SHORTLIST_FROM = 4000  # With fewer rows, scanning them all is as fast.
+_SHORTLIST_DIMENSIONS = 128
+_ROWS_AT_ONCE = 512
+
+
+class Vectors:
+    """Unit vectors by slot. Rows stay packed, so that a scan reads no gaps."""
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension = dimension
+        self._count = 0
+        self._codes = np.zeros((0, dimension), np.int8)
+        self._scale = np.zeros(0, np.float32)
+        self._slot = np.zeros(0, np.int32)  # By row
+        self._row = np.zeros(0, np.int32)  # By slot, plus one: zero is no vector
+        self._signs: Signs | None = None
+        self._added_since_signs = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __contains__(self, slot: int) -> bool:
+        return slot < len(self._row) and bool(self._row[slot])
+
+    def holds(self, slots: Slots) -> Mask:
+        """Tell for each slot whether it has a vector."""
+        return self._rows(slots) >= 0
+
+    def reserve(self, rows: int) -> None:
+        """Make room at once for as many rows as will be added."""
+        self._codes = with_room(self._codes, rows)
+        self._scale = with_room(self._scale, rows)
+        self._slot = with_room(self._slot, rows)
+
+    def add(self, slots: list[int], vectors: Vector) -> None:
+        """Add the vectors of slots that have none."""
+        start, end = self._count, self._count + len(slots)
+        self.reserve(end)
+        self._row = with_room(self._row, max(slots) + 1)
+        self._codes[start:end], self._scale[start:end] = _quantise(vectors)
+        self._slot[start:end] = slots
+        self._row[slots] = np.arange(start + 1, end + 1)
+        self._count = end
+        self._added_since_signs += len(slots)
+        if self._signs:
+            self._signs.put(start, vectors)
+
+    def remove(self, slot: int) -> None:
+        """Drop a slot's vector, if it has one, and move the last row into the gap."""
+        if slot not in self:
+            return
+        row, last = int(self._row[slot]) - 1, self._count - 1
+        for column in (self._codes, self._scale, self._slot):
+            column[row] = column[last]
+        if self._signs:
+            self._signs.move(last, row)
+        self._row[self._slot[row]] = row + 1
+        self._row[slot] = 0
+        self._count = last
+
+    def vector(self, slot: int) -> Vector:
+        """Return the vector of a slot that has one."""
+        vector: Vector = self._restored(self._row[slot : slot + 1] - 1)[0]
+        return vector
+
+    def cosines(self, query: Vector, slots: Slots) -> Scores:
+        """Return the cosine of each slot to a unit vector; NaN where a slot has no vector."""
+        if not self._count or not len(slots):
+            return np.full(len(slots), np.nan, np.float32)
+        rows = self._rows(slots)
+        if 2 * len(slots) > self._count:
+            cosines = self._scan(query, None).take(rows)
+        else:
+            cosines = self._scan(query, rows)
+        cosines[rows < 0] = np.nan
+        return cosines
+
+    def nearest(self, query: Vector, k: int, among: Slots | None) -> tuple[Slots, Scores]:
+        """Return the `k` slots most like a unit vector, of all or `among` some, with cosines."""
+        rows = None
+        if among is not None:
+            rows = self._rows(among)
+            rows = rows[rows >= 0]
+        count = self._count if rows is None else len(rows)
+        if not count:
+            return np.zeros(0, np.intp), np.zeros(0, np.float32)
+        finalists = self._shortlisted(query, k, rows, count)
+        if finalists is None:
+            finalists = best(self._scan(query, rows), _finalists(k))
+            finalists = finalists if rows is None else rows[finalists]
+        # The unrounded query removes half of the rounding error, which reorders close ties.
+        cosines = self._codes.take(finalists, axis=0).astype(np.float32) @ query
+        cosines *= self._scale.take(finalists)
+        top = best(cosines, k)
+        return self._slot.take(finalists[top]).astype(np.intp), np.minimum(cosines[top], 1)
+
+    def _shortlisted(self, query: Vector, k: int, rows: Slots | None, count: int) -> Slots | None:
+        """Return the best rows among those nearest by signs, or None where that does not pay."""
+        size = max(40 * k, count // 50, 400)
+        worthwhile = count >= max(_SHORTLIST_FROM, self._count // 3)
+        if not worthwhile or self.dimension < _SHORTLIST_DIMENSIONS or 4 * size > count:
+            return None
+        distances = self._fresh_signs().distances(query, self._count)
+        if rows is not None:
+            distances = distances.take(rows)
+        within = np.cumsum(np.bincount(distances))
+        while 3 * size < count:
+            near = np.flatnonzero(distances <= int(np.searchsorted(within, size)))
+            shortlist = near if rows is None else rows[near]
+            top = best(self._scan(query, shortlist), _finalists(k))
+            # Winners from the far end of the shortlist mean that others lie beyond it.
+            farthest = int(distances[near[top[:k]]].max())
+            if farthest == 0 or within[farthest - 1] < size // 2:
+                return shortlist[top]
+            size *= 3
+        return None
+
+    def _fresh_signs(self) -> Signs:
+        """Return the signs, made anew once half the rows came after their mean was taken."""
+        if self._signs is None or 2 * self._added_since_signs > self._count:
+            sample = np.arange(0, self._count, max(1, self._count // _ROWS_AT_ONCE))
+            self._signs = Signs(self._restored(sample).mean(axis=0))
+            for at in range(0, self._count, _ROWS_AT_ONCE):
+                rows = np.arange(at, min(at + _ROWS_AT_ONCE, self._count))
+                self._signs.put(at, self._restored(rows))
+            self._added_since_signs = 0
+        return self._signs
+
+    def _rows(self, slots: Slots) -> Slots:
+        self._row = with_room(self._row, int(slots.max(initial=0)) + 1)
+        return self._row.take(slots).astype(np.intp) - 1
+
+    def _restored(self, rows: NDArray[np.integer]) -> Vector:
+        restored: Vector = self._codes[rows] * self._scale[rows, None]
+        return restored
+
+    def _scan(self, query: Vector, rows: Slots | None) -> Scores:
+        if rows is None:
+            codes, scale = self._codes[: self._count], self._scale[: self._count]
+        else:
+            codes, scale = self._codes.take(rows, axis=0), self._scale.take(rows)
+        step = float(np.abs(query).max()) / 127
+        dots = np.asarray(numkong.dot(codes, np.rint(query / step).astype(np.int8)), np.float32)
+        cosines: Scores = dots.reshape(-1) * scale
+        cosines *= step
+        return cosines
+
+
+def _finalists(k: int) -> int:
+    return k + k // 2 + 8
+
+
+def _quantise(vectors: Vector) -> tuple[NDArray[np.int8], Scores]:
+    """Round rows to int8. The scale brings each back to length one, undoing that much error."""
+    codes = np.rint(vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True)))
+    return codes.astype(np.int8), 1 / np.sqrt(np.einsum('ij,ij->i', codes, codes))

@@ -1,0 +1,278 @@
+"""The memory itself, without ROS."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from memory_node import checks, pictures
+from memory_node.config import Config
+from memory_node.engine import draft, figures
+from memory_node.engine.archive import not_found
+from memory_node.engine.core import Core
+from memory_node.engine.timeline import Clock
+from memory_node.episode import Episode
+from memory_node.errors import InvalidInputError, MemoryNodeError
+from memory_node.geometry import Geo, Pose
+from memory_node.index.views import PICTURE
+from memory_node.pictures import Picture
+from memory_node.query import Answer, Filters, Query, check_k, check_space
+from memory_node.recall import filtering, probes
+from memory_node.recall.search import Search
+
+Names = str | Sequence[str] | None
+
+
+class Memory:
+    """A store of episodes, and the ways to recall them. Threads may share one.
+
+    Every method raises only `MemoryNodeError`s.
+    """
+
+    def __init__(self, core: Core) -> None:
+        """Use `Memory.open`."""
+        self._core = core
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str],
+        config: Config | None = None,
+        *,
+        read_only: bool = False,
+        clock: Clock | None = None,
+    ) -> 'Memory':
+        """Open the store in the folder `path`, or make one if that is absent or empty.
+
+        Args:
+            path: The store's folder.
+            config: The settings; by default, `Config()`.
+            read_only: Open beside a writer. Nothing is then stored, embedded or reinforced.
+            clock: Gives the time in seconds; by default, the system's.
+
+        Raises:
+            StoreError: The folder is not a store, has a newer format, is damaged, or has a writer.
+        """
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path) or '\0' in str(path):
+            raise InvalidInputError(f'the store must be the path of a folder, not {path!r}')
+        if config is not None and not isinstance(config, Config):
+            raise InvalidInputError(f'config must be a Config, not {checks.shown(config)}')
+        folder = Path(path).expanduser().resolve()
+        return cls(Core(folder, config or Config(), read_only=read_only, clock=clock))
+
+    def close(self) -> None:
+        """Put all on disk and release the store. Embedding goes on when it is next opened."""
+        self._core.close()
+
+    def __enter__(self) -> 'Memory':
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._core.archive().views.columns.count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def remember(self, text: str = '', *, durable: bool = True, **fields: Any) -> str:
+        """Store one episode and return its id.
+
+        Args:
+            text: What happened.
+            durable: Return only when it is on disk. Otherwise it is found at once, and is on disk
+                within `Config.commit_period`.
+            **fields: Any field of `Episode` but `id`, and these:
+                `image`, a BGR array or the bytes of a JPEG or PNG;
+                `embedding`, the caller's own vector, in `space` (by default 'custom');
+                `attachments`, names to bytes or to (bytes, media type);
+                `key`, which makes a repeat return the first id and store nothing.
+        """
+        return self._add([draft.of_episode({'text': text, **fields})], durable)[0]
+
+    def remember_many(
+        self, episodes: Iterable[Mapping[str, Any]], *, durable: bool = True
+    ) -> list[str]:
+        """Store many, each a dict of `remember`'s arguments. One bad dict stores none."""
+        if isinstance(episodes, str | Mapping) or not isinstance(episodes, Iterable):
+            raise InvalidInputError('episodes must be a list of dicts')
+        drafts = []
+        for at, arguments in enumerate(episodes):
+            try:
+                drafts.append(draft.of_episode(arguments))
+            except MemoryNodeError as error:
+                raise type(error)(f'episode {at}: {error}') from None
+        return self._add(drafts, durable)
+
+    def amend(self, id: str, *, durable: bool = True, **fields: Any) -> None:
+        """Add to an episode, with the fields that `remember` takes.
+
+        `labels`, `links`, `rejected`, `attributes` and `attachments` join those that it has. Any
+        other field replaces its value.
+        """
+        recorder = self._core.recorder()
+        changes = draft.of_changes(fields)
+        if not (changes.fields or changes.attachments or changes.vectors):
+            raise InvalidInputError('the amendment is empty: give a field to add')
+        self._core.complete([changes], new=False)
+        recorder.amend(id, changes, durable=durable)
+
+    def forget(self, id: str) -> None:
+        """Delete an episode for good."""
+        self._core.recorder().forget(id)
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Return when all that was stored before this call is embedded and on disk.
+
+        Raises:
+            TimedOutError: Embedding took more than `timeout` seconds. It goes on.
+            ModelError: A model keeps failing. The episodes are on disk.
+        """
+        seconds = None if timeout is None else checks.number('timeout', timeout, 0, 1e9)
+        if not self._core.store.read_only:
+            self._core.recorder().flush(seconds)
+
+    def recall(
+        self,
+        text: str = '',
+        *,
+        image: Picture | bytes | None = None,
+        embedding: Any = None,
+        space: str | None = None,
+        k: int = 10,
+        near: Pose | Geo | None = None,
+        radius: float | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        kinds: Names = None,
+        labels: Names = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        namespaces: Names = None,
+        order: str = 'relevance',
+        reinforce: bool = True,
+        deadline: float | None = None,
+    ) -> Answer:
+        """Find episodes by words, picture or embedding, among those that pass the filters.
+
+        Args:
+            text: Words to look for, in text and in pictures.
+            image: A picture to look for: a BGR array, or the bytes of a JPEG or PNG.
+            embedding: The caller's own vector. No model then encodes `text`.
+            space: The space of `embedding`; by default 'custom'.
+            k: The most hits to return.
+            near: Only episodes within `radius` of this place.
+            radius: In metres; by default `Config.near_radius`, or any when ordering by nearest.
+            since: Only episodes last seen at or after this time.
+            until: Only episodes that began at or before this time.
+            kinds: Only episodes of any of these kinds.
+            labels: Only episodes with all of these labels.
+            subject: Only episodes about this.
+            outcome: Only actions that ended so.
+            namespaces: Only episodes in any of these.
+            order: 'relevance' returns the best `k`, matching or not. 'latest', 'earliest' and
+                'nearest' return matches only.
+            reinforce: Count this as a use of the hits that match.
+            deadline: Seconds after which a model is skipped instead of waited for.
+        """
+        core = self._core
+        query = Query(
+            Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces),
+            '' if text is None else text,
+            None if image is None else pictures.as_file(image)[0],
+            None if embedding is None else checks.unit_vector(embedding),
+            check_space(space, embedding),
+            k,
+            order,
+            deadline,
+        )
+        archive = core.archive()
+        if query.embedding is not None:
+            archive.spaces.check(query.space, len(query.embedding))
+        vectors = probes.make(query, archive.views, core.encoders, core.config.model_timeout)
+        with archive.lock:
+            now = core.now()
+            core.locate(query.filters, default_radius=order != 'nearest')
+            search = Search(
+                archive.views,
+                archive.episode,
+                core.encoders,
+                core.config,
+                now,
+                archive.evicted['until'],
+            )
+            answer, used = search.answer(query, vectors)
+            if reinforce and not core.store.read_only:
+                core.recorder().usage.add(used, now)
+        return answer
+
+    def nearest(
+        self,
+        embedding: Any,
+        k: int = 10,
+        *,
+        space: str | None = None,
+        near: Pose | Geo | None = None,
+        radius: float | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        kinds: Names = None,
+        labels: Names = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        namespaces: Names = None,
+    ) -> list[tuple[str, float]]:
+        """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
+        vector, k = checks.unit_vector(embedding), check_k(k)
+        space = check_space(space, vector)
+        filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces)
+        archive = self._core.archive()
+        with archive.lock:
+            archive.spaces.check(space, len(vector))
+            vectors = archive.views.vectors.get(space)
+            if vectors is None:
+                return []
+            among = None
+            if filters:
+                self._core.locate(filters, default_radius=True)
+                among = filtering.select(archive.views, filters)
+            slots, cosines = vectors.nearest(vector, k, among)
+            return list(zip(archive.views.columns.ids(slots), cosines.tolist(), strict=True))
+
+    def get(self, id: str) -> Episode:
+        """Return an episode.
+
+        Raises:
+            NotFoundError: It never existed, or was forgotten or evicted.
+        """
+        archive = self._core.archive()
+        with archive.lock:
+            episode = archive.episode(archive.slot_of(id), strict=True)
+        if episode is None:
+            raise not_found(id)
+        return episode
+
+    def attachment(self, id: str, name: str) -> bytes:
+        """Return the data of one of an episode's attachments."""
+        archive = self._core.archive()
+        with archive.lock:
+            return archive.attachment(archive.slot_of(id), checks.word('attachment name', name))
+
+    def image(self, id: str) -> Picture:
+        """Return an episode's picture as a BGR array."""
+        return pictures.decode(self.attachment(id, PICTURE))
+
+    def stats(self) -> dict[str, Any]:
+        """Return figures about the store and the models, and any warnings."""
+        return figures.gather(self._core)
+
+    def _add(self, drafts: list[draft.Draft], durable: bool) -> list[str]:
+        recorder = self._core.recorder()
+        self._core.complete(drafts, new=True)
+        return recorder.add(drafts, durable=durable)
+
+
+def core_of(memory: Memory) -> Core:
+    """Give the package's own node and perception what the public calls do not."""
+    return memory._core

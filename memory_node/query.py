@@ -1,0 +1,140 @@
+"""What is asked of a memory, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from memory_node import checks, limits
+from memory_node.checks import Vector
+from memory_node.episode import OUTCOMES, Episode, check_pose
+from memory_node.errors import InvalidInputError, LimitError
+from memory_node.geometry import Geo, Pose
+
+ORDERS = ('relevance', 'latest', 'earliest', 'nearest')
+CUSTOM_SPACE = 'custom'
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """One episode of an answer.
+
+    `parts` gives each signal's share of `score`, and adds up to it. `matches` says whether the
+    episode passed the test of being what was asked for.
+    """
+
+    episode: Episode
+    score: float
+    matches: bool
+    parts: Mapping[str, float]
+    reliability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The result of a recall.
+
+    Attributes:
+        verdict: 'found', 'uncertain' or 'none'.
+        hits: At most `k` episodes, in the order asked for.
+        count: All the matches, not only those in `hits`.
+        summary: One sentence.
+        complete: False when eviction may have removed matches.
+        skipped: The signals that were left out, each with its reason.
+    """
+
+    verdict: str
+    hits: list[Hit]
+    count: int
+    summary: str
+    complete: bool = True
+    skipped: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class Filters:
+    """Which episodes are considered at all. Making one checks and cleans its fields."""
+
+    near: Any = None
+    radius: float | None = None
+    since: float | None = None
+    until: float | None = None
+    kinds: Any = None
+    labels: Any = None
+    subject: str | None = None
+    outcome: str | None = None
+    namespaces: Any = None
+
+    def __post_init__(self) -> None:
+        if self.near is not None and not isinstance(self.near, Pose | Geo):
+            self.near = check_pose('near', self.near)
+        if self.radius is not None:
+            self.radius = checks.number('radius', self.radius, 0)
+            if self.near is None:
+                raise InvalidInputError('radius needs near, the place that it is measured from')
+        if self.since is not None:
+            self.since = checks.number('since', self.since)
+        if self.until is not None:
+            self.until = checks.number('until', self.until)
+            if self.since is not None and self.since > self.until:
+                raise InvalidInputError(f'since ({self.since}) is after until ({self.until})')
+        self.kinds = () if self.kinds is None else checks.words('kinds', self.kinds)
+        self.labels = () if self.labels is None else checks.words('labels', self.labels)
+        if self.namespaces is not None:
+            self.namespaces = checks.words('namespaces', self.namespaces)
+        if self.subject is not None:
+            self.subject = checks.word('subject', self.subject)
+        if self.outcome is not None and checks.word('outcome', self.outcome):
+            checks.choice('outcome', self.outcome, OUTCOMES)
+
+    def __bool__(self) -> bool:
+        timed = self.since is not None or self.until is not None
+        named = self.kinds or self.labels or self.subject or self.outcome or self.namespaces
+        return bool(self.near or timed or named)
+
+
+@dataclass(slots=True)
+class Query:
+    """A recall's arguments. Making one checks them; `picture` and `embedding` come checked."""
+
+    filters: Filters
+    text: str = ''
+    picture: bytes | None = None
+    embedding: Vector | None = None
+    space: str = CUSTOM_SPACE
+    k: int = 10
+    order: str = 'relevance'
+    deadline: float | None = None
+
+    def __post_init__(self) -> None:
+        self.text = checks.text('text', self.text).strip()
+        self.k = check_k(self.k)
+        checks.choice('order', self.order, ORDERS)
+        if self.deadline is not None:
+            self.deadline = checks.number('deadline', self.deadline, 0, 86_400)
+        if self.order == 'nearest' and self.filters.near is None:
+            raise InvalidInputError("order 'nearest' needs near, the place to measure from")
+        if not (self.has_content or self.filters or self.order != 'relevance'):
+            raise InvalidInputError(
+                'the query is empty: give text, an image, an embedding, a filter or an order'
+            )
+
+    @property
+    def has_content(self) -> bool:
+        """Whether it describes a thing, beyond filters."""
+        return bool(self.text) or self.picture is not None or self.embedding is not None
+
+
+def check_k(value: Any) -> int:
+    """Return how many hits are wanted."""
+    k = checks.integer('k', value, 1, float('inf'))
+    if k > limits.HITS:
+        raise LimitError(f'k is {k}; the limit is {limits.HITS}')
+    return k
+
+
+def check_space(space: Any, embedding: Any) -> str:
+    """Return the name of the space that a caller's embedding belongs to."""
+    name = '' if space is None else checks.word('space', space)
+    if embedding is None and name not in ('', CUSTOM_SPACE):
+        raise InvalidInputError(f'space {name!r} is given without an embedding')
+    return name or CUSTOM_SPACE

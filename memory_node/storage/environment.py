@@ -1,0 +1,158 @@
+"""The LMDB environment of one folder, shared by all in this process that open it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import Any, ClassVar
+
+import lmdb
+
+from memory_node.errors import StoreError
+from memory_node.storage import folder, values
+
+_MAX_TABLES = 64
+_CHUNKS_PER_TRANSACTION = 2000
+# LMDB 1.0 files do not open in the py-lmdb that ROS distributions ship.
+_OLD_FILE_FORMAT: dict[str, Any] = (
+    {'lib_version': 0} if hasattr(lmdb.Environment, 'lib_version') else {}
+)
+
+
+class Table(Enum):
+    """The named databases of a store."""
+
+    META = b'meta'
+    RUNS = b'runs'
+    EPISODES = b'episodes'
+    VECTORS = b'vectors'
+    BLOBS = b'blobs'
+    USES = b'uses'
+    FIGURES = b'figures'
+
+
+class Environment:
+    """An open LMDB file. LMDB allows one per path and process, so readers share the writer's."""
+
+    _open: ClassVar[dict[Path, 'Environment']] = {}
+    _open_lock: ClassVar[threading.Lock] = threading.Lock()
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.page_size = 0
+        self.tables: dict[Table, Any] = {}
+        self._env: Any = None
+        self._inode = 0
+        self._users = 0
+        self._reading = threading.RLock()
+
+    @classmethod
+    def acquire(cls, path: Path, map_size: int | None) -> 'Environment':
+        """Open for writing with `map_size`, or with None for reading."""
+        with cls._open_lock:
+            environment = cls._open.get(path) or cls(path)
+            if map_size is not None or not environment._users:
+                environment.reopen(map_size)
+            environment._users += 1
+            cls._open[path] = environment
+            return environment
+
+    def release(self) -> None:
+        """Close, if nobody else in this process has it open."""
+        with self._open_lock, self._reading:
+            self._users -= 1
+            if not self._users:
+                del self._open[self.path]
+                self._env.close()
+
+    def reopen(self, map_size: int | None) -> None:
+        """Open the file anew. `set_mapsize` is avoided: it breaks handles in py-lmdb 2.2."""
+        with self._reading:
+            if self._env is not None:
+                self._env.close()
+            folder.allocate_reader_table(self.path)
+            writable = map_size is not None
+            try:
+                self._env = lmdb.open(
+                    str(self.path),
+                    map_size=map_size or 0,
+                    readonly=not writable,
+                    create=False,
+                    mode=0o600,
+                    readahead=False,
+                    writemap=False,
+                    max_dbs=_MAX_TABLES,
+                    max_spare_txns=0,
+                    **_OLD_FILE_FORMAT,
+                )
+                self.tables = {t: self._env.open_db(t.value, create=writable) for t in Table}
+                self.page_size = self._env.stat()['psize']
+            except lmdb.Error as error:
+                if self._env is not None:
+                    self._env.close()
+                raise StoreError(f'cannot open the store {self.path}: {error}') from None
+            self._inode = (self.path / folder.DATA).stat().st_ino
+
+    @contextmanager
+    def reading(self) -> Iterator[Any]:
+        """Give a read transaction. Keep it short: the writer reuses no page while it lasts."""
+        with self._reading:
+            try:
+                try:
+                    txn = self._env.begin()
+                except lmdb.MapResizedError:
+                    self.reopen(None)
+                    txn = self._env.begin()
+                with txn:
+                    yield txn
+            except lmdb.Error as error:
+                raise StoreError(f'cannot read the store {self.path}: {error}') from None
+
+    def writing(self) -> Any:
+        """Begin the write transaction, first freeing the pages that killed readers hold."""
+        self._env.reader_check()
+        return self._env.begin(write=True)
+
+    def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield a table's keys and values, over many short transactions. Damaged is None."""
+        return values.join(self._chunks(table))
+
+    def version(self) -> tuple[int, int]:
+        """Return something that changes with each commit, following a file that was replaced."""
+        with self._reading:
+            data = self.path / folder.DATA
+            if data.exists() and data.stat().st_ino != self._inode:
+                self.reopen(None)
+            return self._inode, self._env.info()['last_txnid']
+
+    def used_bytes(self) -> int:
+        """Return the size of the pages that hold data."""
+        with self.reading() as txn:
+            stats = [txn.stat(table) for table in self.tables.values()]
+        pages = sum(s['branch_pages'] + s['leaf_pages'] + s['overflow_pages'] for s in stats)
+        return int(pages * self.page_size)
+
+    def reached_bytes(self) -> int:
+        """Return how far into the file LMDB has ever written."""
+        return int((self._env.info()['last_pgno'] + 1) * self.page_size)
+
+    def copy_compacted(self, file: Path) -> None:
+        """Write the data alone, without free pages, to a new file."""
+        file.touch(0o600)
+        with file.open('wb') as out:
+            self._env.copyfd(out.fileno(), compact=True)
+
+    def _chunks(self, table: Table) -> Iterator[tuple[bytes, bytes]]:
+        resume: bytes | None = b'\0'
+        while resume is not None:
+            batch: list[tuple[bytes, bytes]] = []
+            with self.reading() as txn, txn.cursor(self.tables[table]) as cursor:
+                found, resume = cursor.set_range(resume), None
+                for key, chunk in cursor if found else ():
+                    # A value is never split between transactions.
+                    if len(batch) >= _CHUNKS_PER_TRANSACTION and key.endswith(b'\0\0'):
+                        resume = key
+                        break
+                    batch.append((key, chunk))
+            yield from batch

@@ -1,0 +1,50 @@
+"""The keys of an episode's record, vectors and blobs. All start with its slot, which is reused."""
+
+import struct
+
+import numpy as np
+
+from memory_node.checks import Vector
+from memory_node.storage.environment import Table
+
+_SLOT = struct.Struct('>I')
+_PART = struct.Struct('>IH')
+_OWNER = struct.Struct('>Q')
+MOST_PARTS = 2**16
+
+
+def slot_key(slot: int) -> bytes:
+    """Return a record's key, which is also the start of its vectors' and blobs' keys."""
+    return _SLOT.pack(slot)
+
+
+def part_key(slot: int, number: int) -> bytes:
+    """Return the key of a vector, by its space's number, or of a blob, by its own."""
+    return _PART.pack(slot, number)
+
+
+def slot_of(key: bytes) -> int:
+    """Return the slot that a key belongs to."""
+    return int.from_bytes(key[: _SLOT.size], 'big')
+
+
+def part_of(key: bytes) -> int:
+    """Return the number that `part_key` was given."""
+    return int.from_bytes(key[_SLOT.size :], 'big')
+
+
+def everything_in(slot: int) -> list[tuple[Table, bytes]]:
+    """Return the drops that empty a slot."""
+    return [(table, slot_key(slot)) for table in (Table.EPISODES, Table.VECTORS, Table.BLOBS)]
+
+
+def pack_vector(owner: int, vector: Vector) -> bytes:
+    """Serialise a vector as float16, after the number of its episode's id."""
+    return _OWNER.pack(owner) + vector.astype('<f2').tobytes()
+
+
+def unpack_vectors(packed: list[bytes]) -> tuple[list[int], Vector]:
+    """Undo `pack_vector` for vectors of one length."""
+    rows = np.frombuffer(b''.join(packed), '<f2').reshape(len(packed), -1)
+    owners = [_OWNER.unpack_from(value)[0] for value in packed]
+    return owners, rows[:, _OWNER.size // 2 :].astype(np.float32)

@@ -1,0 +1,240 @@
+"""A store's tables as keys and values, with queued writes, group commit and a hard budget."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Protocol
+
+import lmdb
+
+from memory_node.config import NEW_STORE_BUDGET_MB
+from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
+from memory_node.storage import folder, page_check, values
+from memory_node.storage.budget import MIB, Budget
+from memory_node.storage.environment import Environment, Table
+from memory_node.storage.write_queue import Write, WriteQueue
+
+_PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
+_MOST_EVICTED_AT_ONCE = 100
+_TOUCH = values.pack('touch')
+
+
+class Tenant(Protocol):
+    """The owner of the data, which alone knows what may go."""
+
+    def evict(self, size: int, most: int) -> bool:
+        """Queue, first in line, the deletion of about `size` bytes in at most `most` episodes.
+
+        Returns False if nothing may go.
+        """
+
+    def give_up(self, write: Write, error: MemoryNodeError) -> None:
+        """Cancel a queued write, and take it out of every view."""
+
+
+class Store:
+    """Reads see queued writes and never wait for a commit. One thread at a time commits."""
+
+    def __init__(self, path: Path, budget_mb: float | None, *, read_only: bool) -> None:
+        """Open the store at `path`. A writer makes one if the folder is absent or empty."""
+        self.path = path
+        self.read_only = read_only
+        self.queue = WriteQueue()
+        self._committing = threading.Lock()
+        try:
+            if read_only:
+                self._open_to_read()
+            else:
+                self._open_to_write(budget_mb)
+        except OSError as error:
+            raise folder.failure(path, 'open', error) from None
+
+    def close(self) -> None:
+        """Let go of the files. Writes still queued are lost."""
+        with self._committing:
+            self._environment.release()
+            if not self.read_only:
+                self.writer_lock.release(clean=True)
+
+    def get(self, table: Table, key: bytes) -> bytes | None:
+        """Return one value."""
+        return self.get_many([(table, key)])[0]
+
+    def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
+        """Return several values, as of one moment."""
+        found = [self.queue.get(table, key) for table, key in keys]
+        if None in found:
+            environment = self._environment
+            with environment.reading() as txn:
+                for at, (table, key) in enumerate(keys):
+                    if found[at] is None:
+                        found[at] = values.get(txn, environment.tables[table], key)
+        return found
+
+    def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield what a table holds on disk. A damaged value is None."""
+        return self._environment.scan(table)
+
+    def version(self) -> tuple[int, int]:
+        """Return something that changes whenever a writer commits."""
+        return self._environment.version()
+
+    def used_bytes(self) -> int:
+        """Return the size of the data on disk, without the room that is allocated ahead."""
+        return self._environment.used_bytes()
+
+    def check_fits(self, size: int) -> None:
+        """Refuse a write so large that it would push most of the store out."""
+        if size > self.budget.data // 2:
+            raise LimitError(
+                f'the episode is {size / MIB:.1f} MiB; with disk_budget_mb {self.budget.mb:g} '
+                f'the limit is {self.budget.data / 2 / MIB:.1f} MiB'
+            )
+
+    def commit(self, tenant: Tenant, promised: Sequence[Write] = ()) -> None:
+        """Put all that is queued on disk, evicting as the budget demands.
+
+        If the disk fails, the `promised` writes are given up, so that their caller's error is the
+        truth, and the others stay queued for another try.
+        """
+        last = self.queue.last()
+        with self._committing:
+            try:
+                while last is not None and not last.done:
+                    self._commit_some(tenant)
+            except StoreError as error:
+                for write in promised:
+                    if not write.done:
+                        tenant.give_up(write, error)
+                if not promised:
+                    raise
+        for write in promised:
+            if write.error:
+                raise write.error
+
+    def shrink(self, tenant: Tenant) -> None:
+        """Bring a file that was made under a larger budget within this one."""
+        if self._allocated <= self.budget.file:
+            return
+        while (excess := self.used_bytes() - self.budget.data) > 0:
+            if not tenant.evict(excess, _MOST_EVICTED_AT_ONCE):
+                raise self._full()
+            self._write(self.queue.head(self.budget.file, 0))
+        try:
+            self._environment.copy_compacted(self.path / folder.SPARE)
+            folder.sync(self.path / folder.SPARE)
+            self._record_size((self.path / folder.SPARE).stat().st_size)
+            folder.replace(self.path, folder.SPARE, folder.DATA)
+        except (OSError, lmdb.Error) as error:
+            (self.path / folder.SPARE).unlink(missing_ok=True)
+            raise StoreError(f'cannot shrink the store {self.path}: {error}') from None
+        self._environment.reopen(self.budget.file)
+
+    def _open_to_read(self) -> None:
+        marker = folder.read_marker(self.path)
+        if marker is None:
+            raise StoreError(f'there is no store at {self.path}')
+        self.budget = Budget(marker.budget_mb)
+        self._environment = Environment.acquire(self.path, None)
+
+    def _open_to_write(self, budget_mb: float | None) -> None:
+        folder.read_marker(self.path)  # Refuse a stranger's folder before putting a lock in it.
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        with ExitStack() as undo:
+            self.writer_lock = folder.WriterLock(self.path)
+            undo.callback(self.writer_lock.release, clean=False)
+            marker = folder.read_marker(self.path)
+            self.budget = Budget(budget_mb or (marker.budget_mb if marker else NEW_STORE_BUDGET_MB))
+            (self.path / folder.SPARE).unlink(missing_ok=True)
+            if marker is None:
+                self._record_size(0)
+                (self.path / folder.DATA).unlink(missing_ok=True)
+                self._allocated = 0
+            else:
+                if self.writer_lock.was_unclean and (damage := page_check.damage_in(self.path)):
+                    raise StoreError(f'the store {self.path} is damaged: {damage}')
+                self._allocated = (self.path / folder.DATA).stat().st_size
+            self.writer_lock.mark_in_use()
+            # An oversized file needs room to delete in before it can be shrunk.
+            oversized = self._allocated > self.budget.file
+            map_size = self._allocated + 16 * MIB if oversized else self.budget.file
+            self._environment = Environment.acquire(self.path, map_size)
+            undo.callback(self._environment.release)
+            if marker is None:
+                self._allocate(self._environment.reached_bytes())
+                folder.sync(self.path.parent)
+            elif marker.budget_mb != self.budget.mb and not oversized:
+                self._record_size(marker.allocated)
+            undo.pop_all()
+
+    def _commit_some(self, tenant: Tenant) -> None:
+        overhead = _PAGES_PER_WRITE * self._environment.page_size
+        batch = self.queue.head(self.budget.commit, overhead)
+        if batch[0].frees:
+            batch = batch[:1]
+        elif excess := self._excess(batch):
+            most = min(_MOST_EVICTED_AT_ONCE, max(1, self.budget.commit // overhead - 1))
+            evicting = tenant.evict(excess + self.budget.commit // 8, most)
+            batch = self.queue.head(0, overhead)
+            if not evicting and batch[0].grows and self._excess(batch):
+                tenant.give_up(batch[0], self._full())
+                return
+        self._write(batch)
+
+    def _excess(self, batch: list[Write]) -> int:
+        """Return the bytes that must be evicted for a batch to fit."""
+        room = self.budget.data - sum(write.size for write in batch)
+        if self._environment.reached_bytes() <= room:  # Far cheaper than counting pages
+            return 0
+        return max(0, self.used_bytes() - room)
+
+    def _write(self, batch: list[Write]) -> None:
+        """Commit the first writes of the queue."""
+        changed = sum(w.size for w in batch) + 8 * len(batch) * self._environment.page_size
+        no_room = None
+        try:
+            self._allocate(self._environment.reached_bytes() + changed + changed // 4 + MIB // 4)
+        except OSError as error:  # The free pages within the file may still be enough.
+            no_room = folder.failure(self.path, 'grow', error)
+        try:
+            try:
+                self._transact(batch)
+            except lmdb.MapFullError:
+                # The pages freed by the last two commits are not reusable until two more.
+                for _ in range(2):
+                    self._transact([Write([(Table.META, _TOUCH, b'')])])
+                self._transact(batch)
+        except lmdb.MapFullError:
+            raise StoreFullError(
+                f'the store {self.path} has no free page within disk_budget_mb '
+                f'{self.budget.mb:g}; a reader in another process may be holding them'
+            ) from None
+        except lmdb.Error as error:
+            raise no_room or StoreError(f'cannot write the store {self.path}: {error}') from None
+        self.queue.finish(batch)
+
+    def _transact(self, batch: list[Write]) -> None:
+        environment = self._environment
+        with environment.writing() as txn:
+            for write in batch:
+                for table, prefix in write.drops:
+                    values.drop(txn, environment.tables[table], prefix)
+                for table, key, value in write.puts:
+                    values.put(txn, environment.tables[table], key, value, environment.page_size)
+
+    def _allocate(self, needed: int) -> None:
+        if min(needed, self.budget.file) > self._allocated:
+            size = self.budget.grown(needed)
+            folder.allocate(self.path / folder.DATA, size)
+            self._record_size(size)
+
+    def _record_size(self, allocated: int) -> None:
+        folder.write_marker(self.path, folder.Marker(allocated, self.budget.mb))
+        self._allocated = allocated
+
+    def _full(self) -> StoreFullError:
+        return StoreFullError(
+            f'the store {self.path} is full: disk_budget_mb is {self.budget.mb:g}, '
+            'and what it holds is pinned'
+        )

@@ -1,0 +1,97 @@
+"""How any value lies in LMDB: in chunks of at most one page, each with a CRC.
+
+A value of several pages would need them side by side, and a store that has evicted for a while
+has no such run of free pages. A chunk's key is the value's key and a 16-bit index, so no key of a
+table may be the start of another.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgpack
+
+from memory_node.errors import StoreError
+
+_PAGE_HEADER = 16
+_CHUNK_HEADER = struct.Struct('>I?')  # The CRC of the key and of all after it; whether more follow
+_INDEX = struct.Struct('>H')
+
+
+class DamagedValueError(StoreError):
+    """A value fails its CRC, or one of its chunks is missing."""
+
+
+def pack(value: Any) -> bytes:
+    """Serialise plain data."""
+    packed: bytes = msgpack.packb(value)
+    return packed
+
+
+def unpack(data: bytes) -> Any:
+    """Undo `pack`."""
+    return msgpack.unpackb(data)
+
+
+def put(txn: Any, table: Any, key: bytes, value: bytes, page_size: int) -> None:
+    """Write a value, and remove what is left of a longer one."""
+    room = page_size - _PAGE_HEADER - _CHUNK_HEADER.size
+    count = max(1, -(-len(value) // room))
+    for index in range(count):
+        chunk_key = key + _INDEX.pack(index)
+        body = (b'\1' if index + 1 < count else b'\0') + value[index * room : (index + 1) * room]
+        crc = zlib.crc32(body, zlib.crc32(chunk_key))
+        txn.put(chunk_key, crc.to_bytes(4, 'big') + body, db=table)
+    while txn.delete(key + _INDEX.pack(count), db=table):
+        count += 1
+
+
+def get(txn: Any, table: Any, key: bytes) -> bytes | None:
+    """Read a value, or None if there is none."""
+    parts: list[bytes] = []
+    while True:
+        chunk_key = key + _INDEX.pack(len(parts))
+        chunk = txn.get(chunk_key, db=table)
+        if chunk is None and not parts:
+            return None
+        if chunk is None or not _is_sound(chunk_key, chunk):
+            raise DamagedValueError(f'the value at key {key.hex()} is damaged: it fails its CRC')
+        parts.append(chunk[_CHUNK_HEADER.size :])
+        if not chunk[4]:
+            return b''.join(parts)
+
+
+def drop(txn: Any, table: Any, prefix: bytes) -> None:
+    """Delete every value whose key starts with `prefix`."""
+    with txn.cursor(table) as cursor:
+        while cursor.set_range(prefix) and cursor.key().startswith(prefix):
+            cursor.delete()
+
+
+def join(chunks: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes | None]]:
+    """Turn a table's chunks, in key order, into its values. A damaged value is None."""
+    key: bytes | None = None
+    parts: list[bytes] | None = None
+    for chunk_key, chunk in chunks:
+        if chunk_key[:-2] != key:
+            if key is not None and parts is not None:
+                yield key, None
+            key, parts = chunk_key[:-2], []
+        if parts is None:
+            continue
+        if chunk_key[-2:] != _INDEX.pack(len(parts)) or not _is_sound(chunk_key, chunk):
+            parts = None
+            yield key, None
+            continue
+        parts.append(chunk[_CHUNK_HEADER.size :])
+        if not chunk[4]:
+            yield key, b''.join(parts)
+            parts = None
+    if key is not None and parts is not None:
+        yield key, None
+
+
+def _is_sound(key: bytes, chunk: bytes) -> bool:
+    crc = zlib.crc32(chunk[4:], zlib.crc32(key))
+    return len(chunk) >= _CHUNK_HEADER.size and crc == int.from_bytes(chunk[:4], 'big')

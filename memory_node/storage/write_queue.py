@@ -1,0 +1,116 @@
+"""Writes that wait for their commit, and can be read meanwhile."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from memory_node.errors import MemoryNodeError
+from memory_node.storage.environment import Table
+
+
+@dataclass(eq=False, slots=True)
+class Write:
+    """Changes that reach the disk together or not at all: first `drops`, then `puts`.
+
+    `owner` is the number of the episode that it adds to. A write that `grows` the store is
+    refused when the budget has no room for it. Any other may use the reserve, so that a full
+    store can still be unpinned, and one that `frees` room never causes an eviction.
+    """
+
+    puts: list[tuple[Table, bytes, bytes]] = field(default_factory=list)
+    drops: list[tuple[Table, bytes]] = field(default_factory=list)
+    owner: int | None = None
+    grows: bool = False
+    frees: bool = False
+    done: bool = False
+    error: MemoryNodeError | None = None
+
+    @property
+    def size(self) -> int:
+        """The bytes of its values."""
+        return sum(len(value) for _, _, value in self.puts)
+
+
+class WriteQueue:
+    """Writes in the order that they must be committed. No method waits for the disk."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._writes: deque[Write] = deque()
+        self._latest: dict[tuple[Table, bytes], bytes] = {}
+        self._owners: Counter[int | None] = Counter()
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._writes)
+
+    def push(self, write: Write, *, first: bool = False) -> None:
+        """Add a write: at the back, or ahead of all the others."""
+        with self._lock:
+            if first:
+                self._writes.appendleft(write)
+            else:
+                self._writes.append(write)
+            self.size += write.size
+            self._owners[write.owner] += 1
+            for table, key, value in write.puts:
+                self._latest[table, key] = value
+
+    def get(self, table: Table, key: bytes) -> bytes | None:
+        """Return the newest queued value of a key."""
+        return self._latest.get((table, key))
+
+    def last(self) -> Write | None:
+        """Return the write that would be committed last."""
+        with self._lock:
+            return self._writes[-1] if self._writes else None
+
+    def owners(self) -> list[int]:
+        """Return the episodes that have writes waiting."""
+        with self._lock:
+            return [owner for owner in self._owners if owner is not None]
+
+    def head(self, most: int, overhead: int) -> list[Write]:
+        """Return the first writes, up to `most` bytes with `overhead` for each; at least one."""
+        batch: list[Write] = []
+        with self._lock:
+            for write in self._writes:
+                most -= write.size + overhead
+                if most < 0 and batch:
+                    break
+                batch.append(write)
+        return batch
+
+    def finish(self, batch: list[Write]) -> None:
+        """Take the first writes off the queue, now that they are on disk."""
+        with self._lock:
+            for write in batch:
+                self._writes.popleft()
+                self._forget(write)
+
+    def cancel(self, write: Write, error: MemoryNodeError) -> None:
+        """Give up a write, with the later ones to its episode, which build on it."""
+        with self._lock:
+            waiting = list(self._writes)
+            at = waiting.index(write)
+            later = [w for w in waiting[at + 1 :] if w.owner == write.owner is not None]
+            for given_up in (write, *later):
+                given_up.error = error
+                self._forget(given_up)
+            self._writes = deque(w for w in waiting if not w.done)
+            self._latest = _newest_values(self._writes)
+
+    def _forget(self, write: Write) -> None:
+        write.done = True
+        self.size -= write.size
+        self._owners[write.owner] -= 1
+        if not self._owners[write.owner]:
+            del self._owners[write.owner]
+        for table, key, value in write.puts:
+            if self._latest.get((table, key)) is value:
+                del self._latest[table, key]
+
+
+def _newest_values(writes: Iterable[Write]) -> dict[tuple[Table, bytes], bytes]:
+    return {(table, key): value for write in writes for table, key, value in write.puts}
