@@ -1,0 +1,37 @@
+# Settings for memory_node, which memctl also reads with --config. A line that is commented out
+# shows the default. docs/parameters.md describes them all.
+/**:
+  ros__parameters:
+    # The topics to remember. 'auto' picks from the graph; add names or patterns ('/front/*'),
+    # and leave topics out with '!/debug/*'.
+    topics: ['auto']
+
+    # The folder of the store, and the most that it may hold. The oldest episodes go first.
+    # store: '~/.ros/robot.mem'
+    # disk_budget_mb: 2048
+
+    # Defaults for a kind of computer: 'default', 'pi' or 'jetson'.
+    # preset: 'default'
+
+    # What comes from topics is on disk within this many seconds. Less wears flash faster.
+    # commit_period: 5.0
+
+    # Name the map if the robot uses more than one, so that their poses are never compared.
+    # map_id: ''
+
+    # A frame is kept when the robot has moved or turned this far, or when this share of the
+    # view changes before a standing robot.
+    # keyframe_distance: 1.0
+    # keyframe_angle_deg: 30.0
+    # keyframe_change: 0.01
+
+    # Models: a name from `memctl models`, the path of your own manifest, or 'none'.
+    # text_model: 'minilm'
+    # image_model: 'siglip'
+    # provider: 'auto'
+
+    # What counts in a score. These can be changed while the node runs.
+    # vector_weight: 0.6
+    # words_weight: 0.4
+    # visual_weight: 1.0
+    # activation_weight: 0.05

@@ -1,0 +1,85 @@
+"""Start the real node, replay a bag into it and ask it questions."""
+
+import argparse
+import os
+import tempfile
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+
+from memory_node.cli import answers
+from memory_node.cli.report import Report
+from memory_node.config import Config
+from memory_node.query import Answer
+from memory_node.ros import require_ros
+
+_DOMAINS = range(20, 90)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this command's arguments."""
+    parser.add_argument('bag', nargs='?', metavar='BAG', help='by default, a simulated patrol')
+    parser.add_argument('--rate', type=float, metavar='R', help='times real speed (default: 4)')
+    parser.add_argument(
+        '--ask', action='append', default=[], metavar='WORDS', help='also look for this'
+    )
+
+
+def run(args: argparse.Namespace, config: Config) -> Report:
+    """Run the demo on this computer alone. The store is thrown away unless --store names it."""
+    require_ros()
+    from memory_node.bags import display
+    from memory_node.bags.reader import Bag
+    from memory_node.cli import demo_questions
+    from memory_node.ros.client import MemoryClient
+    from memory_node.ros.process import NodeProcess, keep_traffic_local
+    from memory_node.ros.replay import replay
+    from memory_node.simulation import write_patrol
+
+    keep_traffic_local(_DOMAINS[os.getpid() % len(_DOMAINS)])
+    say = Console(stderr=True).print
+    with tempfile.TemporaryDirectory(prefix='memory_node-demo-') as scratch:
+        bag = args.bag or Path(scratch, 'patrol')
+        if args.bag:
+            Bag(bag)  # Refuse it before a node is started.
+        else:
+            say('Generating a simulated warehouse patrol. No real robot recorded it.')
+            write_patrol(bag)
+        store = args.store if args.store_given else str(Path(scratch, 'demo.mem'))
+        say('Starting memory_node.')
+        with NodeProcess(_parameters(config, store)) as node:
+            node.wait_until_active()
+            say('Replaying the bag into it over DDS.')
+            with display.progress_bar() as show:
+                tally = replay(bag, rate=args.rate or 4.0, on_progress=show)
+            with MemoryClient() as client:
+                say('Waiting until the keyframes are embedded.')
+                client.flush()
+                asked = list(demo_questions.ask(client, args.ask, patrol=not args.bag))
+                episodes = client.recall(order='latest', k=1, reinforce=False).count
+    data = {'simulated': not args.bag, 'messages': tally.used, 'episodes': episodes}
+    return _report(data, asked)
+
+
+def _parameters(config: Config, store: str) -> dict[str, Any]:
+    changed = {
+        setting.name: list(value) or [''] if isinstance(value, tuple) else value
+        for setting in fields(config)
+        if (value := getattr(config, setting.name)) != setting.default
+    }
+    return changed | {'store': store, 'use_sim_time': True}
+
+
+def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> Report:
+    source = 'a simulated patrol' if data['simulated'] else 'the bag'
+    shown: list[RenderableType] = [
+        f'\n{data["messages"]:,} messages of {source} became {data["episodes"]} episodes.'
+    ]
+    for question, answer in asked:
+        shown += ['', answers.plain(question, 'bold'), answers.verdict_line(answer)]
+    if skipped := sorted({reason for _, answer in asked for reason in answer.skipped}):
+        shown += ['', *(answers.plain(f'Skipped {reason}', 'yellow') for reason in skipped)]
+    replies = [{'question': question, **answers.answer_data(answer)} for question, answer in asked]
+    return Report(data | {'answers': replies}, Group(*shown))

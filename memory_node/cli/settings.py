@@ -1,0 +1,74 @@
+"""Settings from --config and --set."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from memory_node import checks
+from memory_node.config import NODE_SETTINGS, Config
+from memory_node.errors import InvalidInputError
+
+_EXPONENT = re.compile(r'[-+]?\d+(\.\d*)?[eE][-+]?\d+')  # YAML 1.1 takes 1e3 for a string.
+
+
+def load(file: str | None, assignments: Sequence[str]) -> tuple[Config, str]:
+    """Return the settings, and the store if they name one."""
+    given = _from_file(Path(file)) if file else {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition('=')
+        if not equals:
+            raise InvalidInputError(f'--set takes NAME=VALUE, not {assignment!r}')
+        given[name.strip()] = _from_command_line(name.strip(), value)
+    store = checks.text('store', given.get('store') or '')
+    return Config(**{k: v for k, v in given.items() if k not in NODE_SETTINGS}), store
+
+
+def _from_command_line(name: str, value: str) -> Any:
+    defaults = {setting.name: setting.default for setting in fields(Config)}
+    if isinstance(defaults.get(name, ''), str):
+        return value
+    if isinstance(defaults[name], tuple) and not value.startswith('['):
+        return [item.strip() for item in value.split(';' if ';' in value else ',')]
+    return _number_or(_parse(value, f'--set {name}'))
+
+
+def _from_file(file: Path) -> dict[str, Any]:
+    """Read a ROS parameter file, or a plain map of settings."""
+    try:
+        content = _parse(file.read_bytes(), str(file)) or {}
+    except OSError as error:
+        raise InvalidInputError(f'cannot read {file}: {error.strerror}') from None
+    if not isinstance(content, dict):
+        raise InvalidInputError(f'{file} must map names to values')
+    sections = _sections(content, '')
+    if sections:
+        ours = [p for name, p in sections.items() if name.endswith(('*', 'memory_node'))]
+        if not ours and len(sections) > 1:
+            raise InvalidInputError(f'{file} has no parameters for memory_node or /**')
+        content = {k: v for part in ours or sections.values() for k, v in part.items()}
+    return {str(name): _number_or(value) for name, value in content.items()}
+
+
+def _sections(content: dict[Any, Any], path: str) -> dict[str, dict[Any, Any]]:
+    found = {}
+    for name, value in content.items():
+        if name == 'ros__parameters' and isinstance(value or {}, dict):
+            found[path] = value or {}
+        elif isinstance(value, dict):
+            found |= _sections(value, f'{path}/{name}')
+    return found
+
+
+def _parse(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InvalidInputError(f'{source} is not YAML: {" ".join(str(error).split())}') from None
+
+
+def _number_or(value: Any) -> Any:
+    return float(value) if isinstance(value, str) and _EXPONENT.fullmatch(value) else value

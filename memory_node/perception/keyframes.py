@@ -1,0 +1,113 @@
+"""Which of a camera's frames are worth keeping, judged on a thumbnail and the robot's motion."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node.config import Config
+from memory_node.geometry import Pose, distance
+from memory_node.perception.rigid import angle_between
+from memory_node.pictures import Picture
+
+_CELLS = (40, 30)
+LEAST_SIDE = 120  # Several pixels to a cell, so that their noise averages out
+_LEAST_STEP = 14.0  # Grey levels by which a cell must change
+_MOST_NOISE = 8.0
+_NEW_VIEW = 0.5  # The share of cells that makes it another view
+_MOST_CUTS_SAVED = 60
+_STILL_METRES, _STILL_RADIANS = 0.03, math.radians(1.5)
+_HABIT_HALF_LIFE = 20.0
+_RESTLESS_SLOWDOWN = 10
+
+
+@dataclass(frozen=True)
+class _View:
+    time: float
+    cells: NDArray[np.float32]
+    pose: Pose | None
+
+
+class Keyframes:
+    """Keeps a frame when the robot has moved on, or when something has changed before it."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._kept: _View | None = None
+        self._previous: _View | None = None
+        self._noise = 0.0
+        self._habit = np.zeros(_CELLS[::-1], np.float32)  # How often each cell has changed lately
+        self._cuts = float(_MOST_CUTS_SAVED)
+
+    def passes_over(self, picture: Picture, time: float, pose: Pose | None, backlog: int) -> str:
+        """Return why a frame is not kept, or '' if it is. `backlog` frames wait for the model."""
+        cells = cv2.resize(picture, _CELLS, interpolation=cv2.INTER_AREA).astype(np.float32)
+        view, kept, previous = _View(time, cells, pose), self._kept, self._previous
+        self._previous = view
+        if kept is None or previous is None:
+            self._kept = view
+            return ''
+        flicker = _difference(cells, previous.cells)
+        self._follow_noise(flicker)
+        step = max(_LEAST_STEP, 4 * self._noise)
+        changed = _difference(cells, kept.cells) > step
+        elapsed = time - kept.time
+        habit = self._habit * 0.5 ** (max(elapsed, 0) / _HABIT_HALF_LIFE)
+        still = not _has_moved(previous.pose, pose, _STILL_METRES, _STILL_RADIANS)
+        if not self._is_new(view, kept, changed, habit, still):
+            return 'view unchanged'
+        interval = self._config.keyframe_interval
+        load = backlog / self._config.max_backlog
+        # Something that appears before a standing robot is the last thing to be dropped.
+        if load >= (2 if still and changed.mean() < _NEW_VIEW else 1):
+            return 'the image model is behind'
+        self._cuts = min(_MOST_CUTS_SAVED, self._cuts + 0.25 * max(0, time - previous.time))
+        if abs(elapsed) < interval:
+            if (flicker > step).mean() < _NEW_VIEW or self._cuts < 1 or load > 0.5:
+                return 'too soon after the last keyframe'
+            self._cuts -= 1
+        elif not still and 0.5 < load < 1 and abs(elapsed) < interval / (2 * (1 - load)) ** 2:
+            return 'the image model is behind'
+        self._habit = 0.6 * habit + 0.4 * changed if still else np.zeros_like(habit)
+        self._kept = view
+        return ''
+
+    def _is_new(self, view: _View, kept: _View, changed: Any, habit: Any, still: bool) -> bool:
+        config = self._config
+        turn = math.radians(config.keyframe_angle_deg)
+        if _has_moved(kept.pose, view.pose, config.keyframe_distance, turn):
+            return True
+        share = changed.mean()
+        if share >= _NEW_VIEW or not still:  # On the move, small changes are parallax.
+            return bool(share >= _NEW_VIEW)
+        # A fan or a screen changes all the time, and so earns a frame only now and then.
+        rested = view.time - kept.time >= _RESTLESS_SLOWDOWN * config.keyframe_interval
+        share = share if rested else (changed & (habit < 0.5)).mean()
+        return bool(share > 0 and share >= config.keyframe_change)
+
+    def _follow_noise(self, flicker: NDArray[np.float32]) -> None:
+        """Track the change between frames of an unchanging scene. A large one is motion."""
+        typical = float(np.median(flicker))
+        if typical <= _MOST_NOISE:
+            self._noise = 0.8 * self._noise + 0.2 * typical if self._noise else typical
+
+
+def _difference(cells: NDArray[np.float32], other: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return each cell's largest change in a channel, allowing for a drift in exposure."""
+    ratios = (other[::3, ::3, 1] + 8) / (cells[::3, ::3, 1] + 8)
+    gain = min(max(float(np.median(ratios)), 0.75), 1.33)
+    change = np.abs((cells + 8) * gain - (other + 8))
+    largest: NDArray[np.float32] = np.maximum(
+        np.maximum(change[..., 0], change[..., 1]), change[..., 2]
+    )
+    return largest
+
+
+def _has_moved(start: Pose | None, end: Pose | None, metres: float, radians: float) -> bool:
+    moved = distance(start, end) if start and end else None
+    if start is None or end is None or moved is None:
+        return False
+    return moved >= metres or angle_between(start.orientation, end.orientation) >= radians

@@ -1,0 +1,97 @@
+"""Episodes on their way to the store. Each waits briefly for the pose at its own moment."""
+
+import zlib
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
+from memory_node.memory import Memory, core_of
+from memory_node.perception.counts import Counts
+from memory_node.perception.whereabouts import Whereabouts
+
+_LONGEST_WAIT = 0.5
+_LONGEST_WAIT_FOR_LIVE_SOURCE = 1.5
+_MOST_WAITING = 200
+
+
+@dataclass(eq=False)
+class Sighting:
+    """An episode that perception made. `id` is set once it is stored, unless it was before."""
+
+    topic: str
+    stamp: float
+    fields: dict[str, Any]
+    arrival: float = 0.0
+    id: str = ''
+    waiting: bool = True
+    unsent: dict[str, Any] = field(default_factory=dict)
+
+
+class Outbox:
+    """Stores sightings in order, and passes later additions on to them."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        counts: dict[str, Counts],
+        skip: Callable[[str, Exception], None],
+    ) -> None:
+        self._memory = memory
+        self._counts = counts
+        self._skip = skip
+        self._waiting: deque[Sighting] = deque()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, sighting: Sighting, arrival: float) -> Sighting:
+        """Queue a sighting."""
+        sighting.arrival = arrival
+        self._waiting.append(sighting)
+        return sighting
+
+    def amend(self, sighting: Sighting, **fields: Any) -> None:
+        """Add to a sighting, whether or not it is stored yet."""
+        if sighting.waiting:
+            sighting.unsent |= fields
+        elif sighting.id:
+            try:
+                self._memory.amend(sighting.id, durable=False, **fields)
+            except NotFoundError:  # Evicted or forgotten since
+                sighting.id = ''
+            except (InvalidInputError, UnavailableError) as error:
+                self._skip(sighting.topic, error)
+
+    def release(self, whereabouts: Whereabouts, now: float | None) -> None:
+        """Store those whose pose is known or will not be; with `now` None, all of them."""
+        while self._waiting:
+            first = self._waiting[0]
+            if now is not None and len(self._waiting) <= _MOST_WAITING:
+                expected = whereabouts.pose(first.stamp) is not None
+                wait = _LONGEST_WAIT_FOR_LIVE_SOURCE if expected else _LONGEST_WAIT
+                if now - first.arrival < wait and not whereabouts.is_settled(first.stamp):
+                    return
+            self._store(self._waiting.popleft(), whereabouts)
+
+    def _store(self, sighting: Sighting, whereabouts: Whereabouts) -> None:
+        fields, sighting.fields, sighting.waiting = sighting.fields, {}, False
+        content = fields.get('image') or repr((fields.get('text'), fields.get('state'))).encode()
+        key = f'{sighting.topic} {sighting.stamp:.6f} {zlib.crc32(content):08x}'
+        counts = self._counts[sighting.topic]
+        if core_of(self._memory).recorder().writer.id_for(key):
+            counts.skipped['already stored'] += 1
+            return
+        fields = {'pose': whereabouts.pose(sighting.stamp), 'source': sighting.topic} | fields
+        try:
+            sighting.id = self._memory.remember(
+                stamp=sighting.stamp, key=key, durable=False, **fields
+            )
+        except (InvalidInputError, UnavailableError) as error:
+            self._skip(sighting.topic, error)
+            return
+        counts.stored += 1
+        if sighting.unsent:
+            self.amend(sighting, **sighting.unsent)
+            sighting.unsent = {}

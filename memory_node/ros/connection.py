@@ -1,0 +1,173 @@
+"""A client's link to the node: a ROS context, a node and a thread of its own."""
+
+import asyncio
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import rclpy
+from rclpy.context import Context
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from memory_node import errors
+from memory_node.errors import InvalidInputError, MemoryNodeError, TimedOutError, UnavailableError
+from memory_node.ros.deferred import SERVICE_QOS
+from memory_node.ros.services import TYPES
+
+_Result = TypeVar('_Result')
+_ERRORS = {
+    kind.code: kind
+    for kind in vars(errors).values()
+    if isinstance(kind, type) and issubclass(kind, MemoryNodeError)
+}
+_POLL = 0.05
+
+
+class Pending(Future[_Result], Generic[_Result]):
+    """A reply that is on its way: a `concurrent.futures.Future` that can also be awaited."""
+
+    def __await__(self) -> Generator[Any, None, _Result]:
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:  # In an rclpy coroutine, which is polled
+            while not self.done():
+                yield
+            return self.result()
+        return (yield from asyncio.wrap_future(self, loop=loop).__await__())
+
+
+@dataclass(eq=False)
+class _Call:
+    client: Any
+    request: Any
+    convert: Callable[[Any], Any]
+    result: Pending[Any]
+    allowed: float
+    extra: float | None
+    started: float
+    sent: Any = None
+
+    def is_late(self, now: float) -> bool:
+        if self.sent is None or (self.extra is None and not self.client.service_is_ready()):
+            return now - self.started > self.allowed
+        return self.extra is not None and now - self.started > self.allowed + self.extra
+
+
+class Connection:
+    """Spins by itself, so a call may be made from any thread, a ROS callback's included."""
+
+    def __init__(self, node_name: str, domain_id: int | None) -> None:
+        self._context = Context()
+        rclpy.init(
+            args=[],
+            context=self._context,
+            domain_id=domain_id,
+            signal_handler_options=SignalHandlerOptions.NO,
+        )
+        self._node = Node(
+            f'memory_client_{os.getpid()}_{secrets.token_hex(3)}',
+            context=self._context,
+            start_parameter_services=False,
+            enable_rosout=False,
+        )
+        try:
+            self._clients = {
+                name: self._node.create_client(kind, f'{node_name}/{name}', qos_profile=SERVICE_QOS)
+                for name, kind in TYPES.items()
+            }
+        except Exception as error:
+            self._context.try_shutdown()
+            raise InvalidInputError(f'{node_name!r} is not the name of a node') from error
+        self._calls: list[_Call] = []
+        self._lock = threading.Lock()
+        self._closed = False
+        self._node.create_timer(_POLL, self._review)
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self._node)
+        self._thread = threading.Thread(target=self._spin, name='memory-client', daemon=True)
+        self._thread.start()
+
+    def call(
+        self,
+        service: str,
+        request: Any,
+        convert: Callable[[Any], _Result],
+        timeout: float,
+        extra: float | None = 0.0,
+    ) -> Pending[_Result]:
+        """Send a request as soon as the service is there.
+
+        The reply may take `extra` seconds more than `timeout`; with None, for as long as the
+        service is still there.
+        """
+        result: Pending[_Result] = Pending()
+        result.set_running_or_notify_cancel()
+        client = self._clients[service]
+        call = _Call(client, request, convert, result, timeout, extra, time.monotonic())
+        with self._lock:
+            if self._closed:
+                raise UnavailableError('the client is closed')
+            self._calls.append(call)
+            self._send(call)
+        return result
+
+    def close(self) -> None:
+        """Fail the calls that still wait, and leave ROS."""
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+        self._executor.wake()
+        self._thread.join()
+        for call in self._calls:
+            call.result.set_exception(UnavailableError('the client was closed'))
+        self._executor.shutdown()
+        self._node.destroy_node()
+        self._context.try_shutdown()
+
+    def _spin(self) -> None:
+        while not self._closed and self._context.ok():
+            self._executor.spin_once()
+
+    def _send(self, call: _Call) -> None:
+        if call.sent is None and call.client.service_is_ready():
+            call.sent = call.client.call_async(call.request)
+            call.sent.add_done_callback(lambda _: self._executor.create_task(self._deliver, call))
+
+    def _deliver(self, call: _Call) -> None:
+        with self._lock:
+            if call not in self._calls:
+                return
+            self._calls.remove(call)
+        response = call.sent.result()
+        try:
+            if response.error_code:
+                raise _ERRORS.get(response.error_code, MemoryNodeError)(response.error_msg)
+            converted = call.convert(response)
+        except MemoryNodeError as error:
+            call.result.set_exception(error)
+        else:
+            call.result.set_result(converted)
+
+    def _review(self) -> None:
+        """Send what waited for its service, and fail what has waited too long."""
+        now = time.monotonic()
+        with self._lock:
+            late = [call for call in self._calls if call.is_late(now)]
+            self._calls = [call for call in self._calls if call not in late]
+            for call in self._calls:
+                self._send(call)
+        for call in late:
+            name = f'{call.client.srv_name} within {call.allowed:g} s'
+            if call.sent is None:
+                call.result.set_exception(UnavailableError(f'found no service {name}'))
+            else:
+                call.client.remove_pending_request(call.sent)
+                call.result.set_exception(TimedOutError(f'no reply from {name}'))
