@@ -8,13 +8,13 @@ macro(generate_interfaces)
 
   rosidl_generate_interfaces(${PROJECT_NAME} ${ARGN})
 
-  # These spend their time in the same headers for every interface, so each compiles as one file.
-  foreach(support c cpp fastrtps_c fastrtps_cpp)
-    if(TARGET ${PROJECT_NAME}__rosidl_typesupport_${support})
-      set_target_properties(${PROJECT_NAME}__rosidl_typesupport_${support}
-        PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    endif()
-  endforeach()
+  # These two spend their time in the same headers for every interface, so each compiles as one
+  # file. That is known to work only for the code that the pinned wheels generate.
+  if(WHEEL_BUILD)
+    set_target_properties(
+      ${PROJECT_NAME}__rosidl_typesupport_c ${PROJECT_NAME}__rosidl_typesupport_fastrtps_c
+      PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
 
   # CMake refuses to export a path inside the source tree, where a .venv puts NumPy's headers.
   set(python_target ${PROJECT_NAME}__rosidl_generator_py)
