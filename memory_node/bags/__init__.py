@@ -1,0 +1,1 @@
+"""Reading ROS 1 and ROS 2 bags without ROS, and ingesting them into a store."""

@@ -1,0 +1,105 @@
+"""From a bag to a store, through the same perception as live topics."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from memory_node.bags.decoder import Decoder
+from memory_node.bags.reader import Bag
+from memory_node.bags.tally import OTHER_TYPE, Tally
+from memory_node.config import Config
+from memory_node.errors import InvalidInputError, TimedOutError
+from memory_node.memory import Memory
+from memory_node.perception import Perception
+
+
+@dataclass
+class _LogClock:
+    now: float
+
+    def __call__(self) -> float:
+        return self.now
+
+
+def ingest(
+    bag_path: str | os.PathLike[str],
+    store: str | os.PathLike[str],
+    config: Config | None = None,
+    *,
+    topics: Sequence[str] = (),
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> Tally:
+    """Remember what a bag holds, and return when all of it is embedded and on disk.
+
+    `topics`, names or patterns, take the place of the setting. `on_progress` is called with a
+    stage (`Reading`, `Embedding`), the number done and the total.
+
+    Raises:
+        InvalidInputError: The bag is refused, or no topic fits. No store is created.
+        StoreError: The store cannot be opened or written.
+    """
+    bag = Bag(bag_path)
+    config = config or Config()
+    if topics:
+        bag.select(['*' if pattern == 'auto' else pattern for pattern in topics])
+        only_exclusions = all(pattern.startswith('!') for pattern in topics)
+        config = replace(config, topics=('auto', *topics) if only_exclusions else tuple(topics))
+    report = on_progress or (lambda stage, done, total: None)
+    tally = Tally.of(bag)
+    clock = _LogClock(bag.start_ns / 1e9)
+    with Memory.open(store, config, clock=clock) as memory:
+        perception = Perception(memory, config, live=False, warn=tally.warn)
+        _feed(bag, perception, clock, tally, report)
+        for name, counts in perception.counts.items():
+            tally.topics[name].used = counts.stored
+            tally.topics[name].skipped += counts.skipped
+        _await_embedding(memory, report)
+        tally.warn(*bag.warnings, *memory.stats()['warnings'])
+    return tally
+
+
+def _feed(
+    bag: Bag,
+    perception: Perception,
+    clock: _LogClock,
+    tally: Tally,
+    report: Callable[[str, int, int], None],
+) -> None:
+    decoder = Decoder()
+    unwanted = _choose(bag, perception, decoder)
+    total = bag.counts.total()
+    for done, raw in enumerate(bag.messages(), start=1):
+        name, figures = raw.topic.name, tally.topics[raw.topic.name]
+        figures.read += 1
+        clock.now = max(clock.now, raw.log_time)
+        if why := unwanted.get(name) or (raw.topic.type_name != figures.type_name and OTHER_TYPE):
+            figures.skipped[why] += 1
+        else:
+            try:
+                message = decoder.decode(raw)
+            except InvalidInputError as error:
+                figures.skipped[str(error)] += 1
+                tally.warn(f'{name}: some messages cannot be read: {error}')
+            else:
+                perception.feed(name, message, raw.log_time)
+        report('Reading', done, total)
+    perception.finish()
+
+
+def _choose(bag: Bag, perception: Perception, decoder: Decoder) -> dict[str, str]:
+    """Return, for each topic that has messages, why they are not used, or ''."""
+    # A topic that is silent or unreadable must not win over its camera's other streams.
+    unwanted = {name: decoder.why_not(bag.topics[name]) for name in +bag.counts}
+    offered = {name: bag.topics[name].type_name for name, why in unwanted.items() if not why}
+    return unwanted | perception.choose(offered)
+
+
+def _await_embedding(memory: Memory, report: Callable[[str, int, int], None]) -> None:
+    total = memory.stats()['backlog']
+    while True:
+        try:
+            memory.flush(timeout=0.5)
+        except TimedOutError:
+            report('Embedding', max(total - memory.stats()['backlog'], 0), total)
+        else:
+            return

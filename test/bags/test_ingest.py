@@ -1,0 +1,107 @@
+import argparse
+import json
+
+import pytest
+from bags.made_bags import START_NS, STRING, cdr, write_mcap, write_mcap_topics
+from rich.console import Console
+
+from memory_node.bags.ingest import ingest
+from memory_node.cli import ingest as command
+from memory_node.config import Config
+from memory_node.errors import InvalidInputError
+from memory_node.memory import Memory
+from memory_node.simulation import messages
+
+NO_MODELS = Config(text_model='none', image_model='none')
+
+
+def said(*texts):
+    return [(START_NS + n * 10**10, cdr(messages.string(text))) for n, text in enumerate(texts)]
+
+
+@pytest.fixture
+def mixed_bag(tmp_path):
+    first, last = said('the lift is broken', 'the gate is open')
+    return write_mcap_topics(
+        tmp_path / '[red]mixed.mcap',
+        [
+            ('/notes', STRING, '', [first, (START_NS + 1, b'\0\1\0\0\xff\xff\xff\xff'), last]),
+            ('/[/bold]bump', 'acme/msg/Bump', '', [(START_NS, b'\0\1\0\0\0')]),
+            ('/other', STRING, '', said('a forklift went by')),
+        ],
+    )
+
+
+def run_command(bag, store, *options):
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    args = parser.parse_args([str(bag), *options], argparse.Namespace(store=store))
+    return command.run(args, NO_MODELS)
+
+
+def test_what_follows_a_damaged_message_is_stored_at_its_log_time(mixed_bag, tmp_path):
+    ingest(mixed_bag, tmp_path / 'store', NO_MODELS)
+    with Memory.open(tmp_path / 'store', NO_MODELS) as memory:
+        episode = memory.recall('gate').hits[0].episode
+    assert (episode.text, episode.stamp) == ('the gate is open', START_NS / 1e9 + 10)
+
+
+def test_the_json_accounts_for_every_message(mixed_bag, tmp_path):
+    data = json.loads(json.dumps(run_command(mixed_bag, tmp_path / 'store').data))
+    assert (data['messages'], data['episodes']) == (5, 3)
+    assert data['skipped'] == {'damaged message': 1, 'no type definition': 1}
+    assert data['topics']['/notes'] == {
+        'type': STRING,
+        'messages': 3,
+        'episodes': 2,
+        'skipped': {'damaged message': 1},
+    }
+
+
+def test_names_in_the_table_are_not_markup(mixed_bag, tmp_path):
+    console = Console(width=300)
+    with console.capture() as shown:
+        console.print(run_command(mixed_bag, tmp_path / '[red]store').shown)
+    assert '/[/bold]bump' in shown.get()
+    assert '[red]store' in shown.get()
+
+
+def test_ingesting_twice_stores_nothing_twice(mixed_bag, tmp_path):
+    ingest(mixed_bag, tmp_path / 'store', NO_MODELS)
+    again = ingest(mixed_bag, tmp_path / 'store', NO_MODELS)
+    assert (again.used, again.skipped['already stored']) == (0, 3)
+    with Memory.open(tmp_path / 'store', NO_MODELS) as memory:
+        assert len(memory) == 3
+
+
+@pytest.mark.parametrize('pattern', ['oth*', '!/notes'])
+def test_only_the_topics_asked_for_are_stored(mixed_bag, tmp_path, pattern):
+    data = run_command(mixed_bag, tmp_path / 'store', '--topics', pattern).data
+    assert (data['episodes'], data['topics']['/other']['episodes']) == (1, 1)
+    assert sum(data['skipped'].values()) == 4
+
+
+def test_progress_counts_up_to_the_messages_in_the_bag(mixed_bag, tmp_path):
+    steps = []
+    ingest(mixed_bag, tmp_path / 'store', NO_MODELS, on_progress=lambda *step: steps.append(step))
+    assert steps[:5] == [('Reading', done, 5) for done in range(1, 6)]
+
+
+def test_a_refused_bag_or_topic_creates_no_store(mixed_bag, tmp_path):
+    foreign = write_mcap(tmp_path / 'json.mcap', [(1, b'{}')], encoding='json')
+    with pytest.raises(InvalidInputError, match='not ROS'):
+        ingest(foreign, tmp_path / 'store', NO_MODELS)
+    with pytest.raises(InvalidInputError, match='no topic fits /absent'):
+        ingest(mixed_bag, tmp_path / 'store', NO_MODELS, topics=['/absent'])
+    assert not (tmp_path / 'store').exists()
+
+
+def test_an_empty_bag_is_reported_plainly(tmp_path):
+    data = run_command(write_mcap(tmp_path / 'empty.mcap', []), tmp_path / 'store').data
+    assert (data['messages'], data['episodes']) == (0, 0)
+    assert 'the bag is empty: it holds 0 messages' in data['warnings']
+
+
+@pytest.mark.parametrize('name', ['amber_soccer_images', 'ctu_raw', 'ctu_compressed'])
+def test_a_public_camera_bag_gives_keyframes(shared_data, tmp_path, name):
+    assert ingest(shared_data / 'bags' / name, tmp_path / 'store', NO_MODELS).used >= 1
