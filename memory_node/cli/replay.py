@@ -1,0 +1,66 @@
+"""Publish a ROS 1 or ROS 2 bag on ROS topics, with /clock."""
+
+import argparse
+import signal
+import threading
+
+from memory_node.cli.report import Report
+from memory_node.config import Config
+from memory_node.errors import UnavailableError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('bag', metavar='BAG', help='a bag folder, or an .mcap, .db3 or .bag file')
+    parser.add_argument(
+        '--rate', type=float, default=1.0, metavar='R', help='times real speed (default: 1)'
+    )
+    parser.add_argument('--loop', action='store_true', help='start again at the end, until Ctrl-C')
+    parser.add_argument(
+        '--topics',
+        nargs='+',
+        default=(),
+        metavar='TOPIC',
+        help='names or patterns such as "/front/*" (default: all)',
+    )
+    parser.add_argument(
+        '--wait',
+        type=float,
+        default=5.0,
+        metavar='SECONDS',
+        help='the longest to wait for subscribers before playing (default: 5)',
+    )
+
+
+def run(args: argparse.Namespace, config: Config) -> Report:
+    from memory_node.bags import display
+
+    try:
+        from memory_node.ros.replay import replay
+    except ImportError as error:
+        raise UnavailableError(f'replay needs ROS 2 ({error}); ingest works without') from error
+
+    stop = threading.Event()
+
+    def on_interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)  # A second Ctrl-C does not wait.
+
+    usual = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        with display.progress_bar() as show:
+            tally = replay(
+                args.bag,
+                rate=args.rate,
+                loop=args.loop,
+                topics=args.topics,
+                wait_for_subscribers=args.wait,
+                on_progress=show,
+                stop=stop,
+            )
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    closing = f'Messages read: {tally.read:,}. Published: {tally.used:,}.'
+    return Report(
+        display.as_data(tally, 'published') | {'interrupted': stop.is_set()},
+        display.as_table(tally, 'Published', closing + ' Stopped by Ctrl-C.' * stop.is_set()),
+    )
