@@ -68,7 +68,7 @@ _PALLET = 'wooden pallet with cardboard boxes'
 SIGHTINGS = (
     Sighting('blue barrels', Thing('barrels', 0.6, 2.0), AT_BARRELS),
     Sighting('red fire extinguisher', Thing('extinguisher', 2.5, 8.55), AT_EXTINGUISHER),
-    Sighting(_PALLET, Thing('pallet', 6.8, 7.5, until=PALLET_MOVED), CORRIDOR_BLOCKED),
+    Sighting(_PALLET, Thing('pallet', 6.6, 7.5, until=PALLET_MOVED), CORRIDOR_BLOCKED),
     Sighting('orange traffic cone', Thing('cone', 2.5, 0.7), AT_CONE),
     Sighting('yellow forklift', Thing('forklift', 15.4, 2.0), AT_FORKLIFT),
     Sighting(_PALLET, Thing('pallet', 12.0, 9.5, since=PALLET_MOVED), AT_MOVED_PALLET),
