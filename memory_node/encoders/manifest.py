@@ -1,17 +1,19 @@
 """The manifest: a JSON file that says how to run a model. Each key is a field here."""
 
+# `_key` returns a dataclass field, not a default that instances would share.
+# ruff: noqa: RUF009
+
 import json
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, cast
 
 from memory_node import checks, limits
 from memory_node.errors import InvalidInputError, ModelError
 
 FORMAT = 1
-_Section = TypeVar('_Section')
 
 
 def _key(check: Callable[[str, Any], Any], default: Any = MISSING) -> Any:
@@ -133,7 +135,7 @@ def read_manifest(path: Path) -> Manifest:
             _refuse_unknown(given, {key.name for kind in KINDS.values() for key in fields(kind)})
             raise InvalidInputError("kind is missing; use 'text' or 'image'")
         kind = KINDS[checks.choice('kind', given.pop('kind'), KINDS)]
-        manifest = _section(kind, given, path.absolute().parent)
+        manifest = cast(Manifest, _section(kind, given, path.absolute().parent))
         _check_sizes(path.parent, manifest.sizes or {})
     except OSError as error:
         raise ModelError(f'{path}: {error.strerror}') from None
@@ -144,10 +146,8 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def _section(
-    kind: Callable[..., _Section], given: dict[str, Any], folder: Path, prefix: str = ''
-) -> _Section:
-    keys = {key.name: key for key in fields(kind)}  # type: ignore[arg-type]
+def _section(kind: type[Any], given: dict[str, Any], folder: Path, prefix: str = '') -> object:
+    keys = {key.name: key for key in fields(kind)}
     _refuse_unknown(given, set(keys), prefix)
     values = {}
     for name, key in keys.items():

@@ -1,8 +1,10 @@
 """Downloads from Hugging Face, at a pinned revision."""
 
 import hashlib
+import inspect
 import io
 import logging
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,8 @@ from typing import Any
 from rich.progress import Progress
 
 from memory_node.errors import ModelError
+
+_REACH_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -39,20 +43,30 @@ def download(file: HubFile, folder: Path, progress: Progress) -> Path:
         if isinstance(path, str | Path) and _matches(Path(path), file):
             return Path(path)
     (folder / file.name).unlink(missing_ok=True)
+    description = f'Downloading {Path(file.name).name}'
+    bar: dict[str, Any] = {}
+    # Older releases take no bar, and draw their own.
+    if 'tqdm_class' in inspect.signature(huggingface_hub.hf_hub_download).parameters:
+        bar['tqdm_class'] = _bar_class(progress, description)
     logging.getLogger('huggingface_hub').setLevel(logging.ERROR)  # It logs every retry.
     try:
+        # This fails at once when offline; the download would first retry for half a minute.
+        url = huggingface_hub.hf_hub_url(file.repository, file.name, revision=file.revision)
+        huggingface_hub.get_hf_file_metadata(url, timeout=_REACH_SECONDS)
+        if not progress.console.is_terminal:  # A log shows no bars.
+            progress.console.print(description, soft_wrap=True)
         huggingface_hub.hf_hub_download(
             file.repository,
             file.name,
             revision=file.revision,
             local_dir=folder,
             force_download=isinstance(cached, str),  # Or it would copy the damaged one.
-            tqdm_class=_bar_class(progress, f'Downloading {file.repository} {file.name}'),
+            **bar,
         )
     except Exception as error:  # Its errors, and its HTTP client's, share no base class.
         if isinstance(error, OSError) and error.errno and error.filename:
             raise
-        cause = str(error.__cause__ or error).strip().partition('\n')[0][:200]
+        cause = textwrap.shorten(str(error.__cause__ or error), 300, placeholder=' ...')
         raise ModelError(
             f'cannot download {file.repository} from Hugging Face ({cause}); if this computer is '
             'offline, run `memctl models` on another and copy its model folder here'
@@ -79,7 +93,7 @@ def _bar_class(progress: Progress, description: str) -> Any:
 
     task = progress.add_task(description, total=None)
 
-    class Bar(tqdm):  # type: ignore[misc]
+    class Bar(tqdm):  # type: ignore[type-arg]  # Generic only in its stubs.
         def __init__(self, total: int | None = None, initial: int = 0, **_: Any) -> None:
             super().__init__(total=total, initial=initial, file=io.StringIO(), disable=False)
 

@@ -32,7 +32,6 @@ def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
         with _turn(model_dir, progress):
             if _whole(folder, gpu):
                 return False
-            progress.console.print(f'Getting {name}; this is done once')
             _build(name, model_dir, gpu, progress)
     except OSError as error:
         raise ModelError(f'cannot write {name} to {model_dir}: {error.strerror or error}') from None

@@ -42,13 +42,15 @@ def build(
         )
         siglip_graphs.write_text_tower(checkpoint, folder / f'words-{name}.onnx', precision)
         progress.update(task, completed=total)
+    scale = math.exp(checkpoint['logit_scale'].item())
     return {
         'kind': 'image',
         'name': 'siglip',
-        'source': f'{_WEIGHTS.repository}@{_WEIGHTS.revision}',
+        # Raise the last number with any change to the graphs that moves a stored vector.
+        'source': f'{_WEIGHTS.repository}@{_WEIGHTS.revision}/1',
         'model': 'pictures-int8.onnx',
         'gpu_model': 'pictures-float16.onnx',
-        'dimension': 768,
+        'dimension': 768 + siglip_graphs.LOOK_DIMENSIONS,
         'size': size,
         'mean': 0.5,
         'std': 0.5,
@@ -60,7 +62,7 @@ def build(
             'max_tokens': 64,
             'pad_id': 1,
             'prompt': 'a photo of {}',
-            'logit_scale': round(math.exp(checkpoint['logit_scale'].item()), 4),
+            'logit_scale': round(scale / siglip_graphs.WORDS_SHARE, 4),
             'logit_bias': round(checkpoint['logit_bias'].item(), 4),
             'match_logit': -5.0,
         },

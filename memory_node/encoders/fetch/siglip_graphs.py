@@ -1,5 +1,12 @@
-"""SigLIP's two towers as ONNX graphs, built from its safetensors without PyTorch."""
+"""SigLIP's two towers as ONNX graphs, built from its safetensors without PyTorch.
 
+SigLIP's embedding says what a picture shows, and so can hardly tell one corridor from the next.
+A picture's vector therefore has a second part of equal length, its look: the mean of the patches
+halfway up the tower. Words have zeros there, so they rank pictures exactly as SigLIP does.
+"""
+
+import hashlib
+import itertools
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +19,9 @@ from memory_node.encoders.fetch.graph import Graph
 from memory_node.encoders.fetch.layers import Float16Layers, Weights
 from memory_node.encoders.resize import resize
 
+LOOK_DIMENSIONS = 256
+# The cosine of words with a picture's whole vector, over their cosine with SigLIP's part of it.
+WORDS_SHARE = math.sqrt(0.5)
 _HEAD_WIDTH = 64
 _EPSILON = 1e-6
 
@@ -49,10 +59,14 @@ def write_picture_tower(
         x = graph.node('Transpose', layers.reshape(x, 1, width, -1), perm=[0, 2, 1])
         positions = checkpoint['vision_model.embeddings.position_embedding.weight']
         x = layers.add(x, _positions_for(positions, size // patch))
-        x = _encoder(layers, checkpoint, 'vision_model', x, width)
+        blocks = _blocks(checkpoint, 'vision_model')
+        middle = len(blocks) // 2
+        x = _encoder(layers, checkpoint, blocks[:middle], x, width)
+        look = _look(layers, checkpoint, blocks[middle], x, width)
+        x = _encoder(layers, checkpoint, blocks[middle:], x, width)
         x = _norm(layers, checkpoint, 'vision_model.post_layernorm', x)
         x = _attention_pool(layers, checkpoint, 'vision_model.head', x, width)
-        graph.save(path, layers.reshape(x, 1, width), width)
+        _save(layers, path, [_unit(layers, x), _unit(layers, look)], width)
 
 
 def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16Layers]) -> None:
@@ -63,11 +77,13 @@ def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16
         length, width = positions.shape
         x = graph.input('input_ids', TensorProto.INT64, [1, length])
         x = layers.lookup(checkpoint['text_model.embeddings.token_embedding.weight'], x)
-        x = _encoder(layers, checkpoint, 'text_model', layers.add(x, positions), width)
+        blocks = _blocks(checkpoint, 'text_model')
+        x = _encoder(layers, checkpoint, blocks, layers.add(x, positions), width)
         x = graph.node('Gather', x, graph.integers(length - 1), axis=1)
         x = _norm(layers, checkpoint, 'text_model.final_layer_norm', x)
         x = layers.linear(x, *checkpoint.pair('text_model.head'))
-        graph.save(path, layers.reshape(x, 1, width), width)
+        no_look = graph.constant(np.zeros((1, LOOK_DIMENSIONS), np.float32))
+        _save(layers, path, [_unit(layers, x), no_look], width)
 
 
 def _positions_for(positions: Weights, side: int) -> Weights:
@@ -77,9 +93,36 @@ def _positions_for(positions: Weights, side: int) -> Weights:
     return resize(positions.reshape(trained, trained, -1), side).reshape(side * side, -1)
 
 
-def _encoder(layers: Float16Layers, checkpoint: Checkpoint, tower: str, x: str, width: int) -> str:
-    depth = 0
-    while f'{(layer := f"{tower}.encoder.layers.{depth}")}.mlp.fc1.bias' in checkpoint.names:
+def _blocks(checkpoint: Checkpoint, tower: str) -> list[str]:
+    names = (f'{tower}.encoder.layers.{depth}' for depth in itertools.count())
+    return list(itertools.takewhile(lambda name: f'{name}.mlp.fc1.bias' in checkpoint.names, names))
+
+
+def _look(layers: Float16Layers, checkpoint: Checkpoint, block: str, x: str, width: int) -> str:
+    patches = _norm(layers, checkpoint, f'{block}.layer_norm1', x)
+    mean = layers.graph.node('ReduceMean', patches, axes=[1])
+    # A random projection keeps cosines, and spreads the few huge channels that would spoil an
+    # int8 index. Its signs come from a hash, since they must be the same on every machine.
+    noise = hashlib.shake_128(b'memory_node look').digest(width * LOOK_DIMENSIONS)
+    signs = np.where(np.frombuffer(noise, np.uint8) & 1, 1.0, -1.0).reshape(width, -1)
+    return layers.graph.node('MatMul', mean, layers.floats(signs / 16))
+
+
+def _unit(layers: Float16Layers, x: str) -> str:
+    """Scale to length one, in float32, since the sum of squares may not fit float16."""
+    node = layers.graph.node
+    row = node('Cast', layers.reshape(x, 1, -1), to=TensorProto.FLOAT)
+    return node('Div', row, node('ReduceL2', row, axes=[1]))
+
+
+def _save(layers: Float16Layers, path: Path, parts: list[str], width: int) -> None:
+    layers.graph.save(path, layers.graph.node('Concat', *parts, axis=1), width + LOOK_DIMENSIONS)
+
+
+def _encoder(
+    layers: Float16Layers, checkpoint: Checkpoint, blocks: list[str], x: str, width: int
+) -> str:
+    for layer in blocks:
         normed = _norm(layers, checkpoint, f'{layer}.layer_norm1', x)
         query, key, value = (
             layers.linear(normed, *checkpoint.pair(f'{layer}.self_attn.{part}_proj'))
@@ -88,7 +131,6 @@ def _encoder(layers: Float16Layers, checkpoint: Checkpoint, tower: str, x: str, 
         mixed = layers.attention(query, key, value, width // _HEAD_WIDTH, width)
         mixed = layers.linear(mixed, *checkpoint.pair(f'{layer}.self_attn.out_proj'))
         x = _with_mlp(layers, checkpoint, layer, 'layer_norm2', layers.graph.node('Add', x, mixed))
-        depth += 1
     return x
 
 

@@ -1,0 +1,140 @@
+import argparse
+import hashlib
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+from rich.console import Console
+
+from memory_node.cli import models
+from memory_node.config import Config
+from memory_node.encoders.fetch import minilm
+from memory_node.encoders.fetch.hub import HubFile
+from memory_node.errors import InvalidInputError, ModelError
+
+
+@pytest.fixture
+def memctl(tmp_path):
+    def run(*arguments, **settings):
+        parser = argparse.ArgumentParser()
+        models.add_arguments(parser)
+        config = Config(**{'model_dir': tmp_path / 'models', **settings})
+        return models.run(parser.parse_args(arguments), config)
+
+    return run
+
+
+@pytest.fixture
+def downloads(tiny, monkeypatch):
+    """The names that were downloaded from a hub that holds the tiny text model as MiniLM."""
+    names = []
+
+    def download(repository, name, *, local_dir, tqdm_class, **_):
+        names.append(name)
+        with tqdm_class(total=1, unit='B') as bar:
+            bar.update(1)
+        local_dir.mkdir(exist_ok=True)
+        (local_dir / name).write_bytes((tiny.folder / name).read_bytes())
+
+    def file(name):
+        digest = hashlib.sha256((tiny.folder / name).read_bytes()).hexdigest()
+        return HubFile('test/tiny', 'main', name, digest)
+
+    files = {'model.onnx': file('text.onnx'), 'tokenizer.json': file('tokenizer.json')}
+    monkeypatch.setattr(minilm, '_FILES', files)
+    monkeypatch.setattr(huggingface_hub, 'hf_hub_download', download)
+    monkeypatch.setattr(huggingface_hub, 'get_hf_file_metadata', lambda url, timeout: None)
+    return names
+
+
+def states(report):
+    return {model['name']: model['state'] for model in report.data['models']}
+
+
+def test_a_model_is_fetched_once_and_no_download_is_kept(memctl, downloads, tmp_path):
+    report = memctl('minilm')
+    assert (report.data['fetched'], states(report)['minilm']) == (['minilm'], 'ready')
+    assert memctl('minilm').data['fetched'] == []
+    assert downloads == ['text.onnx', 'tokenizer.json']
+    assert {path.name for path in (tmp_path / 'models').iterdir()} == {'.lock', 'minilm'}
+
+
+def test_a_model_that_the_settings_turn_off_is_not_fetched(memctl, downloads):
+    assert memctl(image_model='none').data['fetched'] == ['minilm']
+
+
+def test_list_fetches_nothing_and_shows_the_users_models(memctl, downloads, tiny, tmp_path):
+    report = memctl('--list', text_model=(mine := str(tiny.text())))
+    assert states(report) == {'minilm': 'missing', 'siglip': 'missing', mine: 'ready'}
+    assert not downloads and not (tmp_path / 'models').exists()
+    with (console := Console(width=300)).capture() as shown:
+        console.print(report.shown)
+    assert mine in shown.get()
+
+
+def test_a_file_cut_short_is_listed_as_broken_and_fetched_again(memctl, downloads, tmp_path):
+    memctl('minilm')
+    (tmp_path / 'models/minilm/model.onnx').write_bytes(b'short')
+    assert states(memctl('--list', 'minilm')) == {'minilm': 'broken'}
+    assert states(memctl('minilm'))['minilm'] == 'ready'
+
+
+@pytest.mark.parametrize('moves', [0, 1, 2])
+def test_an_interrupted_run_leaves_no_model_and_keeps_its_downloads(
+    memctl, downloads, monkeypatch, moves
+):
+    replace, allowed = Path.replace, [True] * moves
+
+    def interrupted(path, target):
+        if not allowed:
+            raise KeyboardInterrupt
+        allowed.pop()
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, 'replace', interrupted)
+        memctl('minilm')
+    assert states(memctl('--list'))['minilm'] == 'missing'
+    assert states(memctl('minilm'))['minilm'] == 'ready'
+    assert len(downloads) == 2
+
+
+def test_a_download_with_the_wrong_digest_is_refused(memctl, downloads, tiny):
+    tiny.text_graph(scale=2.0)
+    with pytest.raises(ModelError, match='wrong SHA-256'):
+        memctl('minilm')
+
+
+def test_an_unknown_name_gets_the_nearest(memctl):
+    with pytest.raises(InvalidInputError, match="did you mean 'siglip'"):
+        memctl('siglp')
+
+
+def test_a_model_dir_that_cannot_be_made_is_named(memctl, tmp_path):
+    (tmp_path / 'file').touch()
+    with pytest.raises(ModelError, match=r'cannot write minilm to .*file'):
+        memctl('minilm', model_dir=tmp_path / 'file')
+
+
+def test_with_no_hub_to_reach_the_error_is_one_line_that_says_what_to_do(tmp_path):
+    program = (
+        'import argparse, sys; from memory_node.cli import models\n'
+        'try: models.run(argparse.Namespace(names=[], list=False, gpu=True), models.Config())\n'
+        'except models.ModelError as error: sys.exit(str(error))'
+    )
+    with socket.socket() as refusing:
+        refusing.bind(('127.0.0.1', 0))
+        environment = os.environ | {
+            'HF_ENDPOINT': f'http://127.0.0.1:{refusing.getsockname()[1]}',
+            'HF_HUB_CACHE': str(tmp_path / 'hub'),
+            'MEMORY_NODE_MODELS': str(tmp_path),
+            'no_proxy': '127.0.0.1',
+        }
+        command = [sys.executable, '-c', program]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert line.startswith('cannot download Xenova/all-MiniLM-L6-v2') and 'offline' in line
