@@ -4,10 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from memory_node import Config, Memory
+from memory_node.encoders import Encoders
+
 # Humble always checks the types of message fields; later releases do so on request.
 os.environ['ROS_PYTHON_CHECK_FIELDS'] = '1'
 os.environ['ROS_AUTOMATIC_DISCOVERY_RANGE'] = 'LOCALHOST'
-os.environ['ROS_LOCALHOST_ONLY'] = '1' if os.environ.get('ROS_DISTRO') == 'humble' else '0'
+if os.environ.get('ROS_DISTRO') == 'humble':  # It knows no discovery range.
+    os.environ['ROS_LOCALHOST_ONLY'] = '1'
 os.environ.pop('ROS_STATIC_PEERS', None)
 
 _domains = itertools.count(os.getpid() * 7)
@@ -29,3 +33,57 @@ def ros_domain(monkeypatch):
     domain = 20 + next(_domains) % 70
     monkeypatch.setenv('ROS_DOMAIN_ID', str(domain))
     return domain
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / 'robot.mem'
+
+
+@pytest.fixture
+def open_memory(store):
+    """Opens the test's store, without models unless they are named, and closes it afterwards."""
+    opened = []
+
+    def make(*, path=store, read_only=False, clock=None, **settings):
+        config = Config(**{'text_model': 'none', 'image_model': 'none', **settings})
+        opened.append(Memory.open(path, config, read_only=read_only, clock=clock))
+        return opened[-1]
+
+    yield make
+    for memory in opened:
+        memory.close()
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
+
+
+@pytest.fixture(scope='session')
+def has_models():
+    encoders = Encoders(Config())
+    return bool(encoders.text and encoders.image)
+
+
+@pytest.fixture
+def models(has_models):
+    """The settings that turn the real models on."""
+    if not has_models:
+        pytest.skip('the models are absent; run memctl models')
+    return {'text_model': 'minilm', 'image_model': 'siglip'}
+
+
+class Clock:
+    """A clock that a test sets."""
+
+    def __init__(self):
+        self.time = 1_750_000_000.0
+
+    def __call__(self):
+        return self.time
+
+
+@pytest.fixture
+def clock():
+    return Clock()

@@ -47,7 +47,7 @@ def ingest(
     report = on_progress or (lambda stage, done, total: None)
     tally = Tally.of(bag)
     clock = _LogClock(bag.start_ns / 1e9)
-    with Memory.open(store, config, clock=clock) as memory:
+    with Memory.open(store, replace(config, use_sim_time=True), clock=clock) as memory:
         perception = Perception(memory, config, live=False, warn=tally.warn)
         _feed(bag, perception, clock, tally, report)
         for name, counts in perception.counts.items():

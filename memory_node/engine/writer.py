@@ -116,7 +116,9 @@ class Writer:
             slots = np.flatnonzero(columns['alive'] & ~columns['pinned'] & ~busy)
             if not len(slots):
                 return False
-            slots = slots[best(-columns['last_seen'].take(slots), most)]
+            seen = columns['last_seen'].take(slots)
+            slots = slots[seen <= seen[best(-seen, most)[-1]]]
+            slots = slots[np.lexsort((columns['seq'][slots], columns['last_seen'][slots]))[:most]]
             enough = int(np.searchsorted(np.cumsum(columns['size'].take(slots)), size)) + 1
             slots = slots[:enough]
             until = float(columns['last_seen'].take(slots).max())

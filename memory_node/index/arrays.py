@@ -28,5 +28,13 @@ def best(scores: NDArray[Any], k: int) -> Slots:
     """Return the positions of the `k` highest scores, highest first."""
     if k >= len(scores):
         return np.argsort(-scores, kind='stable')
+    if len(scores) > 200 * k:
+        # The k-th best of a sample is a floor for the k-th best of all, and leaves few to sort.
+        above = np.flatnonzero(scores >= np.partition(scores[::8], -k)[-k])
+        return above[_partitioned(scores.take(above), k)]
+    return _partitioned(scores, k)
+
+
+def _partitioned(scores: NDArray[Any], k: int) -> Slots:
     top = np.argpartition(scores, -k)[-k:]
     return top[np.argsort(-scores[top], kind='stable')]

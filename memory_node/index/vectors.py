@@ -7,8 +7,12 @@ from numpy.typing import NDArray
 from memory_node.checks import Vector
 from memory_node.index.arrays import Mask, Scores, Slots, best, with_room
 from memory_node.index.signs import Signs
+from memory_node.index.tiles import Tiles
 
-_SHORTLIST_FROM = 4000  # With fewer rows, scanning them all is as fast.
+# Tiles are the fastest scan while they fit in the processor's cache, but double the memory.
+# Beyond that, a shortlist by signs wins.
+_TILES_FROM = 1000
+_SHORTLIST_FROM = 30_000
 _SHORTLIST_DIMENSIONS = 128
 _ROWS_AT_ONCE = 512
 
@@ -23,6 +27,7 @@ class Vectors:
         self._scale = np.zeros(0, np.float32)
         self._slot = np.zeros(0, np.int32)  # By row
         self._row = np.zeros(0, np.int32)  # By slot, plus one: zero is no vector
+        self._tiles = Tiles()
         self._signs: Signs | None = None
         self._added_since_signs = 0
 
@@ -52,6 +57,7 @@ class Vectors:
         self._row[slots] = np.arange(start + 1, end + 1)
         self._count = end
         self._added_since_signs += len(slots)
+        self._tiles.changed(0 if start < _SHORTLIST_FROM <= end else start, end)
         if self._signs:
             self._signs.put(start, vectors)
 
@@ -62,6 +68,8 @@ class Vectors:
         row, last = int(self._row[slot]) - 1, self._count - 1
         for column in (self._codes, self._scale, self._slot):
             column[row] = column[last]
+        self._tiles.changed(row, row + 1)
+        self._tiles.changed(last, last + 1)
         if self._signs:
             self._signs.move(last, row)
         self._row[self._slot[row]] = row + 1
@@ -78,10 +86,7 @@ class Vectors:
         if not self._count or not len(slots):
             return np.full(len(slots), np.nan, np.float32)
         rows = self._rows(slots)
-        if 2 * len(slots) > self._count:
-            cosines = self._scan(query, None).take(rows)
-        else:
-            cosines = self._scan(query, rows)
+        cosines = self._scan(query, rows)
         cosines[rows < 0] = np.nan
         return cosines
 
@@ -114,16 +119,13 @@ class Vectors:
         if rows is not None:
             distances = distances.take(rows)
         within = np.cumsum(np.bincount(distances))
-        while 3 * size < count:
-            near = np.flatnonzero(distances <= int(np.searchsorted(within, size)))
-            shortlist = near if rows is None else rows[near]
-            top = best(self._scan(query, shortlist), _finalists(k))
-            # Winners from the far end of the shortlist mean that others lie beyond it.
-            farthest = int(distances[near[top[:k]]].max())
-            if farthest == 0 or within[farthest - 1] < size // 2:
-                return shortlist[top]
-            size *= 3
-        return None
+        near = np.flatnonzero(distances <= int(np.searchsorted(within, size)))
+        shortlist = near if rows is None else rows[near]
+        top = best(self._scan(query, shortlist), _finalists(k))
+        # Signs say little about a query that is unlike all that is stored. That shows as winners
+        # from the far end of the shortlist, and then others lie beyond it.
+        ahead = within[distances[near[top]]]
+        return shortlist[top] if ahead[:k].max() < size / 2 and ahead.mean() < size / 5 else None
 
     def _fresh_signs(self) -> Signs:
         """Return the signs, made anew once half the rows came after their mean was taken."""
@@ -145,15 +147,22 @@ class Vectors:
         return restored
 
     def _scan(self, query: Vector, rows: Slots | None) -> Scores:
-        if rows is None:
-            codes, scale = self._codes[: self._count], self._scale[: self._count]
-        else:
-            codes, scale = self._codes.take(rows, axis=0), self._scale.take(rows)
         step = float(np.abs(query).max()) / 127
-        dots = np.asarray(numkong.dot(codes, np.rint(query / step).astype(np.int8)), np.float32)
-        cosines: Scores = dots.reshape(-1) * scale
+        code = np.rint(query / step).astype(np.int8)
+        tiled = _TILES_FROM <= self._count < _SHORTLIST_FROM
+        if rows is not None and len(rows) < self._count // (5 if tiled else 2):
+            cosines = _dots(self._codes.take(rows, axis=0), code) * self._scale.take(rows)
+        else:
+            codes = self._codes[: self._count]
+            cosines = self._tiles.dots(codes, code) if tiled else _dots(codes, code)
+            cosines *= self._scale[: self._count]
+            cosines = cosines if rows is None else cosines.take(rows)
         cosines *= step
         return cosines
+
+
+def _dots(codes: NDArray[np.int8], query: NDArray[np.int8]) -> Scores:
+    return np.asarray(numkong.dot(codes, query), np.float32).reshape(-1)
 
 
 def _finalists(k: int) -> int:

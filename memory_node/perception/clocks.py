@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 _MOST_EARLY = 3.0  # A localiser dates its transforms a little ahead.
-_MOST_LATE = 10.0
+_MOST_LATE_AT_FIRST = 15.0
+_MOST_LATE = 60.0  # A large frame that DDS must send again, in a bag that is played fast
 _STEP_BACK = 0.3
 _SAME_LATENCY = 0.25
 _SEGMENT = 1.0
@@ -70,7 +71,7 @@ class Clocks:
             return arrival
         known = self._streams.get(stream)
         if known is None:
-            clock = self._find(stamp, arrival, -_MOST_EARLY, _MOST_LATE)
+            clock = self._find(stamp, arrival, -_MOST_EARLY, _MOST_LATE_AT_FIRST)
         elif stamp < known.stamp - _STEP_BACK or not _is_likely(known.clock, stamp, arrival):
             # The sender's clock was set. How long its messages take has not changed.
             latency = min(max(known.latency, 0), 1)

@@ -17,6 +17,7 @@ _CELLS = (40, 30)
 LEAST_SIDE = 120  # Several pixels to a cell, so that their noise averages out
 _LEAST_STEP = 14.0  # Grey levels by which a cell must change
 _MOST_NOISE = 8.0
+_NOISE_STEPS = 3.5
 _NEW_VIEW = 0.5  # The share of cells that makes it another view
 _MOST_CUTS_SAVED = 60
 _STILL_METRES, _STILL_RADIANS = 0.03, math.radians(1.5)
@@ -44,6 +45,8 @@ class Keyframes:
 
     def passes_over(self, picture: Picture, time: float, pose: Pose | None, backlog: int) -> str:
         """Return why a frame is not kept, or '' if it is. `backlog` frames wait for the model."""
+        if min(picture.shape[:2]) < LEAST_SIDE:  # Too few pixels in a cell, so borrow some.
+            picture = np.asarray(cv2.blur(picture, (3, 3)))
         cells = cv2.resize(picture, _CELLS, interpolation=cv2.INTER_AREA).astype(np.float32)
         view, kept, previous = _View(time, cells, pose), self._kept, self._previous
         self._previous = view
@@ -52,7 +55,7 @@ class Keyframes:
             return ''
         flicker = _difference(cells, previous.cells)
         self._follow_noise(flicker)
-        step = max(_LEAST_STEP, 4 * self._noise)
+        step = max(_LEAST_STEP, _NOISE_STEPS * self._noise)
         changed = _difference(cells, kept.cells) > step
         elapsed = time - kept.time
         habit = self._habit * 0.5 ** (max(elapsed, 0) / _HABIT_HALF_LIFE)

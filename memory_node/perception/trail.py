@@ -4,8 +4,8 @@ from bisect import bisect_left
 
 from memory_node.perception.rigid import Rigid
 
-_SECONDS_KEPT = 30.0
-_MOST_KEPT = 6000
+_SECONDS_KEPT = 60.0
+_MOST_KEPT = 3000
 _LONGEST_GAP = 5.0
 
 

@@ -1,15 +1,8 @@
 """The ROS 2 side: the node, its services and the client. Only this package imports rclpy."""
 
 import importlib.util
-import os
-import sys
-from pathlib import Path
 
 from memory_node.errors import UnavailableError
-
-# The ROS wheels install into the Python prefix but, unlike a setup script, do not say so.
-if Path(sys.prefix, 'share', 'ament_index').is_dir():
-    os.environ.setdefault('AMENT_PREFIX_PATH', sys.prefix)
 
 
 def require_ros() -> None:

@@ -15,12 +15,12 @@ DATA = 'data.mdb'
 SPARE = 'data.mdb.new'
 _PRODUCT = 'memory_node'
 _MARKER = 'store.json'
-_NEW_MARKER = 'store.json.new'
+_MARKER_BYTES = 256
 _WRITER_LOCK = 'writer.lock'
 _READER_TABLE = 'lock.mdb'
 _READER_TABLE_BYTES = 8192
 _PID_LINE = 11
-_NOT_CONTENT = {_WRITER_LOCK, _NEW_MARKER, 'lost+found'}
+_NOT_CONTENT = {_WRITER_LOCK, 'lost+found'}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def read_marker(path: Path) -> Marker | None:
     if not path.is_dir():
         raise StoreError(f'{path} is not a store: it is a file, and a store is a folder')
     names = {entry.name for entry in path.iterdir()} - _NOT_CONTENT
-    if not names:
+    if not names or (names == {_MARKER} and not (path / _MARKER).stat().st_size):
         return None
     if _MARKER not in names:
         raise StoreError(f'{path} is not a store: it holds {min(names)!r} but no {_MARKER}')
@@ -65,13 +65,14 @@ def read_marker(path: Path) -> Marker | None:
 
 
 def write_marker(path: Path, marker: Marker) -> None:
-    """Replace the marker, so that a crash leaves the old one or the new."""
+    """Overwrite the marker. It fits one sector, so this is atomic and works on a full disk."""
     content = json.dumps({'product': _PRODUCT, 'format': FORMAT, **asdict(marker)})
-    with open(path / _NEW_MARKER, 'w', opener=_open_private) as file:
-        file.write(content + '\n')
-        file.flush()
-        os.fsync(file.fileno())
-    replace(path, _NEW_MARKER, _MARKER)
+    descriptor = _open_private(path / _MARKER, os.O_RDWR | os.O_CREAT)
+    try:
+        os.pwrite(descriptor, f'{content:<{_MARKER_BYTES - 1}}\n'.encode(), 0)
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def replace(path: Path, new: str, old: str) -> None:

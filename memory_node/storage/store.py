@@ -149,6 +149,7 @@ class Store:
             (self.path / folder.SPARE).unlink(missing_ok=True)
             if marker is None:
                 self._record_size(0)
+                folder.sync(self.path)
                 (self.path / folder.DATA).unlink(missing_ok=True)
                 self._allocated = 0
             else:
@@ -163,6 +164,7 @@ class Store:
             undo.callback(self._environment.release)
             if marker is None:
                 self._allocate(self._environment.reached_bytes())
+                folder.sync(self.path)
                 folder.sync(self.path.parent)
             elif marker.budget_mb != self.budget.mb and not oversized:
                 self._record_size(marker.allocated)

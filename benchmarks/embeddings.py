@@ -1,0 +1,28 @@
+"""Real MiniLM embeddings of benchmark texts, cached between runs."""
+
+import hashlib
+import sys
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node import Config
+from memory_node.encoders import Encoders
+
+_CACHE = Path(__file__).resolve().parents[1] / 'build' / 'embeddings'
+
+
+def of(texts: list[str]) -> NDArray[np.float32]:
+    """Return one unit vector for each text."""
+    model = Encoders(Config(image_model='none')).text
+    if model is None:
+        sys.exit('the text model is missing; run memctl models')
+    digest = hashlib.sha256('\n'.join([model.space, *texts]).encode()).hexdigest()
+    file = _CACHE / f'{digest[:16]}.npy'
+    if not file.exists():
+        print(f'Embedding {len(texts):,} texts, once.', file=sys.stderr)
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(file, np.array([model.embed(text) for text in texts]))
+    vectors: NDArray[np.float32] = np.load(file)
+    return vectors

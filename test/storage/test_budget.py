@@ -1,0 +1,98 @@
+import os
+import random
+import resource
+import signal
+
+import pytest
+
+from memory_node import LimitError, NotFoundError, StoreError, StoreFullError
+
+MIB = 2**20
+
+
+def folder_size(store):
+    return sum(entry.stat().st_size for entry in store.iterdir())
+
+
+@pytest.mark.parametrize(('budget', 'durable'), [(1, True), (4, True), (4, False), (16, False)])
+def test_the_folder_stays_in_budget_and_the_oldest_go_first(open_memory, store, budget, durable):
+    pick = random.Random(budget)
+    memory = open_memory(disk_budget_mb=budget)
+    pinned = memory.remember('home', pinned=True, stamp=0)
+    ids, written = [], 0
+    while written < 5 * budget * MIB:
+        blob = os.urandom(pick.randint(100, 90_000))
+        ids.append(memory.remember('frame', attachments={'a': blob}, durable=durable))
+        written += len(blob)
+        assert folder_size(store) <= budget * MIB
+    memory.flush()
+    assert folder_size(store) <= budget * MIB
+    answer = memory.recall('frame', order='earliest', k=10_000)
+    assert [hit.episode.id for hit in answer.hits] == ids[-answer.count :]
+    assert memory.stats()['used_mb'] > 0.5 * budget
+    assert not answer.complete
+    assert memory.recall('frame', since=answer.hits[-1].episode.stamp).complete
+    assert memory.get(pinned).text == 'home'
+    assert memory.attachment(ids[-1], 'a') == blob
+
+
+def test_small_episodes_turn_over_too(open_memory, store):
+    memory = open_memory(disk_budget_mb=2)
+    for batch in range(10):
+        ids = memory.remember_many({'text': f'note {batch} {n} ' * 20} for n in range(2000))
+    assert folder_size(store) <= 2 * MIB
+    assert 1000 < len(memory) < 8000
+    assert memory.recall('note 9 1999', k=1).hits[0].episode.id == ids[-1]
+
+
+def test_a_store_of_pinned_episodes_refuses_more_and_can_be_freed(open_memory):
+    memory = open_memory(disk_budget_mb=2)
+    ids = []
+    with pytest.raises(StoreFullError, match='pinned'):
+        while True:
+            ids.append(memory.remember('keep', pinned=True, attachments={'a': bytes(50_000)}))
+    assert memory.recall('keep').count == len(memory) == len(ids)
+    memory.amend(ids[0], pinned=False)
+    memory.forget(ids[1])
+    for _ in range(3):
+        memory.remember('more', attachments={'a': bytes(50_000)})
+    with pytest.raises(NotFoundError):
+        memory.get(ids[0])
+
+
+def test_an_episode_too_large_for_the_budget_evicts_nothing(open_memory):
+    memory = open_memory(disk_budget_mb=2)
+    memory.remember('small')
+    with pytest.raises(LimitError, match='disk_budget_mb'):
+        memory.remember(attachments={'a': bytes(3 * MIB)})
+    assert len(memory) == 1
+
+
+def test_a_store_keeps_its_budget_until_told_and_then_shrinks(open_memory, store):
+    with open_memory(disk_budget_mb=32) as memory:
+        ids = memory.remember_many({'attachments': {'a': bytes(100_000)}} for _ in range(150))
+    with open_memory() as memory:
+        assert (memory.stats()['disk_budget_mb'], len(memory)) == (32, 150)
+    with open_memory(disk_budget_mb=4) as memory:
+        memory.remember('after')
+        assert folder_size(store) <= 4 * MIB
+    assert open_memory().attachment(ids[-1], 'a') == bytes(100_000)
+
+
+def test_when_the_disk_refuses_the_error_is_the_truth_and_nothing_else_is_lost(open_memory, store):
+    memory = open_memory(commit_period=3600)
+    kept = memory.remember('before')
+    waiting = memory.remember('from a topic', durable=False)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((store / 'data.mdb').stat().st_size, limits[1]))
+    try:
+        with pytest.raises(StoreError, match='cannot grow'):
+            memory.remember('too much', attachments={'a': bytes(3 * MIB)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert memory.recall('too much').count == 0
+    memory.close()
+    memory = open_memory()
+    assert {hit.episode.id for hit in memory.recall(order='latest').hits} == {kept, waiting}
