@@ -87,7 +87,8 @@ class Memory:
                 `image`, a BGR array or the bytes of a JPEG or PNG;
                 `embedding`, the caller's own vector, in `space` (by default 'custom');
                 `attachments`, names to bytes or to (bytes, media type);
-                `key`, which makes a repeat return the first id and store nothing.
+                `key`, which makes a repeat return the first id and store nothing;
+                `goal_id`, the UUID of an action's goal, whose one episode these fields join.
         """
         return self._add([draft.of_episode({'text': text, **fields})], durable)[0]
 

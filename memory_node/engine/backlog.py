@@ -16,13 +16,13 @@ import numpy as np
 from memory_node.checks import Vector
 from memory_node.engine.archive import Archive
 from memory_node.engine.writer import Writer
+from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
 from memory_node.index.arrays import Slots
 
 _TRIES = 3
 _PAUSE_AFTER_FAILURE = 1.0
 _RETRY_FAILED_AFTER = 300.0
-_INCIDENT = 0.8  # The importance from which an episode goes first
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Backlog:
             return None
         awaited = np.isin(self._numbers(slots), self._awaited[0] if self._awaited else [])
         slots = slots[awaited] if awaited.any() else slots
-        incidents = columns['importance'].take(slots) >= _INCIDENT
+        incidents = columns['importance'].take(slots) >= np.float32(INCIDENT_IMPORTANCE)
         slots = slots[incidents] if incidents.any() else slots
         return int(slots[columns['stamp'].take(slots).argmax()])
 

@@ -85,9 +85,9 @@ class Core:
                 if name in fields:
                     fields[name] = self.frames.for_storing(fields[name], self._archive)
             if new:
-                fields.setdefault('stamp', reading)
+                draft.defaults['stamp'] = reading
                 if self.config.ns not in ('', DEFAULT_NAMESPACE):
-                    fields.setdefault('ns', self.config.ns)
+                    draft.defaults['ns'] = self.config.ns
 
     def locate(self, filters: Filters, *, default_radius: bool) -> None:
         """Put a query's place and times in the store's terms."""

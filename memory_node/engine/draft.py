@@ -1,5 +1,6 @@
 """A caller's arguments to `remember` or `amend`, checked and ready to store."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,8 @@ class Draft:
     vectors: dict[str, Vector] = field(default_factory=dict)
     own_vector: bool = False
     key: str = ''
+    merges: bool = False  # Into the episode that has its key, if there is one
+    defaults: dict[str, Any] = field(default_factory=dict)  # Fields for a new episode only
 
 
 def of_changes(arguments: Mapping[str, Any]) -> Draft:
@@ -53,9 +56,13 @@ def of_episode(arguments: Mapping[str, Any]) -> Draft:
     if not isinstance(arguments, Mapping):
         raise InvalidInputError(f'an episode must be a dict, not {checks.shown(arguments)}')
     rest = dict(arguments)
-    key = rest.pop('key', None)
+    key, goal_id = rest.pop('key', None), rest.pop('goal_id', None)
     draft = of_changes(rest)
     draft.key = '' if key is None else checks.text('key', key)
+    if goal_id is not None:
+        if draft.key:
+            raise InvalidInputError('give key or goal_id, not both')
+        draft.key, draft.merges = goal_key(goal_id), True
     fields = draft.fields = {n: v for n, v in draft.fields.items() if v not in ('', (), {})}
     if not fields.get('text', 'x').strip():
         del fields['text']
@@ -63,14 +70,24 @@ def of_episode(arguments: Mapping[str, Any]) -> Draft:
         raise InvalidInputError(
             'the episode is empty: give it text, an image, an embedding, a subject or an attachment'
         )
-    fields.setdefault('kind', _kind_of(draft))
+    draft.defaults['kind'] = _kind_of(draft)
     return draft
+
+
+def goal_key(goal_id: Any) -> str:
+    """Return the key of a goal's episode, given its UUID as text, 16 bytes or a UUID message."""
+    try:
+        if isinstance(goal_id, str | uuid.UUID):
+            return f'goal {uuid.UUID(str(goal_id)).hex}'
+        return f'goal {uuid.UUID(bytes=bytes(list(getattr(goal_id, "uuid", goal_id)))).hex}'
+    except (TypeError, ValueError):
+        raise InvalidInputError(f'goal_id must be a UUID, not {checks.shown(goal_id)}') from None
 
 
 def _kind_of(draft: Draft) -> str:
     if 'state' in draft.fields:
         return 'state'
-    if 'outcome' in draft.fields:
+    if 'outcome' in draft.fields or draft.merges:
         return 'action'
     return 'observation' if PICTURE in draft.attachments else 'note'
 

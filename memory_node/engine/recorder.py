@@ -50,7 +50,8 @@ class Recorder:
 
     def amend(self, episode_id: str, draft: Draft, *, durable: bool) -> None:
         """Add to an episode."""
-        self._settle([self.writer.amend(episode_id, draft)], durable=durable)
+        write = self.writer.amend(episode_id, draft)
+        self._settle([write] if write else [], durable=durable)
 
     def forget(self, episode_id: str) -> None:
         """Delete an episode, on disk too."""
@@ -98,7 +99,7 @@ class Recorder:
         model = self._encoders.text
         if model is None or draft.own_vector or self.writer.id_for(draft.key):
             return
-        if text := passage(Episode('', **draft.fields)):
+        if text := passage(Episode('', **draft.defaults | draft.fields)):
             with contextlib.suppress(ModelError):  # The backlog tries again, and reports it.
                 draft.vectors[model.space] = model.embed(text)
 

@@ -38,10 +38,10 @@ class Writer:
         archive = self._archive
         with archive.lock:
             if known := self.id_for(draft.key):
-                return known, None
+                return known, self.amend(known, draft) if draft.merges else None
             slot = self._views.columns.free_slot()
             identity = self._next_id()
-            record = {'id': str(identity), **records.to_disk(draft.fields)}
+            record = {'id': str(identity), **records.to_disk(draft.defaults | draft.fields)}
             if draft.key:
                 record['key'] = draft.key
             write = Write(owner=identity.number, grows=True)
@@ -59,7 +59,7 @@ class Writer:
             record = None if slot is None else self._archive.record(slot)
             return record['id'] if record and record['key'] == key else ''
 
-    def amend(self, episode_id: str, draft: Draft) -> Write:
+    def amend(self, episode_id: str, draft: Draft) -> Write | None:
         """Add to an episode. The vectors of what changed are dropped, to be made again."""
         archive = self._archive
         with archive.lock:
@@ -67,13 +67,16 @@ class Writer:
             record = archive.record(slot)
             if record is None:
                 raise not_found(episode_id)
-            before = passage(records.to_episode(record, archive.runs))
+            before = records.to_episode(record, archive.runs)
             changes = records.to_disk(draft.fields)
             write = Write(owner=records.id_of(record).number, grows=bool(draft.attachments))
             self._attach(slot, record, changes, draft, write)
             records.amend(record, self._next_id(), changes)
             stale = {'image'} if PICTURE in draft.attachments else set()
-            if passage(records.to_episode(record, archive.runs)) != before:
+            after = records.to_episode(record, archive.runs)
+            if after == before and not (draft.attachments or draft.vectors):
+                return None
+            if passage(after) != passage(before):
                 stale.add('text')
             outdated = {
                 number: space['name']

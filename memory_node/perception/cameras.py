@@ -7,7 +7,7 @@ import cv2
 
 from memory_node import pictures
 from memory_node.perception import compressed_images, keyframes, raw_images
-from memory_node.perception.scene import Reader, Scene
+from memory_node.perception.scene import Offer, Reader, Scene, Sense
 
 _LEAST_PERIOD = 0.09
 
@@ -30,6 +30,16 @@ def as_jpeg(message: Any, longest_side: int) -> bytes:
     return pictures.encode(picture)
 
 
+class Cameras(Sense):
+    """What the robot sees."""
+
+    def readers(self, offer: Offer) -> list[Reader] | str:
+        """Take Image and CompressedImage."""
+        if offer.type_name not in ('sensor_msgs/msg/Image', 'sensor_msgs/msg/CompressedImage'):
+            return []
+        return [CameraReader(offer.topic, self.scene)]
+
+
 class CameraReader(Reader):
     """Looks at a small version of about ten frames a second, and stores the keyframes."""
 
@@ -49,6 +59,8 @@ class CameraReader(Reader):
             return 'between sampled frames'
         small = codec.picture(message, keyframes.LEAST_SIDE)
         self._looked = time
+        for tell in scene.on_frame:
+            tell(self.topic, time, message)
         pose = scene.whereabouts.pose(time)
         if reason := self._keyframes.passes_over(small, time, pose, scene.backlog()):
             return reason

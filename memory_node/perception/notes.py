@@ -1,14 +1,28 @@
 """Topics of text."""
 
+import re
 from typing import Any
 
 from memory_node.geometry import Pose, distance
 from memory_node.perception.outbox import Sighting
-from memory_node.perception.scene import Reader, Scene
+from memory_node.perception.scene import Offer, Reader, Scene, Sense
 
 _UNBROKEN = 2.0  # Repeats this close together are one status, wherever the robot goes.
 _SAME_VISIT = 60.0
 _SAVE_REPEATS_EVERY = 5.0
+_NOT_A_NOTE = re.compile(r'description|urdf|_selector$')
+
+
+class Notes(Sense):
+    """What other nodes say in words."""
+
+    def readers(self, offer: Offer) -> list[Reader] | str:
+        """Take std_msgs/String."""
+        if offer.type_name != 'std_msgs/msg/String':
+            return []
+        if not offer.named and _NOT_A_NOTE.search(offer.topic.lower()):
+            return 'configuration, not a note'
+        return [NoteReader(offer.topic, self.scene)]
 
 
 class NoteReader(Reader):

@@ -6,14 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from memory_node.engine.draft import goal_key
+from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
 from memory_node.memory import Memory, core_of
 from memory_node.perception.counts import Counts
 from memory_node.perception.whereabouts import Whereabouts
 
+_INCIDENT_WAIT = 0.1
 _LONGEST_WAIT = 0.5
 _LONGEST_WAIT_FOR_LIVE_SOURCE = 1.5
 _MOST_WAITING = 200
+_TOLD = ('text', 'subject', 'state')
 
 
 @dataclass(eq=False)
@@ -26,7 +30,13 @@ class Sighting:
     arrival: float = 0.0
     id: str = ''
     waiting: bool = True
-    unsent: dict[str, Any] = field(default_factory=dict)
+    unsent: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def is_incident(self) -> bool:
+        """Whether it is a failure or a severe event, while it waits."""
+        severe = self.fields.get('importance', 0) >= INCIDENT_IMPORTANCE
+        return bool(severe or self.fields.get('outcome') == 'failed')
 
 
 class Outbox:
@@ -55,7 +65,7 @@ class Outbox:
     def amend(self, sighting: Sighting, **fields: Any) -> None:
         """Add to a sighting, whether or not it is stored yet."""
         if sighting.waiting:
-            sighting.unsent |= fields
+            sighting.unsent.append(fields)
         elif sighting.id:
             try:
                 self._memory.amend(sighting.id, durable=False, **fields)
@@ -68,7 +78,13 @@ class Outbox:
         """Store those whose pose is known or will not be; with `now` None, all of them."""
         while self._waiting:
             first = self._waiting[0]
-            if now is not None and len(self._waiting) <= _MOST_WAITING:
+            hurried = len(self._waiting) > _MOST_WAITING or any(
+                sighting.is_incident
+                and now is not None
+                and now - sighting.arrival >= _INCIDENT_WAIT
+                for sighting in self._waiting
+            )
+            if now is not None and not hurried:
                 expected = whereabouts.pose(first.stamp) is not None
                 wait = _LONGEST_WAIT_FOR_LIVE_SOURCE if expected else _LONGEST_WAIT
                 if now - first.arrival < wait and not whereabouts.is_settled(first.stamp):
@@ -76,22 +92,29 @@ class Outbox:
             self._store(self._waiting.popleft(), whereabouts)
 
     def _store(self, sighting: Sighting, whereabouts: Whereabouts) -> None:
+        urgent, stamp = sighting.is_incident, sighting.stamp
         fields, sighting.fields, sighting.waiting = sighting.fields, {}, False
-        content = fields.get('image') or repr((fields.get('text'), fields.get('state'))).encode()
-        key = f'{sighting.topic} {sighting.stamp:.6f} {zlib.crc32(content):08x}'
-        counts = self._counts[sighting.topic]
-        if core_of(self._memory).recorder().writer.id_for(key):
+        if 'goal_id' in fields:
+            key = goal_key(fields['goal_id'])
+        else:
+            content = fields.get('image') or repr([fields.get(name) for name in _TOLD]).encode()
+            key = fields.setdefault(
+                'key', f'{sighting.topic} {stamp:.6f} {zlib.crc32(content):08x}'
+            )
+        recorder, counts = core_of(self._memory).recorder(), self._counts[sighting.topic]
+        known = recorder.writer.id_for(key)
+        if known and 'goal_id' not in fields:
             counts.skipped['already stored'] += 1
             return
-        fields = {'pose': whereabouts.pose(sighting.stamp), 'source': sighting.topic} | fields
+        place = {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}
+        fields = {'stamp': stamp, 'source': sighting.topic} | place | fields
         try:
-            sighting.id = self._memory.remember(
-                stamp=sighting.stamp, key=key, durable=False, **fields
-            )
+            sighting.id = self._memory.remember(durable=False, **fields)
         except (InvalidInputError, UnavailableError) as error:
             self._skip(sighting.topic, error)
             return
-        counts.stored += 1
-        if sighting.unsent:
-            self.amend(sighting, **sighting.unsent)
-            sighting.unsent = {}
+        counts.stored += not known
+        if urgent:
+            recorder.committer.hurry()
+        while sighting.unsent:
+            self.amend(sighting, **sighting.unsent.pop(0))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, StoreError
@@ -12,9 +12,12 @@ from memory_node.perception import selection
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.counts import Counts, UnusableError
 from memory_node.perception.outbox import Outbox
-from memory_node.perception.scene import Reader, Scene
+from memory_node.perception.scene import Offer, Reader, Scene, Sense
+from memory_node.perception.senses import SENSES
 from memory_node.perception.whereabouts import Whereabouts
 
+_Sense = TypeVar('_Sense', bound=Sense)
+_TICK = 0.1
 _TIME_WENT_BACK = 1.0
 _MOST_REASONS = 20
 
@@ -35,18 +38,28 @@ class Perception:
         self._live = live
         self._warn = warn
         self._outbox = Outbox(memory, self.counts, self.skip)
-        self._kinds: dict[str, type[Reader]] = {}
+        self._offers: dict[str, Offer] = {}
         self._start_afresh(0.0)
 
     def choose(self, types: Mapping[str, str]) -> dict[str, str]:
         """Given topics and their types, return for each why it is left out, or '' if it is not."""
-        reasons = {}
-        for topic, type_name in types.items():
-            reasons[topic] = selection.reason_against(topic, type_name, self._config.topics)
-            if not reasons[topic] and topic not in self._readers:
-                self._kinds[topic] = selection.READERS[type_name]
-                self._readers[topic] = self._kinds[topic](topic, self._scene)
+        wanted = self._config.topics
+        allowed = {t: kind for t, kind in types.items() if not selection.is_excluded(t, wanted)}
+        named = {
+            topic
+            for topic in allowed
+            if selection.is_named(topic, wanted) or any(s.asks_for(topic) for s in self._senses)
+        }
+        others = {t: kind for t, kind in allowed.items() if t in named or selection.AUTO in wanted}
+        reasons = dict.fromkeys(types, 'not in topics')
+        for topic, type_name in sorted(others.items()):
+            offer = Offer(topic, type_name, topic in named, others)
+            reasons[topic] = '' if topic in self._readers else self._take(offer)
         return reasons
+
+    def sense(self, kind: type[_Sense]) -> _Sense:
+        """Return one of the senses."""
+        return next(sense for sense in self._senses if isinstance(sense, kind))
 
     def feed(self, topic: str, message: Any, arrival: float) -> None:
         """Read one message of a chosen topic. A bad one is counted, and logged the first time.
@@ -56,13 +69,18 @@ class Perception:
         """
         self._advance(arrival)
         self.counts[topic].received += 1
-        try:
-            if reason := self._readers[topic].read(message):
-                self.counts[topic].skipped[reason] += 1
-        except StoreError:
-            raise
-        except Exception as error:  # Whatever a message holds, the next one must be read.
-            self.skip(topic, error)
+        reasons = []
+        for reader in self._readers.get(topic, ()):
+            try:
+                reasons.append(reader.read(message))
+            except StoreError:
+                raise
+            except Exception as error:  # Whatever a message holds, the next one must be read.
+                self.skip(topic, error)
+                break
+        else:
+            if reasons and reasons[0] and all(reasons):
+                self.counts[topic].skipped[reasons[0]] += 1
         if self._outbox:
             self._outbox.release(self._scene.whereabouts, arrival)
 
@@ -73,8 +91,11 @@ class Perception:
 
     def finish(self) -> None:
         """Store all that is held back. More may be fed afterwards."""
-        for reader in self._readers.values():
-            reader.settle()
+        for readers in self._readers.values():
+            for reader in readers:
+                reader.settle()
+        for sense in self._senses:
+            sense.settle()
         self._outbox.release(self._scene.whereabouts, None)
 
     def here(self) -> Pose | None:
@@ -96,6 +117,16 @@ class Perception:
             self._warn(f'{topic}: skipped a message: {error}')
         skipped[reason] += 1
 
+    def _take(self, offer: Offer) -> str:
+        """Give a topic its readers, or return why it has none."""
+        answers = [sense.readers(offer) for sense in self._senses]
+        readers = [reader for answer in answers if isinstance(answer, list) for reader in answer]
+        if not readers:
+            reasons = (answer for answer in answers if isinstance(answer, str))
+            return next(reasons, f'no use for {offer.type_name}')
+        self._offers[offer.topic], self._readers[offer.topic] = offer, readers
+        return ''
+
     def _advance(self, now: float) -> None:
         back = self._scene.now - now
         if back > _TIME_WENT_BACK:
@@ -106,11 +137,30 @@ class Perception:
                 'buffers were reset'
             )
         self._scene.now = max(now, self._scene.now)
+        if now >= self._next_tick:
+            self._next_tick = now + _TICK
+            for sense in self._senses:
+                sense.tick()
 
     def _start_afresh(self, now: float) -> None:
-        whereabouts = Whereabouts(self._config.pose_max_age, self._core.frames.follow)
-        self._scene = Scene(self._config, Clocks(), whereabouts, self._outbox, self._backlog, now)
-        self._readers = {topic: kind(topic, self._scene) for topic, kind in self._kinds.items()}
+        self._scene = Scene(
+            self._config,
+            Clocks(),
+            Whereabouts(self._config, self._core.frames.follow),
+            self._outbox,
+            self._backlog,
+            self._place_at,
+            self._warn,
+            now,
+        )
+        self._next_tick = now
+        self._senses = [kind(self._scene) for kind in SENSES]
+        self._readers: dict[str, list[Reader]] = {}
+        for offer in list(self._offers.values()):
+            self._take(offer)
+
+    def _place_at(self, pose: Pose) -> str:
+        return ''
 
     def _backlog(self) -> int:
         backlog = self._core.recorder().backlogs.get('image')

@@ -1,47 +1,25 @@
-"""Which topics are listened to."""
+"""What the `topics` setting says about a topic."""
 
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from memory_node.perception.cameras import CameraReader
-from memory_node.perception.notes import NoteReader
-from memory_node.perception.poses import PoseReader
-from memory_node.perception.scene import Reader
-
-READERS: dict[str, type[Reader]] = {
-    'sensor_msgs/msg/Image': CameraReader,
-    'sensor_msgs/msg/CompressedImage': CameraReader,
-    'nav_msgs/msg/Odometry': PoseReader,
-    'geometry_msgs/msg/PoseStamped': PoseReader,
-    'geometry_msgs/msg/PoseWithCovarianceStamped': PoseReader,
-    'std_msgs/msg/String': NoteReader,
-}
-_AUTO = 'auto'
-_NOT_THE_ROBOT = re.compile(
-    r'goal|target|setpoint|initial|waypoint|command|cmd|desired|staging|dock|clicked|lookahead'
-    r'|tag|marker|aruco|object|detect|grasp|effector|home|origin'
-)
-_NOT_A_NOTE = re.compile(r'description|urdf|_selector$')
+AUTO = 'auto'
 
 
-def reason_against(topic: str, type_name: str, wanted: Sequence[str]) -> str:
-    """Return why a topic is not listened to, or ''. One that is named is taken on trust."""
-    named = any(
-        fnmatchcase(_absolute(topic), _absolute(p)) for p in wanted if p != _AUTO and p[0] != '!'
-    )
-    excluded = any(fnmatchcase(_absolute(topic), _absolute(p[1:])) for p in wanted if p[0] == '!')
-    if excluded or not (named or _AUTO in wanted):
-        return 'not in topics'
-    reader = READERS.get(type_name)
-    if reader is None:
-        return f'no use for {type_name}'
-    if not named and reader is PoseReader and _NOT_THE_ROBOT.search(topic.lower()):
-        return "not the robot's own pose"
-    if not named and reader is NoteReader and _NOT_A_NOTE.search(topic.lower()):
-        return 'configuration, not a note'
-    return ''
+def fits(topic: str, pattern: str) -> bool:
+    """Tell whether a topic has a name, or fits a pattern. The first slash is optional."""
+    return fnmatchcase(_absolute(topic), _absolute(pattern))
 
 
-def _absolute(pattern: str) -> str:
-    return pattern if pattern.startswith(('/', '*')) else f'/{pattern}'
+def is_named(topic: str, wanted: Sequence[str]) -> bool:
+    """Tell whether a name or a pattern asks for a topic."""
+    return any(fits(topic, p) for p in wanted if p != AUTO and not p.startswith('!'))
+
+
+def is_excluded(topic: str, wanted: Sequence[str]) -> bool:
+    """Tell whether a `!pattern` leaves a topic out."""
+    return any(fits(topic, pattern[1:]) for pattern in wanted if pattern.startswith('!'))
+
+
+def _absolute(name: str) -> str:
+    return name if name.startswith(('/', '*')) else f'/{name}'

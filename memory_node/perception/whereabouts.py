@@ -5,7 +5,8 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from memory_node.geometry import Pose, is_odometry
+from memory_node.config import Config
+from memory_node.geometry import Geo, Pose, is_odometry
 from memory_node.perception.rigid import Rigid
 from memory_node.perception.trail import Trail
 
@@ -23,8 +24,8 @@ class _Source:
 class Whereabouts:
     """Pose topics, each in its own frame. A map frame is preferred to odometry."""
 
-    def __init__(self, max_age: float, on_odometry_run: Callable[[str, str], None]) -> None:
-        self._max_age = max_age
+    def __init__(self, config: Config, on_odometry_run: Callable[[str, str], None]) -> None:
+        self._max_age = config.pose_max_age
         self._on_odometry_run = on_odometry_run
         self._sources: dict[str, _Source] = {}
         self._runs: dict[str, list[tuple[float, str]]] = {}
@@ -48,6 +49,10 @@ class Whereabouts:
         for source in self._ranked():
             if sample := source.trail.at(time, self._max_age):
                 return sample.pose(source.frame, self._run(source.frame, time))
+        return None
+
+    def geo(self, time: float) -> Geo | None:
+        """Return where on the Earth the robot was, or None if no source knows it."""
         return None
 
     def is_settled(self, time: float) -> bool:

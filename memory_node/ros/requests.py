@@ -22,7 +22,7 @@ def remember_arguments(request: Any) -> dict[str, Any]:
     reset = [checks.choice('field to reset', name, _DEFAULTED) for name in request.reset]
     place = (request.frame, request.map_id)
     arguments = {
-        **{name: getattr(request, name) or None for name in (*_STRINGS, 'key', 'space')},
+        **{name: getattr(request, name) or None for name in (*_STRINGS, 'key', 'goal_id', 'space')},
         **{name: list(getattr(request, name)) or None for name in ('rejected', 'labels')},
         **{name: messages.optional(request, name) for name in _OPTIONAL},
         **{
@@ -49,6 +49,8 @@ def remember_request(arguments: Mapping[str, Any], episode_id: str = '') -> Any:
         key=checks.text('key', rest.pop('key', None) or ''),
         durable=bool(rest.pop('durable', True)),
     )
+    if (goal_id := rest.pop('goal_id', None)) is not None:
+        request.goal_id = draft.goal_key(goal_id).split()[1]
     checked = draft.of_changes(rest)
     fields = checked.fields
     if unsent := sorted(fields.keys() & {'last_seen', 'seen_count'}):

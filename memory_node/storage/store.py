@@ -8,8 +8,8 @@ from typing import Protocol
 
 import lmdb
 
-from memory_node.config import NEW_STORE_BUDGET_MB
 from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
+from memory_node.settings.store import NEW_STORE_BUDGET_MB
 from memory_node.storage import folder, page_check, values
 from memory_node.storage.budget import MIB, Budget
 from memory_node.storage.environment import Environment, Table

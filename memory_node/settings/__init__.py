@@ -1,0 +1,1 @@
+"""The parts of `Config`, by what they govern."""
