@@ -162,7 +162,7 @@ def test_a_bad_query_is_refused_by_cause(memory, arguments, cause):
 
 
 def test_a_pose_refuses_nan():
-    with pytest.raises(InvalidInputError, match='pose y.*NaN'):
+    with pytest.raises(InvalidInputError, match=r'pose y.*NaN'):
         Pose(0, NAN)
 
 

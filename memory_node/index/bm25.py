@@ -11,13 +11,14 @@ from memory_node.index.postings import Postings
 
 _K1 = 1.2
 _B = 0.75
+_SURPLUS = 0.1  # What brevity and repeats may add, so that they never make up for a missing word
 
 
 class WordScores(NamedTuple):
     """By slot: BM25, and the share of the query's weight that the text holds at all.
 
-    BM25 is divided by what a text of average length with each term once would get, and capped
-    at 1. Dividing by the best score instead would crown a winner for any query.
+    BM25 is divided by what a text of average length with each term once would get. Dividing
+    by the best score instead would crown a winner for any query.
     """
 
     bm25: Scores
@@ -41,4 +42,4 @@ def score(postings: Postings, terms: Collection[str], slots: int) -> WordScores:
         damping = postings.length.take(holders).astype(np.float32) * per_word + _K1 * (1 - _B)
         bm25[holders] += weight * (_K1 + 1) * count / (count + damping)
         coverage[holders] += weight
-    return WordScores(np.minimum(bm25, 1, out=bm25), coverage)
+    return WordScores(np.minimum(bm25, coverage + _SURPLUS * (bm25 - coverage)), coverage)

@@ -106,7 +106,7 @@ class Outbox:
         if known and 'goal_id' not in fields:
             counts.skipped['already stored'] += 1
             return
-        place = {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}
+        place: dict[str, Any] = {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}
         fields = {'stamp': stamp, 'source': sighting.topic} | place | fields
         try:
             sighting.id = self._memory.remember(durable=False, **fields)

@@ -39,6 +39,8 @@ class Perception:
         self._warn = warn
         self._outbox = Outbox(memory, self.counts, self.skip)
         self._offers: dict[str, Offer] = {}
+        self._senses: list[Sense] = []
+        self._next_tick = 0.0
         self._start_afresh(0.0)
 
     def choose(self, types: Mapping[str, str]) -> dict[str, str]:

@@ -34,7 +34,7 @@ class Scene:
     on_frame: list[Callable[[str, float, Any], None]] = field(default_factory=list)
 
     def emit(self, topic: str, stamp: float, **fields: Any) -> Sighting:
-        """Make an episode of `Memory.remember`'s fields. By default its place is that at `stamp`."""
+        """Make an episode of `Memory.remember`'s fields. Its default place is that at `stamp`."""
         sighting = self.outbox.put(Sighting(topic, stamp, fields), self.now)
         for tell in self.on_sighting:
             tell(sighting)

@@ -117,4 +117,8 @@ class Listener:
 
 def _message_type(name: str) -> Any:
     module, _, kind = name.rpartition('/')
-    return getattr(importlib.import_module(module.replace('/', '.')), kind)
+    package = importlib.import_module(module.replace('/', '.'))
+    if module.endswith('/action'):
+        action, _, part = kind.rpartition('_')
+        return getattr(getattr(package, action).Impl, part)
+    return getattr(package, kind)
