@@ -1,7 +1,8 @@
-"""ONNX encoders of text and pictures. Importing this loads no model and no model library."""
+"""Encoders of text, pictures and signals. Importing this loads no model and no model library."""
 
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.text import TextEncoder
+from memory_node.encoders.waves import WaveEncoder
 
-__all__ = ['Encoders', 'ImageEncoder', 'TextEncoder']
+__all__ = ['Encoders', 'ImageEncoder', 'TextEncoder', 'WaveEncoder']

@@ -1,15 +1,28 @@
 """The encoders that a `Config` asks for."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
+from memory_node import signals
 from memory_node.config import Config
+from memory_node.encoders import signature
 from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.locations import manifest_path, model_dir
-from memory_node.encoders.manifest import ImageManifest, TextManifest, read_manifest
+from memory_node.encoders.manifest import (
+    AudioManifest,
+    ImageManifest,
+    Manifest,
+    TextManifest,
+    VibrationManifest,
+    WaveManifest,
+    read_manifest,
+)
 from memory_node.encoders.text import TextEncoder
+from memory_node.encoders.waves import SignatureEncoder, WaveEncoder, WaveModelEncoder
 from memory_node.errors import ModelError
+from memory_node.settings.incidents import SPECTRUM
 
-_Manifest = TypeVar('_Manifest', TextManifest, ImageManifest)
+_Manifest = TypeVar('_Manifest', bound=Manifest)
 _WITHOUT = {
     'text_model': 'text is found by its words but not by its meaning',
     'image_model': 'pictures are stored but not found by what they show',
@@ -17,9 +30,10 @@ _WITHOUT = {
 
 
 class Encoders:
-    """The text and image encoders. Each is None if its model is `none` or an unusable default.
+    """The encoders of text, pictures, sound and vibration.
 
-    Making this reads manifests only.
+    `text` and `image` are None if their model is `none` or an unusable default. Making this reads
+    manifests only.
 
     Raises:
         ModelError: A model other than the default is missing, or its manifest is bad.
@@ -32,10 +46,15 @@ class Encoders:
         image = self._manifest('image_model', ImageManifest)
         self.text = TextEncoder(text, config.model_threads) if text else None
         self.image = ImageEncoder(image, config.provider, config.model_threads) if image else None
+        self.sound = self._waves('audio', AudioManifest, signals.read_wav, signature.SOUND)
+        self.vibration = self._waves(
+            'vibration', VibrationManifest, signals.read_motion, signature.VIBRATION
+        )
 
     def warnings(self) -> list[str]:
         """Say what is not as it should be: absent models, provider fallbacks, restarts."""
-        running = (encoder.warnings() for encoder in (self.text, self.image) if encoder)
+        encoders = (self.text, self.image, self.sound, self.vibration)
+        running = (encoder.warnings() for encoder in encoders if encoder)
         return self._absences + [warning for warnings in running for warning in warnings]
 
     def status(self) -> dict[str, str]:
@@ -48,9 +67,22 @@ class Encoders:
         }
 
     def close(self) -> None:
-        for encoder in (self.image, self.text):
+        for encoder in (self.image, self.text, self.sound, self.vibration):
             if encoder:
                 encoder.close()
+
+    def _waves(
+        self,
+        name: str,
+        kind: type[WaveManifest],
+        read: Callable[[bytes], signals.Wave],
+        scale: signature.Scale,
+    ) -> WaveEncoder:
+        setting = f'{name}_model'
+        model = getattr(self._config, setting)
+        if model.lower() in (SPECTRUM, 'none', ''):
+            return SignatureEncoder(name, read, scale)
+        return WaveModelEncoder(self._read(setting, model, kind), read, self._config.model_threads)
 
     def _manifest(self, setting: str, kind: type[_Manifest]) -> _Manifest | None:
         model = getattr(self._config, setting)

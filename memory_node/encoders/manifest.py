@@ -116,8 +116,33 @@ class ImageManifest(_Model):
     words: Words | None = _key(_object, None)
 
 
-Manifest = TextManifest | ImageManifest
-KINDS: dict[str, type[Manifest]] = {'text': TextManifest, 'image': ImageManifest}
+@dataclass(frozen=True, kw_only=True)
+class WaveManifest(_Model):
+    """A model of waveforms."""
+
+    model: Path = _key(_file)
+    output: str = _key(checks.word, '')
+    pooling: str = _key(_one_of('mean', 'cls', 'last', 'none'), 'mean')
+    sample_rate: int = _key(partial(checks.integer, low=1, high=192_000))
+    seconds: float | None = _key(partial(checks.number, low=0.01, high=60), None)
+    match_cosine: float = _key(_cosine, 0.8)
+
+
+class AudioManifest(WaveManifest):
+    """A model of one channel of sound."""
+
+
+class VibrationManifest(WaveManifest):
+    """A model of three axes of acceleration."""
+
+
+Manifest = TextManifest | ImageManifest | WaveManifest
+KINDS: dict[str, type[Manifest]] = {
+    'text': TextManifest,
+    'image': ImageManifest,
+    'audio': AudioManifest,
+    'vibration': VibrationManifest,
+}
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -133,7 +158,7 @@ def read_manifest(path: Path) -> Manifest:
             raise InvalidInputError(f'format is {version}, and this release reads up to {FORMAT}')
         if 'kind' not in given:
             _refuse_unknown(given, {key.name for kind in KINDS.values() for key in fields(kind)})
-            raise InvalidInputError("kind is missing; use 'text' or 'image'")
+            raise InvalidInputError(f'kind is missing; use one of {", ".join(KINDS)}')
         kind = KINDS[checks.choice('kind', given.pop('kind'), KINDS)]
         manifest = cast(Manifest, _section(kind, given, path.absolute().parent))
         _check_sizes(path.parent, manifest.sizes or {})

@@ -93,6 +93,8 @@ class Session:
             result = np.asarray(self._session.run([self._output], typed)[0], np.float32)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise ModelError(f'{self.path} failed: {one_line(error)}') from None
+        if result.ndim == 2 and result.shape[1] == dimension:  # Positions, with no batch
+            result = result[None]
         if result.ndim == 3 and result.size and pooling != 'none':
             rows = result[0, :used]
             result = rows.mean(axis=0) if pooling == 'mean' else rows[0 if pooling == 'cls' else -1]

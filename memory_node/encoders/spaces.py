@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from memory_node.encoders.manifest import ImageManifest, Manifest, TextManifest
+from memory_node.encoders.manifest import ImageManifest, Manifest, TextManifest, WaveManifest
 from memory_node.errors import ModelError
 
 # How protobuf writes the `location` entry of a tensor that is kept in another file.
@@ -25,6 +25,11 @@ def image_space(manifest: ImageManifest) -> str:
     """Name the space of an image model. Its text tower makes no stored vector, so is left out."""
     shape = [manifest.size, manifest.fit, manifest.channels, manifest.layout]
     return _space(manifest, 'image', [*shape, manifest.mean, manifest.std])
+
+
+def wave_space(manifest: WaveManifest, kind: str) -> str:
+    """Name the space of a model of sound or of vibration."""
+    return _space(manifest, kind, [kind, manifest.sample_rate, manifest.seconds])
 
 
 def _space(manifest: Manifest, kind: str, preprocessing: list[object]) -> str:

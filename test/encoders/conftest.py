@@ -46,6 +46,19 @@ class Tiny:
         pixels = helper.make_tensor_value_info('pixels', TensorProto.FLOAT, shape)
         save_graph(self.folder / 'image.onnx', [mean], [pixels], {})
 
+    def wave(self, kind, shape, **keys):
+        """A model whose vector is the largest sample on each axis, or that and 1 for sound."""
+        nodes = [
+            helper.make_node('ReduceMax', ['wave'], ['peak'], axes=[-1], keepdims=0),
+            helper.make_node('Reshape', ['peak', 'flat'], ['peaks']),
+            helper.make_node('Concat', ['peaks', 'rest'], ['out'], axis=0),
+        ]
+        rest = np.array([1, 0] if kind == 'audio' else [], np.float32)
+        wave = helper.make_tensor_value_info('wave', TensorProto.FLOAT, shape)
+        save_graph(self.folder / 'wave.onnx', nodes, [wave], {'flat': np.array([-1]), 'rest': rest})
+        needed = {'kind': kind, 'dimension': 3, 'model': 'wave.onnx', 'sample_rate': 4000}
+        return self._write('wave.json', needed | keys)
+
     def text(self, **keys):
         files = {'model': 'text.onnx', 'tokenizer': 'tokenizer.json'}
         return self._write('text.json', {'kind': 'text', 'dimension': 3, **files, **keys})

@@ -10,7 +10,7 @@ from memory_node.errors import ModelError
         ('text', {'poolling': 'cls'}, "unknown key 'poolling'; did you mean 'pooling'"),
         ('text', {'kind': None, 'knid': 'text'}, "did you mean 'kind'"),
         ('text', {'kind': None}, 'kind is missing'),
-        ('text', {'kind': 'audio'}, "unknown kind 'audio'"),
+        ('text', {'kind': 'smell'}, "unknown kind 'smell'"),
         ('text', {'dimension': None}, 'dimension is missing'),
         ('text', {'dimension': '3'}, 'dimension must be a number'),
         ('text', {'pooling': 'max'}, "unknown pooling 'max'"),
