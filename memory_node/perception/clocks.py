@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any
 
-_MOST_EARLY = 3.0  # A localiser dates its transforms a little ahead.
+MOST_EARLY = 3.0  # A localiser dates its transforms a little ahead.
 _MOST_LATE_AT_FIRST = 15.0
 _MOST_LATE = 60.0  # A large frame that DDS must send again, in a bag that is played fast
 _STEP_BACK = 0.3
@@ -13,6 +13,7 @@ _SEGMENT = 1.0
 _CATCH_UP = 4.0
 _SEGMENTS_KEPT = 120
 _CLOCKS_KEPT = 16
+_STREAMS_KEPT = 2048
 
 
 def seconds(time: Any) -> float:
@@ -56,6 +57,7 @@ class _Stream:
     clock: _ForeignClock | None
     stamp: float
     latency: float
+    arrival: float
 
 
 class Clocks:
@@ -71,7 +73,10 @@ class Clocks:
             return arrival
         known = self._streams.get(stream)
         if known is None:
-            clock = self._find(stamp, arrival, -_MOST_EARLY, _MOST_LATE_AT_FIRST)
+            if len(self._streams) >= _STREAMS_KEPT:  # Each tf frame is one, and they may not end.
+                recent = sorted(self._streams.items(), key=lambda pair: -pair[1].arrival)
+                self._streams = dict(recent[: _STREAMS_KEPT // 2])
+            clock = self._find(stamp, arrival, -MOST_EARLY, _MOST_LATE_AT_FIRST)
         elif stamp < known.stamp - _STEP_BACK or not _is_likely(known.clock, stamp, arrival):
             # The sender's clock was set. How long its messages take has not changed.
             latency = min(max(known.latency, 0), 1)
@@ -81,8 +86,17 @@ class Clocks:
         if clock is not None:
             clock.observe(stamp, arrival)
         time = stamp if clock is None else clock.time(stamp)
-        self._streams[stream] = _Stream(clock, stamp, arrival - time)
+        self._streams[stream] = _Stream(clock, stamp, arrival - time, arrival)
         return time
+
+    def placed(self, stamp: float, now: float, oldest: float = _MOST_LATE_AT_FIRST) -> float | None:
+        """Return the time of a stamp that is not the moment of sending, and so sets no clock.
+
+        It is None unless a known clock puts it within the last `oldest` seconds, or just ahead.
+        """
+        times = [stamp, *(clock.time(stamp) for clock in self._foreign)] if stamp > 0 else []
+        fitting = (time for time in times if -MOST_EARLY <= now - time <= oldest)
+        return min(fitting, key=lambda time: abs(now - time), default=None)
 
     def _find(self, stamp: float, arrival: float, low: float, high: float) -> _ForeignClock | None:
         """Return a clock by which the message took from `low` to `high` seconds; None is ours."""
@@ -96,4 +110,4 @@ class Clocks:
 
 
 def _is_likely(clock: _ForeignClock | None, stamp: float, arrival: float) -> bool:
-    return -_MOST_EARLY <= arrival - (stamp if clock is None else clock.time(stamp)) <= _MOST_LATE
+    return -MOST_EARLY <= arrival - (stamp if clock is None else clock.time(stamp)) <= _MOST_LATE

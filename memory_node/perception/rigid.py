@@ -1,6 +1,7 @@
 """Rigid motions in plain floats, which for one at a time are far faster than arrays."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from memory_node.geometry import Pose, Quaternion
@@ -25,6 +26,12 @@ class Rigid(NamedTuple):
             return cls(position, IDENTITY.rotation)
         x, y, z, w = rotation
         return cls(position, (x / length, y / length, z / length, w / length))
+
+    @classmethod
+    def from_floats(cls, floats: Sequence[float]) -> 'Rigid':
+        """Make one from a position and a quaternion, end to end."""
+        px, py, pz, x, y, z, w = floats
+        return cls.checked((px, py, pz), (x, y, z, w))
 
     @classmethod
     def of(cls, position: Any, rotation: Any) -> 'Rigid':

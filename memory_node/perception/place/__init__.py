@@ -1,0 +1,1 @@
+"""The sources of the robot's place, which `whereabouts` weighs against each other."""
