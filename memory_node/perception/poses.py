@@ -3,7 +3,12 @@
 import re
 
 from memory_node.perception import selection
-from memory_node.perception.place.readers import FixReader, PoseReader, TransformReader
+from memory_node.perception.place.readers import (
+    FixReader,
+    PoseReader,
+    TransformReader,
+    is_vouched_for,
+)
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
 
 _POSES = (
@@ -42,7 +47,9 @@ class Place(Sense):
             objection = _against_position(offer)
         else:
             return []
-        return objection if objection and not offer.named else [kind(offer.topic, self.scene)]
+        if objection and not is_vouched_for(offer.topic, self.scene.config):
+            return objection
+        return [kind(offer.topic, self.scene)]
 
     def tick(self) -> None:
         """Let the sources be weighed again."""

@@ -71,7 +71,7 @@ def test_a_stale_or_nan_pose_is_absent_and_never_the_origin(robot):
 
 
 def test_a_map_pose_is_preferred_and_a_goal_is_no_pose(robot):
-    assert robot.perception.choose({'/goal_pose': 'geometry_msgs/msg/PoseStamped'})['/goal_pose']
+    robot.send('/goal_pose', pose_stamped(START, Pose(30, 30)), START)
     robot.send('/odom', odometry(START, Pose(1, 1, frame='odom')), START)
     robot.send('/pose', pose_stamped(START, Pose(7, 8)), START)
     robot.send('/notes', string('here'), START)

@@ -216,3 +216,19 @@ def test_endless_new_frames_take_no_more_memory(robot):
         tracemalloc.stop()
     assert late < 1.3 * early
     assert here(robot) == ('map', 3, 0)
+
+
+@pytest.mark.parametrize(
+    ('topics', 'topic', 'taken'),
+    [
+        (['/dock/pose'], '/dock/pose', True),
+        (['/dock/*'], '/dock/pose', False),
+        (['/goal_pose'], '/goal_pose', False),
+    ],
+)
+def test_a_doubtful_pose_topic_is_the_robots_only_if_named_in_full(store, topics, topic, taken):
+    with Memory.open(store, Config(topics=topics, text_model='none', image_model='none')) as memory:
+        perception = Robot(memory).perception
+        perception.choose({topic: 'geometry_msgs/msg/PoseStamped'})
+        perception.feed(topic, pose_stamped(START, Pose(1, 2)), START)
+        assert perception.here() == (Pose(1, 2) if taken else None)

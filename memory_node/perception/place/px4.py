@@ -6,6 +6,7 @@ from typing import Any
 
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.place.fixes import position
+from memory_node.perception.place.readers import is_vouched_for
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
 from memory_node.perception.trail import Sample, finite
 
@@ -34,7 +35,7 @@ class Px4(Sense):
         kind = _READERS.get(offer.type_name)
         if kind is None:
             return []
-        if not offer.named and not _is_estimate(offer.topic):
+        if not (_is_estimate(offer.topic) or is_vouched_for(offer.topic, self.scene.config)):
             return "not the autopilot's own estimate"
         if kind is _AttitudeReader and not offer.named:
             for topic, type_name in offer.others.items():

@@ -2,12 +2,24 @@
 
 from typing import Any
 
+from memory_node.config import Config
 from memory_node.geometry import is_odometry
 from memory_node.perception.clocks import seconds
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.place.fixes import position
 from memory_node.perception.scene import Reader
 from memory_node.perception.trail import floats
+
+GOAL_POSES = ('/goal_pose', '/move_base_simple/goal')
+
+
+def is_vouched_for(topic: str, config: Config) -> bool:
+    """Tell whether the user has said that a topic is of the robot's place, whatever its name.
+
+    That takes its full name: a pattern such as /mavros/* is not meant to make a setpoint a pose.
+    """
+    named = topic in config.topics or topic.lstrip('/') in config.topics
+    return named and not topic.endswith(GOAL_POSES)
 
 
 class PoseReader(Reader):
