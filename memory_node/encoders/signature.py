@@ -59,8 +59,8 @@ def signature(wave: Wave, scale: Scale) -> Vector:
     fading = np.minimum(1, scale.common / hertz) ** 4
     colour = _unit((_spread(hertz, _COLOURS, _COLOUR_BLUR, scale) @ (spectrum * fading)) ** 0.75)
     lasting = 1 - brief
-    parts = [lasting * tonal * pitches, lasting * (1 - tonal) * colour, brief * colour, [1e-6]]
-    return checks.unit_vector(np.concatenate(parts))
+    parts = [lasting * tonal * pitches, lasting * (1 - tonal) * colour, brief * colour]
+    return checks.unit_vector(np.append(np.concatenate(parts), 1e-6))
 
 
 def around_loudest(samples: _Array, length: int) -> _Array:

@@ -16,6 +16,7 @@ from memory_node.pictures import Picture
 
 _REFUSED = re.compile(r'rvl|h\.?26[45]|hevc|av1|vp[89]|theora|zstd|tiff|webp')
 _DEPTH_HEADER = struct.Struct('<iff')  # The method, then the two terms of inverse depth
+_JPEG_HEADERS = 2048
 _REDUCED = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -54,20 +55,37 @@ def as_stored(message: Any, longest_side: int) -> bytes | None:
     data, media_type, width, height = _file(message, 0)
     plain = not re.search(r'bayer|compressed\s+rgb', message.format.lower())
     fits = media_type == pictures.JPEG and max(width, height) <= longest_side
-    return data if plain and fits else None
+    lean = len(data) <= width * height + _JPEG_HEADERS  # Some drivers send their whole buffer.
+    return data if plain and fits and lean else None
 
 
-def depth(message: Any) -> Depth:
-    """Decode the PNG of compressed_depth_image_transport."""
-    has_header = bytes(message.data[:4]) != b'\x89PNG'
-    values = _decode(_file(message, _DEPTH_HEADER.size * has_header)[0], cv2.IMREAD_UNCHANGED)
-    if values.ndim != 2 or values.dtype != np.uint16:
-        raise UnusableError('compressed depth is not a 16-bit PNG')
+def check_depth(message: Any) -> None:
+    """Refuse depth that is not a whole 16-bit PNG, without decoding it."""
+    _depth_file(message)
+
+
+def depth(message: Any, least_side: int | None = None) -> Depth:
+    """Decode the PNG of compressed_depth_image_transport, thinned to about `least_side`."""
+    data, has_header = _depth_file(message)
+    values = _decode(data, cv2.IMREAD_ANYDEPTH)
+    stride = max(1, min(values.shape) // least_side) if least_side else 1
+    values = values[::stride, ::stride]
     if not (has_header and message.format.lower().lstrip().startswith('32f')):
         return raw_images.in_metres(values, 0.001)
     _, scale, shift = _DEPTH_HEADER.unpack(bytes(message.data[: _DEPTH_HEADER.size]))
     with np.errstate(all='ignore'):
         return raw_images.in_metres(np.where(values > 0, scale / (values - shift), 0), 1)
+
+
+def _depth_file(message: Any) -> tuple[bytes, bool]:
+    """Return the PNG, and whether a header comes before it."""
+    has_header = bytes(message.data[:4]) != b'\x89PNG'
+    data, media_type, _, _ = _file(message, _DEPTH_HEADER.size * has_header)
+    if media_type != pictures.PNG or data[24:26] != b'\x10\0':  # Its bits, and that it is grey
+        raise UnusableError('compressed depth is not a 16-bit PNG')
+    if data.rfind(b'IEND') < 0:
+        raise UnusableError('broken image', 'the PNG is cut short')
+    return data, has_header
 
 
 def _file(message: Any, skip: int) -> tuple[bytes, str, int, int]:

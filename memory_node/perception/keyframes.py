@@ -45,9 +45,7 @@ class Keyframes:
 
     def passes_over(self, picture: Picture, time: float, pose: Pose | None, backlog: int) -> str:
         """Return why a frame is not kept, or '' if it is. `backlog` frames wait for the model."""
-        if min(picture.shape[:2]) < LEAST_SIDE:  # Too few pixels in a cell, so borrow some.
-            picture = np.asarray(cv2.blur(picture, (3, 3)))
-        cells = cv2.resize(picture, _CELLS, interpolation=cv2.INTER_AREA).astype(np.float32)
+        cells = _cells(picture)
         view, kept, previous = _View(time, cells, pose), self._kept, self._previous
         self._previous = view
         if kept is None or previous is None:
@@ -78,13 +76,19 @@ class Keyframes:
         self._kept = view
         return ''
 
+    def keep(self, picture: Picture, time: float, pose: Pose | None) -> None:
+        """Take note of a frame that is kept for another reason."""
+        if self._kept is None or time > self._kept.time:
+            self._kept = _View(time, _cells(picture), pose)
+            self._previous = self._previous or self._kept
+
     def _is_new(self, view: _View, kept: _View, changed: Any, habit: Any, still: bool) -> bool:
         config = self._config
         turn = math.radians(config.keyframe_angle_deg)
         if _has_moved(kept.pose, view.pose, config.keyframe_distance, turn):
             return True
-        share = changed.mean()
-        if share >= _NEW_VIEW or not still:  # On the move, small changes are parallax.
+        share = np.count_nonzero(changed) / changed.size
+        if not share or share >= _NEW_VIEW or not still:  # On the move, small changes are parallax.
             return bool(share >= _NEW_VIEW)
         # A fan or a screen changes all the time, and so earns a frame only now and then.
         rested = view.time - kept.time >= _RESTLESS_SLOWDOWN * config.keyframe_interval
@@ -93,20 +97,35 @@ class Keyframes:
 
     def _follow_noise(self, flicker: NDArray[np.float32]) -> None:
         """Track the change between frames of an unchanging scene. A large one is motion."""
-        typical = float(np.median(flicker))
+        typical = _median(flicker)
         if typical <= _MOST_NOISE:
             self._noise = 0.8 * self._noise + 0.2 * typical if self._noise else typical
 
 
+def _cells(picture: Picture) -> NDArray[np.float32]:
+    """Return each channel's mean in each cell, raised a little so that black has a ratio."""
+    small: Any = picture
+    if min(small.shape[:2]) < LEAST_SIDE:  # Too few pixels in a cell, so borrow some.
+        small = cv2.blur(small, (3, 3))
+    # Two halvings are several times faster than one step to a quarter.
+    for size in ((4 * _CELLS[0], 4 * _CELLS[1]), (2 * _CELLS[0], 2 * _CELLS[1]), _CELLS):
+        if small.shape[1::-1] != size:
+            small = cv2.resize(small, size, interpolation=cv2.INTER_LINEAR)
+    return np.ascontiguousarray(small.transpose(2, 0, 1), np.float32) + np.float32(8)
+
+
 def _difference(cells: NDArray[np.float32], other: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return each cell's largest change in a channel, allowing for a drift in exposure."""
-    ratios = (other[::3, ::3, 1] + 8) / (cells[::3, ::3, 1] + 8)
-    gain = min(max(float(np.median(ratios)), 0.75), 1.33)
-    change = np.abs((cells + 8) * gain - (other + 8))
-    largest: NDArray[np.float32] = np.maximum(
-        np.maximum(change[..., 0], change[..., 1]), change[..., 2]
-    )
+    gain = min(max(_median(other[1, ::3, ::3] / cells[1, ::3, ::3]), 0.75), 1.33)
+    largest: NDArray[np.float32] = np.abs(cells * gain - other).max(axis=0)
     return largest
+
+
+def _median(values: NDArray[np.float32]) -> float:
+    """Do what `np.median` does, without the checks that take most of its time."""
+    flat, middle = values.flatten(), values.size // 2
+    flat.partition(middle)
+    return float(flat[middle])
 
 
 def _has_moved(start: Pose | None, end: Pose | None, metres: float, radians: float) -> bool:

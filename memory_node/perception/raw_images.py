@@ -1,6 +1,7 @@
 """sensor_msgs/Image into a BGR picture or a depth map."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -57,7 +58,7 @@ def picture(message: Any, least_side: int | None = None) -> Picture:
     """Decode a picture. With `least_side`, pixels may be skipped down to about that size."""
     encoding = _encoding(message)
     if encoding in _PLANAR:
-        return _planar(message, _PLANAR[encoding])
+        return _planar(message, _PLANAR[encoding], _stride(message, least_side))
     if encoding not in _COLOUR:
         raise UnusableError(f'unsupported encoding {checks.shown(message.encoding)}')
     size, channels, conversion = _COLOUR[encoding]
@@ -67,19 +68,30 @@ def picture(message: Any, least_side: int | None = None) -> Picture:
     mosaic = encoding.startswith('bayer')
     if mosaic and min(message.width, message.height) < 3:
         raise UnusableError('Bayer image is too small')
-    if least_side and channels != 2 and not mosaic:
-        stride = max(1, min(message.width, message.height) // least_side)
-        values = values[::stride, ::stride]
+    if (stride := _stride(message, least_side)) > 1:
+        if mosaic:  # An odd stride keeps the pattern.
+            values = values[:: (stride - 1) | 1, :: (stride - 1) | 1]
+        elif channels == 2:  # Two pixels share their colour, so they stay together.
+            pairs = _thinned(values.reshape(len(values), -1, 4), stride)
+            values = pairs.reshape(len(pairs), -1, 2)
+        else:
+            values = _thinned(values, stride)
     if size == 2:
         values = eight_bit(values)
     bgr: Any = values if conversion is None else cv2.cvtColor(values, conversion)
     return np.ascontiguousarray(bgr)
 
 
-def depth(message: Any) -> Depth:
-    """Decode a depth image."""
+def check_depth(message: Any) -> None:
+    """Refuse a depth image whose size is wrong, without decoding it."""
+    _values(message, _DEPTH[_encoding(message)][0], 1, message.height)
+
+
+def depth(message: Any, least_side: int | None = None) -> Depth:
+    """Decode a depth image. With `least_side`, pixels may be skipped down to about that size."""
     kind, metres = _DEPTH[_encoding(message)]
-    return in_metres(_values(message, kind, 1, message.height)[..., 0], metres)
+    stride = _stride(message, least_side)
+    return in_metres(_values(message, kind, 1, message.height)[::stride, ::stride, 0], metres)
 
 
 def in_metres(values: NDArray[Any], scale: float) -> Depth:
@@ -99,7 +111,24 @@ def eight_bit(values: NDArray[Any]) -> Picture:
 
 
 def _encoding(message: Any) -> str:
-    return re.sub(r'^(8u|16u|32f|64f)$', r'\1c1', message.encoding.strip().lower())
+    return _plainly(message.encoding)
+
+
+@lru_cache(maxsize=64)
+def _plainly(encoding: str) -> str:
+    return re.sub(r'^(8u|16u|32f|64f)$', r'\1c1', encoding.strip().lower())
+
+
+def _stride(message: Any, least_side: int | None) -> int:
+    return max(1, int(min(message.width, message.height)) // least_side) if least_side else 1
+
+
+def _thinned(values: NDArray[Any], stride: int) -> NDArray[Any]:
+    """Keep one pixel in `stride`, each way. OpenCV copies them many times faster than NumPy."""
+    if values.dtype != np.uint8:
+        return values[::stride, ::stride]
+    size = (max(1, values.shape[1] // stride), max(1, values.shape[0] // stride))
+    return cv2.resize(values, size, interpolation=cv2.INTER_NEAREST)
 
 
 def _values(message: Any, kind: str, channels: int, rows: int) -> NDArray[Any]:
@@ -124,7 +153,7 @@ def _values(message: Any, kind: str, channels: int, rows: int) -> NDArray[Any]:
     return np.ndarray((rows, width, channels), dtype, data, strides=strides)
 
 
-def _planar(message: Any, conversion: int) -> Picture:
+def _planar(message: Any, conversion: int, stride: int) -> Picture:
     if message.width % 2 or message.height % 2:
         raise UnusableError('YUV 4:2:0 image has an odd size')
     rows = max(1, message.height * 3 // 2)
@@ -133,5 +162,13 @@ def _planar(message: Any, conversion: int) -> Picture:
         planes = np.frombuffer(message.data, np.uint8)[: message.width * rows].reshape(rows, -1)
     else:
         planes = _values(message, 'u1', 1, rows)[..., 0]
+    if stride > 1:
+        height, width = (side // stride // 2 * 2 for side in (message.height, message.width))
+        colour: Any = planes[message.height :].reshape(message.height // 2, -1, 2)
+        light = cv2.resize(
+            planes[: message.height], (width, height), interpolation=cv2.INTER_NEAREST
+        )
+        colour = cv2.resize(colour, (width // 2, height // 2), interpolation=cv2.INTER_NEAREST)
+        planes = np.vstack([light, colour.reshape(-1, width)]).astype(np.uint8)
     bgr: Any = cv2.cvtColor(np.ascontiguousarray(planes), conversion)
     return np.asarray(bgr)

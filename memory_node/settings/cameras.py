@@ -1,4 +1,4 @@
-"""Settings of keyframes."""
+"""Settings of keyframes and detections."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +30,7 @@ class CameraSettings:
         partial(checks.integer, low=32, high=8192),
         'Keyframes are scaled down to this many pixels on their longer side.',
     )
+    detection_min_score: float = setting(0.5, share, 'Detections with a lower score are dropped.')
     max_backlog: int = setting(
         100,
         partial(checks.integer, low=1),

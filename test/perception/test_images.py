@@ -146,6 +146,29 @@ def test_a_bad_frame_is_counted_logged_once_and_survived(robot, message, reason)
     assert len(robot.warnings) == len(robot.episodes()) == 1
 
 
+@pytest.mark.parametrize(
+    ('encoding', 'values'),
+    [
+        ('rgb8', lambda bgr: bgr[..., ::-1]),
+        ('bgr16', lambda bgr: bgr.astype(np.uint16) << 8),
+        ('bayer_rggb8', lambda bgr: bgr[..., 1] // np.uint8([[1, 2] * 320, [2, 4] * 320] * 240)),
+        ('yuyv', lambda bgr: np.dstack([bgr[..., 0], np.uint8([[90, 170] * 320] * 480)])),
+        ('nv12', lambda bgr: np.vstack([bgr[..., 0], np.uint8([[90, 170] * 320] * 240)])),
+    ],
+)
+def test_a_thumbnail_has_the_colours_of_the_whole_picture(encoding, values):
+    message = raw_image(encoding, values(scenery(0, (480, 640))), height=480)
+    small, whole = raw_images.picture(message, 120), raw_images.picture(message)
+    assert 120 <= len(small) <= 160
+    blocks = [cv2.resize(one, (8, 6), interpolation=cv2.INTER_AREA) for one in (small, whole)]
+    assert cv2.absdiff(*blocks).max() <= 8
+
+
+def test_a_jpeg_in_a_padded_buffer_is_stored_without_the_padding(robot):
+    robot.send('/camera', compressed('jpeg', file('.jpg', scenery(0)) + bytes(10**6)), START)
+    assert len(robot.memory.attachment(robot.episodes()[0].id, 'image')) < 20_000
+
+
 def test_rvl_depth_is_refused_by_name():
     with pytest.raises(ValueError, match='RVL'):
         compressed_images.depth(compressed('16UC1; compressedDepth rvl', bytes(40)))
