@@ -1,10 +1,12 @@
 """One camera's keyframes, with the depth and the labels that belong to each."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from memory_node.perception import keyframes
+from memory_node.perception.counts import UnusableError
 from memory_node.perception.depth import DepthFrames
 from memory_node.perception.frame_files import as_jpeg, codec_of
 from memory_node.perception.outbox import Sighting
@@ -131,9 +133,10 @@ class Camera:
             if same:
                 self._add_labels(same[0], labels)
             elif message is not None and scene.backlog() < 2 * scene.config.max_backlog:
-                self._keyframes.keep(self._small(message), time, scene.whereabouts.pose(time))
-                self._keep(time, message, labels)
-                kept = True
+                with suppress(UnusableError):  # A bad frame is not the detector's fault.
+                    self._keyframes.keep(self._small(message), time, scene.whereabouts.pose(time))
+                    self._keep(time, message, labels)
+                    kept = True
         return kept
 
     def _attach(self, depth: DepthFrames, sighting: Sighting) -> bool:
