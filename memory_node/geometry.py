@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from memory_node import checks
 from memory_node.errors import InvalidInputError
 
 Quaternion = tuple[float, float, float, float]
+EARTH_RADIUS = 6_371_008.8
 _FARTHEST = 1e9
 
 
@@ -85,11 +89,21 @@ def is_odometry(frame: str) -> bool:
     return 'odom' in frame.lower().rpartition('/')[2]
 
 
-def distance(a: Pose, b: Pose) -> float | None:
-    """Return the metres between two poses, or None if they cannot be compared."""
-    if (a.frame, a.map_id) != (b.frame, b.map_id):
+def distance(a: Pose | Geo, b: Pose | Geo) -> float | None:
+    """Return the metres between two places, or None if they cannot be compared."""
+    if isinstance(a, Geo) and isinstance(b, Geo):
+        return float(over_ground(a.latitude, a.longitude, b))
+    if isinstance(a, Geo) or isinstance(b, Geo) or (a.frame, a.map_id) != (b.frame, b.map_id):
         return None
     return math.dist((a.x, a.y, a.z), (b.x, b.y, b.z))
+
+
+def over_ground(latitude: Any, longitude: Any, to: Geo) -> Any:
+    """Return the metres along the Earth's surface from one place, or from arrays of them."""
+    north, east = np.radians(latitude - to.latitude), np.radians(longitude - to.longitude)
+    narrowing = np.cos(np.radians(latitude)) * math.cos(math.radians(to.latitude))
+    haversine = np.sin(north / 2) ** 2 + narrowing * np.sin(east / 2) ** 2
+    return 2 * EARTH_RADIUS * np.arcsin(np.sqrt(np.minimum(haversine, 1)))
 
 
 def _unit_quaternion(value: Quaternion) -> Quaternion:

@@ -5,20 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from memory_node import checks, pictures
+from memory_node import checks, pictures, signals
 from memory_node.config import Config
-from memory_node.engine import draft, figures
+from memory_node.engine import draft, recalling, stats
 from memory_node.engine.archive import not_found
 from memory_node.engine.core import Core
 from memory_node.engine.timeline import Clock
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, MemoryNodeError
 from memory_node.geometry import Geo, Pose
+from memory_node.index import filtering
 from memory_node.index.views import PICTURE
 from memory_node.pictures import Picture
 from memory_node.query import Answer, Filters, Query, check_k, check_space
-from memory_node.recall import filtering, probes
-from memory_node.recall.search import Search
 
 Names = str | Sequence[str] | None
 
@@ -85,6 +84,7 @@ class Memory:
                 within `Config.commit_period`.
             **fields: Any field of `Episode` but `id`, and these:
                 `image`, a BGR array or the bytes of a JPEG or PNG;
+                `audio`, the bytes of a WAV file;
                 `embedding`, the caller's own vector, in `space` (by default 'custom');
                 `attachments`, names to bytes or to (bytes, media type);
                 `key`, which makes a repeat return the first id and store nothing;
@@ -139,10 +139,12 @@ class Memory:
         text: str = '',
         *,
         image: Picture | bytes | None = None,
+        audio: bytes | None = None,
+        like: str | None = None,
         embedding: Any = None,
         space: str | None = None,
         k: int = 10,
-        near: Pose | Geo | None = None,
+        near: Pose | Geo | str | None = None,
         radius: float | None = None,
         since: float | None = None,
         until: float | None = None,
@@ -160,10 +162,13 @@ class Memory:
         Args:
             text: Words to look for, in text and in pictures.
             image: A picture to look for: a BGR array, or the bytes of a JPEG or PNG.
+            audio: A sound to look for: the bytes of a WAV file.
+            like: The id of an episode to find others like: by its sound and its vibration if it
+                has either, and else by its picture and its text.
             embedding: The caller's own vector. No model then encodes `text`.
             space: The space of `embedding`; by default 'custom'.
             k: The most hits to return.
-            near: Only episodes within `radius` of this place.
+            near: Only episodes within `radius` of this position, or of the place of this name.
             radius: In metres; by default `Config.near_radius`, or any when ordering by nearest.
             since: Only episodes last seen at or after this time.
             until: Only episodes that began at or before this time.
@@ -177,7 +182,8 @@ class Memory:
             reinforce: Count this as a use of the hits that match.
             deadline: Seconds after which a model is skipped instead of waited for.
         """
-        core = self._core
+        if audio is not None:
+            signals.check_wav(audio)
         query = Query(
             Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces),
             '' if text is None else text,
@@ -187,26 +193,10 @@ class Memory:
             k,
             order,
             deadline,
+            None if audio is None else bytes(audio),
+            like or '',
         )
-        archive = core.archive()
-        if query.embedding is not None:
-            archive.spaces.check(query.space, len(query.embedding))
-        vectors = probes.make(query, archive.views, core.encoders, core.config.model_timeout)
-        with archive.lock:
-            now = core.now()
-            core.locate(query.filters, default_radius=order != 'nearest')
-            search = Search(
-                archive.views,
-                archive.episode,
-                core.encoders,
-                core.config,
-                now,
-                archive.evicted['until'],
-            )
-            answer, used = search.answer(query, vectors)
-            if reinforce and not core.store.read_only:
-                core.recorder().usage.add(used, now)
-        return answer
+        return recalling.recall(self._core, query, reinforce=reinforce)
 
     def nearest(
         self,
@@ -214,7 +204,7 @@ class Memory:
         k: int = 10,
         *,
         space: str | None = None,
-        near: Pose | Geo | None = None,
+        near: Pose | Geo | str | None = None,
         radius: float | None = None,
         since: float | None = None,
         until: float | None = None,
@@ -266,7 +256,7 @@ class Memory:
 
     def stats(self) -> dict[str, Any]:
         """Return figures about the store and the models, and any warnings."""
-        return figures.gather(self._core)
+        return stats.gather(self._core)
 
     def _add(self, drafts: list[draft.Draft], durable: bool) -> list[str]:
         recorder = self._core.recorder()

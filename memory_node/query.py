@@ -8,6 +8,7 @@ from memory_node import checks, limits
 from memory_node.checks import Vector
 from memory_node.episode import OUTCOMES, Episode, check_pose
 from memory_node.errors import InvalidInputError, LimitError
+from memory_node.findings import Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 
 ORDERS = ('relevance', 'latest', 'earliest', 'nearest')
@@ -19,7 +20,8 @@ class Hit:
     """One episode of an answer.
 
     `parts` gives each signal's share of `score`, and adds up to it. `matches` says whether the
-    episode passed the test of being what was asked for.
+    episode passed the test of being what was asked for. `superseded` marks a report of a state
+    that has a newer one.
     """
 
     episode: Episode
@@ -27,6 +29,7 @@ class Hit:
     matches: bool
     parts: Mapping[str, float]
     reliability: float
+    superseded: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,10 @@ class Answer:
         summary: One sentence.
         complete: False when eviction may have removed matches.
         skipped: The signals that were left out, each with its reason.
+        visited: When a place is asked about and nothing matches: whether the robot has been
+            there. Otherwise None.
+        understood: From `ask`: the call that the question became.
+        state, lesson, route, outcomes: That call's own result, where it has one.
     """
 
     verdict: str
@@ -48,6 +55,12 @@ class Answer:
     summary: str
     complete: bool = True
     skipped: tuple[str, ...] = ()
+    visited: bool | None = None
+    understood: str = ''
+    state: State | None = None
+    lesson: Lesson | None = None
+    route: Route | None = None
+    outcomes: Outcomes | None = None
 
 
 @dataclass(slots=True)
@@ -63,9 +76,12 @@ class Filters:
     subject: str | None = None
     outcome: str | None = None
     namespaces: Any = None
+    happenings: bool = False  # Leave out the episodes that only define a place
 
     def __post_init__(self) -> None:
-        if self.near is not None and not isinstance(self.near, Pose | Geo):
+        if isinstance(self.near, str):
+            checks.word('near', self.near)
+        elif self.near is not None and not isinstance(self.near, Pose | Geo):
             self.near = check_pose('near', self.near)
         if self.radius is not None:
             self.radius = checks.number('radius', self.radius, 0)
@@ -89,12 +105,15 @@ class Filters:
     def __bool__(self) -> bool:
         timed = self.since is not None or self.until is not None
         named = self.kinds or self.labels or self.subject or self.outcome or self.namespaces
-        return bool(self.near or timed or named)
+        return bool(self.near is not None or self.happenings or timed or named)
 
 
 @dataclass(slots=True)
 class Query:
-    """A recall's arguments. Making one checks them; `picture` and `embedding` come checked."""
+    """A recall's arguments. Making one checks them, but for the files and the embedding.
+
+    A place that `text` names reaches at least `around` metres from its centre.
+    """
 
     filters: Filters
     text: str = ''
@@ -104,9 +123,13 @@ class Query:
     k: int = 10
     order: str = 'relevance'
     deadline: float | None = None
+    audio: bytes | None = None
+    like: str = ''
+    around: float = 0.0
 
     def __post_init__(self) -> None:
         self.text = checks.text('text', self.text).strip()
+        self.like = checks.word('like', self.like)
         self.k = check_k(self.k)
         checks.choice('order', self.order, ORDERS)
         if self.deadline is not None:
@@ -121,7 +144,9 @@ class Query:
     @property
     def has_content(self) -> bool:
         """Whether it describes a thing, beyond filters."""
-        return bool(self.text) or self.picture is not None or self.embedding is not None
+        return (
+            bool(self.text or self.picture or self.audio or self.like) or self.embedding is not None
+        )
 
 
 def check_k(value: Any) -> int:

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from memory_node.episode import Episode
+from memory_node.knowledge import wording
 from memory_node.query import Answer
-from memory_node.recall import wording
 
 _VERDICT_STYLES = {'found': 'bold green', 'uncertain': 'bold yellow', 'none': 'bold red'}
 

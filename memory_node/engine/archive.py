@@ -11,6 +11,7 @@ from memory_node.episode import Episode
 from memory_node.errors import NotFoundError
 from memory_node.index.vectors import Vectors
 from memory_node.index.views import Views
+from memory_node.knowledge.figures import Figures
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
 from memory_node.storage.environment import Table
@@ -34,6 +35,7 @@ class Archive:
         self.runs = Runs(store, simulated=simulated)
         self.spaces = Spaces(store)
         self.use_log = UseLog(store)
+        self.figures = Figures(store, self.runs.origin)
         self.counts: Counter[str] = Counter()
         saved = store.get(Table.META, EVICTED)
         self.evicted: dict[str, Any] = (

@@ -17,7 +17,7 @@ from memory_node.checks import Vector
 from memory_node.engine.archive import Archive
 from memory_node.engine.writer import Writer
 from memory_node.episode import INCIDENT_IMPORTANCE
-from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
+from memory_node.errors import InvalidInputError, MemoryNodeError, ModelError, TimedOutError
 from memory_node.index.arrays import Slots
 
 _TRIES = 3
@@ -34,6 +34,7 @@ class Job:
     space: str
     read: Callable[[int], Any]
     embed: Callable[[Any], Vector]
+    tags: Callable[[Vector], list[str]] = lambda vector: []
 
 
 class Backlog:
@@ -59,7 +60,8 @@ class Backlog:
 
     def wake(self) -> None:
         """Say that there may be new work."""
-        self._work.set()
+        if self._archive.views.columns[self._job.wanted].any():
+            self._work.set()
 
     def pending(self) -> Any:
         """Return the numbers of the episodes that wait now, and try the failed ones again."""
@@ -118,12 +120,18 @@ class Backlog:
             with self._changed:
                 content = job.read(slot) if columns['number'][slot] == number else None
             vector = None if content is None else job.embed(content)
+            tags = [] if vector is None else job.tags(vector)
             with self._changed:
                 # It may have been forgotten, evicted or amended while the model ran.
                 still_wanted = columns['number'][slot] == number and slot in self._waiting()
                 if vector is not None and still_wanted and job.read(slot) == content:
-                    self._writer.embed(slot, job.space, vector, job.of)
+                    self._writer.embed(slot, job.space, vector, job.of, tags)
                 self.last_error = ''
+                self._changed.notify_all()
+        except InvalidInputError:  # Such as a clip of silence. No model will do better later.
+            with self._changed:
+                if columns['number'][slot] == number:
+                    columns[job.wanted][slot] = False
                 self._changed.notify_all()
         except MemoryNodeError as error:
             with self._changed:

@@ -1,9 +1,8 @@
 """Group commit: what is stored without waiting for the disk reaches it within a period."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from memory_node.engine.usage import Usage
 from memory_node.engine.writer import Writer
 from memory_node.errors import StoreError
 from memory_node.storage.budget import MIB
@@ -17,11 +16,13 @@ _EARLY_WRITES = 2000
 class Committer:
     """Commits on request, and on a thread of its own each period or when much is queued."""
 
-    def __init__(self, store: Store, writer: Writer, usage: Usage, period: float) -> None:
+    def __init__(
+        self, store: Store, writer: Writer, save: Callable[[], None], period: float
+    ) -> None:
         self.last_error = ''
         self._store = store
         self._writer = writer
-        self._usage = usage
+        self._save = save
         self._period = period
         self._due = threading.Event()
         self._stopped = threading.Event()
@@ -36,7 +37,8 @@ class Committer:
 
     def commit(self, promised: Sequence[Write] = ()) -> None:
         """Return when all that is queued is on disk. Callers that meet here share a commit."""
-        self._usage.save()
+        if not promised:  # What is kept back can wait; a caller's write should not wait for it.
+            self._save()
         self._store.commit(self._writer, promised)
         self.last_error = ''
 

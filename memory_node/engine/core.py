@@ -1,7 +1,8 @@
 """An open memory: the parts that `Memory` calls, opened, kept current and closed together."""
 
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,11 @@ from memory_node.engine.frames import Frames
 from memory_node.engine.recorder import Recorder
 from memory_node.engine.timeline import Clock, Timeline
 from memory_node.episode import DEFAULT_NAMESPACE
-from memory_node.errors import StoreError
-from memory_node.geometry import Pose
+from memory_node.errors import NotFoundError, StoreError
+from memory_node.geometry import Geo, Pose
+from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
+from memory_node.recall.probes import Prober
 from memory_node.storage.runs import Correction, Id
 from memory_node.storage.store import Store
 
@@ -36,6 +39,7 @@ class Core:
         with ExitStack() as undo:
             self.encoders = Encoders(config)
             undo.callback(self.encoders.close)
+            self.prober = Prober(self.encoders, config)
             self.store = Store(path, config.disk_budget_mb, read_only=read_only)
             undo.callback(self.store.close)
             self._archive = Archive(self.store, simulated=config.use_sim_time)
@@ -48,7 +52,7 @@ class Core:
             )
             self._archive.runs.set_corrections(self.timeline.corrections)
             if not read_only:
-                self._recorder = Recorder(self._archive, self.encoders, config)
+                self._recorder = Recorder(self._archive, self.prober, config)
             undo.pop_all()
 
     def archive(self) -> Archive:
@@ -75,6 +79,50 @@ class Core:
         with self._archive.lock:
             return self.timeline.now()
 
+    @contextmanager
+    def ground(self, archive: Archive | None = None) -> Iterator[Ground]:
+        """Hold the memory still for a question."""
+        archive = archive or self.archive()
+        with archive.lock:
+            now = self.timeline.now()
+            only_run = archive.runs.origin if self.timeline.guess else None
+            yield Ground(
+                archive.views,
+                archive.figures,
+                archive.episode,
+                self.config,
+                now,
+                archive.evicted['until'],
+                only_run,
+            )
+
+    def pass_through(self, reading: float, pose: Pose | None, geo: Geo | None) -> None:
+        """Add where the robot was, at a reading of the clock, to the track and the grid."""
+        archive = self._archive
+        with archive.lock:
+            time = self.stored_time(reading)
+            if pose:
+                pose = self.frames.for_storing(pose, archive)
+                archive.figures.track.add(time, pose)
+                archive.figures.coverage.add(time, pose)
+            if geo:
+                archive.figures.coverage.add(time, geo)
+
+    def stored_time(self, reading: float) -> float:
+        """Return a time of this run's clock as stored stamps are read."""
+        runs = self._archive.runs
+        return (
+            runs.corrected(Id(runs.origin, runs.seq + 1), reading)
+            if self.timeline.guess
+            else reading
+        )
+
+    def place_at(self, pose: Pose) -> str:
+        """Return the name of the place that a pose is in, or ''."""
+        with self._archive.lock:
+            place = self._archive.views.places.at(self.frames.for_asking(pose, self._archive))
+        return place.name if place else ''
+
     def complete(self, drafts: list[Draft], *, new: bool) -> None:
         """Fill in what drafts leave to the memory: the map and, if new, the time and namespace."""
         with self._archive.lock:
@@ -92,14 +140,19 @@ class Core:
     def locate(self, filters: Filters, *, default_radius: bool) -> None:
         """Put a query's place and times in the store's terms."""
         archive = self._archive
-        if isinstance(filters.near, Pose):
+        if isinstance(filters.near, str):
+            place = archive.views.places.named(filters.near)
+            if place is None:
+                raise NotFoundError(f'no place is named {filters.near!r}')
+            filters.near = place.centre
+            if filters.radius is None and default_radius:
+                filters.radius = max(place.extent, self.config.near_radius)
+        elif isinstance(filters.near, Pose):
             filters.near = self.frames.for_asking(filters.near, archive)
         if filters.near is not None and filters.radius is None and default_radius:
             filters.radius = self.config.near_radius
-        if self.timeline.guess:
-            asker = Id(archive.runs.origin, archive.runs.seq + 1)
-            filters.since = filters.since and archive.runs.corrected(asker, filters.since)
-            filters.until = filters.until and archive.runs.corrected(asker, filters.until)
+        filters.since = filters.since and self.stored_time(filters.since)
+        filters.until = filters.until and self.stored_time(filters.until)
 
     def close(self) -> None:
         """Commit what is queued, and let go of the models and the store."""
@@ -124,6 +177,7 @@ class Core:
         archive.runs.set_corrections(corrections)
         self._recorder.writer.save_run()
         self._recorder.usage.shift(moved.low, moved.high, moved.offset)
+        archive.figures.track.shift(moved.low, moved.high, moved.offset)
         affected = (columns['last_seen'] >= moved.low) & (columns['stamp'] <= moved.high)
         for slot in np.flatnonzero(affected & columns['alive']).tolist():
             if record := archive.record(slot):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_node import checks, limits, pictures
+from memory_node import checks, limits, pictures, signals
 from memory_node.checks import Vector
 from memory_node.episode import check_fields
 from memory_node.errors import InvalidInputError, LimitError
@@ -13,6 +13,7 @@ from memory_node.index.views import PICTURE
 from memory_node.query import check_space
 
 _OPAQUE = 'application/octet-stream'
+_WAV_TYPES = ('audio/x-wav', 'audio/wave', 'audio/vnd.wave')
 _CONTENT = ('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'attributes')
 
 
@@ -23,7 +24,9 @@ class Draft:
     fields: dict[str, Any]
     attachments: dict[str, tuple[bytes, str]] = field(default_factory=dict)
     vectors: dict[str, Vector] = field(default_factory=dict)
+    made_of: dict[str, str] = field(default_factory=dict)  # By space: what our model of it read
     own_vector: bool = False
+    has_motion: bool = False
     key: str = ''
     merges: bool = False  # Into the episode that has its key, if there is one
     defaults: dict[str, Any] = field(default_factory=dict)  # Fields for a new episode only
@@ -33,7 +36,7 @@ def of_changes(arguments: Mapping[str, Any]) -> Draft:
     """Check the arguments that `remember` and `amend` share."""
     rest = dict(arguments)
     image, attachments = rest.pop('image', None), rest.pop('attachments', None)
-    embedding = rest.pop('embedding', None)
+    embedding, audio = rest.pop('embedding', None), rest.pop('audio', None)
     space = check_space(rest.pop('space', None), embedding)
     draft = Draft(check_fields(rest))
     if attachments is not None:
@@ -42,6 +45,7 @@ def of_changes(arguments: Mapping[str, Any]) -> Draft:
         image = draft.attachments[PICTURE][0]
     if image is not None:
         draft.attachments[PICTURE] = pictures.as_file(image)
+    _add_signals(draft, audio)
     size = sum(len(data) for data, _ in draft.attachments.values())
     if size > limits.ATTACHMENT_BYTES:
         raise LimitError(f'attachments are {size} bytes; the limit is {limits.ATTACHMENT_BYTES}')
@@ -82,6 +86,21 @@ def goal_key(goal_id: Any) -> str:
         return f'goal {uuid.UUID(bytes=bytes(list(getattr(goal_id, "uuid", goal_id)))).hex}'
     except (TypeError, ValueError):
         raise InvalidInputError(f'goal_id must be a UUID, not {checks.shown(goal_id)}') from None
+
+
+def _add_signals(draft: Draft, audio: Any) -> None:
+    """Mark the attachments that can be embedded. Any other may have the same names."""
+    if audio is not None:
+        signals.check_wav(audio)
+        draft.attachments[signals.AUDIO] = bytes(audio), signals.WAV
+    for name, (data, media_type) in draft.attachments.items():
+        is_wav = data[:4] == b'RIFF' and data[8:12] == b'WAVE'
+        if is_wav and media_type in (_OPAQUE, signals.WAV, *_WAV_TYPES):
+            draft.attachments[name] = data, signals.WAV
+            if name == signals.AUDIO:
+                signals.check_wav(data)
+    if signals.WINDOW in draft.attachments:
+        draft.has_motion = signals.has_motion(draft.attachments[signals.WINDOW][0])
 
 
 def _kind_of(draft: Draft) -> str:

@@ -3,9 +3,12 @@
 import contextlib
 import time
 from collections.abc import Iterable
+from functools import partial
+from typing import Any
 
+from memory_node import signals
+from memory_node.checks import Vector
 from memory_node.config import Config
-from memory_node.encoders import Encoders
 from memory_node.engine.archive import Archive
 from memory_node.engine.backlog import Backlog, Job
 from memory_node.engine.committer import Committer
@@ -14,21 +17,23 @@ from memory_node.engine.spaces import wrong_dimension
 from memory_node.engine.usage import Usage
 from memory_node.engine.writer import Writer
 from memory_node.episode import Episode
-from memory_node.errors import ModelError, NotFoundError
-from memory_node.index.views import PICTURE, passage
+from memory_node.errors import InvalidInputError, ModelError, NotFoundError
+from memory_node.index.views import PICTURE, passage, sound_of
+from memory_node.recall.probes import Prober
 from memory_node.storage.write_queue import Write
 
 
 class Recorder:
     """Stores drafts, and runs the threads that embed and commit them."""
 
-    def __init__(self, archive: Archive, encoders: Encoders, config: Config) -> None:
+    def __init__(self, archive: Archive, prober: Prober, config: Config) -> None:
         self._archive = archive
-        self._encoders = encoders
+        self._encoders = prober.encoders
+        self._sight = prober.sight
         self.writer = Writer(archive)
         self.usage = Usage(archive)
         archive.store.shrink(self.writer)
-        self.committer = Committer(archive.store, self.writer, self.usage, config.commit_period)
+        self.committer = Committer(archive.store, self.writer, self._save, config.commit_period)
         self.backlogs = {job.of: Backlog(archive, self.writer, job) for job in self._jobs()}
 
     def add(self, drafts: list[Draft], *, durable: bool) -> list[str]:
@@ -38,7 +43,7 @@ class Recorder:
         writes: list[Write] = []
         for draft in drafts:
             if durable:
-                self._embed_text(draft)
+                self._embed_quickly(draft)
             episode_id, write = self.writer.add(draft)
             ids.append(episode_id)
             writes += [write] if write else []
@@ -94,30 +99,60 @@ class Recorder:
                 if dimensions.setdefault(space, len(vector)) != len(vector):
                     raise wrong_dimension(space, len(vector), dimensions[space])
 
-    def _embed_text(self, draft: Draft) -> None:
+    def _save(self) -> None:
+        """Queue what is kept back between commits."""
+        self.usage.save()
+        with self._archive.lock:
+            self._archive.figures.save()
+
+    def _embed_quickly(self, draft: Draft) -> None:
         """Embed on the caller's time, which is short beside a commit's and saves a second one."""
-        model = self._encoders.text
-        if model is None or draft.own_vector or self.writer.id_for(draft.key):
+        if self.writer.id_for(draft.key) or (draft.own_vector and not draft.attachments):
             return
-        if text := passage(Episode('', **draft.defaults | draft.fields)):
-            with contextlib.suppress(ModelError):  # The backlog tries again, and reports it.
-                draft.vectors[model.space] = model.embed(text)
+        encoders, attachments = self._encoders, draft.attachments
+        work: list[tuple[str, Any, Any]] = []
+        if encoders.text and not draft.own_vector:
+            work.append(
+                ('text', encoders.text, passage(Episode('', **draft.defaults | draft.fields)))
+            )
+        if attachments.get(signals.AUDIO, (b'', ''))[1] == signals.WAV:
+            work.append((signals.AUDIO, encoders.sound, attachments[signals.AUDIO][0]))
+        for of, model, content in work:
+            # The backlog tries again, and reports a failure.
+            with contextlib.suppress(ModelError, InvalidInputError):
+                if content:
+                    draft.vectors[model.space], draft.made_of[model.space] = (
+                        model.embed(content),
+                        of,
+                    )
 
     def _jobs(self) -> Iterable[Job]:
-        archive = self._archive
-        if text := self._encoders.text:
-            yield Job('text', 'wants_text', text.space, self._passage, text.embed)
-        if image := self._encoders.image:
+        encoders, attachment = self._encoders, self._archive.attachment
+        if text := encoders.text:
             yield Job(
-                'image',
-                'has_picture',
-                image.space,
-                lambda slot: archive.attachment(slot, PICTURE),
-                image.embed_picture,
+                'text', 'wants_text', text.space, lambda s: passage(self._read(s)), text.embed
             )
+        if image := encoders.image:
+            picture = partial(attachment, name=PICTURE)
+            yield Job(PICTURE, 'has_picture', image.space, picture, image.embed_picture, self._tags)
+        sound, vibration = encoders.sound, encoders.vibration
+        yield Job(
+            signals.AUDIO,
+            'has_sound',
+            sound.space,
+            lambda slot: attachment(slot, sound_of(self._read(slot)) or signals.AUDIO),
+            sound.embed,
+        )
+        window = partial(attachment, name=signals.WINDOW)
+        yield Job(signals.WINDOW, 'has_motion', vibration.space, window, vibration.embed)
 
-    def _passage(self, slot: int) -> str:
+    def _tags(self, picture: Vector) -> list[str]:
+        assert self._sight is not None
+        frames = self._archive.views.vectors.get(self._sight.model.space)
+        return self._sight.tags(picture, len(frames) if frames else 0)
+
+    def _read(self, slot: int) -> Episode:
         episode = self._archive.episode(slot)
         if episode is None:
             raise NotFoundError('an episode that waits to be embedded is damaged')
-        return passage(episode)
+        return episode

@@ -1,10 +1,11 @@
 """Changing a store. Each change shows in the views at once and is queued for the disk."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
-from memory_node import limits
+from memory_node import limits, signals
 from memory_node.checks import Vector
 from memory_node.engine.archive import EVICTED, Archive, not_found
 from memory_node.engine.draft import Draft
@@ -12,6 +13,7 @@ from memory_node.errors import LimitError, MemoryNodeError, UnavailableError
 from memory_node.index.arrays import best
 from memory_node.index.columns import key_hash
 from memory_node.index.views import PICTURE, passage
+from memory_node.knowledge.tallies import Tally
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
 from memory_node.storage.budget import MIB
@@ -72,28 +74,36 @@ class Writer:
             write = Write(owner=records.id_of(record).number, grows=bool(draft.attachments))
             self._attach(slot, record, changes, draft, write)
             records.amend(record, self._next_id(), changes)
-            stale = {'image'} if PICTURE in draft.attachments else set()
+            stale = set(draft.attachments)  # A space is `of` the attachment that its model reads.
             after = records.to_episode(record, archive.runs)
             if after == before and not (draft.attachments or draft.vectors):
                 return None
             if passage(after) != passage(before):
                 stale.add('text')
+            if PICTURE in stale:
+                record.pop('tags', None)
             outdated = {
                 number: space['name']
                 for number, space in enumerate(archive.spaces.all)
-                if space.get('of') in stale and not record.get('own_vector')
+                if space.get('of') in stale
             }
             write.drops += [(Table.VECTORS, layout.part_key(slot, number)) for number in outdated]
             self._queue(slot, record, draft, write, outdated=[*outdated.values(), *draft.vectors])
             return write
 
-    def embed(self, slot: int, space: str, vector: Vector, of: str) -> None:
-        """Give a slot the vector that a model made `of` its 'text' or its 'image'."""
-        with self._archive.lock:
+    def embed(self, slot: int, space: str, vector: Vector, of: str, tags: list[str]) -> None:
+        """Give a slot the vector that a model made `of` its text or of an attachment."""
+        archive = self._archive
+        with archive.lock:
             owner = int(self._views.columns['number'][slot])
-            put = self._vector_put(slot, owner, space, vector, of)
-            self._store.queue.push(Write([put], owner=owner))
-            self._archive.index_vectors(space, [slot], vector[None])
+            write = Write([self._vector_put(slot, owner, space, vector, of)], owner=owner)
+            record = archive.record(slot) if of == PICTURE else None
+            if record and tags != record.get('tags', []):
+                record['tags'] = tags
+                write.puts.append((Table.EPISODES, layout.slot_key(slot), values.pack(record)))
+                archive.index(slot, record)
+            self._store.queue.push(write)
+            archive.index_vectors(space, [slot], vector[None])
 
     def forget(self, episode_id: str) -> None:
         """Delete an episode, and note in its run's record that this was meant."""
@@ -103,6 +113,7 @@ class Writer:
             identity = records.id_of({'id': episode_id})
             archive.runs.mark_forgotten(identity)
             puts = [archive.runs.put(identity.origin)]
+            puts += archive.figures.tallies.change(self._tally(slot), None)
             self._store.queue.push(Write(puts, layout.everything_in(slot), frees=True))
             self._views.remove(slot)
 
@@ -112,11 +123,13 @@ class Writer:
         self._run_saved = True
 
     def evict(self, size: int, most: int) -> bool:
-        """Queue the deletion of the episodes that were last seen longest ago, pinned ones aside."""
+        """Queue the deletion of the episodes seen longest ago, but no pinned one or place."""
         archive, columns = self._archive, self._views.columns
         with archive.lock:
             busy = np.isin(columns['number'], self._store.queue.owners())
-            slots = np.flatnonzero(columns['alive'] & ~columns['pinned'] & ~busy)
+            evictable = columns['alive'] & ~columns['pinned'] & ~busy
+            evictable[[place.slot for place in self._views.places.current().values()]] = False
+            slots = np.flatnonzero(evictable)
             if not len(slots):
                 return False
             seen = columns['last_seen'].take(slots)
@@ -130,6 +143,7 @@ class Writer:
             write = Write([(Table.META, EVICTED, values.pack(archive.evicted))], frees=True)
             for slot in slots.tolist():
                 write.drops += layout.everything_in(slot)
+                self._note_visit(slot)
                 self._views.remove(slot)
             self._store.queue.push(write, first=True)
             return True
@@ -137,11 +151,29 @@ class Writer:
     def give_up(self, write: Write, error: MemoryNodeError) -> None:
         """Cancel a queued write, and take it out of the views."""
         with self._archive.lock:
+            slot = self._views.columns.find('number', write.owner) if write.owner else None
+            counted = None if slot is None else self._tally(slot)
             self._store.queue.cancel(write, error)
             self._archive.counts['refused'] += 1
-            slot = self._views.columns.find('number', write.owner) if write.owner else None
             if slot is not None:
+                if puts := self._archive.figures.tallies.change(counted, self._tally(slot)):
+                    self._store.queue.push(Write(puts))
                 self._archive.reindex(slot)
+
+    def _tally(self, slot: int) -> Any:
+        """Return what a slot's episode is counted under, if anything."""
+        if not self._views.columns['outcome'][slot]:
+            return None
+        with contextlib.suppress(values.DamagedValueError):
+            return (self._archive.record(slot) or {}).get('tally')
+        return None
+
+    def _note_visit(self, slot: int) -> None:
+        """Leave it in the coverage grid that the robot was where an evicted episode was."""
+        columns = self._views.columns
+        if columns['witnessed'][slot]:
+            for position in columns.positions(slot):
+                self._archive.figures.coverage.add(float(columns['last_seen'][slot]), position)
 
     def _next_id(self) -> Id:
         if not self._run_saved:
@@ -173,20 +205,27 @@ class Writer:
         """Finish a write and queue it. Nothing has changed if this raises."""
         if draft.own_vector:
             record['own_vector'] = True
+        if signals.WINDOW in draft.attachments:
+            record['has_motion'] = draft.has_motion
+        episode = records.to_episode(record, self._archive.runs)
+        counted, tally = record.get('tally'), Tally.of(episode, self._views.places)
+        if tally or counted:
+            record['tally'] = tally and list(tally)
         packed = values.pack(record)
         if len(packed) > _LARGEST_RECORD:
             raise LimitError(f'the episode and its amendments exceed {_LARGEST_RECORD} bytes')
         write.puts.append((Table.EPISODES, layout.slot_key(slot), packed))
         for space, vector in draft.vectors.items():
-            of = '' if draft.own_vector else 'text'
+            of = draft.made_of.get(space, '')
             write.puts.append(self._vector_put(slot, write.owner or 0, space, vector, of))
         self._store.check_fits(write.size)
         if self._store.queue.size > _MOST_QUEUED:
             raise UnavailableError(
                 f'{_MOST_QUEUED // MIB} MiB wait to be written; the disk is slow or full'
             )
+        write.puts += self._archive.figures.tallies.change(counted, record.get('tally'))
         self._store.queue.push(write)
-        self._archive.index(slot, record)
+        self._views.put(slot, record, episode)
         for space in outdated or ():
             if space in self._views.vectors:
                 self._views.vectors[space].remove(slot)

@@ -1,13 +1,13 @@
 """BM25, on a scale that means the same for every query."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from memory_node.index.arrays import Scores
-from memory_node.index.postings import Postings
+from memory_node.index.postings import Holders, Postings
 
 _K1 = 1.2
 _B = 0.75
@@ -25,18 +25,17 @@ class WordScores(NamedTuple):
     coverage: Scores
 
 
-def score(postings: Postings, terms: Collection[str], slots: int) -> WordScores:
-    """Score the first `slots` slots for a query's terms."""
+def score(postings: Postings, found: Sequence[Holders], slots: int) -> WordScores:
+    """Score the first `slots` slots, given who holds each of a query's terms."""
     bm25, coverage = np.zeros(slots, np.float32), np.zeros(slots, np.float32)
-    if not terms or not postings.documents:
+    if not found or not postings.documents:
         return WordScores(bm25, coverage)
-    found = [postings.find(term) for term in terms]
     rarity = [
-        math.log(1 + (postings.documents - len(holders) + 0.5) / (len(holders) + 0.5))
-        for holders, _ in found
+        math.log(1 + (postings.documents - len(holders.slots) + 0.5) / (len(holders.slots) + 0.5))
+        for holders in found
     ]
     per_word = np.float32(_K1 * _B * postings.documents / postings.total_length)
-    for (holders, counts), idf in zip(found, rarity, strict=True):
+    for (holders, counts, _), idf in zip(found, rarity, strict=True):
         weight = idf / sum(rarity)
         count = counts.astype(np.float32)
         damping = postings.length.take(holders).astype(np.float32) * per_word + _K1 * (1 - _B)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node.episode import Episode
-from memory_node.geometry import Pose
-from memory_node.index import terms
+from memory_node.geometry import Geo, Pose
 from memory_node.index.arrays import Slots, with_room
+from memory_node.index.terms import name_key
 from memory_node.storage.runs import Id
 
 _TYPES = {
@@ -21,6 +21,7 @@ _TYPES = {
     'key': np.int64,  # A hash; 0 for no key
     'stamp': np.float64,
     'last_seen': np.float64,
+    'valid_for': np.float32,  # Infinity for no limit
     'size': np.uint32,  # Roughly the bytes on disk
     'kind': np.int32,  # This and the next five are codes of `Columns.code`
     'subject': np.int32,
@@ -34,16 +35,14 @@ _TYPES = {
     'latitude': np.float64,  # NaN for no position
     'longitude': np.float64,
     'importance': np.float32,
+    'witnessed': np.bool_,  # The robot was there, or saw it from where it was
     'pinned': np.bool_,
     'wants_text': np.bool_,  # Whether it should have a text vector
     'has_picture': np.bool_,
+    'has_sound': np.bool_,
+    'has_motion': np.bool_,
 }
-
-
-def subject_key(subject: str) -> str:
-    """Return the form that subjects are compared in: 'North Corridors' is 'north_corridor'."""
-    found = terms.of_document(subject)
-    return ' '.join(found[1:] if found[:1] == ['the'] and found[1:] else found) or subject
+_POSITION = ('x', 'y', 'z', 'latitude', 'longitude')
 
 
 def frame_key(pose: Pose) -> str:
@@ -75,6 +74,10 @@ class Columns:
     def code(self, name: str) -> int:
         """Return the number that stands for a string; -1 if no episode has had it."""
         return self._codes.get(name, -1)
+
+    def name(self, code: int) -> str:
+        """Undo `code`."""
+        return self._names[code]
 
     def tally(self, column: str) -> dict[str, int]:
         """Return how many episodes have each value of a coded column."""
@@ -109,8 +112,9 @@ class Columns:
         row = {
             'stamp': episode.stamp,
             'last_seen': episode.last_seen,
+            'valid_for': math.inf if episode.valid_for is None else min(episode.valid_for, 1e30),
             'kind': self._coded(episode.kind),
-            'subject': self._coded(episode.subject and subject_key(episode.subject)),
+            'subject': self._coded(episode.subject and name_key(episode.subject)),
             'state': self._coded(episode.state.strip().casefold()),
             'outcome': self._coded(episode.outcome),
             'ns': self._coded(episode.ns),
@@ -121,6 +125,7 @@ class Columns:
             'latitude': episode.geo.latitude if episode.geo else math.nan,
             'longitude': episode.geo.longitude if episode.geo else math.nan,
             'importance': episode.importance,
+            'witnessed': not (episode.target and (episode.state or episode.outcome)),
             'pinned': episode.pinned,
             'alive': True,
             **others,
@@ -131,7 +136,15 @@ class Columns:
 
     def clear(self, slot: int) -> None:
         """Free a slot."""
-        for name in ('alive', 'number', 'key', 'wants_text', 'has_picture'):
+        for name in (
+            'alive',
+            'number',
+            'key',
+            'wants_text',
+            'has_picture',
+            'has_sound',
+            'has_motion',
+        ):
             self._arrays[name][slot] = 0
         self.count -= 1
         heapq.heappush(self._free, slot)
@@ -143,6 +156,13 @@ class Columns:
         equal = self[name] == value
         slot = int(equal.argmax())
         return slot if equal[slot] else None
+
+    def positions(self, slot: int) -> list[Pose | Geo]:
+        """Return where a slot's episode is: in its frame, on the Earth, both or neither."""
+        x, y, z, latitude, longitude = (float(self._arrays[name][slot]) for name in _POSITION)
+        frame, _, map_id = self._names[self._arrays['frame'][slot]].partition('\0')
+        found: list[Pose | Geo] = [Pose(x, y, z, frame=frame, map_id=map_id)] if frame else []
+        return found if math.isnan(latitude) else [*found, Geo(latitude, longitude)]
 
     def origin(self, slot: int) -> int:
         """Return the origin of the run that wrote a slot's episode."""

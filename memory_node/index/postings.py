@@ -1,8 +1,8 @@
 """Which slots hold a term, and how often."""
 
 from array import array
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,14 @@ from memory_node.index.arrays import Mask, Slots, with_room
 
 _COUNT_BITS = 4
 _MOST_COUNTED = 2**_COUNT_BITS - 1
+
+
+class Holders(NamedTuple):
+    """The slots that hold a term, with its count and its role (see `phrases`) in each."""
+
+    slots: Slots
+    counts: NDArray[np.uint32]
+    roles: NDArray[np.uint32]
 
 
 class Postings:
@@ -29,10 +37,12 @@ class Postings:
         self._number = np.zeros(0, np.int32)  # By slot
         self._issued = 0
 
-    def add(self, slot: int, terms: Iterable[str]) -> None:
-        """Index the terms of a slot that has none."""
-        counts = Counter(terms)
-        if not counts:
+    def __contains__(self, term: str) -> bool:
+        return term in self._entries
+
+    def add(self, slot: int, terms: Mapping[str, tuple[int, int]]) -> None:
+        """Index the terms of a slot that has none, each with its count and its role."""
+        if not terms:
             return
         number = self._issued
         self._issued += 1
@@ -40,14 +50,14 @@ class Postings:
         self._number = with_room(self._number, slot + 1)
         self.length = with_room(self.length, slot + 1)
         self._slot[number], self._number[slot] = slot, number
-        self.length[slot] = length = sum(counts.values())
+        self.length[slot] = length = sum(count for count, _ in terms.values())
         self.documents += 1
         self.total_length += length
-        for term, count in counts.items():
+        for term, (count, role) in terms.items():
             entries = self._entries.get(term)
             if entries is None:
                 entries = self._entries[term] = array('I')
-            entries.append(number << _COUNT_BITS | min(count, _MOST_COUNTED))
+            entries.extend((number << _COUNT_BITS | min(count, _MOST_COUNTED), role))
 
     def remove(self, slot: int) -> None:
         """Drop a slot's terms, if it has any."""
@@ -60,14 +70,14 @@ class Postings:
         if self._issued > 1.5 * self.documents + 1000:
             self._sweep()
 
-    def find(self, term: str) -> tuple[Slots, NDArray[np.uint32]]:
-        """Return the slots that hold a term, and its count in each."""
-        entries = np.array(self._entries.get(term, ()), np.uint32)
+    def find(self, term: str) -> Holders:
+        """Return who holds a term."""
+        entries, roles = np.array(self._entries.get(term, ()), np.uint32).reshape(-1, 2).T
         slots = self._slot.take(entries >> _COUNT_BITS).astype(np.intp)
         if self._issued != self.documents:
             live = slots >= 0
-            slots, entries = slots[live], entries[live]
-        return slots, entries & _MOST_COUNTED
+            slots, entries, roles = slots[live], entries[live], roles[live]
+        return Holders(slots, entries & _MOST_COUNTED, roles)
 
     def holds_any(self, slots: Slots) -> Mask:
         """Tell for each slot whether it has terms."""
@@ -79,11 +89,11 @@ class Postings:
         renumbered = (np.cumsum(live) - 1).astype(np.uint32) << _COUNT_BITS
         swept = {}
         for term, old in self._entries.items():
-            entries = np.frombuffer(old, np.uint32)
-            entries = entries[live[entries >> _COUNT_BITS]]
-            if len(entries):
-                entries = renumbered[entries >> _COUNT_BITS] | entries & _MOST_COUNTED
-                swept[term] = array('I', entries.astype(np.uint32).tobytes())
+            pairs = np.frombuffer(old, np.uint32).reshape(-1, 2)
+            pairs = pairs[live[pairs[:, 0] >> _COUNT_BITS]]
+            if len(pairs):
+                pairs[:, 0] = renumbered[pairs[:, 0] >> _COUNT_BITS] | pairs[:, 0] & _MOST_COUNTED
+                swept[term] = array('I', pairs.tobytes())
         self._entries = swept
         self._slot = self._slot[: self._issued][live]
         self._issued = len(self._slot)

@@ -1,10 +1,14 @@
-"""Text into the terms that it is searched by."""
+"""Text into the tokens that it is searched by."""
 
 import re
 import unicodedata
 from functools import lru_cache
+from typing import NamedTuple
 
 import Stemmer
+
+from memory_node.index import english
+from memory_node.index.english import Class
 
 # Han, kana and Hangul. These scripts are searched by pairs of characters: the first two have no
 # spaces, and Korean joins its particles to the word.
@@ -12,85 +16,75 @@ _CJK = (
     '\u3005\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f'
 )
 _MARKS = '\u0900-\u0963\u0980-\u0dff\u0e31-\u0e4e'  # Indic and Thai vowel signs are not \w.
-_TOKEN = re.compile(rf'([{_CJK}]+)|(\d+(?:\.\d+)?|(?:[^\W\d_{_CJK}]|[{_MARKS}])+)')
+_TOKEN = re.compile(
+    rf'([{_CJK}]+)|(\d+(?:\.\d+)?|(?:[^\W\d_{_CJK}]|[{_MARKS}])+)|[.,;:!?()\[\]"%/=\n\u2014]|\s-\s'
+)
 _CLITIC = re.compile(r"(?<=\w)['\u2019](?:s|d|m|ll|re|ve)\b", re.IGNORECASE)
+_NOT = re.compile(r"\b(?:(ca|wo)|(\w+))n['\u2019]t\b", re.IGNORECASE)
 _LATIN_ACCENT = re.compile('(?<=[a-zA-Z])[\u0300-\u036f]+')
 _LONGEST_WORD = 64
-_IRREGULAR_PLURALS = {
-    'children': 'child',
-    'feet': 'foot',
-    'geese': 'goose',
-    'halves': 'half',
-    'knives': 'knife',
-    'leaves': 'leaf',
-    'men': 'man',
-    'mice': 'mouse',
-    'people': 'person',
-    'shelves': 'shelf',
-    'teeth': 'tooth',
-    'women': 'woman',
-    'buses': 'bus',
-}
-STOP_WORDS = frozenset(
-    """
-    a about all also am an and any anything are as at be been being by can could did do does for
-    from had has have he her here hers him his how i if in into is it its just me might my of on
-    onto or our ours she should so some something than that the their theirs them then there these
-    they this those to us very was we were what when where which while who whom whose why will with
-    would you your yours
-    """.split()  # noqa: SIM905
-)
 _stemmer = Stemmer.Stemmer('english', 0)
 
 
+class Token(NamedTuple):
+    """A word in lower case, the term that it is indexed under, and its class."""
+
+    word: str
+    term: str
+    kind: Class
+
+
+PAUSE = Token('', '', Class.FUNCTION)  # Punctuation, which ends a phrase
+_LETTER_A = Token('a', 'a', Class.NAME)
+_ARTICLE_A = Token('a', '', Class.FUNCTION)
+
+
 @lru_cache(maxsize=4096)
-def stem(word: str) -> str:
-    """Return the form that a word shares with its plural and its tenses."""
+def token(word: str) -> Token:
+    """Return a word's token. Its term is shared with its plural and its tenses."""
     lower = word[:_LONGEST_WORD].casefold()
     if lower.isdecimal():
-        return str(int(lower))
-    stemmed: str = _stemmer.stemWord(_IRREGULAR_PLURALS.get(lower, lower))
-    return stemmed
+        term = str(int(lower))
+    else:
+        term = _stemmer.stemWord(english.BASE_FORMS.get(lower, lower))
+    return Token(lower, term, english.class_of(lower))
 
 
-def of_document(text: str) -> list[str]:
-    """Return every term of a text, with repeats."""
-    terms: list[str] = []
-    for run, word in _TOKEN.findall(_normalised(text)):
-        if word:
-            terms.append(stem(word))
-        else:
-            terms += [*run, *_pairs(run)]
-    return terms
-
-
-def of_query(text: str) -> dict[str, str]:
-    """Return the terms that carry a query's meaning, each with the word that it came from."""
-    tokens = _TOKEN.findall(_normalised(text))
-    terms: dict[str, str] = {}
-    for at, (run, word) in enumerate(tokens):
+def tokens(text: str, *, query: bool = False) -> list[Token]:
+    """Split a text. A document also has each lone CJK character, for a query of only one."""
+    found = _TOKEN.findall(_normalised(text))
+    result: list[Token] = []
+    for at, (run, word) in enumerate(found):
         if run:
-            terms |= {pair: pair for pair in _pairs(run) or [run]}
-        elif word.casefold() not in STOP_WORDS or _is_a_name(tokens, at):
-            terms.setdefault(stem(word), word)
-    return terms or {stem(word): word for _, word in tokens}
+            pairs = [run[n : n + 2] for n in range(len(run) - 1)]
+            pieces = (pairs or [run]) if query else [*run, *pairs]
+            result += [Token(piece, piece, Class.LIGHT_NOUN) for piece in pieces]
+        elif word in ('a', 'A'):
+            after = found[at + 1][1] if at + 1 < len(found) else ''
+            result.append(_LETTER_A if _is_letter(word, result, after) else _ARTICLE_A)
+        else:
+            result.append(token(word) if word else PAUSE)
+    return result
 
 
-def _is_a_name(tokens: list[tuple[str, str]], at: int) -> bool:
+@lru_cache(maxsize=1024)
+def name_key(name: str) -> str:
+    """Return the form that names are compared in: 'the North Corridors' is 'north_corridor'."""
+    return ' '.join(t.term for t in tokens(name) if t.term and t.word != 'the') or name
+
+
+def _is_letter(word: str, before: list[Token], after: str) -> bool:
     """Tell the letter of 'aisle A' or 'A3' from the article."""
-    word = tokens[at][1]
-    if word not in ('a', 'A'):
-        return False
-    last = at + 1 == len(tokens)
-    return last or (word == 'A' and (at > 0 or tokens[at + 1][1][:1].isdecimal()))
+    if not after or token(after).kind is Class.FUNCTION:
+        return True
+    follows_word = bool(before) and before[-1].kind is not Class.FUNCTION
+    return word == 'A' and (follows_word or after[0].isdecimal())
 
 
 def _normalised(text: str) -> str:
     if not text.isascii():
         plain = _LATIN_ACCENT.sub('', unicodedata.normalize('NFKD', text))
         text = unicodedata.normalize('NFKC', plain)
-    return _CLITIC.sub('', text)
-
-
-def _pairs(run: str) -> list[str]:
-    return [run[at : at + 2] for at in range(len(run) - 1)]
+    if "'" in text or '\u2019' in text:
+        text = _NOT.sub(lambda found: f'{found[2] or "can"} not', _CLITIC.sub('', text))
+    return text

@@ -107,7 +107,7 @@ class Outbox:
             counts.skipped['already stored'] += 1
             return
         place: dict[str, Any] = {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}
-        fields = {'stamp': stamp, 'source': sighting.topic} | place | fields
+        fields = {'stamp': stamp, 'source': sighting.topic, **place, **fields}
         try:
             sighting.id = self._memory.remember(durable=False, **fields)
         except (InvalidInputError, UnavailableError) as error:

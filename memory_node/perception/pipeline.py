@@ -18,6 +18,7 @@ from memory_node.perception.whereabouts import Whereabouts
 
 _Sense = TypeVar('_Sense', bound=Sense)
 _TICK = 0.1
+_STEP = 0.25  # The seconds between two looks at where the robot is, for the track
 _TIME_WENT_BACK = 1.0
 _MOST_REASONS = 20
 
@@ -40,7 +41,7 @@ class Perception:
         self._outbox = Outbox(memory, self.counts, self.skip)
         self._offers: dict[str, Offer] = {}
         self._senses: list[Sense] = []
-        self._next_tick = 0.0
+        self._next_tick = self._next_step = 0.0
         self._start_afresh(0.0)
 
     def choose(self, types: Mapping[str, str]) -> dict[str, str]:
@@ -143,6 +144,10 @@ class Perception:
             self._next_tick = now + _TICK
             for sense in self._senses:
                 sense.tick()
+        if now >= self._next_step:
+            self._next_step, then = now + _STEP, now - _STEP
+            whereabouts = self._scene.whereabouts
+            self._core.pass_through(then, whereabouts.pose(then), whereabouts.geo(then))
 
     def _start_afresh(self, now: float) -> None:
         self._scene = Scene(
@@ -151,18 +156,15 @@ class Perception:
             Whereabouts(self._config, self._core.frames.follow),
             self._outbox,
             self._backlog,
-            self._place_at,
+            self._core.place_at,
             self._warn,
             now,
         )
-        self._next_tick = now
+        self._next_tick = self._next_step = now
         self._senses = [kind(self._scene) for kind in SENSES]
         self._readers: dict[str, list[Reader]] = {}
         for offer in list(self._offers.values()):
             self._take(offer)
-
-    def _place_at(self, pose: Pose) -> str:
-        return ''
 
     def _backlog(self) -> int:
         backlog = self._core.recorder().backlogs.get('image')

@@ -4,118 +4,80 @@ Every test here is absolute. A score that is scaled per query always has a winne
 thing that was never seen.
 """
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 
 from memory_node.config import Config
-from memory_node.index import bm25, terms
-from memory_node.index.arrays import Mask, Scores, Slots
+from memory_node.index import filtering
+from memory_node.index.arrays import Mask, Slots
+from memory_node.index.terms import name_key
 from memory_node.index.views import Views
 from memory_node.query import Query
+from memory_node.recall import reading
+from memory_node.recall.evidence import Evidence, cosines
 from memory_node.recall.probes import Probe, Probes
+from memory_node.recall.sought import Sought, holding
 
-_WHOLE = 0.999  # Coverage is a sum of floats.
-_WORDS_ALONE = 0.8  # What all the words are worth without a vector: about as much as with one
-_UNRELATED = 0.3  # The relevance that unrelated episodes reach by chance
-_CORROBORATION = 0.25
-_CALIBRATED_FRAMES = 50
-
-
-@dataclass
-class Evidence:
-    """For each candidate: the signals' shares of its relevance, and the tests that it passed.
-
-    Relevance is about 0.5 at the edge of a match, for text and pictures alike.
-    """
-
-    parts: dict[str, Scores]
-    judged: Mask  # Some signal applies to it
-    matches: Mask
-    close: Mask  # Near to matching: a reason for doubt
-
-    @property
-    def relevance(self) -> Scores:
-        """The sum of the parts."""
-        total: Scores = sum(self.parts.values(), np.zeros(len(self.judged), np.float32))
-        return total
+_DOUBTFUL_MARGIN = -0.05
+_ELSEWHERE = np.float32(0.5)  # What relevance is worth outside the place that the query names
+_TAGGED = np.float32(0.6)
+_THERE, _NAMED = np.float32(0.5), np.float32(0.3)
 
 
-def weigh(views: Views, slots: Slots, query: Query, probes: Probes, config: Config) -> Evidence:
-    """Compare the candidates with a query."""
-    if not query.has_content:
-        everything = np.ones(len(slots), np.bool_)
-        return Evidence({}, everything, everything, ~everything)
-    read = _by_text(views, slots, query.text, probes.meaning, config)
-    if probes.described is None and probes.pictured is None:
-        return read
-    seen = _by_picture(views, slots, probes, config)
-    # The better of the two counts in full and the other only as support, so that an episode is
-    # not marked down for having no picture, or no text.
-    read_relevance, seen_relevance = read.relevance, seen.relevance
-    read_leads = read_relevance >= seen_relevance
-    read_share = np.where(read_leads, 1, _support(read_relevance))
-    seen_share = np.where(read_leads, _support(seen_relevance), 1)
-    parts = {name: part * read_share for name, part in read.parts.items()}
-    parts |= {name: part * seen_share for name, part in seen.parts.items()}
-    return Evidence(
-        parts, read.judged | seen.judged, read.matches | seen.matches, read.close | seen.close
-    )
-
-
-def _support(relevance: Scores) -> Scores:
-    share = _CORROBORATION * (1 - _UNRELATED / np.maximum(relevance, _UNRELATED))
-    return np.asarray(share, np.float32)
-
-
-def _by_text(
-    views: Views, slots: Slots, text: str, probe: Probe | None, config: Config
+def weigh(
+    views: Views, slots: Slots, query: Query, sought: Sought, probes: Probes, config: Config
 ) -> Evidence:
-    nothing = np.zeros(len(slots), np.bool_)
-    found = Evidence({}, nothing, nothing, nothing)
-    words_share = config.words_weight / (config.words_weight + config.vector_weight)
-    embedded = nothing
-    if probe is not None:
-        cosines = _cosines(views, slots, probe)
-        embedded = ~np.isnan(cosines)
-        cosines[~embedded] = 0
-        found.parts['vector'] = cosines * (1 - words_share) if text else cosines
-        found.judged = embedded
-        found.matches = cosines >= probe.threshold
-        found.close = cosines >= 0.75 * probe.threshold
-    if text:
-        words = bm25.score(views.words, terms.of_query(text), views.columns.slots)
-        coverage = words.coverage.take(slots)
-        alone = _WORDS_ALONE if words_share or probe is None else 0
-        weight = np.where(embedded, np.float32(words_share), np.float32(alone))
-        found.parts['words'] = words.bm25.take(slots) * weight
-        found.judged = embedded | views.words.holds_any(slots)
-        # Where some episode has every word, one that lacks a word is about something else.
-        literal = (words.coverage >= _WHOLE).any()
-        found.matches = coverage >= _WHOLE if literal else found.matches & (coverage >= 0.6)
-        found.close = nothing if literal else found.close | (coverage >= 0.6)
-    return found
+    """Compare the candidates with a query."""
+    if not (sought.thing or probes.meaning or probes.alike):
+        evidence = Evidence.uniform(len(slots), passes=bool(sought.place) or not query.has_content)
+    else:
+        evidence = reading.read(views, slots, sought, probes, config)
+    for signal, some in probes.alike.items():
+        weight = config.visual_weight if signal == 'visual' else 1.0
+        evidence = evidence.joined(_by_likeness(views, slots, signal, some, weight))
+    if sought.thing and 'visual' not in probes.alike and views.labels.documents:
+        evidence = evidence.joined(_by_tag(views, slots, sought.thing))
+    if sought.place:
+        _confine(evidence, views, slots, sought, query.around)
+    return evidence
 
 
-def _by_picture(views: Views, slots: Slots, probes: Probes, config: Config) -> Evidence:
+def _by_likeness(
+    views: Views, slots: Slots, signal: str, some: list[Probe], weight: float
+) -> Evidence:
     """Average the probes. With both words and a picture given, a frame must fit both."""
-    margins = []
-    for probe in filter(None, (probes.described, probes.pictured)):
-        margins.append((_cosines(views, slots, probe) - probe.threshold) / probe.width)
-        frames = len(views.vectors[probe.space])
+    margins = [(cosines(views, slots, p.space, p.vector) - p.threshold) / p.width for p in some]
     judged = ~np.isnan(margins[0])
-    strength = np.mean([1 / (1 + np.exp(-4 * margin)) for margin in margins], axis=0)
+    strength = np.mean([0.5 + 0.5 * np.tanh(2 * margin) for margin in margins], axis=0)
     strength[~judged] = 0
-    # The best of many unrelated frames scores higher than the best of a few.
-    bar = 0.02 * math.log(max(1, frames / _CALIBRATED_FRAMES))
     least = np.min(margins, axis=0)
-    parts = {'visual': strength * config.visual_weight}
-    return Evidence(parts, judged, least >= bar, least >= bar - 0.05)
+    return Evidence({signal: strength * weight}, judged, least >= 0, least >= _DOUBTFUL_MARGIN)
 
 
-def _cosines(views: Views, slots: Slots, probe: Probe) -> Scores:
-    vectors = views.vectors.get(probe.space)
-    if vectors is None:
-        return np.full(len(slots), np.nan, np.float32)
-    return vectors.cosines(probe.vector, slots)
+def _by_tag(views: Views, slots: Slots, thing: str) -> Evidence:
+    """Stand in for an image model that is absent or late, with the tags that it gave earlier."""
+    tagged = _among(views, views.labels.find(name_key(thing)).slots, slots)
+    tagged &= views.columns['has_picture'].take(slots)
+    parts = {'visual': tagged * _TAGGED} if tagged.any() else {}
+    return Evidence(parts, tagged, tagged, tagged)
+
+
+def _confine(evidence: Evidence, views: Views, slots: Slots, sought: Sought, around: float) -> None:
+    """Keep the matches that are in the place, or that name it."""
+    assert sought.place is not None
+    words = list(sought.place_words)
+    holders = {word.token.term: views.words.find(word.token.term) for word in words}
+    names_it = holding(words, holders, views.columns.slots)[1].take(slots)
+    reach = max(sought.place.extent, around)
+    there = names_it | (filtering.distances(views.columns, slots, sought.place.centre) <= reach)
+    evidence.matches, evidence.close = evidence.matches & there, evidence.close & there
+    if evidence.parts:
+        share = np.where(there, np.float32(1), _ELSEWHERE)
+        evidence.parts = {name: part * share for name, part in evidence.parts.items()}
+    else:
+        evidence.parts = {'place': there * _THERE, 'words': names_it * _NAMED}
+
+
+def _among(views: Views, some: Slots, slots: Slots) -> Mask:
+    marked = np.zeros(views.columns.slots, np.bool_)
+    marked[some] = True
+    return marked.take(slots)

@@ -1,69 +1,119 @@
-"""One recall, from the views to the answer."""
+"""One recall, from the views to the answer: filter, match, rank, verdict."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
-from memory_node.config import Config
+import numpy as np
+
 from memory_node.encoders import Encoders
-from memory_node.episode import Episode
-from memory_node.index.arrays import Slots
-from memory_node.index.views import Views
+from memory_node.index import filtering, places
+from memory_node.index.arrays import Mask, Slots
+from memory_node.knowledge import states
+from memory_node.knowledge.ground import Ground
 from memory_node.query import Answer, Hit, Query
-from memory_node.recall import filtering, matching, ranking, verdict
+from memory_node.recall import matching, ranking, verdict
+from memory_node.recall.evidence import Evidence
 from memory_node.recall.probes import Probes
+from memory_node.recall.sought import Sought
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a recall reads. The caller keeps the views still while `answer` runs."""
+    """A query that is ready to run. `example` is the slot of the episode that it should be like."""
 
-    views: Views
-    read: Callable[[int], Episode | None]
+    ground: Ground
     encoders: Encoders
-    config: Config
-    now: float
-    evicted_until: float | None
+    query: Query
+    sought: Sought
+    probes: Probes
+    example: int | None = None
 
-    def answer(self, query: Query, probes: Probes) -> tuple[Answer, list[int]]:
+    def answer(self) -> tuple[Answer, list[int]]:
         """Return the answer, and the slots of its hits that match."""
-        views, config = self.views, self.config
-        slots = filtering.select(views, query.filters)
-        evidence = matching.weigh(views, slots, query, probes, config)
-        order = ranking.rank(views, slots, evidence, query, self.now, config.activation_weight)
-        hits, used = self._hits(slots, evidence, order)
-        count = int(evidence.matches.sum())
-        doubts = [] if count else self._doubts(slots, query, probes, evidence)
-        found, summary = verdict.judge(hits, count, query.order, doubts, self.now)
-        since = query.filters.since
-        complete = self.evicted_until is None or (since is not None and since > self.evicted_until)
-        return Answer(found, hits, count, summary, complete, tuple(probes.skipped)), used
+        ground, query = self.ground, self.query
+        slots, evidence = self.weighed()
+        newest = self._newest_reports(slots)
+        order = ranking.rank(ground, slots, evidence, query, newest)
+        hits, used = self._hits(slots, evidence, order, newest)
+        count, visited = int(evidence.matches.sum()), None
+        if count:
+            found, summary = 'found', verdict.of_matches(hits, count, query.order, ground.now)
+        else:
+            visited = self._visited()
+            timed = query.filters.since is not None or query.filters.until is not None
+            found, summary = verdict.of_no_match(
+                self._doubts(slots, evidence), visited, timed=timed
+            )
+        since, evicted = query.filters.since, ground.evicted_until
+        complete = evicted is None or (since is not None and since > evicted)
+        skipped = tuple(self.probes.skipped)
+        return Answer(found, hits, count, summary, complete, skipped, visited), used
+
+    def weighed(self) -> tuple[Slots, Evidence]:
+        """Return the slots that pass the filters, and the evidence on each."""
+        views = self.ground.views
+        slots = filtering.select(views, self.query.filters)
+        if self.example is not None:
+            slots = slots[slots != self.example]
+        config = self.ground.config
+        return slots, matching.weigh(views, slots, self.query, self.sought, self.probes, config)
+
+    def _newest_reports(self, slots: Slots) -> Slots | None:
+        """Return `states.current`, if any of the candidates is a report of a state."""
+        if not self.ground.views.columns['state'].take(slots).any():
+            return None
+        return states.current(self.ground, self.query.filters.until)
 
     def _hits(
-        self, slots: Slots, evidence: matching.Evidence, order: ranking.Ranking
+        self, slots: Slots, evidence: Evidence, order: ranking.Ranking, newest: Slots | None
     ) -> tuple[list[Hit], list[int]]:
         shares = {name: part[order.positions].tolist() for name, part in evidence.parts.items()}
-        shares['activation'] = order.activation.tolist()
+        shares |= {name: part.tolist() for name, part in order.parts.items()}
         matches = evidence.matches[order.positions].tolist()
         hits, used = [], []
         for at, slot in enumerate(slots[order.positions].tolist()):
-            if (episode := self.read(slot)) is None:
+            if (episode := self.ground.read(slot)) is None:
                 continue
             parts = {name: share[at] for name, share in shares.items()}
-            hits.append(Hit(episode, sum(parts.values()), matches[at], parts, episode.confidence))
+            superseded = newest is not None and newest[slot] not in (-1, slot)
+            score = sum(parts.values())
+            hits.append(Hit(episode, score, matches[at], parts, episode.confidence, superseded))
             if matches[at]:
                 used.append(slot)
         return hits, used
 
-    def _doubts(
-        self, slots: Slots, query: Query, probes: Probes, evidence: matching.Evidence
-    ) -> list[str]:
+    def _visited(self) -> bool | None:
+        filters, place = self.query.filters, self.sought.place
+        if filters.near is not None and filters.radius is not None:
+            centre, radius = filters.near, filters.radius
+        elif place:
+            centre, radius = place.centre, max(place.extent, self.query.around)
+        else:
+            return None
+        since = -math.inf if filters.since is None else filters.since
+        until = math.inf if filters.until is None else filters.until
+        columns = self.ground.views.columns
+        # Someone may have named a place, or reported its state, without the robot going there.
+        seen: Mask = columns['alive'] & (columns['kind'] != columns.code(places.KIND))
+        seen &= (columns['last_seen'] >= since) & (columns['stamp'] <= until) & columns['witnessed']
+        if (filtering.distances(columns, np.flatnonzero(seen), centre) <= radius).any():
+            return True
+        return self.ground.figures.coverage.visited(centre, radius, since, until)
+
+    def _doubts(self, slots: Slots, evidence: Evidence) -> list[str]:
+        query, encoders = self.query, self.encoders
         doubts = ['the closest episodes fit only in part'] if evidence.close.any() else []
         if len(slots):
-            doubts += [f'skipped {skipped}' for skipped in probes.skipped]
+            doubts += [f'skipped {skipped}' for skipped in self.probes.skipped]
         for wanted, model, asked, things in (
-            ('has_picture', self.encoders.image, query.text or query.picture, 'pictures'),
-            ('wants_text', self.encoders.text, query.text, 'texts'),
+            ('has_picture', encoders.image, self.sought.thing or query.picture, 'pictures'),
+            ('wants_text', encoders.text, self.sought.thing, 'texts'),
+            ('has_sound', encoders.sound, 'sound' in self.probes.alike, 'sounds'),
+            ('has_motion', encoders.vibration, 'vibration' in self.probes.alike, 'sensor windows'),
         ):
-            if model and asked and (n := len(self.views.unembedded(wanted, model.space, slots))):
-                doubts.append(f'{things} still wait to be embedded ({n})')
+            waiting = (
+                self.ground.views.unembedded(wanted, model.space, slots) if model and asked else ()
+            )
+            if len(waiting):
+                doubts.append(f'{things} still wait to be embedded ({len(waiting)})')
         return doubts

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from memory_node import msg
+from memory_node.engine import recalling
 from memory_node.memory import Memory, core_of
-from memory_node.recall.probes import needs_image_model
 from memory_node.ros import messages, requests
 from memory_node.ros.lanes import Lane
 
@@ -90,5 +90,5 @@ class Handlers:
 
     def _lane_for(self, text: str, has_picture: bool) -> Lane | None:
         core = core_of(self._memory)
-        slow = has_picture or needs_image_model(text, core.archive().views, core.encoders)
+        slow = has_picture or recalling.is_slow(core, text)
         return self._model if slow else None

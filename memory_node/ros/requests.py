@@ -14,6 +14,7 @@ _STRINGS = ('text', 'kind', 'reasoning', 'subject', 'state', 'outcome', 'ns', 's
 _DEFAULTED = {'importance': 0.5, 'confidence': 1.0, 'valence': 0.0, 'pinned': False}
 _OPTIONAL = ('stamp', *messages.OPTIONAL_NUMBERS)
 _FILTER_LISTS = ('kinds', 'labels', 'namespaces')
+_FILTERS = ('near', 'radius', 'since', 'until', 'subject', 'outcome', *_FILTER_LISTS)
 _HALF_NANOSECOND = 5e-10  # What a stamp may lose on the wire; `since=stamp` must still include it.
 
 
@@ -108,8 +109,8 @@ def recall_request(
     **filter_arguments: Any,
 ) -> Any:
     """Undo `recall_arguments`."""
-    if unknown := filter_arguments.keys() - Filters.__slots__:
-        raise checks.unknown('argument', min(unknown), Filters.__slots__)
+    if unknown := filter_arguments.keys() - _FILTERS:
+        raise checks.unknown('argument', min(unknown), _FILTERS)
     filters = Filters(**filter_arguments)
     request = srv.Recall.Request(
         text=checks.text('text', text),

@@ -7,6 +7,12 @@ from memory_node import checks
 from memory_node.settings.setting import path, setting
 
 PROVIDERS = ('auto', 'tensorrt', 'cuda', 'cpu')
+_VOCABULARY = (
+    *('person', 'pallet', 'forklift', 'cardboard box', 'shelf', 'cart', 'barrel', 'ladder'),
+    *('door', 'stairs', 'traffic cone', 'fire extinguisher', 'charging station', 'puddle'),
+    *('smoke', 'fire', 'car', 'truck', 'tree', 'building', 'fence', 'pipe', 'power line'),
+    'solar panel',
+)
 
 
 @dataclass(frozen=True, init=False)
@@ -24,6 +30,11 @@ class ModelSettings:
     )
     image_model: str = setting(
         'siglip', path, 'The image model: a name in model_dir, the path of a manifest, or none.'
+    )
+    vocabulary: tuple[str, ...] = setting(
+        _VOCABULARY,
+        checks.words,
+        'Things that pictures are tagged with, and that are found without the text tower.',
     )
     provider: str = setting(
         'auto',

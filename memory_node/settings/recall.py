@@ -1,7 +1,9 @@
 """Settings of recall."""
 
 from dataclasses import dataclass
+from functools import partial
 
+from memory_node import checks
 from memory_node.settings.setting import not_negative, setting
 
 
@@ -11,6 +13,16 @@ class RecallSettings:
 
     near_radius: float = setting(
         5.0, not_negative, 'The metres that near means when a recall gives no radius.'
+    )
+    blocking_states: tuple[str, ...] = setting(
+        ('blocked', 'obstructed', 'impassable', 'closed', 'shut', 'locked'),
+        checks.words,
+        'The values of a state that bar the way, for routes and for the keepout mask.',
+    )
+    keepout_resolution: float | None = setting(
+        None,
+        partial(checks.number, low=0.01, high=10),
+        'Set it, in metres a cell, to publish what is blocked now on ~/keepout_mask.',
     )
     vector_weight: float = setting(
         0.6, not_negative, 'How much the meaning of text counts in a score, beside words_weight.'

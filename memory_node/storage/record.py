@@ -98,6 +98,8 @@ def to_episode(record: Record, runs: Runs) -> Episode:
             elif name in _MAPS:
                 value = now.get(name, {}) | value
             now[name] = value
+    if 'tags' in record:
+        now['labels'] = list(dict.fromkeys([*now.get('labels', ()), *record['tags']]))
     now['last_seen'] = max(now['stamp'], now.get('last_seen', now['stamp']))
     for name in _FROM_DISK.keys() & now.keys():
         now[name] = _FROM_DISK[name](now[name])

@@ -31,8 +31,8 @@ def test_postings_stay_right_through_much_reuse_of_slots():
     postings = Postings()
     for turn in range(5000):
         postings.remove(turn % 50)
-        postings.add(turn % 50, ['all', f'only{turn}', f'only{turn}'])
+        postings.add(turn % 50, {'all': (1, 0), f'only{turn}': (2, 7)})
     assert sorted(postings.find('all')[0]) == list(range(50))
-    assert [found.tolist() for found in postings.find('only4999')] == [[49], [2]]
+    assert [found.tolist() for found in postings.find('only4999')] == [[49], [2], [7]]
     assert len(postings.find('only10')[0]) == 0
     assert len(postings._entries) < 1200

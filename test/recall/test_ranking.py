@@ -16,7 +16,8 @@ def test_the_parts_add_up_and_follow_the_weights(open_memory):
     memory = open_memory(vector_weight=1, words_weight=3, activation_weight=0)
     memory.remember('pallet', embedding=[1, 0])
     hit = memory.recall('pallet', embedding=[1, 0]).hits[0]
-    assert hit.parts == pytest.approx({'vector': 0.25, 'words': 0.75, 'activation': 0}, abs=1e-3)
+    words = 0.75 * 1.15  # Having every word earns a little more than BM25 alone.
+    assert hit.parts == pytest.approx({'vector': 0.25, 'words': words, 'activation': 0}, abs=1e-3)
     assert hit.score == pytest.approx(sum(hit.parts.values()))
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.geometry import Geo, Pose
+from memory_node.geometry import Geo, Pose, over_ground
+from memory_node.index import places
 from memory_node.index.arrays import Mask, Slots
-from memory_node.index.columns import Columns, frame_key, subject_key
+from memory_node.index.columns import Columns, frame_key
+from memory_node.index.terms import name_key
 from memory_node.index.views import Views
 from memory_node.query import Filters
-
-_EARTH_RADIUS = 6_371_008.8
 
 
 def select(views: Views, filters: Filters) -> Slots:
@@ -25,15 +25,17 @@ def select(views: Views, filters: Filters) -> Slots:
         passes &= columns['stamp'] <= filters.until
     if filters.kinds:
         passes &= _any_of(columns, 'kind', filters.kinds)
+    if filters.happenings:
+        passes &= ~_any_of(columns, 'kind', (places.KIND,))
     if filters.namespaces:
         passes &= _any_of(columns, 'ns', filters.namespaces)
     if filters.subject:
-        passes &= _any_of(columns, 'subject', (subject_key(filters.subject),))
+        passes &= _any_of(columns, 'subject', (name_key(filters.subject),))
     if filters.outcome:
         passes &= _any_of(columns, 'outcome', (filters.outcome,))
     for label in filters.labels:
         labelled = np.zeros(columns.slots, np.bool_)
-        labelled[views.labels.find(subject_key(label))[0]] = True
+        labelled[views.labels.find(name_key(label)).slots] = True
         passes &= labelled
     slots = np.flatnonzero(passes)
     if filters.near is None:
@@ -45,22 +47,14 @@ def select(views: Views, filters: Filters) -> Slots:
 def distances(columns: Columns, slots: Slots, near: Pose | Geo) -> NDArray[Any]:
     """Return each slot's metres from `near`; NaN where the two cannot be compared."""
     if isinstance(near, Geo):
-        return _over_ground(columns, slots, near)
+        return np.asarray(
+            over_ground(columns['latitude'][slots], columns['longitude'][slots], near)
+        )
     squared = (columns['x'].take(slots) - near.x) ** 2
     squared += (columns['y'].take(slots) - near.y) ** 2
     squared += (columns['z'].take(slots) - np.float32(near.z)) ** 2
     squared[columns['frame'].take(slots) != columns.code(frame_key(near))] = np.nan
     metres: NDArray[Any] = np.sqrt(squared)
-    return metres
-
-
-def _over_ground(columns: Columns, slots: Slots, near: Geo) -> NDArray[Any]:
-    latitude = np.radians(columns['latitude'].take(slots))
-    north = latitude - math.radians(near.latitude)
-    east = np.radians(columns['longitude'].take(slots) - near.longitude)
-    narrowing = np.cos(latitude) * math.cos(math.radians(near.latitude))
-    haversine = np.sin(north / 2) ** 2 + narrowing * np.sin(east / 2) ** 2
-    metres: NDArray[Any] = 2 * _EARTH_RADIUS * np.arcsin(np.sqrt(np.minimum(haversine, 1)))
     return metres
 
 

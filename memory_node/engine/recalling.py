@@ -1,0 +1,61 @@
+"""Running a query: its models first, with the memory free, and then its search."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memory_node import signals
+from memory_node.engine.archive import Archive, not_found
+from memory_node.engine.core import Core
+from memory_node.index.views import sound_of
+from memory_node.query import Answer, Query
+from memory_node.recall.probes import Example
+from memory_node.recall.search import Search
+from memory_node.recall.sought import Sought
+
+
+def recall(core: Core, query: Query, *, reinforce: bool) -> Answer:
+    """Answer a query."""
+    with searching(core, query) as search:
+        answer, used = search.answer()
+        if reinforce and not core.store.read_only:
+            core.recorder().usage.add(used, search.ground.now)
+    return answer
+
+
+@contextmanager
+def searching(core: Core, query: Query) -> Iterator[Search]:
+    """Encode a query, and hold the memory still while it is searched."""
+    archive = core.archive()
+    with archive.lock:
+        if query.embedding is not None:
+            archive.spaces.check(query.space, len(query.embedding))
+        core.locate(query.filters, default_radius=query.order != 'nearest')
+        sought = Sought.of(query.text, archive.views.places)
+        example = _example(archive, query.like) if query.like else None
+    probes = core.prober.probes(query, sought, example, archive.views, core.config.model_timeout)
+    with core.ground(archive) as ground:
+        yield Search(
+            ground, core.encoders, query, sought, probes, example.slot if example else None
+        )
+
+
+def is_slow(core: Core, text: str) -> bool:
+    """Tell whether a query of some words must wait for the image model."""
+    archive = core.archive()
+    with archive.lock:
+        sought = Sought.of(text.strip(), archive.views.places)
+    return core.prober.is_slow(sought.thing, archive.views)
+
+
+def _example(archive: Archive, episode_id: str) -> Example:
+    slot = archive.slot_of(episode_id)
+    episode = archive.episode(slot)
+    if episode is None:
+        raise not_found(episode_id)
+    columns, attachments = archive.views.columns, {}
+    if columns['has_sound'][slot] and (clip := sound_of(episode)):
+        attachments[signals.AUDIO] = archive.attachment(slot, clip)
+    if columns['has_motion'][slot]:
+        attachments[signals.WINDOW] = archive.attachment(slot, signals.WINDOW)
+    vectors = {name: v.vector(slot) for name, v in archive.views.vectors.items() if slot in v}
+    return Example(slot, attachments, vectors)

@@ -1,0 +1,121 @@
+"""What each word of a text belongs to, which a bag of words loses.
+
+In 'blue pallet jack by red door 3', blue describes the jack and not the door, 3 names the door,
+and no pallet is mentioned. In 'no pallet here' there is none either. So each term gets a role:
+free, negated, or bound to up to three other words, which are kept as short hashes.
+"""
+
+import zlib
+from collections.abc import Iterable
+from functools import lru_cache
+
+from memory_node.index import english
+from memory_node.index.english import Class
+from memory_node.index.terms import Token, token
+
+FREE = 0
+NEGATED = 1 << 31
+HEAD_BITS = 10
+MOST_HEADS = 3
+_DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
+_THINGS = (Class.NOUN, Class.LIGHT_NOUN)
+_SEEING = frozenset(token(verb).term for verb in english.SEEING_VERBS)
+_PASS_NEGATION_ON = english.words('a an any the longer more yet been be is was sign signs of')
+_UNITS = english.words('m s h km cm mm kg min ms v deg metres meters seconds minutes percent')
+
+
+@lru_cache(maxsize=4096)
+def head_code(term: str) -> int:
+    """Return the non-zero hash that stands for a word in a role."""
+    return zlib.crc32(term.encode()) % ((1 << HEAD_BITS) - 1) + 1
+
+
+def heads(tokens: list[Token]) -> list[list[str] | None]:
+    """Return for each token the terms that it is bound to; None if it is negated."""
+    bound: list[list[str] | None] = []
+    negating = False
+    for at, (word, term, kind) in enumerate(tokens):
+        if kind is Class.NEGATION:
+            numbered = at + 1 < len(tokens) and tokens[at + 1].kind is Class.NAME  # Bay no 3
+            negating = not numbered
+            bound.append([])
+        elif kind is Class.FUNCTION or (negating and word in _PASS_NEGATION_ON):
+            negating = negating and word in _PASS_NEGATION_ON
+            bound.append([])
+        elif kind is Class.NAME:
+            negating = False
+            bound.append(_named(tokens, at))
+        else:
+            described = _described(tokens, at) if kind in _DESCRIBES else []
+            bound.append(None if negating else described)
+            negating = negating and (bool(described) or term in _SEEING)
+    return bound
+
+
+def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
+    """Return each term's count and role. One free mention makes a term free."""
+    counts: dict[str, int] = {}
+    bound_to: dict[str, list[str]] = {}
+    free: set[str] = set()
+    for (_, term, _), bound in zip(tokens, heads(tokens), strict=True):
+        if term:
+            counts[term] = counts.get(term, 0) + 1
+            if bound:
+                bound_to[term] = bound_to.get(term, []) + bound
+            elif bound is not None:
+                free.add(term)
+    return {
+        term: (count, FREE if term in free else _role(bound_to.get(term, ())))
+        for term, count in counts.items()
+    }
+
+
+def _role(bound_to: Iterable[str]) -> int:
+    codes = {head_code(term) for term in bound_to}
+    if not codes:
+        return NEGATED
+    if len(codes) > MOST_HEADS:
+        return FREE
+    return sum(code << HEAD_BITS * at for at, code in enumerate(sorted(codes)))
+
+
+def _described(tokens: list[Token], at: int) -> list[str]:
+    """Return the nouns that follow a word within its phrase."""
+    word, _, kind = tokens[at]
+    if kind is Class.NOUN and english.singular(word) != word:
+        return []  # A plural ends its phrase.
+    if kind is Class.PARTICIPLE and not _opens_phrase(tokens, at):
+        return []
+    nouns: list[str] = []
+    after_noun = kind is Class.NOUN
+    for following in tokens[at + 1 : at + 4]:
+        if following.kind is Class.NOUN:
+            nouns.append(following.term)
+            after_noun = True
+        elif after_noun or following.kind not in _DESCRIBES:
+            # 'Big spill' and 'north dock' end in a noun that is also a verb.
+            if not after_noun and following.kind in (Class.VERB, Class.LIGHT_NOUN):
+                nouns.append(following.term)
+            break
+    return nouns
+
+
+def _opens_phrase(tokens: list[Token], at: int) -> bool:
+    """Tell 'near the damaged rack' from 'forklift damaged rack' and 'is blocking aisle 3'."""
+    before = tokens[at - 1] if at else None
+    if before is None or before.kind is Class.ADJECTIVE:
+        return before is not None
+    return before.word in ('a', 'an', 'the') or before.word in english.PREPOSITIONS
+
+
+def _named(tokens: list[Token], at: int) -> list[str]:
+    """Return what a number or a letter names, or counts."""
+    before = at - 1 - (at > 1 and tokens[at - 1].word in ('number', 'no'))
+    named = tokens[before] if before >= 0 else None
+    after = tokens[at + 1] if at + 1 < len(tokens) else None
+    if after and after.word in _UNITS and tokens[at].word[0].isdecimal():
+        return [after.term]
+    if named and named.kind in (*_THINGS, Class.NAME):
+        return [named.term]
+    beside = [one.term for one in (named, after) if one and one.kind is not Class.FUNCTION]
+    return beside or ['']

@@ -1,0 +1,91 @@
+"""The named places. Each is an episode of the kind 'place'; the newest of a name counts."""
+
+from typing import NamedTuple
+
+from memory_node.episode import Episode
+from memory_node.geometry import Geo, Pose, distance
+from memory_node.index import english, terms
+from memory_node.index.terms import Token
+
+KIND = 'place'
+DEFAULT_EXTENT = 2.0
+_LONGEST_NAME = 8
+
+
+class Place(NamedTuple):
+    """A name, and the ball that it stands for."""
+
+    name: str
+    centre: Pose | Geo
+    extent: float
+    slot: int
+    stamp: float
+
+
+def spelling(tokens: list[Token]) -> tuple[str, ...]:
+    """Return words without their case or plural. Unlike stems, 'docking' is not 'dock' here."""
+    return tuple(t.term if t.word.isdecimal() else english.singular(t.word) for t in tokens)
+
+
+def _name_of(name: str) -> tuple[str, ...]:
+    return spelling([t for t in terms.tokens(name, query=True) if t.term and t.word != 'the'])
+
+
+class Places:
+    """Places by name and by position."""
+
+    def __init__(self) -> None:
+        self._by_slot: dict[int, Place] = {}
+        self._by_name: dict[tuple[str, ...], Place] | None = None
+
+    def put(self, slot: int, episode: Episode) -> None:
+        """Take note of an episode, if it is a place."""
+        self.remove(slot)
+        centre = episode.target or episode.pose or episode.geo
+        if episode.kind == KIND and centre and (name := episode.subject or episode.text):
+            extent = DEFAULT_EXTENT if episode.extent is None else episode.extent
+            self._by_slot[slot] = Place(name, centre, extent, slot, episode.stamp)
+            self._by_name = None
+
+    def remove(self, slot: int) -> None:
+        """Drop a slot's place, if it has one."""
+        if self._by_slot.pop(slot, None):
+            self._by_name = None
+
+    def current(self) -> dict[tuple[str, ...], Place]:
+        """Return the places by their spelling."""
+        if self._by_name is None:
+            oldest_first = sorted(self._by_slot.values(), key=lambda place: place.stamp)
+            self._by_name = {_name_of(place.name): place for place in oldest_first}
+        return self._by_name
+
+    def named(self, name: str) -> Place | None:
+        """Return the place of a name."""
+        return self.current().get(_name_of(name))
+
+    def at(self, position: Pose | Geo | None) -> Place | None:
+        """Return the smallest place that a position is in."""
+        around = [
+            place
+            for place in (self.current().values() if position else ())
+            if position
+            and (metres := distance(place.centre, position)) is not None
+            and metres <= place.extent
+        ]
+        return min(around, key=lambda place: place.extent, default=None)
+
+    def mentioned(self, tokens: list[Token]) -> tuple[Place, int, int] | None:
+        """Return the longest name among some tokens, the last if two are, and where it stands."""
+        places = self.current()
+        spelt = spelling(tokens) if places else ()
+        for length in range(min(_LONGEST_NAME, len(spelt)), 0, -1):
+            for start in range(len(spelt) - length, -1, -1):
+                end = start + length
+                # 'Dock 2' is not the place 'dock', and a 'charger cable' is not the charger.
+                goes_on = end < len(tokens) and tokens[end].kind in _CONTINUES
+                if not goes_on and (place := places.get(spelt[start:end])):
+                    return place, start, end
+        return None
+
+
+_CONTINUES = (english.Class.NAME, english.Class.NOUN)

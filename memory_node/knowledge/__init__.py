@@ -1,0 +1,1 @@
+"""What follows from episodes: states, lessons, routes, and the figures that outlive eviction."""

@@ -1,0 +1,30 @@
+"""The figures that are stored in their own right, and so outlive eviction."""
+
+from memory_node.knowledge import coverage, tallies, track
+from memory_node.knowledge.shelf import Shelf
+from memory_node.storage import values
+from memory_node.storage.environment import Table
+from memory_node.storage.store import Store
+
+
+class Figures:
+    """The tallies, the track and the coverage grid of one store."""
+
+    def __init__(self, store: Store, origin: int) -> None:
+        self._shelves = {track.NAME: Shelf(store), coverage.NAME: Shelf(store)}
+        self.tallies = tallies.Tallies()
+        self.track = track.Track(self._shelves[track.NAME], origin)
+        self.coverage = coverage.Coverage(self._shelves[coverage.NAME])
+        for packed_key, packed in store.scan(Table.FIGURES):
+            if packed is None:
+                continue
+            key = tuple(values.unpack(packed_key))
+            if key[0] == tallies.NAME:
+                self.tallies.counts[tallies.Tally(*key[1:])] = values.unpack(packed)
+            elif key[0] in self._shelves:
+                self._shelves[key[0]].note(key, packed)
+
+    def save(self) -> None:
+        """Queue what has changed in the track and the grid."""
+        for shelf in self._shelves.values():
+            shelf.save()

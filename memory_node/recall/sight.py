@@ -1,0 +1,47 @@
+"""Words against pictures: how strong a likeness must be, and the tags that follow from it."""
+
+import math
+
+import numpy as np
+
+from memory_node.checks import Vector
+from memory_node.config import Config
+from memory_node.encoders import ImageEncoder
+from memory_node.encoders.vocabulary import Vocabulary
+from memory_node.index import terms
+
+_CALIBRATED_FRAMES = 50
+_LOGITS_PER_LOG_FRAMES = 0.5
+_ARTICLES = ('a', 'an', 'any', 'some')
+
+
+class Sight:
+    """An image model with its vocabulary."""
+
+    def __init__(self, model: ImageEncoder, config: Config) -> None:
+        self.model = model
+        self._vocabulary = Vocabulary(model, config)
+        self._rows = {terms.name_key(word): row for row, word in enumerate(self._vocabulary.words)}
+
+    def threshold(self, frames: int) -> float:
+        """Return the cosine from which words match a picture.
+
+        The best of many unrelated frames scores higher than the best of a few, so it rises.
+        """
+        rise = _LOGITS_PER_LOG_FRAMES * math.log(max(1, frames / _CALIBRATED_FRAMES))
+        return (self.model.match_logit + rise - self.model.logit_bias) / self.model.logit_scale
+
+    def known(self, text: str) -> Vector | None:
+        """Return the vector of some words, if that needs no model."""
+        first, _, rest = text.partition(' ')
+        row = self._rows.get(terms.name_key(rest if first.lower() in _ARTICLES else text))
+        if row is not None and (vectors := self._vocabulary.ready()) is not None:
+            vector: Vector = vectors[row]
+            return vector
+        return self.model.cached_words(text)
+
+    def tags(self, picture: Vector, frames: int) -> list[str]:
+        """Return the words of the vocabulary that a picture shows, the likeliest first."""
+        cosines = self._vocabulary.vectors() @ picture
+        shown = np.argsort(-cosines)[: int((cosines >= self.threshold(frames)).sum())]
+        return [self._vocabulary.words[row] for row in shown]

@@ -1,0 +1,104 @@
+"""A query's text, taken apart: the words to find, how they hang together, and the place named."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from memory_node.index import english, phrases, terms
+from memory_node.index.arrays import Mask
+from memory_node.index.english import Class
+from memory_node.index.places import Place, Places
+from memory_node.index.postings import Holders, Postings
+from memory_node.index.terms import Token
+
+_SEEING = frozenset(terms.token(verb).term for verb in english.SEEING_VERBS)
+
+
+class Word(NamedTuple):
+    """A word of a query, with the terms that it is bound to there; None if it is negated."""
+
+    token: Token
+    heads: list[str] | None
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether a match must have it. 'Pallet near door' matches 'saw a pallet by the door'."""
+        verb = self.token.kind in (Class.VERB, Class.PARTICIPLE)
+        return self.token.kind is not Class.FUNCTION and not (verb and self.token.term in _SEEING)
+
+
+@dataclass(frozen=True)
+class Sought:
+    """What a text asks for. With a `place`, `thing` and `words` are the rest of it."""
+
+    thing: str
+    words: list[Word]
+    place: Place | None = None
+    place_words: tuple[Word, ...] = ()
+
+    @classmethod
+    def of(cls, text: str, places: Places) -> 'Sought':
+        """Read a query's text."""
+        tokens = terms.tokens(text, query=True)
+        mention = places.mentioned(tokens)
+        if mention is None:
+            return cls(text, words_of(tokens))
+        place, start, end = mention
+        before, after = tokens[:start], tokens[end:]
+        while before and before[-1].kind is Class.FUNCTION:
+            before.pop()
+        rest = [*before, terms.PAUSE, *after]
+        words = [word for word in words_of(rest, or_any=False) if word.is_needed]
+        thing = ' '.join(token.word for token in rest if token.word) if words else ''
+        return cls(thing, words, place, tuple(words_of(tokens[start:end])))
+
+    @property
+    def needed(self) -> list[Word]:
+        """The words that a match must have."""
+        return [word for word in self.words if word.is_needed] or self.words
+
+    def unknown(self, postings: Postings) -> list[Word]:
+        """Return the needed words that no episode has."""
+        return [word for word in self.needed if word.token.term not in postings]
+
+
+def words_of(tokens: list[Token], *, or_any: bool = True) -> list[Word]:
+    """Return each term that carries meaning once; if none does, and `or_any`, all of them."""
+    pairs = [
+        Word(*pair) for pair in zip(tokens, phrases.heads(tokens), strict=True) if pair[0].term
+    ]
+    telling = [w for w in pairs if w.token.word not in english.STOP_WORDS or w.token.word == 'a']
+    return list({w.token.term: w for w in telling or (pairs if or_any else [])}.values())
+
+
+def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[Mask, Mask]:
+    """Return, by slot, who has all the words as the query means them: surely, and loosely.
+
+    Loosely allows a noun that only describes another, as pallet does in 'pallet jack'.
+    """
+    surely, loosely = np.zeros(slots, np.uint16), np.zeros(slots, np.uint16)
+    all_terms = [word.token.term for word in words]
+    for word in words:
+        holders, _, roles = found[word.token.term]
+        fits = sure = (
+            np.ones(len(holders), np.bool_) if word.heads is None else roles != phrases.NEGATED
+        )
+        if word.heads and word.heads != ['']:
+            fits = sure = _bound_to(roles, word.heads)
+        elif word.token.kind is Class.NOUN and word.heads is not None:
+            sure = _bound_to(roles, all_terms)
+        surely[holders[sure]] += 1
+        loosely[holders[fits]] += 1
+    return surely == len(words), loosely == len(words)
+
+
+def _bound_to(roles: np.ndarray, heads: list[str]) -> Mask:
+    """Tell which roles are free, or bound to one of `heads`."""
+    fits: Mask = roles == phrases.FREE
+    if not fits.all():
+        allowed = np.zeros(2**phrases.HEAD_BITS, np.bool_)
+        allowed[[phrases.head_code(head) for head in heads]] = True
+        for at in range(phrases.MOST_HEADS):
+            fits |= allowed.take((roles >> phrases.HEAD_BITS * at) & (2**phrases.HEAD_BITS - 1))
+    return fits
