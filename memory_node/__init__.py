@@ -13,6 +13,7 @@ from memory_node.errors import (
     TimedOutError,
     UnavailableError,
 )
+from memory_node.findings import Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory
 from memory_node.query import Answer, Hit
@@ -20,17 +21,22 @@ from memory_node.query import Answer, Hit
 __all__ = [
     'Answer',
     'Config',
+    'Context',
     'Episode',
     'Geo',
     'Hit',
     'InvalidInputError',
+    'Lesson',
     'LimitError',
     'Link',
     'Memory',
     'MemoryNodeError',
     'ModelError',
     'NotFoundError',
+    'Outcomes',
     'Pose',
+    'Route',
+    'State',
     'StoreError',
     'StoreFullError',
     'TimedOutError',

@@ -1,6 +1,7 @@
 """The size limits on input. Anything larger is refused with a `LimitError`."""
 
 TEXT_BYTES = 65_536
+QUESTION_BYTES = 1024
 NAME_BYTES = 256
 LIST_ITEMS = 256
 ATTACHMENT_BYTES = 32 * 2**20

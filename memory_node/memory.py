@@ -5,17 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from memory_node import checks, pictures, signals
+from memory_node import checks, limits, pictures, signals
 from memory_node.config import Config
 from memory_node.engine import draft, recalling, stats
 from memory_node.engine.archive import not_found
+from memory_node.engine.asking import Asking
 from memory_node.engine.core import Core
 from memory_node.engine.timeline import Clock
-from memory_node.episode import Episode
+from memory_node.episode import Episode, check_pose
 from memory_node.errors import InvalidInputError, MemoryNodeError
+from memory_node.findings import Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.index import filtering
 from memory_node.index.views import PICTURE
+from memory_node.knowledge import lessons, routes, sequence, states
 from memory_node.pictures import Picture
 from memory_node.query import Answer, Filters, Query, check_k, check_space
 
@@ -231,6 +234,79 @@ class Memory:
             slots, cosines = vectors.nearest(vector, k, among)
             return list(zip(archive.views.columns.ids(slots), cosines.tolist(), strict=True))
 
+    def ask(
+        self,
+        question: str,
+        *,
+        here: Pose | Geo | None = None,
+        namespaces: Names = None,
+        k: int = 10,
+        reinforce: bool = True,
+        deadline: float | None = None,
+    ) -> Answer:
+        """Answer an English question by one of the other calls. `here` is the robot's position.
+
+        The episode that answers is the first hit. `Answer.understood` shows the call.
+        """
+        if not checks.text('question', question, limits.QUESTION_BYTES).strip():
+            raise InvalidInputError('the question is empty')
+        here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
+        deadline = None if deadline is None else checks.number('deadline', deadline, 0, 86_400)
+        asking = Asking(self._core, here, _names(namespaces), check_k(k), reinforce, deadline)
+        return asking.answer(question)
+
+    def state(self, subject: str, *, at: float | None = None, namespaces: Names = None) -> State:
+        """Return what holds for a subject now, or what held `at` an earlier time."""
+        moment = None if at is None else self._core.stored_time(checks.number('at', at))
+        with self._core.ground() as ground:
+            return states.state(ground, _name('subject', subject), moment, _names(namespaces))
+
+    def lesson(self, subject: str, *, namespaces: Names = None) -> Lesson | None:
+        """Return a subject's latest run of failures and what ended it; None if it never failed."""
+        with self._core.ground() as ground:
+            return lessons.lesson(ground, _name('subject', subject), Filters(namespaces=namespaces))
+
+    def outcomes(self, subject: str = '', *, place: str = '', namespaces: Names = None) -> Outcomes:
+        """Count how actions ended: all, a subject's, or a named place's. Evicted ones count."""
+        subject, place = checks.word('subject', subject), checks.word('place', place)
+        with self._core.ground() as ground:
+            return lessons.outcomes(ground, subject, place, _names(namespaces))
+
+    def attempts(
+        self,
+        goal: str = '',
+        *,
+        image: Picture | bytes | None = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        namespaces: Names = None,
+        k: int = 10,
+        deadline: float | None = None,
+    ) -> Answer:
+        """Return the ended actions most like one about to be tried; `.outcomes` counts them.
+
+        Args:
+            goal: Their subject, or words of theirs.
+            image: What the robot sees now.
+            near: Where the robot is, or is going.
+        """
+        picture = None if image is None else pictures.as_file(image)[0]
+        filters = Filters(near, radius, namespaces=namespaces)
+        query = Query(filters, goal, picture, k=k, deadline=deadline, text_in_pictures=False)
+        return recalling.similar_attempts(self._core, query)
+
+    def route(self, place: str, *, namespaces: Names = None) -> Route | None:
+        """Return the latest way to a named place that succeeded, and what blocks it now."""
+        with self._core.ground() as ground:
+            return routes.route(ground, _name('place', place), _names(namespaces))
+
+    def context(self, id: str, *, k: int = 3, kinds: Names = None) -> Context:
+        """Return the `k` episodes just before and after one, of `kinds`, and its chain of links."""
+        archive = self._core.archive()
+        with self._core.ground(archive) as ground:
+            slot, episode = archive.slot_of(id), self.get(id)
+            return sequence.context(ground, slot, episode, check_k(k), _names(kinds))
+
     def get(self, id: str) -> Episode:
         """Return an episode.
 
@@ -262,6 +338,16 @@ class Memory:
         recorder = self._core.recorder()
         self._core.complete(drafts, new=True)
         return recorder.add(drafts, durable=durable)
+
+
+def _name(what: str, value: str) -> str:
+    if not checks.word(what, value).strip():
+        raise InvalidInputError(f'the {what} is empty')
+    return value
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return () if names is None else checks.words('names', names)
 
 
 def core_of(memory: Memory) -> Core:

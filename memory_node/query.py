@@ -76,6 +76,7 @@ class Filters:
     subject: str | None = None
     outcome: str | None = None
     namespaces: Any = None
+    state: str = ''  # As the column has it, in lower case
     happenings: bool = False  # Leave out the episodes that only define a place
 
     def __post_init__(self) -> None:
@@ -126,6 +127,7 @@ class Query:
     audio: bytes | None = None
     like: str = ''
     around: float = 0.0
+    text_in_pictures: bool = True
 
     def __post_init__(self) -> None:
         self.text = checks.text('text', self.text).strip()

@@ -1,7 +1,6 @@
 """Answers and episodes, for people and as JSON."""
 
 from dataclasses import asdict
-from datetime import datetime
 from typing import Any
 
 from rich import box
@@ -19,13 +18,6 @@ _VERDICT_STYLES = {'found': 'bold green', 'uncertain': 'bold yellow', 'none': 'b
 def plain(text: str, style: str = '') -> Text:
     """Return a user's text so that it can neither be markup nor drive the terminal."""
     return Text(''.join(c if c.isprintable() else ' ' for c in text), style)
-
-
-def clock_time(stamp: float) -> str:
-    """Say a moment in local time, or as seconds if it is a simulator's."""
-    if stamp < 1e8:
-        return f'{stamp:.1f} s'
-    return f'{datetime.fromtimestamp(stamp):%Y-%m-%d %H:%M:%S}'
 
 
 def episode_data(episode: Episode) -> dict[str, Any]:
@@ -67,7 +59,7 @@ def answer_shown(answer: Answer) -> RenderableType:
             '*' if hit.matches else '',
             plain(wording.what(episode)),
             Text('\n').join(
-                map(plain, (clock_time(episode.stamp), wording.where(episode).strip()))
+                map(plain, (wording.clock_time(episode.stamp), wording.where(episode).strip()))
             ),
             '\n'.join((f'{hit.score:.2f}', *shares)),
             episode.id,

@@ -32,7 +32,7 @@ def _from_command_line(name: str, value: str) -> Any:
     if isinstance(defaults.get(name, ''), str):
         return value
     if isinstance(defaults[name], tuple) and not value.startswith('['):
-        return [item.strip() for item in value.split(';' if ';' in value else ',')]
+        return [value] if value.startswith('{') else [item.strip() for item in value.split(',')]
     return _number_or(_parse(value, f'--set {name}'))
 
 

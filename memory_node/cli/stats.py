@@ -5,9 +5,10 @@ from typing import Any
 
 from rich.table import Table
 
-from memory_node.cli.answers import clock_time, plain
+from memory_node.cli.answers import plain
 from memory_node.cli.report import Report
 from memory_node.config import Config
+from memory_node.knowledge.wording import clock_time
 from memory_node.memory import Memory
 
 

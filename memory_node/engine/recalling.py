@@ -8,6 +8,7 @@ from memory_node.engine.archive import Archive, not_found
 from memory_node.engine.core import Core
 from memory_node.index.views import sound_of
 from memory_node.query import Answer, Query
+from memory_node.recall import attempts
 from memory_node.recall.probes import Example
 from memory_node.recall.search import Search
 from memory_node.recall.sought import Sought
@@ -20,6 +21,12 @@ def recall(core: Core, query: Query, *, reinforce: bool) -> Answer:
         if reinforce and not core.store.read_only:
             core.recorder().usage.add(used, search.ground.now)
     return answer
+
+
+def similar_attempts(core: Core, query: Query) -> Answer:
+    """Answer with how attempts like a query ended."""
+    with searching(core, query) as search:
+        return attempts.similar(search)
 
 
 @contextmanager

@@ -25,6 +25,8 @@ def select(views: Views, filters: Filters) -> Slots:
         passes &= columns['stamp'] <= filters.until
     if filters.kinds:
         passes &= _any_of(columns, 'kind', filters.kinds)
+    if filters.state:
+        passes &= _any_of(columns, 'state', (filters.state,))
     if filters.happenings:
         passes &= ~_any_of(columns, 'kind', (places.KIND,))
     if filters.namespaces:

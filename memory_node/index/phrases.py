@@ -9,14 +9,18 @@ import zlib
 from collections.abc import Iterable
 from functools import lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
+
 from memory_node.index import english
+from memory_node.index.arrays import Mask
 from memory_node.index.english import Class
 from memory_node.index.terms import Token, token
 
 FREE = 0
 NEGATED = 1 << 31
-HEAD_BITS = 10
-MOST_HEADS = 3
+_HEAD_BITS = 10
+_MOST_HEADS = 3
 _DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(token(verb).term for verb in english.SEEING_VERBS)
@@ -25,9 +29,9 @@ _UNITS = english.words('m s h km cm mm kg min ms v deg metres meters seconds min
 
 
 @lru_cache(maxsize=4096)
-def head_code(term: str) -> int:
+def _head_code(term: str) -> int:
     """Return the non-zero hash that stands for a word in a role."""
-    return zlib.crc32(term.encode()) % ((1 << HEAD_BITS) - 1) + 1
+    return zlib.crc32(term.encode()) % ((1 << _HEAD_BITS) - 1) + 1
 
 
 def heads(tokens: list[Token]) -> list[list[str] | None]:
@@ -55,28 +59,41 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
 def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
     """Return each term's count and role. One free mention makes a term free."""
     counts: dict[str, int] = {}
-    bound_to: dict[str, list[str]] = {}
+    bonds: dict[str, list[str]] = {}
     free: set[str] = set()
     for (_, term, _), bound in zip(tokens, heads(tokens), strict=True):
         if term:
             counts[term] = counts.get(term, 0) + 1
             if bound:
-                bound_to[term] = bound_to.get(term, []) + bound
+                bonds[term] = bonds.get(term, []) + bound
             elif bound is not None:
                 free.add(term)
     return {
-        term: (count, FREE if term in free else _role(bound_to.get(term, ())))
+        term: (count, FREE if term in free else _role(bonds.get(term, ())))
         for term, count in counts.items()
     }
 
 
-def _role(bound_to: Iterable[str]) -> int:
-    codes = {head_code(term) for term in bound_to}
+def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True) -> Mask:
+    """Tell which of some roles are bound to one of `terms`, or are free."""
+    fits: Mask = held == FREE
+    if fits.all():
+        return fits if or_free else ~fits
+    fits &= or_free
+    allowed = np.zeros(1 << _HEAD_BITS, np.bool_)
+    allowed[[_head_code(term) for term in terms]] = True
+    for at in range(_MOST_HEADS):
+        fits |= allowed.take((held >> _HEAD_BITS * at) & ((1 << _HEAD_BITS) - 1))
+    return fits
+
+
+def _role(bonds: Iterable[str]) -> int:
+    codes = {_head_code(term) for term in bonds}
     if not codes:
         return NEGATED
-    if len(codes) > MOST_HEADS:
+    if len(codes) > _MOST_HEADS:
         return FREE
-    return sum(code << HEAD_BITS * at for at, code in enumerate(sorted(codes)))
+    return sum(code << _HEAD_BITS * at for at, code in enumerate(sorted(codes)))
 
 
 def _described(tokens: list[Token], at: int) -> list[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from memory_node.findings import UNKNOWN, State
-from memory_node.index import filtering
+from memory_node.index import filtering, terms
 from memory_node.index.arrays import Slots
 from memory_node.knowledge import wording
 from memory_node.knowledge.ground import Ground
@@ -71,6 +71,14 @@ def current(ground: Ground, until: float | None = None) -> Slots:
     result = np.full(columns.slots, -1, np.intp)
     result[slots] = slots[newest][group]
     return result
+
+
+def values(ground: Ground, subject: str) -> dict[str, str]:
+    """Return the values that a subject has had, by the terms of their words."""
+    columns = ground.views.columns
+    codes = columns['state'][columns['alive'] & (columns['subject'] == columns.code(subject))]
+    names = [columns.name(code) for code in np.unique(codes).tolist() if code]
+    return {token.term: name for name in names for token in terms.tokens(name, query=True)}
 
 
 def subjects(ground: Ground) -> list[str]:

@@ -1,6 +1,11 @@
 """Episodes, times and places in a few words, for an answer's summary."""
 
+from datetime import datetime
+from typing import Any
+
 from memory_node.episode import Episode
+from memory_node.findings import Outcomes
+from memory_node.geometry import Geo, Pose
 
 _LONGEST_QUOTE = 100
 _UNITS = ((2 * 86_400, 86_400, 'days'), (2 * 3600, 3600, 'h'), (120, 60, 'min'), (0, 1, 's'))
@@ -19,22 +24,62 @@ def ago(stamp: float, now: float) -> str:
     return f'{duration(now - stamp)} {"ago" if stamp < now else "from now"}'
 
 
-def what(episode: Episode) -> str:
-    """Name an episode."""
+def clock_time(stamp: float) -> str:
+    """Say a moment in local time, or as seconds if it is a simulator's."""
+    if not 1e8 <= stamp < 1e11:
+        return f'{stamp:.1f} s'
+    return f'{datetime.fromtimestamp(stamp):%Y-%m-%d %H:%M:%S}'
+
+
+def times(count: int) -> str:
+    """Say how often."""
+    return {1: 'once', 2: 'twice'}.get(count, f'{count} times')
+
+
+def ended(outcomes: Outcomes) -> str:
+    """Say how some actions ended."""
+    rate = '' if outcomes.success_rate is None else f' ({outcomes.success_rate:.0%})'
+    canceled = f', {outcomes.canceled} canceled' if outcomes.canceled else ''
+    return f'{outcomes.succeeded} succeeded{rate} and {outcomes.failed} failed{canceled}'
+
+
+def position(place: Pose | Geo) -> str:
+    """Say a position."""
+    if isinstance(place, Geo):
+        return f'latitude {place.latitude:.6f}, longitude {place.longitude:.6f}'
+    shown = (place.x, place.y, place.z) if abs(place.z) >= 0.5 else (place.x, place.y)
+    return f'({", ".join(str(round(metres, 1) + 0) for metres in shown)}) in {place.frame}'
+
+
+def call(name: str, first: str, **arguments: Any) -> str:
+    """Write a call much as it would be typed, without the arguments that are unset."""
+    shown = [repr(first)] if first else []
+    for key, value in arguments.items():
+        if isinstance(value, Pose | Geo):
+            shown.append(f'{key}={position(value)}')
+        elif value is not None and key in ('since', 'until', 'at'):
+            shown.append(f'{key}={clock_time(value)}')
+        elif value not in (None, ''):
+            shown.append(f'{key}={value!r}')
+    return f'{name}({", ".join(shown)})'
+
+
+def what(episode: Episode, *, reasoned: bool = False) -> str:
+    """Name an episode; if `reasoned`, with its reasoning."""
     told = episode.text or ' '.join((episode.subject, episode.state, episode.outcome))
-    told = ' '.join(told.split())
+    told = ' '.join(
+        (f'{told}: {episode.reasoning}' if reasoned and episode.reasoning else told).split()
+    )
     if not told:
-        return 'a picture' if 'image' in episode.attachments else f'episode {episode.id}'
+        tags = f' ({", ".join(episode.labels[:3])})' if episode.labels else ''
+        return f'a picture{tags}' if 'image' in episode.attachments else f'episode {episode.id}'
     return f'"{told if len(told) <= _LONGEST_QUOTE else told[: _LONGEST_QUOTE - 3] + "..."}"'
 
 
 def where(episode: Episode) -> str:
     """Say where an episode was, with a space in front; nothing if that is not known."""
-    if place := episode.target or episode.pose:
-        return f' at ({round(place.x, 1) + 0}, {round(place.y, 1) + 0}) in {place.frame}'
-    if episode.geo:
-        return f' at latitude {episode.geo.latitude:.6f}, longitude {episode.geo.longitude:.6f}'
-    return ''
+    place = episode.target or episode.pose or episode.geo
+    return f' at {position(place)}' if place else ''
 
 
 def describe(episode: Episode, now: float) -> str:

@@ -42,7 +42,7 @@ class Perception:
         self._offers: dict[str, Offer] = {}
         self._senses: list[Sense] = []
         self._next_tick = self._next_step = 0.0
-        self._start_afresh(0.0)
+        self._start_afresh(0.0, Whereabouts(config, self._core.frames.follow))
 
     def choose(self, types: Mapping[str, str]) -> dict[str, str]:
         """Given topics and their types, return for each why it is left out, or '' if it is not."""
@@ -134,7 +134,7 @@ class Perception:
         back = self._scene.now - now
         if back > _TIME_WENT_BACK:
             self.finish()
-            self._start_afresh(now)
+            self._start_afresh(now, self._scene.whereabouts.afresh())
             self._warn(
                 f'time went back by {back:.1f} s (a bag that looped, or a clock that was set); '
                 'buffers were reset'
@@ -149,11 +149,11 @@ class Perception:
             whereabouts = self._scene.whereabouts
             self._core.pass_through(then, whereabouts.pose(then), whereabouts.geo(then))
 
-    def _start_afresh(self, now: float) -> None:
+    def _start_afresh(self, now: float, whereabouts: Whereabouts) -> None:
         self._scene = Scene(
             self._config,
             Clocks(),
-            Whereabouts(self._config, self._core.frames.follow),
+            whereabouts,
             self._outbox,
             self._backlog,
             self._core.place_at,

@@ -92,7 +92,8 @@ class Prober:
         elif sought.thing:
             limit = None if query.deadline is None else until
             _attempt('vector', probes, partial(self._meaning, probes, sought, views, limit))
-            _attempt('visual', probes, partial(self._described, sought.thing, views, until))
+            if query.text_in_pictures:
+                _attempt('visual', probes, partial(self._described, sought.thing, views, until))
         if query.picture:
             if self.sight is None and not query.text and query.embedding is None:
                 raise ModelError('recall by picture needs an image model; run memctl models')

@@ -1,7 +1,7 @@
 """One recall, from the views to the answer: filter, match, rank, verdict."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,6 +48,10 @@ class Search:
         complete = evicted is None or (since is not None and since > evicted)
         skipped = tuple(self.probes.skipped)
         return Answer(found, hits, count, summary, complete, skipped, visited), used
+
+    def by_text_alone(self) -> 'Search':
+        """Return the same search without its pictures and sounds."""
+        return replace(self, probes=replace(self.probes, alike={}))
 
     def weighed(self) -> tuple[Slots, Evidence]:
         """Return the slots that pass the filters, and the evidence on each."""

@@ -85,20 +85,9 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
             np.ones(len(holders), np.bool_) if word.heads is None else roles != phrases.NEGATED
         )
         if word.heads and word.heads != ['']:
-            fits = sure = _bound_to(roles, word.heads)
+            fits = sure = phrases.bound_to(roles, word.heads)
         elif word.token.kind is Class.NOUN and word.heads is not None:
-            sure = _bound_to(roles, all_terms)
+            sure = phrases.bound_to(roles, all_terms)
         surely[holders[sure]] += 1
         loosely[holders[fits]] += 1
     return surely == len(words), loosely == len(words)
-
-
-def _bound_to(roles: np.ndarray, heads: list[str]) -> Mask:
-    """Tell which roles are free, or bound to one of `heads`."""
-    fits: Mask = roles == phrases.FREE
-    if not fits.all():
-        allowed = np.zeros(2**phrases.HEAD_BITS, np.bool_)
-        allowed[[phrases.head_code(head) for head in heads]] = True
-        for at in range(phrases.MOST_HEADS):
-            fits |= allowed.take((roles >> phrases.HEAD_BITS * at) & (2**phrases.HEAD_BITS - 1))
-    return fits

@@ -1,0 +1,210 @@
+"""Answering a question in plain words, by the call that its plan names."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from memory_node.engine import recalling
+from memory_node.engine.core import Core
+from memory_node.episode import Episode
+from memory_node.findings import Lesson
+from memory_node.geometry import Geo, Pose
+from memory_node.knowledge import lessons, routes, sequence, states, wording
+from memory_node.knowledge.ground import Ground
+from memory_node.query import Answer, Filters, Hit, Query
+from memory_node.questions import plan as plans
+from memory_node.questions import topic
+from memory_node.questions.plan import Plan
+
+_ORDERS = {'': 'relevance', 'earliest': 'earliest', 'nearest': 'nearest'}
+
+
+class _UnanswerableError(Exception):
+    """The question was understood, but something that it rests on is not known."""
+
+
+@dataclass(frozen=True)
+class Asking:
+    """One question's circumstances."""
+
+    core: Core
+    here: Pose | Geo | None
+    namespaces: tuple[str, ...]
+    k: int
+    reinforce: bool
+    deadline: float | None
+
+    def answer(self, question: str) -> Answer:
+        """Answer a question."""
+        with self.core.ground() as ground:
+            plan = plans.of(question, ground)
+        calls: dict[str, Callable[[Plan], Answer]] = {
+            'state': self._state,
+            'place': self._place,
+            'lesson': self._lesson,
+            'rate': self._rate,
+            'route': self._route,
+            'before': self._neighbours,
+            'after': self._neighbours,
+        }
+        try:
+            return calls.get(plan.call, self._search)(plan)
+        except _UnanswerableError as why:
+            return Answer('uncertain', [], 0, str(why), understood=f'{plan.call}({plan.text!r})')
+
+    def _search(self, plan: Plan) -> Answer:
+        order = _ORDERS.get(plan.call, plan.order)
+        answer = self._recall(plan, plan.text, order)
+        if not plan.call:
+            summary = f'Not understood, so this is a plain recall: {_continued(answer.summary)}'
+            return replace(answer, summary=summary, understood=f'plain {answer.understood}')
+        if not answer.count and plan.looser not in ('', plan.text):
+            loose = self._recall(plan, plan.looser, order)
+            if loose.count:
+                summary = f'Taking it to be about "{plan.looser}": {_continued(loose.summary)}'
+                return replace(loose, verdict='uncertain', summary=summary)
+        if answer.verdict == 'uncertain' and plan.text:
+            return replace(answer, hits=self._recall(plan, plan.text, 'relevance').hits)
+        return answer
+
+    def _recall(self, plan: Plan, text: str, order: str) -> Answer:
+        filters = self._filters(plan)
+        filters.subject, filters.outcome, filters.state = plan.subject, plan.outcome, plan.value
+        filters.happenings = bool(plan.call) and order != 'nearest'
+        if plan.call == 'nearest' and filters.near is None:
+            filters.near = self._here()
+        understood = wording.call('recall', text, **_arguments(filters), order=order)
+        around = self.core.config.near_radius if plan.where.around else 0.0
+        query = Query(filters, text, k=self.k, order=order, deadline=self.deadline, around=around)
+        answer = recalling.recall(self.core, query, reinforce=self.reinforce)
+        return replace(answer, understood=understood)
+
+    def _state(self, plan: Plan) -> Answer:
+        with self.core.ground() as ground:
+            state = states.state(ground, plan.subject, plan.when.at, self.namespaces)
+        reply = ''
+        if state.known and plan.value:
+            reply = 'Yes: ' if state.value.strip().casefold() == plan.value else 'No: '
+        verdict = 'found' if state.known else 'uncertain' if state.history else 'none'
+        understood = wording.call('state', state.subject, at=plan.when.at)
+        answer = _of(state.evidence, reply + state.summary, understood, state=state)
+        return replace(answer, verdict=verdict)
+
+    def _place(self, plan: Plan) -> Answer:
+        with self.core.ground() as ground:
+            place = ground.views.places.named(plan.place)
+            found = ground.episodes([place.slot] if place else [])
+        summary = (
+            f'{plan.place} is{wording.where(found[0])}.' if found else 'No place has that name.'
+        )
+        return _of(found, summary, wording.call('recall', plan.place, kinds=['place']))
+
+    def _lesson(self, plan: Plan) -> Answer:
+        filters = self._filters(plan)
+        filters.near = filters.near or plan.place or None
+        understood = wording.call('lesson', plan.subject, **_arguments(filters))
+        with self.core.ground() as ground:
+            self.core.locate(filters, default_radius=True)
+            lesson = lessons.lesson(ground, plan.subject, filters)
+            is_subject = not plan.subject or lessons.meant_by(ground, plan.subject)
+        if lesson is None and not is_subject:
+            lesson = self._lesson_by_words(topic.phrase(plan.tokens), filters)
+        if lesson is None:
+            return _of(
+                [], f'No failure of {plan.subject or "any action"} is remembered.', understood
+            )
+        episodes = [lesson.failure, *lesson.tried, *filter(None, [lesson.fix])]
+        return _of(episodes, lesson.summary, understood, lesson=lesson)
+
+    def _lesson_by_words(self, words: str, filters: Filters) -> Lesson | None:
+        failures = Query(replace(filters, outcome='failed'), words, k=1, order='latest', deadline=0)
+        for hit in recalling.recall(self.core, failures, reinforce=False).hits:
+            by_then = replace(filters, until=hit.episode.last_seen)
+            with self.core.ground() as ground:
+                return lessons.lesson(ground, hit.episode.subject, by_then)
+        return None
+
+    def _rate(self, plan: Plan) -> Answer:
+        filters = self._filters(plan)
+        with self.core.ground() as ground:
+            bounded = (
+                filters.near is not None or filters.since is not None or filters.until is not None
+            )
+            filters.near = filters.near or plan.place or None
+            understood = wording.call('outcomes', plan.subject, **_arguments(filters))
+            self.core.locate(filters, default_radius=True)
+            slots = lessons.actions(ground, plan.subject, filters)
+            if bounded:  # The tallies know neither dates nor positions.
+                outcomes = lessons.counted(ground, slots)
+            else:
+                outcomes = lessons.outcomes(ground, plan.subject, plan.place, self.namespaces)
+            latest = ground.episodes(ground.in_order(slots)[::-1][: self.k])
+        count = outcomes.succeeded + outcomes.failed + outcomes.canceled
+        summary = (
+            f'Of {count} attempts, {wording.ended(outcomes)}.' if count else 'It was never tried.'
+        )
+        answer = _of(latest, summary, understood, outcomes=outcomes)
+        return replace(answer, count=count, verdict='found' if count else 'none')
+
+    def _route(self, plan: Plan) -> Answer:
+        with self.core.ground() as ground:
+            route = routes.route(ground, plan.place, self.namespaces) if plan.place else None
+        summary = route.summary if route else f'No way to {plan.place or "there"} is remembered.'
+        found = [route.action] if route else []
+        return _of(found, summary, wording.call('route', plan.place), route=route)
+
+    def _neighbours(self, plan: Plan) -> Answer:
+        anchors = self._search(plan)
+        if not anchors.count:
+            return anchors
+        anchor, archive = anchors.hits[0].episode, self.core.archive()
+        with self.core.ground(archive) as ground:
+            context = sequence.context(ground, archive.slot_of(anchor.id), anchor, self.k, ())
+            found = context.before if plan.call == 'before' else context.after
+            summary = _sequence_summary(ground, plan.call, anchor, found)
+        answer = _of(found, summary, f'context({anchors.understood}).{plan.call}')
+        return replace(answer, verdict=anchors.verdict) if found else answer
+
+    def _filters(self, plan: Plan) -> Filters:
+        where = plan.where
+        near = self._here() if where.here else where.near
+        if where.landmark:
+            near = self._landmark(where.landmark)
+        return Filters(
+            near, where.radius, plan.when.since, plan.when.until, namespaces=self.namespaces
+        )
+
+    def _here(self) -> Pose | Geo:
+        if self.here is None:
+            raise _UnanswerableError("The question needs the robot's position, which is not known.")
+        return self.here
+
+    def _landmark(self, words: str) -> Pose | Geo:
+        query = Query(
+            Filters(namespaces=self.namespaces), words, order='latest', deadline=self.deadline
+        )
+        for hit in recalling.recall(self.core, query, reinforce=False).hits:
+            if position := hit.episode.target or hit.episode.pose or hit.episode.geo:
+                return position
+        raise _UnanswerableError(f'Memory does not know where {words} is.')
+
+
+def _of(episodes: Iterable[Episode], summary: str, understood: str, **results: Any) -> Answer:
+    """Make the answer of a call that picks its episodes without scoring them."""
+    hits = [Hit(episode, 0.0, True, {}, episode.confidence) for episode in episodes]
+    verdict = 'found' if hits else 'none'
+    return Answer(verdict, hits, len(hits), summary, understood=understood, **results)
+
+
+def _arguments(filters: Filters) -> dict[str, Any]:
+    names = ('subject', 'outcome', 'state', 'near', 'radius', 'since', 'until')
+    return {name: getattr(filters, name) for name in names}
+
+
+def _sequence_summary(ground: Ground, side: str, anchor: Episode, found: list[Episode]) -> str:
+    neighbour = wording.describe(found[0], ground.now) if found else 'nothing that is remembered'
+    return f'Just {side} {wording.what(anchor)} came {neighbour}.'
+
+
+def _continued(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:]

@@ -1,0 +1,84 @@
+"""What failed, what was tried next, and what worked."""
+
+import numpy as np
+
+from memory_node.findings import Lesson, Outcomes
+from memory_node.index import filtering
+from memory_node.index.arrays import Slots
+from memory_node.index.terms import name_key
+from memory_node.knowledge import wording
+from memory_node.knowledge.ground import Ground
+from memory_node.query import Filters
+
+_MOST_TRIED = 50
+
+
+def subjects(ground: Ground) -> list[str]:
+    """Return the `name_key` of each subject that has actions, evicted ones included."""
+    names = {tally.subject for tally, count in ground.figures.tallies.counts.items() if count}
+    return sorted(name_key(name) for name in names if name)
+
+
+def meant_by(ground: Ground, subject: str) -> set[str]:
+    """Return the subjects that a name stands for: itself, or else those that start with it."""
+    key, known = name_key(subject), subjects(ground)
+    return {key} if key in known else {name for name in known if name.startswith(f'{key} ')}
+
+
+def actions(ground: Ground, subject: str, filters: Filters) -> Slots:
+    """Return the ended actions of a subject, or with it as a label; with '', all of them."""
+    columns = ground.views.columns
+    slots = filtering.select(ground.views, filters)
+    slots = slots[columns['outcome'].take(slots) != 0]
+    if meant := meant_by(ground, subject):
+        slots = slots[np.isin(columns['subject'].take(slots), [columns.code(n) for n in meant])]
+    elif subject:
+        slots = slots[np.isin(slots, ground.views.labels.find(name_key(subject)).slots)]
+    return slots
+
+
+def lesson(ground: Ground, subject: str, filters: Filters) -> Lesson | None:
+    """Return the lesson of the latest failure that passes the filters, if there is one."""
+    columns = ground.views.columns
+    failed, succeeded = columns.code('failed'), columns.code('succeeded')
+    failures = actions(ground, subject, filters)
+    failures = failures[columns['outcome'].take(failures) == failed]
+    if not len(failures):
+        return None
+    latest = ground.in_order(failures)[-1]
+    same = (columns['outcome'] == failed) | (columns['outcome'] == succeeded)
+    same &= columns['alive'] & (columns['subject'] == columns['subject'][latest])
+    slots = ground.in_order(np.flatnonzero(same & (columns['ns'] == columns['ns'][latest])))
+    at = int(np.flatnonzero(slots == latest)[0])
+    successes = np.flatnonzero(columns['outcome'].take(slots) == succeeded)
+    start = int(successes[successes < at].max(initial=-1)) + 1
+    end = int(successes[successes > at].min(initial=len(slots)))
+    first = ground.episodes(slots[start : start + 1])
+    if not first:
+        return None
+    tried = ground.episodes(slots[start + 1 : end][-_MOST_TRIED:])
+    fix = next(iter(ground.episodes(slots[end : end + 1])), None)
+    again = f', and {wording.times(end - start - 1)} more' if tried else ''
+    ending = (
+        f'what worked was {wording.what(fix, reasoned=True)}' if fix else 'nothing has worked yet'
+    )
+    summary = (
+        f'{first[0].subject or "An action"} failed {wording.ago(first[0].last_seen, ground.now)} '
+        f'({wording.what(first[0])}){again}; {ending}.'
+    )
+    return Lesson(first[0].subject, first[0], tried, fix, summary)
+
+
+def outcomes(ground: Ground, subject: str, place: str, namespaces: tuple[str, ...]) -> Outcomes:
+    """Return the tallies of a subject, of a place, or of both."""
+    meant = meant_by(ground, subject) if subject else None
+    return ground.figures.tallies.outcomes(meant, place, namespaces)
+
+
+def counted(ground: Ground, slots: Slots) -> Outcomes:
+    """Return how the actions in some slots ended."""
+    columns = ground.views.columns
+    ended = columns['outcome'].take(slots)
+    names = ('succeeded', 'failed', 'canceled')
+    succeeded, failed, canceled = (int((ended == columns.code(name)).sum()) for name in names)
+    return Outcomes(succeeded, failed, canceled)

@@ -1,0 +1,54 @@
+"""What came just before and after an episode, and what it is linked to."""
+
+import numpy as np
+
+from memory_node.episode import Episode
+from memory_node.findings import Context
+from memory_node.index import filtering
+from memory_node.index.arrays import Slots, best
+from memory_node.knowledge.ground import Ground
+from memory_node.query import Filters
+from memory_node.storage.runs import Id
+
+_LONGEST_CHAIN = 100
+
+
+def context(ground: Ground, slot: int, episode: Episode, k: int, kinds: tuple[str, ...]) -> Context:
+    """Return up to `k` neighbours on each side, in the episode's namespace, and its chain."""
+    columns = ground.views.columns
+    slots = filtering.select(
+        ground.views, Filters(kinds=kinds, namespaces=episode.ns, happenings=not kinds)
+    )
+    slots = slots[slots != slot]
+    # An action counts from its end: what came before a failure is what led up to it.
+    moments = np.where(columns['outcome'] != 0, columns['last_seen'], columns['stamp'])
+    gaps = moments.take(slots) - moments[slot]
+    order = columns['seq'].take(slots) - columns['seq'][slot]
+    earlier = (gaps < 0) | ((gaps == 0) & (order < 0))
+    before, after = (
+        ground.episodes(_closest(slots[side], np.abs(gaps[side]), np.abs(order[side]), k))
+        for side in (earlier, ~earlier)
+    )
+    return Context(before, after, _chain(ground, slot, episode))
+
+
+def _closest(slots: Slots, gaps: np.ndarray, ties: np.ndarray, k: int) -> Slots:
+    if len(slots) > k:
+        near = gaps <= gaps[best(-gaps, k)[-1]]
+        slots, gaps, ties = slots[near], gaps[near], ties[near]
+    closest: Slots = slots[np.lexsort((ties, gaps))[:k]]
+    return closest
+
+
+def _chain(ground: Ground, slot: int, episode: Episode) -> list[Episode]:
+    views = ground.views
+    reached, frontier = {slot: episode}, [episode]
+    for current in frontier:  # It grows while it is walked, so the nearest links come first.
+        linked = (Id.parse(link.id) for link in current.links)
+        outward = [views.columns.find('number', one.number) for one in linked if one]
+        for other in (*outward, *views.links.find(current.id).slots.tolist()):
+            is_new = other is not None and other not in reached and len(reached) <= _LONGEST_CHAIN
+            if is_new and other is not None and (found := ground.read(other)):
+                reached[other] = found
+                frontier.append(found)
+    return sorted(frontier[1:], key=lambda one: one.stamp)

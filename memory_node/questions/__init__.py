@@ -1,0 +1,1 @@
+"""English questions into typed calls, by rules alone. See docs/questions.md."""
