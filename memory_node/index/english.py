@@ -45,9 +45,11 @@ _VERBS = SEEING_VERBS | words("""
     pull push put reach read record recover remain remember remove repair report resolve rest
     resume retry return reverse rise roll run say seem send set show shut sit skip slip slow solve
     spill stand start stay stick stop succeed take tell think tip touch travel try turn unload use
-    visit wait walk want work
+    visit wait walk want work bind build shake sink split spread swing tear throw wear write
 """)
 ADJECTIVES = words("""
+    adjacent adrift ajar askew asleep astray awake bare blank due evident frozen hidden inbound
+    laden nominal obvious operational outbound sideways unsteady upside
     absent active available bad big black blue bright brown busy central cold critical damp dark
     dead deep dirty dry east eastern empty false fast faulty fine flat free front full good gray
     green grey heavy high hot huge idle inner intact large left light little long loose loud low
@@ -56,6 +58,7 @@ ADJECTIVES = words("""
     south southern stable stationary steady strong sudden tall thick thin tiny true unavailable
     unknown unsafe upper upright vacant visible warm weak west western wet white wide wooden yellow
 """)
+_ADJECTIVE_ENDINGS = ('able', 'ible', 'ous', 'ful', 'less', 'ward', 'wards')
 # After a noun, these leave it the thing that is meant: a battery level is about the battery.
 LIGHT_NOUNS = words("""
     alarm alert area attempt condition count detection error event failure fault goal group
@@ -75,7 +78,8 @@ BASE_FORMS = dict(
     shown:show spilt:spill stood:stand stuck:stick taken:take took:take told:tell torn:tear
     blockage:block blockages:block failure:fail failures:fail leakage:leak spillage:spill
     success:succeed successes:succeed successful:succeed successfully:succeed collision:collide
-    collisions:collide grey:gray
+    bound:bind built:build shook:shake shaken:shake sank:sink sunk:sink swung:swing threw:throw
+    thrown:throw worn:wear wrote:write written:write collisions:collide grey:gray
     """)
 )
 
@@ -102,7 +106,7 @@ def class_of(word: str) -> Class:
         return Class.FUNCTION
     if word[0].isdecimal() or len(word) == 1:
         return Class.NAME
-    if word in ADJECTIVES:
+    if word in ADJECTIVES or (len(word) > 6 and word.endswith(_ADJECTIVE_ENDINGS)):
         return Class.ADJECTIVE
     if word in LIGHT_NOUNS or singular(word) in LIGHT_NOUNS:
         return Class.LIGHT_NOUN

@@ -105,7 +105,9 @@ def _described(tokens: list[Token], at: int) -> list[str]:
         return []
     nouns: list[str] = []
     after_noun = kind is Class.NOUN
-    for following in tokens[at + 1 : at + 4]:
+    for then, following in enumerate(tokens[at + 1 : at + 4], at + 1):
+        if after_noun and _is_verb_in_s(tokens, at, then):
+            break
         if following.kind is Class.NOUN:
             nouns.append(following.term)
             after_noun = True
@@ -115,6 +117,16 @@ def _described(tokens: list[Token], at: int) -> list[str]:
                 nouns.append(following.term)
             break
     return nouns
+
+
+def _is_verb_in_s(tokens: list[Token], start: int, at: int) -> bool:
+    """Tell 'a pallet teeters' and 'pallet crushes the box' from 'pallet jacks'."""
+    if english.singular(tokens[at].word) == tokens[at].word:
+        return False
+    while start and tokens[start - 1].kind in _DESCRIBES:
+        start -= 1
+    one = start > 0 and tokens[start - 1].word in ('a', 'an', 'one')
+    return one or (at + 1 < len(tokens) and tokens[at + 1].word in ('a', 'an', 'the'))
 
 
 def _opens_phrase(tokens: list[Token], at: int) -> bool:

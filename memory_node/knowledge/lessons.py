@@ -34,7 +34,7 @@ def actions(ground: Ground, subject: str, filters: Filters) -> Slots:
         slots = slots[np.isin(columns['subject'].take(slots), [columns.code(n) for n in meant])]
     elif subject:
         slots = slots[np.isin(slots, ground.views.labels.find(name_key(subject)).slots)]
-    return slots
+    return np.asarray(slots)
 
 
 def lesson(ground: Ground, subject: str, filters: Filters) -> Lesson | None:

@@ -45,7 +45,8 @@ _PATTERNS = {
         r'|\b(?:where(?:abouts)?|when|still|ever)\b'
         r'|\b(?:what|which) (?:time|day|hour|place|location|position|spot)\b|\bhow long\b'
         r'|\b(?:happen|occur|going on|went on|go on|took place)|\b(?:locate|location|position)\b'
-        r'|^\W*(?:have|has|had|did|is|are|was|were|do|does|any\w*|seen)\b|\bwhat (?:did|have|has|was)\b'
+        r'|^\W*(?:have|has|had|did|is|are|was|were|do|does|any\w*|seen)\b'
+        r'|\bwhat (?:did|have|has|was)\b'
     ),
 }
 _COMPILED = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _PATTERNS.items()}

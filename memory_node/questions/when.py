@@ -15,7 +15,7 @@ _DAY = (
     r'|\d{4}-\d\d-\d\d'
 )
 _HALF = r'[ap]\.?m\b\.?'
-_CLOCK = rf"\d\d?:\d\d(?::\d\d)?(?: ?{_HALF})?|\d\d? ?(?:{_HALF}|o'clock)|noon|midday|midnight"
+_CLOCK = rf"\d\d?:\d\d(?::\d\d)?(?: ?{_HALF})?|\d\d? ?(?:{_HALF}|o'clock)|\bnoon|midday|midnight"
 _MOMENT = (
     rf'(?:(?:about|around|roughly) )?{DURATION} (?:ago|back|earlier)'
     rf'|(?:{_DAY})(?: at | |t)(?:{_CLOCK})|(?:{_CLOCK})(?:(?: on)? (?:{_DAY})| this (?:{_PART}))?'
