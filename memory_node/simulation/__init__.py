@@ -1,7 +1,7 @@
 """A simulated warehouse patrol, and a way to write bags, for the demo and for tests."""
 
-from memory_node.simulation.patrol import write_patrol
+from memory_node.simulation.patrol import PATROL_SETTINGS, write_patrol
 from memory_node.simulation.script import SIGHTINGS, Sighting
 from memory_node.simulation.writer import BagWriter
 
-__all__ = ['SIGHTINGS', 'BagWriter', 'Sighting', 'write_patrol']
+__all__ = ['PATROL_SETTINGS', 'SIGHTINGS', 'BagWriter', 'Sighting', 'write_patrol']

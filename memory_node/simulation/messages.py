@@ -1,5 +1,7 @@
 """Makers of the common ROS 2 messages, as `rosbags` objects. Stamps are in seconds."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -73,6 +75,49 @@ def odometry(
         child,
         make('geometry_msgs/PoseWithCovariance', _pose(pose), np.zeros(36)),
         make('geometry_msgs/TwistWithCovariance', twist, np.zeros(36)),
+    )
+
+
+def transform(stamp: float, pose: Pose, child: str) -> Any:
+    """Make a tf2_msgs/TFMessage that puts `child` at a pose in the pose's frame."""
+    placed = make(
+        'geometry_msgs/Transform',
+        make('geometry_msgs/Vector3', pose.x, pose.y, pose.z),
+        make('geometry_msgs/Quaternion', *pose.orientation),
+    )
+    stamped = make('geometry_msgs/TransformStamped', header(stamp, pose.frame), child, placed)
+    return make('tf2_msgs/TFMessage', [stamped])
+
+
+def imu(stamp: float, acceleration: Sequence[float], turn_rate: float = 0.0) -> Any:
+    """Make a sensor_msgs/Imu that has no orientation."""
+    return make(
+        'sensor_msgs/Imu',
+        header(stamp, 'base_link'),
+        make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 1.0),
+        np.array([-1.0, *[0.0] * 8]),
+        make('geometry_msgs/Vector3', 0.0, 0.0, turn_rate),
+        np.zeros(9),
+        make('geometry_msgs/Vector3', *acceleration),
+        np.zeros(9),
+    )
+
+
+def laser_scan(stamp: float, ranges: NDArray[np.floating[Any]], frame: str = 'laser') -> Any:
+    """Make a sensor_msgs/LaserScan of a full turn, which starts straight behind."""
+    step = math.tau / len(ranges)
+    return make(
+        'sensor_msgs/LaserScan',
+        header(stamp, frame),
+        angle_min=-math.pi,
+        angle_max=math.pi - step,
+        angle_increment=step,
+        time_increment=0.0,
+        scan_time=0.0,
+        range_min=0.05,
+        range_max=25.0,
+        ranges=ranges.astype(np.float32),
+        intensities=np.empty(0, np.float32),
     )
 
 

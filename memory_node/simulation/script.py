@@ -12,7 +12,7 @@ from memory_node.simulation.route import Route
 from memory_node.simulation.world import Thing
 
 START = 1_750_000_000.0
-FRAME = 'odom'
+FRAME = 'map'
 
 ROUTE = Route(5.5, 2.0, yaw_deg=180, frame=FRAME)
 SETS_OFF = ROUTE.wait(1.0)
@@ -82,6 +82,7 @@ class Entry(NamedTuple):
     time: float
     topic: str
     message: Any
+    latched: bool = False
 
 
 def things_at(time: float) -> list[Thing]:

@@ -11,9 +11,19 @@ from memory_node.bags.reader import Bag
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
 from memory_node.memory import Memory
-from memory_node.simulation import SIGHTINGS, camera, notes, odometry, script, world, write_patrol
+from memory_node.simulation import (
+    PATROL_SETTINGS,
+    SIGHTINGS,
+    camera,
+    notes,
+    odometry,
+    scanner,
+    script,
+    world,
+    write_patrol,
+)
 
-NO_MODELS = Config(text_model='none', image_model='none')
+NO_MODELS = Config(text_model='none', image_model='none', **PATROL_SETTINGS)
 
 
 @pytest.fixture(scope='module')
@@ -31,7 +41,9 @@ def on_topic(path, topic):
 def test_the_patrol_is_a_sound_bag_of_about_a_minute(patrol):
     bag = Bag(patrol)
     assert sum(1 for _ in bag.messages()) == bag.counts.total()
-    assert (set(bag.topics), bag.warnings) == ({camera.TOPIC, odometry.TOPIC, notes.TOPIC}, [])
+    assert not bag.warnings
+    latched = {name for name, topic in bag.topics.items() if topic.qos.latched}
+    assert latched == {'/tf_static', '/dock/_action/status'}
     assert 50 < (bag.end_ns - bag.start_ns) / 1e9 < 70
 
 
@@ -80,6 +92,39 @@ def test_ingesting_the_patrol_keeps_a_frame_near_each_thing_and_only_once(patrol
     for seen in SIGHTINGS:
         frame = min(frames, key=lambda frame: abs(frame.stamp - seen.stamp))
         assert math.dist((frame.pose.x, frame.pose.y), (seen.robot.x, seen.robot.y)) < 1
+
+
+def test_the_patrol_tells_its_story_in_the_map(patrol, store, open_memory):
+    ingest(patrol, store, NO_MODELS)
+    memory = open_memory()
+
+    def all_of(kind):
+        return [hit.episode for hit in memory.recall(kinds=kind, order='earliest', k=50).hits]
+
+    assert [(e.subject, e.state, e.target.x) for e in all_of('state')] == [
+        ('north corridor', 'blocked', 6.6),
+        ('north corridor', 'clear', 6.6),
+    ]
+    goals = all_of('action')
+    assert [(e.subject, e.outcome) for e in goals] == [('dock', 'failed'), ('dock', 'succeeded')]
+    assert [e.labels[0] for e in all_of('event')] == [
+        'battery_low',
+        'impact',
+        'obstacle',
+        'battery_charging',
+    ]
+    docked = goals[1].pose
+    assert (docked.frame, docked.x, docked.y) == (
+        'map',
+        pytest.approx(1, abs=0.01),
+        pytest.approx(7.5),
+    )
+
+
+def test_the_scan_sees_the_pallet_only_while_it_is_there():
+    pose = script.ROUTE.at(script.CORRIDOR_BLOCKED).pose
+    ahead = [scanner.ranges(pose, time)[scanner.BEAMS // 2] for time in (0, script.PALLET_MOVED)]
+    assert ahead == pytest.approx([0.75, world.WIDTH - pose.x - scanner.AHEAD])
 
 
 def test_an_existing_bag_is_not_overwritten(patrol):
