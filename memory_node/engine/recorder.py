@@ -58,6 +58,11 @@ class Recorder:
         write = self.writer.amend(episode_id, draft)
         self._settle([write] if write else [], durable=durable)
 
+    def restate(self, episode_id: str, draft: Draft) -> None:
+        """Replace fields of a conclusion."""
+        self.writer.restate(episode_id, draft)
+        self._settle([], durable=False)
+
     def forget(self, episode_id: str) -> None:
         """Delete an episode, on disk too."""
         self.writer.forget(episode_id)

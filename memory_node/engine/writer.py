@@ -9,6 +9,7 @@ from memory_node import limits, signals
 from memory_node.checks import Vector
 from memory_node.engine.archive import EVICTED, Archive, not_found
 from memory_node.engine.draft import Draft
+from memory_node.episode import CONCLUSIONS
 from memory_node.errors import LimitError, MemoryNodeError, UnavailableError
 from memory_node.index.arrays import best
 from memory_node.index.columns import key_hash
@@ -82,13 +83,8 @@ class Writer:
                 stale.add('text')
             if PICTURE in stale:
                 record.pop('tags', None)
-            outdated = {
-                number: space['name']
-                for number, space in enumerate(archive.spaces.all)
-                if space.get('of') in stale
-            }
-            write.drops += [(Table.VECTORS, layout.part_key(slot, number)) for number in outdated]
-            self._queue(slot, record, draft, write, outdated=[*outdated.values(), *draft.vectors])
+            outdated = [*self._outdate(slot, write, stale), *draft.vectors]
+            self._queue(slot, record, draft, write, outdated)
             return write
 
     def embed(self, slot: int, space: str, vector: Vector, of: str, tags: list[str]) -> None:
@@ -114,8 +110,37 @@ class Writer:
             archive.runs.mark_forgotten(identity)
             puts = [archive.runs.put(identity.origin)]
             puts += archive.figures.tallies.change(self._tally(slot), None)
+            columns = self._views.columns
+            if columns.name(columns['kind'][slot]) in CONCLUSIONS and columns['key'][slot]:
+                puts.append(archive.figures.undo((archive.record(slot) or {}).get('key', '')))
             self._store.queue.push(Write(puts, layout.everything_in(slot), frees=True))
             self._views.remove(slot)
+
+    def restate(self, episode_id: str, draft: Draft) -> None:
+        """Replace fields of a conclusion. What others have amended stays on top of them."""
+        archive = self._archive
+        with archive.lock:
+            slot = archive.slot_of(episode_id)
+            record = archive.record(slot)
+            if record and (restated := record | records.to_disk(draft.fields)) != record:
+                write = Write(owner=records.id_of(record).number)
+                changed = restated.get('text') != record.get('text')
+                outdated = self._outdate(slot, write, {'text'} if changed else set())
+                self._queue(slot, restated, Draft({}), write, outdated)
+
+    def discard(self, slots: list[int]) -> None:
+        """Delete episodes as eviction does, with no mark that they were meant to be forgotten."""
+        with self._archive.lock:
+            self._store.queue.push(self._removal(slots))
+
+    def shed(self, slot: int) -> None:
+        """Drop an episode's attachments, and keep its record and its vectors."""
+        with self._archive.lock:
+            if record := self._archive.record(slot):
+                records.shed(record)
+                drops = [(Table.BLOBS, layout.slot_key(slot))]
+                write = Write(drops=drops, owner=records.id_of(record).number, frees=True)
+                self._queue(slot, record, Draft({}), write)
 
     def save_run(self) -> None:
         """Queue this run's record."""
@@ -140,11 +165,8 @@ class Writer:
             until = float(columns['last_seen'].take(slots).max())
             archive.evicted['count'] += len(slots)
             archive.evicted['until'] = max(until, archive.evicted['until'] or until)
-            write = Write([(Table.META, EVICTED, values.pack(archive.evicted))], frees=True)
-            for slot in slots.tolist():
-                write.drops += layout.everything_in(slot)
-                self._note_visit(slot)
-                self._views.remove(slot)
+            write = self._removal(slots.tolist())
+            write.puts.append((Table.META, EVICTED, values.pack(archive.evicted)))
             self._store.queue.push(write, first=True)
             return True
 
@@ -159,6 +181,21 @@ class Writer:
                 if puts := self._archive.figures.tallies.change(counted, self._tally(slot)):
                     self._store.queue.push(Write(puts))
                 self._archive.reindex(slot)
+
+    def _removal(self, slots: list[int]) -> Write:
+        write = Write(frees=True)
+        for slot in slots:
+            write.drops += layout.everything_in(slot)
+            self._note_visit(slot)
+            self._views.remove(slot)
+        return write
+
+    def _outdate(self, slot: int, write: Write, stale: set[str]) -> list[str]:
+        """Have a write drop the vectors that were made of what it changes. Returns their spaces."""
+        spaces = self._archive.spaces.all
+        numbers = [number for number, space in enumerate(spaces) if space.get('of') in stale]
+        write.drops += [(Table.VECTORS, layout.part_key(slot, number)) for number in numbers]
+        return [spaces[number]['name'] for number in numbers]
 
     def _tally(self, slot: int) -> Any:
         """Return what a slot's episode is counted under, if anything."""

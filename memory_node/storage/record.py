@@ -85,6 +85,13 @@ def blobs(record: Record) -> dict[str, Blob]:
     }
 
 
+def shed(record: Record) -> None:
+    """Take the attachments out of a record."""
+    for part in (record, *(one['fields'] for one in record.get('amendments', ()))):
+        part.pop('attachments', None)
+    record.pop('has_motion', None)
+
+
 def to_episode(record: Record, runs: Runs) -> Episode:
     """Apply the amendments and the clock corrections. Lists and maps add up; the rest replace."""
     now = {name: value for name, value in record.items() if name in _FIELDS}

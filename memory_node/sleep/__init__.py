@@ -1,0 +1,1 @@
+"""Consolidation: merging routine, shedding attachments, and finding insights and procedures."""
