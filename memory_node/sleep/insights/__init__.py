@@ -1,0 +1,10 @@
+"""The pass of a sleep cycle that finds insights."""
+
+from collections.abc import Iterator
+
+from memory_node.sleep.sleeper import Sleeper
+
+
+def run(sleeper: Sleeper) -> Iterator[None]:
+    """Find insights."""
+    yield
