@@ -5,5 +5,6 @@ float64 score
 bool matches         # Whether it passed the test of being what was asked for
 Part[] parts         # Each signal's share of the score
 float64 reliability  # 0 to 1
+bool superseded      # A report of a state that has a newer one
 
 KeyValue[] extra

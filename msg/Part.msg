@@ -1,6 +1,6 @@
 # One signal's share of a score.
 
-string signal  # vector, words, visual or activation
+string signal  # Such as vector, words, visual, sound or activation
 float64 share
 
 KeyValue[] extra

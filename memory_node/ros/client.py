@@ -3,18 +3,29 @@
 Neither needs `rclpy.init()` or a spinning node.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from memory_node import checks, pictures, srv
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError
+from memory_node.findings import Context, Lesson, Outcomes, Route, State
+from memory_node.geometry import Geo, Pose
 from memory_node.index.views import PICTURE
+from memory_node.memory import Names
 from memory_node.pictures import Picture
-from memory_node.query import Answer
-from memory_node.ros import messages, requests
+from memory_node.query import Answer, Filters
+from memory_node.ros import answers, findings, messages
 from memory_node.ros.connection import Connection, Pending
+from memory_node.ros.requests import questions
+from memory_node.ros.requests.recall import attempts_request, recall_request
+from memory_node.ros.requests.remember import remember_request
 
 __all__ = ['AsyncMemoryClient', 'MemoryClient']
+
+_Arguments = ParamSpec('_Arguments')
+_Result = TypeVar('_Result')
 
 
 class AsyncMemoryClient:
@@ -40,20 +51,77 @@ class AsyncMemoryClient:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def remember(self, text: str = '', **fields: Any) -> Pending[str]:
+    def remember(self, /, text: str = '', **fields: Any) -> Pending[str]:
         """See `Memory.remember`."""
-        request = requests.remember_request({'text': text, **fields})
+        request = remember_request({'text': text, **fields})
         return self._call('remember', request, lambda response: response.id)
 
-    def amend(self, id: str, **fields: Any) -> Pending[None]:
+    def amend(self, /, id: str, **fields: Any) -> Pending[None]:
         """See `Memory.amend`."""
         if not id:
             raise InvalidInputError('amend needs the id of an episode')
-        return self._call('remember', requests.remember_request(fields, id), _nothing)
+        return self._call('remember', remember_request(fields, id), _nothing)
 
-    def recall(self, text: str = '', **arguments: Any) -> Pending[Answer]:
+    def recall(self, /, text: str = '', **arguments: Any) -> Pending[Answer]:
         """See `Memory.recall`."""
-        return self._call('recall', requests.recall_request(text, **arguments), messages.answer_of)
+        return self._call('recall', recall_request(text, **arguments), answers.answer_of)
+
+    def ask(
+        self,
+        question: str,
+        *,
+        here: Pose | Geo | None = None,
+        namespaces: Names = None,
+        k: int = 10,
+        reinforce: bool = True,
+        deadline: float | None = None,
+    ) -> Pending[Answer]:
+        """See `Memory.ask`. By default `here` is where the node knows the robot to be."""
+        request = questions.ask_request(question, here, namespaces, k, reinforce, deadline)
+        return self._call('ask', request, answers.answer_of)
+
+    def state(
+        self, subject: str, *, at: float | None = None, namespaces: Names = None
+    ) -> Pending[State]:
+        """See `Memory.state`."""
+        request = questions.state_request(subject, at, namespaces)
+        return self._call('state', request, findings.state_of)
+
+    def lesson(self, subject: str, *, namespaces: Names = None) -> Pending[Lesson | None]:
+        """See `Memory.lesson`."""
+        request = questions.by_names(srv.Lesson, namespaces, subject=subject)
+        return self._call('lesson', request, _lesson)
+
+    def outcomes(
+        self, subject: str = '', *, place: str = '', namespaces: Names = None
+    ) -> Pending[Outcomes]:
+        """See `Memory.outcomes`."""
+        request = questions.by_names(srv.Outcomes, namespaces, subject=subject, place=place)
+        return self._call('outcomes', request, findings.outcomes_of)
+
+    def attempts(
+        self,
+        goal: str = '',
+        *,
+        image: Picture | bytes | None = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        namespaces: Names = None,
+        k: int = 10,
+        deadline: float | None = None,
+    ) -> Pending[Answer]:
+        """See `Memory.attempts`."""
+        filters = Filters(near, radius, namespaces=namespaces)
+        request = attempts_request(goal, image, filters, k, deadline)
+        return self._call('attempts', request, answers.answer_of)
+
+    def route(self, place: str, *, namespaces: Names = None) -> Pending[Route | None]:
+        """See `Memory.route`."""
+        return self._call('route', questions.by_names(srv.Route, namespaces, place=place), _route)
+
+    def context(self, id: str, *, k: int = 3, kinds: Names = None) -> Pending[Context]:
+        """See `Memory.context`."""
+        return self._call('context', questions.context_request(id, k, kinds), findings.context_of)
 
     def get(self, id: str) -> Pending[Episode]:
         """See `Memory.get`."""
@@ -84,6 +152,18 @@ class AsyncMemoryClient:
         return self._connection.call(service, request, convert, self._timeout)
 
 
+def _waiting(
+    call: Callable[Concatenate[AsyncMemoryClient, _Arguments], Pending[_Result]],
+) -> Callable[Concatenate['MemoryClient', _Arguments], _Result]:
+    @wraps(call)
+    def wait(
+        self: 'MemoryClient', /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        return call(self._client, *args, **kwargs).result()
+
+    return wait
+
+
 class MemoryClient:
     """The calls of `AsyncMemoryClient`, each waiting for its result."""
 
@@ -102,43 +182,35 @@ class MemoryClient:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def remember(self, text: str = '', **fields: Any) -> str:
-        """See `Memory.remember`."""
-        return self._client.remember(text, **fields).result()
-
-    def amend(self, id: str, **fields: Any) -> None:
-        """See `Memory.amend`."""
-        self._client.amend(id, **fields).result()
-
-    def recall(self, text: str = '', **arguments: Any) -> Answer:
-        """See `Memory.recall`."""
-        return self._client.recall(text, **arguments).result()
-
-    def get(self, id: str) -> Episode:
-        """See `Memory.get`."""
-        return self._client.get(id).result()
-
-    def attachment(self, id: str, name: str) -> bytes:
-        """See `Memory.attachment`."""
-        return self._client.attachment(id, name).result()
-
-    def image(self, id: str) -> Picture:
-        """See `Memory.image`."""
-        return self._client.image(id).result()
-
-    def forget(self, id: str) -> None:
-        """See `Memory.forget`."""
-        self._client.forget(id).result()
-
-    def flush(self, timeout: float | None = None) -> None:
-        """See `Memory.flush`."""
-        self._client.flush(timeout).result()
+    remember = _waiting(AsyncMemoryClient.remember)
+    amend = _waiting(AsyncMemoryClient.amend)
+    recall = _waiting(AsyncMemoryClient.recall)
+    ask = _waiting(AsyncMemoryClient.ask)
+    state = _waiting(AsyncMemoryClient.state)
+    lesson = _waiting(AsyncMemoryClient.lesson)
+    outcomes = _waiting(AsyncMemoryClient.outcomes)
+    attempts = _waiting(AsyncMemoryClient.attempts)
+    route = _waiting(AsyncMemoryClient.route)
+    context = _waiting(AsyncMemoryClient.context)
+    get = _waiting(AsyncMemoryClient.get)
+    attachment = _waiting(AsyncMemoryClient.attachment)
+    image = _waiting(AsyncMemoryClient.image)
+    forget = _waiting(AsyncMemoryClient.forget)
+    flush = _waiting(AsyncMemoryClient.flush)
 
 
 def _attachment_request(episode_id: str, name: str) -> Any:
     return srv.Get.Request(
         id=checks.word('id', episode_id), attachments=[checks.word('attachment name', name)]
     )
+
+
+def _lesson(response: Any) -> Lesson | None:
+    return findings.lesson_of(response) if response.has_failure else None
+
+
+def _route(response: Any) -> Route | None:
+    return findings.route_of(response) if response.has_path else None
 
 
 def _data(response: Any) -> bytes:

@@ -6,12 +6,16 @@ from typing import Any
 
 from memory_node import msg
 from memory_node.engine import recalling
+from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, core_of
-from memory_node.ros import messages, requests
+from memory_node.questions import plan as plans
+from memory_node.ros import answers, findings, messages
 from memory_node.ros.lanes import Lane
+from memory_node.ros.requests import questions, recall, remember
 
 Plan = tuple[Lane | None, Callable[[], None]]
 _MANY_HITS = 100
+_WITHOUT_SEARCH = ('state', 'place', 'lesson', 'rate', 'route')
 
 
 class Handlers:
@@ -20,11 +24,18 @@ class Handlers:
     The work fills the response in. With no lane, it is quick and runs at once.
     """
 
-    def __init__(self, memory: Memory, settle_topics: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        settle_topics: Callable[[], None],
+        position: Callable[[], Pose | Geo | None],
+    ) -> None:
         self._memory = memory
         self._settle_topics = settle_topics
+        self._position = position
         self._disk = Lane('disk', 1, 256)  # One thread, so that writes keep their order
         self._model = Lane('image model', 2, 32)
+        self._hurried = Lane('models', 32, 32)  # A thread each: a queue would outlast a deadline
         self._bulk = Lane('reader', 1, 32)
         self._flushes = Lane('backlog', 16, 16)
 
@@ -34,27 +45,83 @@ class Handlers:
         try:
             self._memory.close()
         finally:
-            for lane in (self._model, self._bulk, self._flushes):
+            for lane in (self._model, self._hurried, self._bulk, self._flushes):
                 lane.close()
 
     def remember(self, request: Any, response: Any) -> Plan:
         """Store or amend an episode."""
-        arguments = requests.remember_arguments(request) | {'durable': request.durable}
+        arguments = remember.remember_arguments(request) | {'durable': request.durable}
 
         def work() -> None:
             if request.id:
                 self._memory.amend(request.id, **arguments)
             response.id = request.id or self._memory.remember(**arguments)
 
-        return self._disk if request.durable or 'image' in arguments else None, work
+        slow = request.durable or 'image' in arguments or 'audio' in arguments
+        return self._disk if slow else None, work
 
     def recall(self, request: Any, response: Any) -> Plan:
         """Find episodes."""
-        arguments = requests.recall_arguments(request)
-        lane = self._lane_for(request.text.strip(), arguments['image'] is not None)
+        arguments = recall.recall_arguments(request)
+        by_example = any(arguments[name] for name in ('image', 'audio', 'like'))
+        lane = self._lane_for(request, slow=by_example or self._needs_model(request.text))
+        return lane, lambda: answers.fill_answer(response, self._memory.recall(**arguments))
+
+    def ask(self, request: Any, response: Any) -> Plan:
+        """Answer a question. It is read here too, to learn which words it will search for."""
+        arguments = questions.ask_arguments(request)
+        arguments['here'] = arguments['here'] or self._position()
+        with core_of(self._memory).ground() as ground:
+            plan = plans.of(request.question, ground)
+        searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.looser)
+        lane = self._lane_for(request, slow=self._needs_model(plan.where.landmark, *searched))
         return (
-            lane or (self._bulk if request.k > _MANY_HITS else None),
-            lambda: messages.fill_answer(response, self._memory.recall(**arguments)),
+            lane or (self._bulk if plan.call == 'route' else None),
+            lambda: answers.fill_answer(response, self._memory.ask(**arguments)),
+        )
+
+    def state(self, request: Any, response: Any) -> Plan:
+        """Tell what holds for a subject."""
+        arguments = questions.state_arguments(request)
+        return None, lambda: findings.fill_state(response, self._memory.state(**arguments))
+
+    def lesson(self, request: Any, response: Any) -> Plan:
+        """Tell how a subject last failed, and what worked."""
+
+        def work() -> None:
+            if lesson := self._memory.lesson(request.subject, namespaces=request.namespaces):
+                response.has_failure = True
+                findings.fill_lesson(response, lesson)
+
+        return None, work
+
+    def outcomes(self, request: Any, response: Any) -> Plan:
+        """Count how actions ended."""
+        among = {'place': request.place, 'namespaces': request.namespaces}
+        count = partial(self._memory.outcomes, request.subject, **among)
+        return None, lambda: findings.fill_outcomes(response, count())
+
+    def attempts(self, request: Any, response: Any) -> Plan:
+        """Find like attempts. Their goal is never looked for in pictures."""
+        arguments = recall.attempts_arguments(request)
+        lane = self._lane_for(request, slow=arguments['image'] is not None)
+        return lane, lambda: answers.fill_answer(response, self._memory.attempts(**arguments))
+
+    def route(self, request: Any, response: Any) -> Plan:
+        """Give the way to a place, which may be thousands of poses."""
+
+        def work() -> None:
+            if route := self._memory.route(request.place, namespaces=request.namespaces):
+                response.has_path = True
+                findings.fill_route(response, route)
+
+        return self._bulk, work
+
+    def context(self, request: Any, response: Any) -> Plan:
+        """Give what surrounds an episode."""
+        around = partial(self._memory.context, request.id, k=request.k, kinds=request.kinds)
+        return self._lane_for(request, slow=False), lambda: findings.fill_context(
+            response, around()
         )
 
     def get(self, request: Any, response: Any) -> Plan:
@@ -88,7 +155,10 @@ class Handlers:
 
         return self._flushes, work
 
-    def _lane_for(self, text: str, has_picture: bool) -> Lane | None:
-        core = core_of(self._memory)
-        slow = has_picture or recalling.is_slow(core, text)
-        return self._model if slow else None
+    def _needs_model(self, *texts: str) -> bool:
+        return any(recalling.is_slow(core_of(self._memory), text) for text in texts if text)
+
+    def _lane_for(self, request: Any, *, slow: bool) -> Lane | None:
+        if slow:
+            return self._hurried if request.has_deadline else self._model
+        return self._bulk if request.k > _MANY_HITS else None

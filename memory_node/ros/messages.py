@@ -1,4 +1,4 @@
-"""The package's plain data as ROS messages, and back."""
+"""Episodes, places and times as ROS messages, and back."""
 
 import math
 from array import array
@@ -12,7 +12,6 @@ from geometry_msgs.msg import Pose as PoseMessage
 from memory_node import msg
 from memory_node.episode import Episode, Link
 from memory_node.geometry import Geo, Pose
-from memory_node.query import Answer, Hit
 
 _LAST_SECOND = 2**31 - 1
 _PLAIN = (
@@ -132,45 +131,6 @@ def episode_of(message: Any) -> Episode:
         attributes=pairs_of(message.attributes),
         links=tuple(Link(link.type, link.id) for link in message.links),
         attachments={blob.name: blob.media_type for blob in message.attachments},
-    )
-
-
-def fill_answer(response: Any, answer: Answer) -> None:
-    """Put an answer in a response."""
-    response.verdict, response.summary = answer.verdict, answer.summary
-    response.count, response.complete = answer.count, answer.complete
-    response.skipped = list(answer.skipped)
-    response.hits = [
-        msg.Hit(
-            episode=episode_message(hit.episode),
-            score=float(hit.score),
-            matches=hit.matches,
-            parts=[msg.Part(signal=name, share=share) for name, share in hit.parts.items()],
-            reliability=hit.reliability,
-        )
-        for hit in answer.hits
-    ]
-
-
-def answer_of(response: Any) -> Answer:
-    """Undo `fill_answer`."""
-    hits = [
-        Hit(
-            episode_of(hit.episode),
-            hit.score,
-            hit.matches,
-            {part.signal: part.share for part in hit.parts},
-            hit.reliability,
-        )
-        for hit in response.hits
-    ]
-    return Answer(
-        response.verdict,
-        hits,
-        response.count,
-        response.summary,
-        response.complete,
-        tuple(response.skipped),
     )
 
 

@@ -12,11 +12,13 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, ModelError
+from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, core_of
 from memory_node.perception import Perception
 from memory_node.ros import diagnostics
 from memory_node.ros.arrivals import Arrivals
 from memory_node.ros.handlers import Handlers
+from memory_node.ros.keepout import Keepout
 from memory_node.ros.listener import Listener
 from memory_node.ros.parameters import Parameters
 from memory_node.ros.services import Services
@@ -35,6 +37,7 @@ class MemoryNode(LifecycleNode):
         self._memory: Memory | None = None
         self._handlers: Handlers | None = None
         self._listener: Listener | None = None
+        self._keepout: Keepout | None = None
         self._front = Services(self)
         self._health = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
         self._ticks = 0
@@ -83,7 +86,7 @@ class MemoryNode(LifecycleNode):
         config = replace(config, topics=tuple(map(self._resolved, config.topics)))
         clock = self._seconds if config.use_sim_time else None
         self._memory = memory = Memory.open(self.settings.store, config, clock=clock)
-        self._handlers = Handlers(memory, self._settle_topics)
+        self._handlers = Handlers(memory, self._settle_topics, self._position)
         core = core_of(memory)
         namespace = self.get_namespace().rstrip('/')
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
@@ -102,6 +105,8 @@ class MemoryNode(LifecycleNode):
         perception = Perception(self._memory, config, live=True, warn=self._warn)
         arrivals = Arrivals(self._seconds, simulated=config.use_sim_time, warn=self._warn)
         self._listener = Listener(self, perception, arrivals)
+        if config.keepout_resolution is not None and self._keepout is None:
+            self._keepout = Keepout(self)
         self._front.handlers = self._handlers
         self._report()
 
@@ -111,6 +116,8 @@ class MemoryNode(LifecycleNode):
         if listener and self._memory:
             listener.close()
             core_of(self._memory).recorder().committer.hurry()
+        if self._keepout:
+            self._keepout.clear()
 
     def _close(self) -> None:
         try:
@@ -126,6 +133,8 @@ class MemoryNode(LifecycleNode):
         try:
             if self._listener:
                 self._listener.tick()
+                if self._keepout and self._memory:
+                    self._keepout.update(core_of(self._memory))
             if self._ticks % _TICKS_PER_REPORT == 0:
                 self._report()
         except Exception:  # An exception here would end the executor.
@@ -155,6 +164,13 @@ class MemoryNode(LifecycleNode):
     def _settle_topics(self) -> None:
         if self._listener:
             self._listener.settle()
+
+    def _position(self) -> Pose | Geo | None:
+        if self._listener is None:
+            return None
+        perception = self._listener.perception
+        scene = perception._scene
+        return perception.here() or scene.whereabouts.geo(scene.now)
 
     def _reweigh(self, config: Config) -> None:
         if self._memory:

@@ -16,6 +16,13 @@ from memory_node.ros.handlers import Handlers
 TYPES = {
     'remember': srv.Remember,
     'recall': srv.Recall,
+    'ask': srv.Ask,
+    'state': srv.State,
+    'lesson': srv.Lesson,
+    'outcomes': srv.Outcomes,
+    'attempts': srv.Attempts,
+    'route': srv.Route,
+    'context': srv.Context,
     'get': srv.Get,
     'forget': srv.Forget,
     'flush': srv.Flush,

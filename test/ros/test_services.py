@@ -16,7 +16,7 @@ from waiting import until
 
 from memory_node import Geo, Link, NotFoundError, Pose, UnavailableError, errors
 from memory_node.msg import ErrorCode
-from memory_node.ros import messages
+from memory_node.ros import answers, messages
 from memory_node.ros.client import AsyncMemoryClient, MemoryClient
 from memory_node.srv import Flush, Forget, Get, Recall, Remember
 
@@ -41,7 +41,7 @@ def test_a_request_at_its_defaults_equals_the_python_call(start_node, peer, open
         hits = [replace(hit, episode=replace(hit.episode, **blank)) for hit in answer.hits]
         return replace(answer, hits=hits, summary='')
 
-    remote = messages.answer_of(peer.call(Recall, 'recall', text='pallet'))
+    remote = answers.answer_of(peer.call(Recall, 'recall', text='pallet'))
     assert timeless(remote) == timeless(local.recall('pallet'))
     assert (len(remote.hits), remote.count) == (10, 12)
 

@@ -1,0 +1,74 @@
+"""What is blocked now, published as a mask for Nav2's keepout filter."""
+
+import math
+from array import array
+
+from nav_msgs.msg import OccupancyGrid
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from memory_node.engine.core import Core
+from memory_node.knowledge import obstacles
+from memory_node.ros import mask
+
+LATCHED = QoSProfile(
+    depth=1, reliability=ReliabilityPolicy.RELIABLE, durability=DurabilityPolicy.TRANSIENT_LOCAL
+)
+
+
+class Keepout:
+    """Outlives the node's activations, so that the mask which clears the last one is delivered."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._publisher = node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
+        self._shown: tuple[list[mask.Disc], str, float] | None = None
+        self._area: mask.Area | None = None
+        self._seen: tuple[int, int | None] | None = None
+        self._holds = (0.0, 0.0)
+
+    def update(self, core: Core) -> None:
+        """Publish the mask if it is on and has changed."""
+        config = core.config
+        if config.keepout_resolution is None:
+            return
+        with core.ground() as ground:
+            seen = ground.views.revision, ground.only_run
+            if seen == self._seen and self._holds[0] <= ground.now <= self._holds[1]:
+                return
+            found = obstacles.now(ground)
+        lapses = (
+            o.report.last_seen + o.report.valid_for for o in found if o.report.valid_for is not None
+        )
+        self._seen, self._holds = seen, (ground.now, min(lapses, default=math.inf))
+        discs = [
+            mask.Disc(centre.x, centre.y, extent)
+            for _, centre, extent in sorted(found, key=lambda o: -o.report.stamp)
+            if (centre.frame, centre.map_id) == (config.map_frame, config.map_id)
+        ]
+        self._show(discs, config.map_frame, config.keepout_resolution)
+
+    def clear(self) -> None:
+        """Lift all that is shown: a node that is not active could never lift it later."""
+        self._seen = None
+        if self._shown and self._node.context.ok():
+            self._show([], *self._shown[1:])
+
+    def _show(self, discs: list[mask.Disc], frame: str, resolution: float) -> None:
+        showing = sorted(set(discs)), frame, resolution
+        if showing == self._shown:
+            return
+        drawn = mask.draw(discs, resolution, self._area)
+        self._shown, self._area = showing, drawn.area
+        if drawn.left_out:
+            self._node.get_logger().warning(
+                f'the keepout mask leaves out {drawn.left_out} obstacles: they are too large, or '
+                'too far from the newest'
+            )
+        grid = OccupancyGrid(data=array('b', drawn.cells.tobytes()))
+        grid.header.frame_id = frame
+        grid.header.stamp = grid.info.map_load_time = self._node.get_clock().now().to_msg()
+        grid.info.resolution = drawn.resolution
+        grid.info.height, grid.info.width = drawn.cells.shape
+        grid.info.origin.position.x, grid.info.origin.position.y = drawn.x, drawn.y
+        self._publisher.publish(grid)

@@ -1,0 +1,10 @@
+# The latest run of failures of a subject, and what ended it.
+
+string subject
+Episode failure  # The first of the latest run of failures
+Episode[] tried  # The failures after it
+bool has_fix
+Episode fix      # The success that ended the run
+string summary   # One sentence
+
+KeyValue[] extra
