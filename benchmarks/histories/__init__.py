@@ -1,0 +1,1 @@
+"""Generated histories, and model-written questions whose answers the generator knows."""

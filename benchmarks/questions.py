@@ -1,0 +1,167 @@
+"""A planner's questions about generated histories: as typed calls, by `ask`, and by cosine alone.
+
+The questions are model-written. The answers come from the generator, never from a memory.
+"""
+
+import argparse
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import embeddings, motedb_peer, timing
+from benchmarks.histories import about_actions, about_states, about_things, setting, store
+from benchmarks.histories.generate import generate
+from benchmarks.histories.question import Question
+from memory_node import Answer, Memory, MemoryNodeError
+
+_FEWEST_EPISODES = 3000  # Below this, some kinds of question have nothing to ask about.
+
+
+class Result(NamedTuple):
+    """What came back and whether it was right. `cosine` is None where no one episode answers."""
+
+    question: Question
+    called: Any
+    asked: Any
+    call: bool
+    ask: bool
+    cosine: bool | None
+
+
+def examine(memory: Memory, question: Question, top_id: str) -> Result:
+    """Put one question both ways. An error is a miss."""
+    called: Any
+    asked: Any
+    try:
+        called = question.call(memory)
+        call = question.call_is_right(called)
+    except MemoryNodeError as error:
+        called, call = error, False
+    try:
+        asked = memory.ask(question.words, here=question.here, reinforce=False)
+        ask = question.ask_is_right(asked)
+    except MemoryNodeError as error:
+        asked, ask = error, False
+    cosine = any(one.id == top_id for one in question.answers) if question.answers else None
+    return Result(question, called, asked, call, ask, cosine)
+
+
+def _share(marks: Sequence[bool | None]) -> str:
+    given = [one for one in marks if one is not None]
+    return f'{sum(given) / len(given):8.1%}' if given else f'{"-":>8}'
+
+
+def _row(name: str, results: Sequence[Result]) -> str:
+    columns = ([getattr(one, way) for one in results] for way in ('call', 'ask', 'cosine'))
+    return f'  {name:<18}{len(results):4}' + ''.join(map(_share, columns))
+
+
+def _came(result: Any) -> str:
+    if not isinstance(result, Answer):
+        return getattr(result, 'summary', '') or repr(result)[:300]
+    first = [f'{hit.episode.text!r} at {hit.episode.stamp:.0f}' for hit in result.hits[:1]]
+    return f'{result.verdict}, count {result.count}, visited {result.visited}, {"".join(first)}'
+
+
+def print_misses(results: list[Result]) -> None:
+    """Print each wrong answer beside the right one."""
+    for question, called, asked, call, ask, _ in results:
+        if not (call and ask):
+            print(f'[{question.kind}; {question.trap or "no look-alike"}] {question.words}')
+            print(f'    expected    {question.expected}')
+        if not call:
+            typed = f'{question.call.method}({question.call.argument!r})'
+            print(f'    typed call  {typed}: {_came(called)}')
+        if not ask:
+            print(f'    understood  {getattr(asked, "understood", "")}')
+            print(f'    ask         {_came(asked)}')
+
+
+def _speed(
+    memory: Memory, results: list[Result], peer: Any, vectors: dict[str, Any]
+) -> tuple[float, float]:
+    """Return a kind's median seconds, and the peer's. Each text has just been encoded once."""
+    working = [one.question for one in results if not isinstance(one.called, MemoryNodeError)]
+    inputs = [(one.call, vectors[one.words].tolist()) for one in working]
+    if not inputs:
+        return float('inf'), 1.0
+    for call, _ in inputs:
+        call(memory)
+    rivals = {'ours': lambda one: one[0](memory), 'peer': lambda one: peer(one[1])}
+    seconds = timing.medians(rivals, inputs, rounds=3)
+    return seconds['ours'], seconds['peer']
+
+
+def measure(name: str, options: argparse.Namespace, scratch: Path) -> None:
+    """Print one setting's figures."""
+    history = generate(name, options.seed, options.episodes)
+    with store.open_copy(history, scratch, rebuild=options.rebuild) as memory:
+        questions = [
+            one
+            for part in (about_things, about_states, about_actions)
+            for one in part.questions(history)
+        ]
+        texts = sorted({fact.fields['text'] for fact in history.facts})
+        words = [one.words for one in questions]
+        vectors = dict(
+            zip(texts + words, [*embeddings.of(texts), *embeddings.of(words)], strict=True)
+        )
+        # Newest first, so that cosine's ties go to the latest, which is most often wanted.
+        facts = history.facts[::-1]
+        stored = np.array([vectors[fact.fields['text']] for fact in facts])
+        results = [
+            examine(memory, one, facts[(stored @ vectors[one.words]).argmax()].id)
+            for one in questions
+        ]
+        kinds, traps = defaultdict(list), defaultdict(list)
+        for result in results:
+            kinds[result.question.kind].append(result)
+            traps[result.question.trap or 'other questions'].append(result)
+        if options.failures:
+            print_misses([result for group in kinds.values() for result in group])
+
+        print(f'{name}, {len(memory):,} episodes, seed {options.seed}')
+        print(f'  {"":<22}{"typed":>8}{"ask":>8}{"cosine":>8}   typed call, over motedb top 10')
+        timing.pin_to_one_core()
+        peer, ratios = motedb_peer.top_ten(scratch, stored), []
+        for kind, group in kinds.items():
+            ours, theirs = _speed(memory, group, peer, vectors)
+            ratios.append(ours / theirs)
+            print(f'{_row(kind, group)}{ours * 1e6:8.0f} us {ratios[-1]:5.2f} x', flush=True)
+    print(f'{_row("all", results)}   targets: typed 98%, ask 90%')
+    slow = sum(one > 2 for one in ratios)
+    print(f'  slowest kind {max(ratios):.2f} x; {slow} over the target of 2 x')
+    called, asked = (
+        _share(
+            [getattr(getattr(one, way), 'verdict', '') == 'found' for one in kinds['never seen']]
+        )
+        for way in ('called', 'asked')
+    )
+    print(f'  {"never seen, yet found":<22}{called}{asked}   target: at most 5%')
+    print('  By look-alike:', *(_row(*group) for group in sorted(traps.items())), sep='\n')
+
+
+def main() -> None:
+    """Measure on the open settings, or on the one named."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--setting', choices=(*setting.OPEN, setting.HELD_OUT))
+    parser.add_argument('--seed', type=int, default=0)
+    parser.add_argument('--episodes', type=int, default=10_000)
+    parser.add_argument('--failures', action='store_true', help='print each miss')
+    parser.add_argument(
+        '--rebuild', action='store_true', help='as after a change in what is stored'
+    )
+    options = parser.parse_args()
+    if options.episodes < _FEWEST_EPISODES:
+        parser.error(f'--episodes must be at least {_FEWEST_EPISODES}')
+    for name in [options.setting] if options.setting else setting.OPEN:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(name, options, Path(scratch))
+
+
+if __name__ == '__main__':
+    main()
