@@ -17,6 +17,7 @@ _Attachments = dict[str, tuple[bytes, str]]
 _NOTICED_WITHIN = 3.0  # An event may be made this long after its moment.
 _LATENCY = 0.3
 _GOALS_KEPT = 256
+_GATHERED = (signals.WINDOW, 'frame /')
 _MOST_FRAME_BYTES = 4 * 2**20  # Each of before and after
 
 
@@ -74,6 +75,9 @@ class Incidents(Sense):
             if (goal := goal_key(fields['goal_id'])) in self._goals:
                 return
             self._goals.append(goal)
+            known = self.scene.outbox.stored_goal(fields['goal_id'])
+            if known and any(name.startswith(_GATHERED) for name in known.attachments):
+                return  # By an earlier run, as when a bag is read again
         own = dict(fields.get('attachments') or {})
         has_image = PICTURE in own or fields.get('image') is not None
         moment = fields.get('last_seen') or sighting.stamp

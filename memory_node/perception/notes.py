@@ -28,6 +28,8 @@ class Notes(Sense):
 class NoteReader(Reader):
     """Each message is a note. One that only repeats the last extends it."""
 
+    is_last_resort = True
+
     def __init__(self, topic: str, scene: Scene) -> None:
         super().__init__(topic, scene)
         self._text = ''
@@ -50,7 +52,9 @@ class NoteReader(Reader):
             return 'repeats the last'
         self.settle()
         self._text, self._pose = text, pose
-        self._note = self.emit(time, kind='note', text=text)
+        # A note has no stamp, so a latched one would be new at every start of the node.
+        same = {'key': f'{self.topic} sent {self.scene.identity}'} if self.scene.identity else {}
+        self._note = self.emit(time, kind='note', text=text, **same)
         self._seen = self._saved_seen = 1
         self._last = self._saved_at = time
         return None

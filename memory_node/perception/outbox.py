@@ -3,11 +3,12 @@
 import zlib
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from memory_node.engine.draft import goal_key
-from memory_node.episode import INCIDENT_IMPORTANCE
+from memory_node.episode import INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
 from memory_node.memory import Memory, core_of
 from memory_node.perception.counts import Counts
@@ -61,6 +62,13 @@ class Outbox:
         sighting.arrival = arrival
         self._waiting.append(sighting)
         return sighting
+
+    def stored_goal(self, goal_id: str) -> Episode | None:
+        """Return the episode that a goal has in the store."""
+        with suppress(NotFoundError):
+            if known := core_of(self._memory).recorder().writer.id_for(goal_key(goal_id)):
+                return self._memory.get(known)
+        return None
 
     def amend(self, sighting: Sighting, **fields: Any) -> None:
         """Add to a sighting, whether or not it is stored yet."""

@@ -8,7 +8,7 @@ from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, StoreError
 from memory_node.geometry import Pose
 from memory_node.memory import Memory, core_of
-from memory_node.perception import selection
+from memory_node.perception import robots, selection
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.counts import Counts, UnusableError
 from memory_node.perception.outbox import Outbox
@@ -19,6 +19,7 @@ from memory_node.perception.whereabouts import Whereabouts
 _Sense = TypeVar('_Sense', bound=Sense)
 _TICK = 0.1
 _STEP = 0.25  # The seconds between two looks at where the robot is, for the track
+_RELEASE = 0.02  # Waiting episodes need not look for their pose at every IMU sample.
 _TIME_WENT_BACK = 1.0
 _MOST_REASONS = 20
 
@@ -40,12 +41,17 @@ class Perception:
         self._warn = warn
         self._outbox = Outbox(memory, self.counts, self.skip)
         self._offers: dict[str, Offer] = {}
+        self._foreign: dict[str, str] = {}
         self._senses: list[Sense] = []
-        self._next_tick = self._next_step = 0.0
+        self._next_tick = self._next_step = self._next_release = 0.0
         self._start_afresh(0.0, Whereabouts(config, self._core.frames.follow))
 
-    def choose(self, types: Mapping[str, str]) -> dict[str, str]:
-        """Given topics and their types, return for each why it is left out, or '' if it is not."""
+    def choose(self, types: Mapping[str, str], namespace: str = '/') -> dict[str, str]:
+        """Given topics and their types, return for each why it is left out, or '' if it is not.
+
+        A topic stays chosen unless it proves to be of another robot than that of `namespace`.
+        Then all that was read is set aside, and latched topics must be fed again.
+        """
         wanted = self._config.topics
         allowed = {t: kind for t, kind in types.items() if not selection.is_excluded(t, wanted)}
         named = {
@@ -53,38 +59,63 @@ class Perception:
             for topic in allowed
             if selection.is_named(topic, wanted) or any(s.asks_for(topic) for s in self._senses)
         }
-        others = {t: kind for t, kind in allowed.items() if t in named or selection.AUTO in wanted}
+        self._foreign = {t: robot for t, robot in self._foreign.items() if t in types}
+        self._foreign |= robots.of_others(types, namespace)
+        foreign = {t: robot for t, robot in self._foreign.items() if t not in named}
+        if foreign.keys() & self._offers.keys():
+            self.finish()
+            self._offers.clear()
+            self._start_afresh(self._scene.now, Whereabouts(self._config, self._core.frames.follow))
+        picked = allowed.keys() - foreign.keys() if selection.AUTO in wanted else named
+        others = {topic: kind for topic, kind in allowed.items() if topic in picked}
         reasons = dict.fromkeys(types, 'not in topics')
+        reasons |= {topic: f'of another robot, in {robot}' for topic, robot in foreign.items()}
         for topic, type_name in sorted(others.items()):
             offer = Offer(topic, type_name, topic in named, others)
             reasons[topic] = '' if topic in self._readers else self._take(offer)
         return reasons
 
+    @property
+    def other_robots(self) -> set[str]:
+        """The namespaces of the robots that `choose` has told from ours."""
+        return set(self._foreign.values()) - {'/'}
+
+    def needs_every_field(self, topic: str) -> bool:
+        """Tell whether a chosen topic goes to the user's rules or code, which may read anything."""
+        return any(reader.reads_any_field for reader in self._readers[topic])
+
     def sense(self, kind: type[_Sense]) -> _Sense:
         """Return one of the senses."""
         return next(sense for sense in self._senses if isinstance(sense, kind))
 
-    def feed(self, topic: str, message: Any, arrival: float) -> None:
+    def feed(self, topic: str, message: Any, arrival: float, identity: str = '') -> None:
         """Read one message of a chosen topic. A bad one is counted, and logged the first time.
+
+        `identity` is the same whenever a latched message is delivered again.
 
         Raises:
             StoreError: The store failed.
         """
         self._advance(arrival)
-        self.counts[topic].received += 1
-        reasons = []
+        self._scene.identity = identity
+        counts = self.counts[topic]
+        counts.received += 1
+        passed_over, used, problem = None, False, None
         for reader in self._readers.get(topic, ()):
             try:
-                reasons.append(reader.read(message))
+                reason = reader.read(message)
             except StoreError:
                 raise
             except Exception as error:  # Whatever a message holds, the next one must be read.
-                self.skip(topic, error)
-                break
-        else:
-            if reasons and reasons[0] and all(reasons):
-                self.counts[topic].skipped[reasons[0]] += 1
-        if self._outbox:
+                problem = problem or error
+            else:
+                passed_over, used = passed_over or reason, used or not reason
+        if problem:
+            self.skip(topic, problem)
+        elif passed_over and not used:
+            counts.skipped[passed_over] += 1
+        if arrival >= self._next_release and self._outbox:
+            self._next_release = arrival + _RELEASE
             self._outbox.release(self._scene.whereabouts, arrival)
 
     def tick(self, now: float) -> None:
@@ -124,6 +155,8 @@ class Perception:
         """Give a topic its readers, or return why it has none."""
         answers = [sense.readers(offer) for sense in self._senses]
         readers = [reader for answer in answers if isinstance(answer, list) for reader in answer]
+        if any(reader.gives_meaning for reader in readers):
+            readers = [reader for reader in readers if not reader.is_last_resort]
         if not readers:
             reasons = (answer for answer in answers if isinstance(answer, str))
             return next(reasons, f'no use for {offer.type_name}')
@@ -160,7 +193,7 @@ class Perception:
             self._warn,
             now,
         )
-        self._next_tick = self._next_step = now
+        self._next_tick = self._next_step = self._next_release = now
         self._senses = [kind(self._scene) for kind in SENSES]
         self._readers: dict[str, list[Reader]] = {}
         for offer in list(self._offers.values()):

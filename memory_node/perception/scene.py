@@ -18,6 +18,7 @@ class Scene:
         backlog: How many pictures wait for the model; always 0 when reading a bag.
         place_at: The name of the known place that a pose is in, or ''.
         now: When the message being read arrived.
+        identity: For a latched message, what is the same each time that it is delivered.
         on_sighting: Told of each episode as it is made.
         on_frame: Told of each camera frame that is looked at: its topic, time and message.
     """
@@ -30,6 +31,7 @@ class Scene:
     place_at: Callable[[Any], str]
     warn: Callable[[str], None]
     now: float = 0.0
+    identity: str = ''
     on_sighting: list[Callable[[Sighting], None]] = field(default_factory=list)
     on_frame: list[Callable[[str, float, Any], None]] = field(default_factory=list)
 
@@ -42,7 +44,17 @@ class Scene:
 
 
 class Reader:
-    """Reads one topic. A topic may have several readers, from different senses."""
+    """Reads one topic. A topic may have several readers, from different senses.
+
+    Attributes:
+        gives_meaning: The user has said what the topic's messages mean.
+        is_last_resort: It stands aside for a reader that `gives_meaning`.
+        reads_any_field: It needs whole messages, not only the fields that the senses know.
+    """
+
+    gives_meaning = False
+    is_last_resort = False
+    reads_any_field = False
 
     def __init__(self, topic: str, scene: Scene) -> None:
         self.topic = topic

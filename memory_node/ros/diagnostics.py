@@ -9,6 +9,8 @@ from memory_node.ros.listener import Listener
 
 HARDWARE_ID = 'memory_node'
 _MOST_LEFT_OUT_LISTED = 50
+_NO_PUBLISHER = 'no publisher'
+_UNSURPRISING = (_NO_PUBLISHER, 'no use for', 'not in topics', 'of another robot')  # Listed last
 
 
 def status(name: str, level: Any, message: str, values: Mapping[str, Any]) -> DiagnosticStatus:
@@ -36,8 +38,15 @@ def of_topics(name: str, listener: Listener) -> DiagnosticStatus:
         values[topic] = (
             f'received {counts.received}, stored {counts.stored}, dropped {inbox.lost}{skipped}'
         )
-    for topic, reason in sorted(listener.left_out.items())[:_MOST_LEFT_OUT_LISTED]:
+        if topic in listener.graph.unpublished:
+            values[topic] += ', no publisher now'
+    unheard = listener.graph.unpublished - listener.inboxes.keys()
+    left_out = sorted((dict.fromkeys(unheard, _NO_PUBLISHER) | listener.left_out).items())
+    left_out.sort(key=lambda pair: pair[1].startswith(_UNSURPRISING))
+    for topic, reason in left_out[:_MOST_LEFT_OUT_LISTED]:
         values[f'left out: {topic}'] = reason
+    if len(left_out) > _MOST_LEFT_OUT_LISTED:
+        values['left out'] = f'{len(left_out) - _MOST_LEFT_OUT_LISTED} more'
     if problem := listener.arrivals.problem:
         return status(f'{name}: topics', DiagnosticStatus.WARN, problem, values)
     message = f'listening to {len(listener.inboxes)} topics'

@@ -7,11 +7,15 @@ alone calls it, and where it is missing an ordinary callback fills a queue inste
 
 import time
 from collections import deque
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from rclpy.callback_groups import CallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+
+from memory_node.ros import cdr
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -19,11 +23,9 @@ except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
 
-class Delivery(NamedTuple):
-    """A message, and the system's time in seconds when it reached this computer."""
-
-    received: float
-    message: Any
+# The system's time in seconds when a message reached this computer; its topic; the message; and
+# for a latched one, what tells it from any other that is delivered, else ''.
+Delivery = tuple[float, str, Any, str]
 
 
 class _Polled(CallbackGroup):
@@ -54,16 +56,27 @@ def matching_qos(publishers: list[Any], depth: int) -> QoSProfile:
 
 
 class Inbox:
-    """A subscription. `lost` counts the messages of a lone publisher that never reached `take`."""
+    """A subscription. `lost` counts the messages of a lone publisher that never reached `take`.
 
-    def __init__(self, node: Node, message_type: Any, topic: str, qos: QoSProfile) -> None:
+    `light` names the type if its messages may be those of `cdr`, which lack some fields.
+    """
+
+    def __init__(
+        self, node: Node, message_type: Any, topic: str, qos: QoSProfile, light: str = ''
+    ) -> None:
         self.qos = qos
         self.lost = 0
-        self.publishers = 1
         self._node = node
+        self._topic = topic
+        self._light = light if light in cdr.READERS else ''
+        self._latched = qos.durability == DurabilityPolicy.TRANSIENT_LOCAL
+        self._publishers = 1
         self._queue: deque[Delivery] = deque(maxlen=qos.depth)
         self._group = _Polled()
         self._sequence: int | None = None
+        # When the last messages were sent. A stream of volatile ones must not oust the latched.
+        self._sent: dict[bool, deque[int]] = {k: deque(maxlen=qos.depth) for k in (False, True)}
+        self._had: frozenset[int] = frozenset()
         self._subscription = node.create_subscription(
             message_type,
             topic,
@@ -74,19 +87,45 @@ class Inbox:
         )
         self._group.polled = hasattr(self._subscription.handle, 'take_message')
 
-    def take(self) -> list[Delivery]:
-        """Return what has come since the last call."""
+    def succeed(self, old: 'Inbox') -> None:
+        """Take over from another subscription, without giving again what that one gave."""
+        self.lost, self._sent = old.lost, old._sent
+        self._had = frozenset(sent for kept in self._sent.values() for sent in kept if sent)
+
+    def expect(self, publishers: int) -> None:
+        """Take note of the number of publishers. Each counts its own messages."""
+        if publishers != self._publishers:
+            self._publishers, self._sequence = publishers, None
+
+    def take(self, skip: Callable[[str, Exception], None]) -> list[Delivery]:
+        """Return what has come since the last call. `skip` is told of what cannot be read."""
         if not self._group.polled:
             return [self._queue.popleft() for _ in range(len(self._queue))]
         handle, message_type = self._subscription.handle, self._subscription.msg_type
+        topic, light, note_sent = self._topic, self._light, self._sent[self._latched].append
         batch: list[Delivery] = []
         with handle:
-            while len(batch) < self.qos.depth and (
-                taken := handle.take_message(message_type, False)
-            ):
-                message, info = taken
-                self._count_gap(info.get('publication_sequence_number'))
-                batch.append(Delivery(info['received_timestamp'] * 1e-9 or time.time(), message))
+            for _ in range(self.qos.depth):
+                try:
+                    if not (taken := handle.take_message(message_type, bool(light))):
+                        break
+                    message, info = taken
+                    if light:
+                        data = message
+                        message = cdr.read(light, data) or deserialize_message(data, message_type)
+                except Exception as error:  # Such as a string that is not UTF-8
+                    skip(topic, error)
+                    self._sequence = None
+                    continue
+                sequence, sent = info.get('publication_sequence_number'), info['source_timestamp']
+                if sequence and self._sequence and self._publishers == 1:
+                    self.lost += max(0, sequence - self._sequence - 1)
+                self._sequence = sequence
+                if sent not in self._had:
+                    note_sent(sent)
+                    received = info['received_timestamp'] * 1e-9 or time.time()
+                    identity = str(sent) if self._latched and sent else ''
+                    batch.append((received, topic, message, identity))
         return batch
 
     def close(self) -> None:
@@ -95,9 +134,4 @@ class Inbox:
 
     def _enqueue(self, message: Any) -> None:
         self.lost += len(self._queue) == self._queue.maxlen
-        self._queue.append(Delivery(time.time(), message))
-
-    def _count_gap(self, sequence: int | None) -> None:
-        if sequence and self._sequence and self.publishers == 1:
-            self.lost += max(0, sequence - self._sequence - 1)
-        self._sequence = sequence
+        self._queue.append((time.time(), self._topic, message, ''))

@@ -3,6 +3,7 @@
 import importlib
 import time
 from collections import deque
+from operator import itemgetter
 from typing import Any
 
 from rclpy.node import Node
@@ -10,109 +11,139 @@ from rclpy.node import Node
 from memory_node.errors import MemoryNodeError
 from memory_node.perception import Perception
 from memory_node.ros.arrivals import Arrivals
-from memory_node.ros.inbox import Inbox, matching_qos
+from memory_node.ros.graph import Graph
+from memory_node.ros.inbox import Delivery, Inbox, matching_qos
+from memory_node.ros.results import Results
 
 _DISCOVERY_PERIOD = 0.25
 _QOS_CHECK_PERIOD = 1.0
 _IMAGE_DEPTH = 30
 _DEPTH = 400
 _MOST_HELD = 2000
+_LOG = 'rcl_interfaces/msg/Log'
 
 
 class Listener:
-    """The node's subscriptions. `tick` is called about ten times a second."""
+    """The node's subscriptions. `tick` is called about ten times a second, by the executor."""
 
     def __init__(self, node: Node, perception: Perception, arrivals: Arrivals) -> None:
         self.perception = perception
         self.arrivals = arrivals
+        self.graph = Graph(node)
         self.inboxes: dict[str, Inbox] = {}
         self.left_out: dict[str, str] = {}
         self._node = node
-        self._types: dict[str, str] = {}
-        self._chosen: dict[str, Any] = {}
-        self._held: deque[tuple[float, str, Any]] = deque(maxlen=_MOST_HELD)
+        self._results = Results(node, perception)
+        self._offered: dict[str, str] = {}
+        self._accepted: set[str] = set()  # By perception, even if the type is not installed
+        self._chosen: dict[str, str] = {}
+        self._unheeded_loggers: tuple[str, ...] = ()
+        self._held: deque[Delivery] = deque(maxlen=_MOST_HELD)
         self._next_discovery = self._next_qos_check = 0.0
 
     def tick(self) -> None:
         """Read what has come, and now and then look for new topics."""
         self._drain()
+        self._results.tick(self.graph.types)
         now = time.monotonic()
         if now >= self._next_discovery:
             self._next_discovery = now + _DISCOVERY_PERIOD
-            self._discover()
-            everything = now >= self._next_qos_check
-            self._next_qos_check = now + _QOS_CHECK_PERIOD if everything else self._next_qos_check
-            for topic in self._chosen.keys() - (() if everything else self.inboxes.keys()):
-                self._subscribe(topic)
+            thoroughly = now >= self._next_qos_check
+            if thoroughly:
+                self._next_qos_check = now + _QOS_CHECK_PERIOD
+            changed = self.graph.look(thoroughly=thoroughly)
+            if changed and self.graph.types != self._offered:
+                self._choose()
+            for topic in list(self._chosen):
+                if thoroughly or topic in changed or topic not in self.inboxes:
+                    self._subscribe(topic)
 
     def settle(self) -> None:
         """Store all that has arrived."""
         self._drain()
+        self._results.tick(self.graph.types)
         self.perception.finish()
 
     def close(self) -> None:
         """Store all that has arrived, and unsubscribe."""
-        self.settle()
-        for inbox in self.inboxes.values():
-            inbox.close()
+        try:
+            self.settle()
+        finally:
+            self._results.close()
+            self._unsubscribe()
 
     def _drain(self) -> None:
         for topic in self.inboxes:
             self._collect(topic)
         if not self.arrivals.read_clock(has_messages=bool(self._held)):
             return
-        batch = sorted(self._held, key=lambda delivery: delivery[0])
+        batch = sorted(self._held, key=itemgetter(0))
         self._held.clear()
-        for received, topic, message in batch:
+        feed, arrival_of = self.perception.feed, self.arrivals.of
+        for received, topic, message, identity in batch:
             try:
-                self.perception.feed(topic, message, self.arrivals.of(received))
+                feed(topic, message, arrival_of(received), identity)
             except MemoryNodeError as error:
                 self.perception.skip(topic, error)
         self.perception.tick(self.arrivals.now)
 
     def _collect(self, topic: str) -> None:
-        try:
-            batch = self.inboxes[topic].take()
-        except Exception as error:  # Such as a string that is not UTF-8
-            self.perception.skip(topic, error)
-            return
-        self.inboxes[topic].lost += max(0, len(self._held) + len(batch) - _MOST_HELD)
-        self._held.extend((received, topic, message) for received, message in batch)
+        inbox = self.inboxes[topic]
+        batch = inbox.take(self.perception.skip)
+        if self._chosen[topic] == _LOG:
+            unheeded = self._unheeded_loggers
+            batch = [one for one in batch if not f'{one[2].name}.'.startswith(unheeded)]
+        inbox.lost += max(0, len(self._held) + len(batch) - _MOST_HELD)
+        self._held.extend(batch)
 
-    def _discover(self) -> None:
-        types = {topic: names[0] for topic, names in self._node.get_topic_names_and_types()}
-        if types == self._types:
-            return
-        self._types = types
-        self.left_out = {}
-        for topic, reason in self.perception.choose(types).items():
-            if reason:
-                self.left_out[topic] = reason
-            elif topic not in self._chosen:
-                try:
-                    self._chosen[topic] = _message_type(types[topic])
-                except (ImportError, AttributeError):
-                    self.left_out[topic] = f'{types[topic]} is not installed'
+    def _choose(self) -> None:
+        types = self._offered = dict(self.graph.types)
+        reasons = self.perception.choose(types, self._node.get_namespace())
+        if any(reasons.get(topic) for topic in self._accepted):
+            # Perception has begun anew without another robot, and needs the latched topics again.
+            self._unsubscribe()
+        self.left_out = {topic: reason for topic, reason in reasons.items() if reason}
+        for topic in sorted(types.keys() - self.left_out.keys()):
+            self._accepted.add(topic)
+            if self._chosen.setdefault(topic, types[topic]) != types[topic]:
+                self.left_out[topic] = f'was {self._chosen[topic]}; restart to read {types[topic]}'
+        # What the node logs of its own trouble must not be stored, and cause more.
+        robots = (name.strip('/').replace('/', '.') for name in self.perception.other_robots)
+        self._unheeded_loggers = tuple(f'{n}.' for n in (self._node.get_logger().name, *robots))
 
     def _subscribe(self, topic: str) -> None:
-        """Subscribe once a topic has a publisher, and again if a new one offers less."""
-        publishers = self._node.get_publishers_info_by_topic(topic)
+        """Subscribe, and again whenever the publishers offer another QoS."""
+        publishers, type_name = self.graph.publishers(topic), self._chosen[topic]
         if not publishers:
             return
-        message_type = self._chosen[topic]
-        qos = matching_qos(publishers, _IMAGE_DEPTH if 'Image' in message_type.__name__ else _DEPTH)
+        qos = matching_qos(publishers, _IMAGE_DEPTH if 'Image' in type_name else _DEPTH)
         old = self.inboxes.get(topic)
-        if old is None or (old.qos.reliability, old.qos.durability) != (
-            qos.reliability,
-            qos.durability,
-        ):
-            if old is not None:
-                self._collect(topic)
-                old.close()
-            self.inboxes[topic] = Inbox(self._node, message_type, topic, qos)
-            self.inboxes[topic].lost = old.lost if old else 0
-            self._node.get_logger().info(f'listening to {topic} ({qos.reliability.short_key})')
-        self.inboxes[topic].publishers = len(publishers)
+        if old and (old.qos.reliability, old.qos.durability) == (qos.reliability, qos.durability):
+            old.expect(len(publishers))
+            return
+        light = '' if self.perception.needs_every_field(topic) else type_name
+        try:
+            new = Inbox(self._node, _message_type(type_name), topic, qos, light)
+        except Exception as error:  # One topic must not keep the others from being heard.
+            absent = isinstance(error, ImportError | AttributeError)
+            why = 'is not installed' if absent else f'cannot be subscribed to: {error}'
+            self.left_out[topic] = f'{type_name} {why}'
+            if not old:
+                del self._chosen[topic]
+            return
+        if old:
+            self._collect(topic)
+            new.succeed(old)
+            old.close()
+        new.expect(len(publishers))
+        self.inboxes[topic] = new
+        self._node.get_logger().info(f'listening to {topic} ({qos.reliability.short_key})')
+
+    def _unsubscribe(self) -> None:
+        self._accepted.clear()
+        self._chosen.clear()
+        while self.inboxes:
+            self.inboxes.popitem()[1].close()
 
 
 def _message_type(name: str) -> Any:

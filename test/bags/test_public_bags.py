@@ -5,7 +5,9 @@ import pytest
 from bags.made_bags import cut
 
 from memory_node.bags.decoder import Decoder
+from memory_node.bags.ingest import ingest
 from memory_node.bags.reader import Bag
+from memory_node.config import Config
 from memory_node.errors import InvalidInputError
 
 COUNTS = {
@@ -68,3 +70,18 @@ def test_half_of_a_public_bag_gives_about_half_of_its_messages_unchanged(
     half = set(Bag(cut(shutil.copyfile(path, tmp_path / 'half'), 0.5)).messages())
     assert half < whole
     assert len(half) > 0.45 * len(whole)
+
+
+def test_every_public_bag_is_ingested_in_full_or_refused_in_one_line(shared_data, tmp_path):
+    config, refused = Config(text_model='none', image_model='none'), {}
+    for path in sorted(one for one in (shared_data / 'bags').iterdir() if one.is_dir()):
+        try:
+            tally = ingest(path, tmp_path / path.name, config)
+        except InvalidInputError as error:
+            refused[path.name] = len(str(error).splitlines())
+            continue
+        read = sum(topic.read for topic in tally.topics.values())
+        assert read == COUNTS.get(path.name, Bag(path).counts.total()), path.name
+        reasons = {reason for topic in tally.topics.values() for reason in topic.skipped}
+        assert not [r for r in reasons if r.startswith(('malformed', 'refused by'))], path.name
+    assert refused == {'lichtblick_camera': 1}

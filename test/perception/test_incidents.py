@@ -81,6 +81,16 @@ def test_a_failed_goal_is_an_incident_once_and_at_its_end(open_memory):
     assert robot.memory.image(first.id).mean() == pytest.approx(79, abs=0.5)
 
 
+def test_a_failed_goal_that_is_read_again_keeps_its_attachments(robot):
+    goal = {'goal_id': 'a1b2c3d4-0000-4000-8000-000000000000', 'outcome': 'failed'}
+    attached = []
+    for reading in (robot, Robot(robot.memory)):
+        drive(reading, 0, 2)
+        attached.append('attachments' in happen(reading, 2, **goal).fields)
+        reading.perception.finish()
+    assert attached == [True, False]
+
+
 def test_a_mild_vibration_gets_only_a_window_and_a_mild_event_nothing(robot):
     drive(robot, 0, 2)
     mild, other = happen(robot, 2, labels=['vibration']), happen(robot, 2, text='Door')

@@ -1,3 +1,4 @@
+import os
 import uuid
 
 import pytest
@@ -78,6 +79,24 @@ def test_each_goal_of_a_real_server_is_one_episode(start_node, peer, client):
     failure = client.recall('count up failed').hits[0].episode
     assert (failure.reasoning, failure.rejected) == ('the short way', ('the ramp',))
     assert failure.attributes['feedback'] == 'sequence=[1]' and 'duration' in failure.attributes
+
+
+def test_the_error_in_a_result_reaches_the_goals_episode(
+    start_node, peer, client, tmp_path, monkeypatch
+):
+    # No installed action has an error field, so the node is shown one that does.
+    (tmp_path / 'sitecustomize.py').write_text(
+        'from memory_node.perception.actions import contents\n'
+        "contents.error_of = lambda result: {'error_msg': f'got to {result.sequence[-1]}'}\n"
+    )
+    monkeypatch.setenv('PYTHONPATH', str(tmp_path), prepend=os.pathsep)
+    server = Server(peer.node)
+    start_node()
+    until(lambda: '/count_up/_action/status' in peer.values('topics'))
+    goal = server.send(7)
+    server.handles[7].execute()
+    until(lambda: name(goal) in ended(client) and 'got to 7' in ended(client)[name(goal)].text)
+    assert client.recall(kinds=['action']).count == 1
 
 
 class Asker:

@@ -84,8 +84,12 @@ def test_the_pallet_blocks_the_north_corridor_and_later_stands_elsewhere():
     assert pallets(script.CORRIDOR_CLEAR) == [(12.0, 9.5)]
 
 
-def test_ingesting_the_patrol_keeps_a_frame_near_each_thing_and_only_once(patrol, tmp_path):
+def test_ingesting_the_patrol_keeps_a_frame_near_each_thing_and_only_once(
+    patrol, tmp_path, monkeypatch
+):
     assert ingest(patrol, tmp_path / 'store', NO_MODELS).topics[notes.TOPIC].used == 6
+    for write in ('remember', 'amend'):
+        monkeypatch.setattr(Memory, write, lambda *_, **fields: pytest.fail(str(list(fields))))
     assert ingest(patrol, tmp_path / 'store', NO_MODELS).used == 0
     with Memory.open(tmp_path / 'store', NO_MODELS) as memory:
         frames = [hit.episode for hit in memory.recall(kinds=['observation'], k=300).hits]

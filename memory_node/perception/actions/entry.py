@@ -1,12 +1,8 @@
 """A goal's episode, which a planner may be writing to as well."""
 
-import contextlib
 from typing import Any
 
-from memory_node.engine.draft import goal_key
 from memory_node.episode import Episode
-from memory_node.errors import NotFoundError
-from memory_node.memory import core_of
 from memory_node.perception.actions.goal import STATUS, Goal
 from memory_node.perception.scene import Scene
 
@@ -28,20 +24,11 @@ class Entry:
 
     def revise(self) -> None:
         """Add what has been learnt since, of the goal or of what a planner wrote."""
-        fields = _beside(self.goal, stored(self._scene, self.goal))
+        fields = _beside(self.goal, self._scene.outbox.stored_goal(self.goal.id))
         if self._sighting.waiting:
             self._sighting.fields |= fields
         else:
             self._scene.outbox.amend(self._sighting, **fields)
-
-
-def stored(scene: Scene, goal: Goal) -> Episode | None:
-    """Return the episode that a goal has so far."""
-    memory = scene.outbox._memory
-    with contextlib.suppress(NotFoundError):
-        if known := core_of(memory).recorder().writer.id_for(goal_key(goal.id)):
-            return memory.get(known)
-    return None
 
 
 def is_complete(known: Episode | None) -> bool:

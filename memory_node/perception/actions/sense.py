@@ -7,7 +7,7 @@ from typing import Any
 
 from memory_node.geometry import Pose
 from memory_node.perception.actions import contents, nav2
-from memory_node.perception.actions.entry import Entry, is_complete, stored
+from memory_node.perception.actions.entry import Entry, is_complete
 from memory_node.perception.actions.goal import FEEDBACK, STATUS, Goal
 from memory_node.perception.actions.statuses import StatusReader, goal_id
 from memory_node.perception.place.readers import GOAL_POSES
@@ -83,7 +83,7 @@ class Actions(Sense):
         """Store the goals that are still running, without an outcome."""
         for goal in self._running():
             if not nav2.is_routine_step(goal) and not is_complete(
-                known := stored(self.scene, goal)
+                known := self.scene.outbox.stored_goal(goal.id)
             ):
                 Entry(goal, self.scene, known)
         self._revise()
@@ -122,7 +122,7 @@ class Actions(Sense):
         goal.subject = self._subjects.get(goal.action, '')
         if not goal.subject and nav2.is_routine_step(goal) and self._is_navigating(goal):
             return
-        if is_complete(known := stored(scene, goal)):
+        if is_complete(known := scene.outbox.stored_goal(goal.id)):
             return
         if goal.end is not None:
             goal.end_pose = scene.whereabouts.pose(goal.end)

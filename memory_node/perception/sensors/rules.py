@@ -56,10 +56,13 @@ class Rules(Sense):
 
 
 class _RuleReader(SensorReader):
+    reads_any_field = True
+
     def __init__(self, topic: str, scene: Scene, uses: list[_Use]) -> None:
         super().__init__(topic, scene)
         self._uses = uses
         self.parts += uses
+        self.gives_meaning = not all(isinstance(use, Watch) for use in uses)
 
     def read(self, message: Any) -> str | None:
         time = self.time_of(message)
