@@ -1,10 +1,5 @@
-"""The pass of a sleep cycle that finds procedures."""
+"""The pass of a sleep cycle that turns what fixed a failure into procedures."""
 
-from collections.abc import Iterator
+from memory_node.sleep.procedures.learning import run
 
-from memory_node.sleep.sleeper import Sleeper
-
-
-def run(sleeper: Sleeper) -> Iterator[None]:
-    """Find procedures."""
-    yield
+__all__ = ['run']

@@ -1,0 +1,52 @@
+"""What a failure or a step comes to, whatever its tense, word order and measurements."""
+
+import re
+from functools import lru_cache
+
+from memory_node.index import english, terms
+from memory_node.index.english import Class
+
+Gist = frozenset[str]
+
+_UNITS = (
+    'mm|cm|km|m|ms|s|sec|seconds?|min|minutes?|h|hours?|met(?:er|re)s?|ft|deg|degrees?|rad|hz|kg|g'
+    '|v|n|nm|percent|times|tries|attempts|retries'
+)
+_MEASURE = re.compile(
+    rf'\([-\d.,\s]+\)|\d+:\d\d(?::\d\d)?|\b(?:attempt|try|retry|run|no\.)\s*#?\d+|#\d+'
+    rf'|(?<![\w.])\d+(?:\.\d+)?\s*(?:(?:{_UNITS})(?:/s\^?2?)?\b|%|°)|\d+\.\d+',
+    re.IGNORECASE,
+)
+_EMPTY = frozenset(
+    terms.token(word).term
+    for word in english.words("""
+        fail succeed abort error retry try attempt again still work ok okay done complete finish
+        finally time after but because too now yet once first second third same
+    """)
+)
+
+
+@lru_cache(maxsize=4096)
+def of(text: str) -> Gist:
+    """Return the terms that tell one failure or step from another."""
+    tokens = terms.tokens(_MEASURE.sub(' ', text))
+    return frozenset(t.term for t in tokens if t.term and t.word not in english.STOP_WORDS) - _EMPTY
+
+
+def spelt(gist: Gist) -> str:
+    """Return a gist as a part of a key."""
+    return ' '.join(sorted(gist))
+
+
+def alike(one: Gist, other: Gist) -> bool:
+    """Tell whether two are the same but for an added word that neither names nor denies."""
+    less, more = sorted((one, other), key=len)
+    if not less <= more or 3 * len(less) < 2 * len(more):
+        return False
+    return not any(english.class_of(term) in (Class.NAME, Class.NEGATION) for term in more - less)
+
+
+def family(subject: str) -> str:
+    """Return what numbered siblings share: 'dock' for 'dock 2' and 'dock B'."""
+    words = terms.name_key(subject).split()
+    return ' '.join(w for w in words if english.class_of(w) is not Class.NAME) or ' '.join(words)
