@@ -8,10 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
 
+from memory_node import checks, limits
 from memory_node.cli import answers
 from memory_node.cli.report import Report
 from memory_node.config import Config
+from memory_node.errors import InvalidInputError
+from memory_node.knowledge import wording
 from memory_node.query import Answer
 from memory_node.ros import require_ros
 
@@ -23,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('bag', nargs='?', metavar='BAG', help='by default, a simulated patrol')
     parser.add_argument('--rate', type=float, metavar='R', help='times real speed (default: 4)')
     parser.add_argument(
-        '--ask', action='append', default=[], metavar='WORDS', help='also look for this'
+        '--ask', action='append', default=[], metavar='QUESTION', help='also ask this'
     )
 
 
@@ -36,8 +41,12 @@ def run(args: argparse.Namespace, config: Config) -> Report:
     from memory_node.ros.client import MemoryClient
     from memory_node.ros.process import NodeProcess, keep_traffic_local
     from memory_node.ros.replay import replay
-    from memory_node.simulation import write_patrol
+    from memory_node.simulation import PATROL_SETTINGS, write_patrol
 
+    for question in args.ask:  # Refused now, not after the replay
+        if not checks.text('question', question, limits.QUESTION_BYTES).strip():
+            raise InvalidInputError('--ask needs a question')
+    questions = [*(demo_questions.ON_ANY_BAG if args.bag else demo_questions.ON_PATROL), *args.ask]
     keep_traffic_local(_DOMAINS[os.getpid() % len(_DOMAINS)])
     say = Console(stderr=True).print
     with tempfile.TemporaryDirectory(prefix='memory_node-demo-') as scratch:
@@ -49,7 +58,9 @@ def run(args: argparse.Namespace, config: Config) -> Report:
             write_patrol(bag)
         store = args.store if args.store_given else str(Path(scratch, 'demo.mem'))
         say('Starting memory_node.')
-        with NodeProcess(_parameters(config, store)) as node:
+        with NodeProcess(
+            ({} if args.bag else PATROL_SETTINGS) | _parameters(config, store)
+        ) as node:
             node.wait_until_active()
             say('Replaying the bag into it over DDS.')
             with display.progress_bar() as show:
@@ -57,7 +68,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
             with MemoryClient() as client:
                 say('Waiting until the keyframes are embedded.')
                 client.flush()
-                asked = list(demo_questions.ask(client, args.ask, patrol=not args.bag))
+                asked = list(demo_questions.ask(client, questions))
                 episodes = client.recall(order='latest', k=1, reinforce=False).count
     data = {'simulated': not args.bag, 'messages': tally.used, 'episodes': episodes}
     return _report(data, asked)
@@ -78,8 +89,18 @@ def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> Report:
         f'\n{data["messages"]:,} messages of {source} became {data["episodes"]} episodes.'
     ]
     for question, answer in asked:
-        shown += ['', answers.plain(question, 'bold'), answers.verdict_line(answer)]
+        understood = answers.plain(f'understood as {answer.understood}', 'dim')
+        reply = Group(understood, answers.verdict_line(answer), _hits(answer))
+        shown += ['', answers.plain(question, 'bold'), Padding(reply, (0, 0, 0, 2), expand=False)]
     if skipped := sorted({reason for _, answer in asked for reason in answer.skipped}):
         shown += ['', *(answers.plain(f'Skipped {reason}', 'yellow') for reason in skipped)]
-    replies = [{'question': question, **answers.answer_data(answer)} for question, answer in asked]
+    replies = [{'question': question, **answers.as_data(answer)} for question, answer in asked]
     return Report(data | {'answers': replies}, Group(*shown))
+
+
+def _hits(answer: Answer) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for episode in (hit.episode for hit in answer.hits if hit.matches):
+        told = f'{wording.what(episode, reasoned=True)}{wording.where(episode)}'
+        table.add_row(answers.plain(wording.clock_time(episode.stamp), 'dim'), answers.plain(told))
+    return table

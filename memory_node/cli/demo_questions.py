@@ -1,36 +1,40 @@
 """What the demo asks. Every answer comes from the node's services."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from memory_node.errors import ModelError
+from memory_node.index.views import PICTURE
 from memory_node.query import Answer
 from memory_node.ros.client import MemoryClient
 
-_ON_PATROL = ('a yellow forklift', 'an orange traffic cone', 'a giraffe')
+ON_PATROL = (
+    'Where did I last see a pallet?',
+    'Is the north corridor still blocked?',
+    'What happened within 3 m of here in the last hour?',
+    'What did I try when docking last failed, and what worked?',
+    'Have I seen a giraffe?',
+)
+ON_ANY_BAG = (
+    'What happened in the last 10 seconds?',
+    'What happened within 3 m of here in the last hour?',
+    'Have I seen a giraffe?',
+)
+BY_PICTURE = 'When did I first see what the camera shows now?'
+_HITS = 3
+_LOOK_BACK = 100
 
 
-def ask(
-    client: MemoryClient, wanted: Sequence[str], *, patrol: bool
-) -> Iterator[tuple[str, Answer]]:
-    """Yield questions by words, by picture, by place and by time, each with its answer."""
-    if patrol:
-        yield 'Where did I last see a pallet?', client.recall('pallet', order='latest', k=3)
-    for words in (*(_ON_PATROL if patrol else ()), *wanted):
-        yield f'Have I seen {words}?', client.recall(words, k=3)
-    latest = client.recall(order='latest', k=100)
-    if not latest.hits:
-        yield 'What happened last?', latest
-        return
-    end = latest.hits[0].episode.last_seen
-    yield (
-        'What happened in the last 10 seconds?',
-        client.recall(since=end - 10, order='latest', k=3),
-    )
-    if here := next((hit.episode.pose for hit in latest.hits if hit.episode.pose), None):
-        yield 'What happened within 3 m of here?', client.recall(near=here, radius=3, k=3)
-    if frame := next((hit.episode for hit in latest.hits if hit.episode.attachments), None):
+def ask(client: MemoryClient, questions: Sequence[str]) -> Iterator[tuple[str, Answer]]:
+    """Yield each question with its answer, and then one that is asked by picture."""
+    for question in questions:
+        yield question, client.ask(question, k=_HITS, reinforce=False)
+    latest = client.recall(order='latest', k=_LOOK_BACK, reinforce=False)
+    frames = (hit.episode for hit in latest.hits if PICTURE in hit.episode.attachments)
+    if frame := next(frames, None):
+        picture = client.attachment(frame.id, PICTURE)
         try:
-            seen = client.recall(image=client.image(frame.id), order='earliest', k=3)
-        except ModelError:
-            return
-        yield 'When did I first see what the camera shows now?', seen
+            answer = client.recall(image=picture, order='earliest', k=_HITS, reinforce=False)
+        except ModelError as error:
+            answer = Answer('uncertain', [], 0, f'Not asked: {error}.')
+        yield BY_PICTURE, replace(answer, understood="recall(image=..., order='earliest')")

@@ -14,7 +14,10 @@ from memory_node.cli import settings
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
 
-_COMMANDS = ('demo', 'models', 'ingest', 'replay', 'remember', 'recall', 'stats')
+_COMMANDS = (
+    *('demo', 'models', 'ingest', 'replay', 'remember', 'recall', 'ask'),
+    *('state', 'lesson', 'outcomes', 'attempts', 'route', 'context', 'stats'),
+)
 
 
 class _Parser(argparse.ArgumentParser):

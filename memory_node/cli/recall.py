@@ -1,4 +1,4 @@
-"""Find episodes by words, picture, place and time."""
+"""Find episodes by words, picture, sound, example, place and time."""
 
 import argparse
 
@@ -13,18 +13,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add this command's arguments."""
     parser.add_argument('text', nargs='*', help='words to look for')
     parser.add_argument('--image', metavar='FILE', help='a JPEG or PNG to look for')
-    parser.add_argument('-k', '--k', type=int, default=10, help='the most hits (default: 10)')
-    arguments.add_place(parser, '--near', 'only episodes around this place')
+    parser.add_argument('--audio', metavar='FILE', help='a WAV file to look for')
+    parser.add_argument('--like', metavar='ID', help='an episode to find others like')
+    arguments.add_place(parser, '--near', 'only episodes around this place', named=True)
     parser.add_argument('--radius', type=float, metavar='M', help='how far around')
     for flag in ('--since', '--until'):
         parser.add_argument(flag, metavar='TIME', help='seconds, an ISO time, or 15m for that ago')
     parser.add_argument('--kind', dest='kinds', action='append', help='may be repeated')
     parser.add_argument('--label', dest='labels', action='append', help='may be repeated')
-    parser.add_argument('--namespace', dest='namespaces', action='append', help='may be repeated')
     parser.add_argument('--subject', help='only episodes about this')
     parser.add_argument('--outcome', choices=OUTCOMES, help='only actions that ended so')
     parser.add_argument('--order', choices=ORDERS, default='relevance')
-    parser.add_argument('--deadline', type=float, metavar='S', help='skip a model that is slower')
+    arguments.add_search_bounds(parser)
 
 
 def run(args: argparse.Namespace, config: Config) -> Report:
@@ -35,10 +35,12 @@ def run(args: argparse.Namespace, config: Config) -> Report:
         answer = memory.recall(
             ' '.join(args.text),
             image=arguments.file_bytes(args.image),
-            near=arguments.pose(args) or arguments.geo(args),
+            audio=arguments.file_bytes(args.audio),
+            like=args.like,
+            near=arguments.place_or_name(args),
             since=arguments.moment(args.since, now),
             until=arguments.moment(args.until, now),
             deadline=args.deadline,
             **{name: getattr(args, name) for name in named},
         )
-    return Report(answers.answer_data(answer), answers.answer_shown(answer))
+    return Report(answers.as_data(answer), answers.answer_shown(answer))

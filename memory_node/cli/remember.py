@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add this command's arguments."""
     parser.add_argument('text', nargs='*', help='what happened')
     parser.add_argument('--image', metavar='FILE', help='a JPEG or PNG')
+    parser.add_argument('--audio', metavar='FILE', help='a WAV file')
+    parser.add_argument('--reasoning', help='why')
+    parser.add_argument('--goal-id', metavar='UUID', help="add to this action goal's episode")
     arguments.add_place(parser, '--pose', 'where the robot was')
     parser.add_argument('--stamp', metavar='TIME', help='when (default: now)')
     parser.add_argument('--kind', help='note, event, place and so on')
@@ -32,17 +35,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: Config) -> Report:
     """Store it, through the node if one has the store open."""
     named = ('kind', 'subject', 'state', 'valid_for', 'extent', 'outcome', 'labels', 'importance')
-    fields = {name: getattr(args, name) for name in (*named, 'pinned', 'key')} | {
+    fields = {
+        name: getattr(args, name) for name in (*named, 'pinned', 'key', 'reasoning', 'goal_id')
+    } | {
         'text': ' '.join(args.text),
         'image': arguments.file_bytes(args.image),
+        'audio': arguments.file_bytes(args.audio),
         'pose': arguments.pose(args),
         'geo': arguments.geo(args),
         'stamp': arguments.moment(args.stamp, time.time()),
-        'source': 'memctl',
+        'source': None if args.goal_id else 'memctl',  # A goal's source is its action.
     }
     draft.of_episode(fields)  # A refused episode must not leave a new store behind.
     with access.open_to_write(args.store, config) as memory:
         episode_id = memory.remember(**fields)
-        if args.image and isinstance(memory, Memory):
+        if (args.image or args.audio) and isinstance(memory, Memory):
             memory.flush()
     return Report({'id': episode_id}, episode_id)

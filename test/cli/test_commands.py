@@ -1,7 +1,3 @@
-import json
-import subprocess
-import sys
-
 import pytest
 
 from memory_node import InvalidInputError
@@ -44,6 +40,7 @@ def test_in_a_store_of_simulated_time_now_is_its_last_moment(memctl, open_memory
         (['remember', 'x', '--set', 'disk_budget=5'], 'disk_budget_mb'),
         (['recall', '--order', 'sideways'], 'sideways'),
         (['demo', 'absent.mcap'], 'absent.mcap'),
+        (['demo', '--ask', ' '], 'needs a question'),
     ],
 )
 def test_a_failure_is_one_line_and_makes_no_store(memctl, store, words, cause, ros_domain):
@@ -71,15 +68,3 @@ def test_a_broken_config_file_is_named(tmp_path):
     (tmp_path / 'c.yaml').write_text('a: [')
     with pytest.raises(InvalidInputError, match=r'c\.yaml is not YAML'):
         settings.load(str(tmp_path / 'c.yaml'), [])
-
-
-def test_the_demo_answers_from_the_replayed_patrol(has_models):
-    command = [sys.executable, '-m', 'memory_node.cli', 'demo', '--json']
-    demo = subprocess.run(command, capture_output=True, text=True, check=True)
-    report = json.loads(demo.stdout)
-    verdicts = {answer['question']: answer['verdict'] for answer in report['answers']}
-    assert report['simulated'] and 'simulated' in demo.stderr
-    assert verdicts['What happened within 3 m of here?'] == 'found'
-    if has_models:
-        assert verdicts['Have I seen a yellow forklift?'] == 'found'
-        assert verdicts['Have I seen a giraffe?'] == 'none'

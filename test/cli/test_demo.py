@@ -1,0 +1,73 @@
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+
+from memory_node.simulation import script
+
+NO_MODELS = ('--set', 'text_model=none', '--set', 'image_model=none')
+
+
+def demo(*words):
+    command = [sys.executable, '-m', 'memory_node.cli', 'demo', '--json', *words]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    report = json.loads(run.stdout)
+    assert report['simulated'] and 'simulated' in run.stderr
+    return {answer['question']: answer for answer in report['answers']}
+
+
+def at(time, within=1.5):
+    return pytest.approx(script.START + time, abs=within)
+
+
+def metres(pose, other):
+    return math.hypot(pose['x'] - other.x, pose['y'] - other.y)
+
+
+def check_what_needs_no_model(answers):
+    corridor = answers['Is the north corridor still blocked?']
+    state = corridor['state']
+    assert (state['value'], state['previous']) == ('clear', 'blocked')
+    assert state['since'] == at(script.PALLET_MOVED) and corridor['summary'].startswith('No')
+    around = answers['What happened within 3 m of here in the last hour?']
+    end = script.ROUTE.at(script.DURATION).pose
+    assert around['verdict'] == 'found'
+    assert all(metres(hit['episode']['pose'], end) <= 3 for hit in around['hits'])
+    assert around['hits'][0]['episode']['last_seen'] >= script.START + script.DOCKED - 0.5
+    docking = answers['What did I try when docking last failed, and what worked?']
+    assert [
+        (hit['episode']['outcome'], hit['episode']['last_seen']) for hit in docking['hits']
+    ] == [
+        ('failed', at(script.DOCKING_FAILED)),
+        ('succeeded', at(script.DOCKED)),
+    ]
+    assert all(
+        hit['episode']['source'].startswith('/') for a in answers.values() for hit in a['hits']
+    )
+
+
+def test_the_demo_answers_as_the_patrol_went(models):
+    answers = demo('--ask', 'Where is the forklift?')
+    check_what_needs_no_model(answers)
+    for question, time in [
+        ('Where did I last see a pallet?', script.AT_MOVED_PALLET),
+        ('Where is the forklift?', script.AT_FORKLIFT),
+        ('When did I first see what the camera shows now?', script.FIRST_APPROACH),
+    ]:
+        seen = answers[question]['hits'][0]['episode']
+        assert (answers[question]['verdict'], seen['stamp']) == ('found', at(time, 4)), question
+        assert metres(seen['pose'], script.ROUTE.at(time).pose) < 4
+    assert answers['Have I seen a giraffe?']['verdict'] == 'none'
+
+
+def test_without_models_the_demo_does_not_claim_to_know_what_the_camera_saw():
+    answers = demo('--rate', '8', *NO_MODELS)
+    check_what_needs_no_model(answers)
+    for question in (
+        'Where did I last see a pallet?',
+        'Have I seen a giraffe?',
+        'When did I first see what the camera shows now?',
+    ):
+        assert (answers[question]['verdict'], answers[question]['count']) == ('uncertain', 0)

@@ -1,0 +1,80 @@
+import numpy as np
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from nav_msgs.msg import OccupancyGrid
+from rosgraph_msgs.msg import Clock
+from waiting import until
+
+from memory_node import Pose
+from memory_node.ros import mask, messages
+from memory_node.ros.keepout import LATCHED
+from memory_node.ros.mask import Disc
+
+TOPIC = '/memory_node/keepout_mask'
+
+
+def value_at(grid, x, y):
+    """Look a point up as Nav2 does; None if it is off the mask."""
+    info, corner = grid.info, grid.info.origin.position
+    column, row = (x - corner.x) // info.resolution, (y - corner.y) // info.resolution
+    inside = 0 <= column < info.width and 0 <= row < info.height
+    return grid.data[int(row) * info.width + int(column)] if inside else None
+
+
+def test_the_mask_follows_what_is_blocked_now(start_node, client, peer):
+    start_node(keepout_resolution=0.1, use_sim_time=True, map_id='site')
+    clock, grids = peer.node.create_publisher(Clock, '/clock', 1), []
+    peer.node.create_subscription(OccupancyGrid, TOPIC, grids.append, LATCHED)
+
+    def after(count):
+        until(lambda: len(grids) > count)
+        assert len(grids) == count + 1
+        return grids[-1]
+
+    def set_time(seconds):
+        clock.publish(Clock(clock=messages.time_message(seconds)))
+
+    assert list(after(0).data) == [-1]
+    client.remember(subject='lift', state='blocked', target=Pose(0, 0, map_id='other'), stamp=1)
+    client.remember(subject='ramp', state='blocked', target=Pose(0, 0, frame='odom'), stamp=1)
+    aisle = {'subject': 'aisle', 'target': Pose(-3, 8), 'extent': 1}
+    client.remember(state='blocked', stamp=1, **aisle)
+    grid = after(1)
+    assert (grid.header.frame_id, set(grid.data)) == ('map', {-1, 100})
+    points = [(-3, 8), (-3.9, 8), (-3, 8.9), (-3.9, 8.9), (0, 0)]
+    assert [value_at(grid, *point) for point in points] == [100, 100, 100, -1, None]
+    client.remember(state='blocked', stamp=2, **aisle)
+    client.remember(subject='gate', state='closed', target=Pose(4, 2), stamp=2, valid_for=50)
+    assert [value_at(after(2), *point) for point in [(-3, 8), (4, 2)]] == [100, 100]
+    client.remember(state='clear', stamp=3, **aisle)
+    assert [value_at(after(3), *point) for point in [(-3, 8), (4, 2)]] == [-1, 100]
+    until(lambda: set_time(100) or len(grids) > 4)
+    assert set(after(4).data) == {-1}
+    client.remember(state='blocked', stamp=100, **aisle)
+    assert value_at(after(5), -3, 8) == 100
+    peer.call(
+        ChangeState, 'change_state', transition=Transition(id=Transition.TRANSITION_DEACTIVATE)
+    )
+    assert set(after(6).data) == {-1}
+
+
+def test_there_is_no_mask_by_default(start_node, peer):
+    start_node()
+    until(lambda: peer.values('store'))
+    assert not peer.node.count_publishers(TOPIC)
+
+
+def test_an_obstacle_smaller_than_a_cell_is_drawn():
+    assert mask.draw([Disc(0.26, -0.74, 0)], 0.5, None).cells.tolist() == [[100]]
+
+
+def test_a_wide_site_gets_coarser_cells():
+    drawn = mask.draw([Disc(0, 0, 1), Disc(300, 300, 1)], 0.05, None)
+    assert (drawn.resolution, drawn.left_out) == (0.2, 0)
+    assert drawn.cells.size <= mask.MOST_CELLS
+
+
+def test_a_stray_obstacle_is_left_out_and_does_not_blur_the_rest():
+    near = mask.draw([Disc(0, 0, 1)], 0.05, None)
+    drawn = mask.draw([Disc(0, 0, 1), Disc(1e8, 1e8, 1), Disc(0, 0, 1e7)], 0.05, None)
+    assert drawn.left_out == 2 and np.array_equal(drawn.cells, near.cells)
