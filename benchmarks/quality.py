@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from statistics import mean
 
 from benchmarks import notes, public_data
-from memory_node import Memory
+from memory_node import Config, Memory
 
 Figure = tuple[str, float, float | None]
 
@@ -49,10 +49,15 @@ def revisits() -> Iterator[Figure]:
 
 def locomo() -> Iterator[Figure]:
     """Questions about long conversations: one episode a turn, 10 s apart."""
+    yield 'LoCoMo evidence recall@10', _evidence_recall(Config()), 0.63
+    yield '  without spreading activation', _evidence_recall(Config(association_weight=0)), None
+
+
+def _evidence_recall(config: Config) -> float:
     shares = []
     for talk in public_data.read('locomo.json'):
         start = time.time() - 10 * len(talk['turns'])
-        with tempfile.TemporaryDirectory() as store, Memory.open(store) as memory:
+        with tempfile.TemporaryDirectory() as store, Memory.open(store, config) as memory:
             ids = memory.remember_many(
                 {'text': turn, 'stamp': start + 10 * at} for at, turn in enumerate(talk['turns'])
             )
@@ -60,7 +65,7 @@ def locomo() -> Iterator[Figure]:
                 hits = memory.recall(question['question'], reinforce=False).hits
                 found = {hit.episode.id for hit in hits}
                 shares.append(mean(ids[at] in found for at in question['evidence']))
-    yield 'LoCoMo evidence recall@10', mean(shares), 0.63
+    return mean(shares)
 
 
 def _first_is_right(memory: Memory, asked: list[tuple[str, str]]) -> float:

@@ -1,5 +1,6 @@
 """A lasting memory for robots. Importing this loads neither rclpy nor a model."""
 
+from memory_node.advice import Procedure
 from memory_node.config import Config
 from memory_node.episode import Episode, Link
 from memory_node.errors import (
@@ -13,7 +14,7 @@ from memory_node.errors import (
     TimedOutError,
     UnavailableError,
 )
-from memory_node.findings import Context, Lesson, Outcomes, Route, State
+from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory
 from memory_node.query import Answer, Hit
@@ -21,6 +22,7 @@ from memory_node.query import Answer, Hit
 __all__ = [
     'Answer',
     'Config',
+    'Consolidation',
     'Context',
     'Episode',
     'Geo',
@@ -35,6 +37,7 @@ __all__ = [
     'NotFoundError',
     'Outcomes',
     'Pose',
+    'Procedure',
     'Route',
     'State',
     'StoreError',

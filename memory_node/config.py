@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from memory_node.errors import InvalidInputError
 from memory_node.settings.actions import ActionSettings
 from memory_node.settings.cameras import CameraSettings
 from memory_node.settings.incidents import IncidentSettings
+from memory_node.settings.learning import LearningSettings
 from memory_node.settings.models import ModelSettings
 from memory_node.settings.place import PlaceSettings
 from memory_node.settings.recall import RecallSettings
@@ -21,13 +21,32 @@ from memory_node.settings.topics import TopicSettings
 
 PRESETS: dict[str, dict[str, Any]] = {
     'default': {},
-    'pi': {'provider': 'cpu', 'keyframe_max_side': 480, 'max_backlog': 30},
+    'pi': {'provider': 'cpu', 'keyframe_max_side': 480, 'max_backlog': 30, 'commit_period': 10.0},
     'jetson': {'model_threads': 2, 'keyframe_max_side': 960, 'max_backlog': 200},
+    'warehouse': {'stability_days': 3.0, 'drives': ('spills=0.7', 'people near forklifts=0.7')},
+    'drone': {
+        'stability_days': 30.0,
+        'commit_period': 1.0,
+        'keyframe_distance': 5.0,
+        'near_radius': 20.0,
+        'sleep_after': 60.0,
+    },
+    'inspection': {
+        'stability_days': 180.0,
+        'drives': ('leaks=0.7', 'rust=0.5', 'cracks=0.5', 'smoke=0.7'),
+    },
+    'keep_everything': {'eviction': 'none'},
 }
 NODE_SETTINGS = {
     'store': 'The folder of the store. Empty means robot.mem in $ROS_HOME, or in ~/.ros.',
     'autostart': 'Whether the node configures and activates itself.',
 }
+
+
+def _presets(name: str, value: Any) -> str:
+    named = ','.join(checks.words(name, value)).replace('+', ',').lower().split(',')
+    spelt = ('_'.join(one.replace('-', ' ').split()) or 'default' for one in named)
+    return ','.join(checks.choice(name, one, PRESETS) for one in spelt)
 
 
 def default_store() -> str:
@@ -37,6 +56,7 @@ def default_store() -> str:
 
 @dataclass(frozen=True, init=False)
 class Config(
+    LearningSettings,
     IncidentSettings,
     ActionSettings,
     SensorSettings,
@@ -55,8 +75,9 @@ class Config(
 
     preset: str = setting(
         'default',
-        partial(checks.choice, choices=PRESETS),
-        'A set of defaults for a kind of computer: default, pi or jetson.',
+        _presets,
+        'Sets of defaults, with commas between: warehouse, drone, inspection or keep_everything '
+        'for the job, and pi or jetson for the computer. A later one wins.',
     )
 
     def __init__(self, **settings: Any) -> None:
@@ -67,7 +88,8 @@ class Config(
                 raise checks.unknown('setting', name, known)
             if value is not None:
                 given[name] = known[name].metadata['check'](name, value)
-        chosen = PRESETS[given.get('preset', 'default')] | given
+        presets = given.get('preset', 'default').split(',')
+        chosen = {k: v for preset in presets for k, v in PRESETS[preset].items()} | given
         for name, one in known.items():
             object.__setattr__(self, name, chosen.get(name, one.default))
         if not self.vector_weight + self.words_weight:

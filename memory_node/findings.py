@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from memory_node.advice import Procedure
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
 
@@ -34,24 +35,32 @@ class State:
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """The latest run of failures: its first, those after it, and the success that ended it."""
+    """The latest run of failures: its first, those after it, and the success that ended it.
+
+    `procedure` is the best that has been learnt for such a failure, if any.
+    """
 
     subject: str
     failure: Episode
     tried: list[Episode]
     fix: Episode | None
     summary: str = ''
+    procedure: Procedure | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Outcomes:
-    """How actions ended, in all and, where that is asked for, by subject and by place."""
+    """How actions ended, in all and, where that is asked for, by subject and by place.
+
+    `trend` is the valence of the last few of one subject or place, from -1 to 1.
+    """
 
     succeeded: int = 0
     failed: int = 0
     canceled: int = 0
     by_subject: Mapping[str, 'Outcomes'] = field(default_factory=dict)
     by_place: Mapping[str, 'Outcomes'] = field(default_factory=dict)
+    trend: float | None = None
 
     @property
     def success_rate(self) -> float | None:
@@ -82,3 +91,26 @@ class Context:
     before: list[Episode]
     after: list[Episode]
     chain: list[Episode]
+
+
+@dataclass(frozen=True, slots=True)
+class Consolidation:
+    """What one sleep cycle did.
+
+    Attributes:
+        merged: The routine episodes that were merged.
+        summaries: The new summaries that stand for them.
+        shed: The episodes that lost their attachments.
+        insights: The new insights.
+        procedures: The new procedures.
+        concluded: The ids of both.
+        finished: False if the cycle was broken off.
+    """
+
+    merged: int
+    summaries: int
+    shed: int
+    insights: int
+    procedures: int
+    concluded: list[str]
+    finished: bool

@@ -6,21 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from memory_node import checks, limits, pictures, signals
+from memory_node.advice import Procedure
 from memory_node.config import Config
-from memory_node.engine import draft, recalling, stats
+from memory_node.engine import advising, draft, recalling, stats
 from memory_node.engine.archive import not_found
 from memory_node.engine.asking import Asking
 from memory_node.engine.core import Core
 from memory_node.engine.timeline import Clock
 from memory_node.episode import Episode, check_pose
 from memory_node.errors import InvalidInputError, MemoryNodeError
-from memory_node.findings import Context, Lesson, Outcomes, Route, State
+from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.index import filtering
 from memory_node.index.views import PICTURE
-from memory_node.knowledge import lessons, routes, sequence, states
+from memory_node.knowledge import lessons, procedures, routes, sequence, states
 from memory_node.pictures import Picture
 from memory_node.query import Answer, Filters, Query, check_k, check_space
+from memory_node.sleep import cycle
 
 Names = str | Sequence[str] | None
 
@@ -93,7 +95,9 @@ class Memory:
                 `key`, which makes a repeat return the first id and store nothing;
                 `goal_id`, the UUID of an action's goal, whose one episode these fields join.
         """
-        return self._add([draft.of_episode({'text': text, **fields})], durable)[0]
+        return self._add(
+            [draft.refuse_grants(draft.of_episode({'text': text, **fields}))], durable
+        )[0]
 
     def remember_many(
         self, episodes: Iterable[Mapping[str, Any]], *, durable: bool = True
@@ -104,7 +108,7 @@ class Memory:
         drafts = []
         for at, arguments in enumerate(episodes):
             try:
-                drafts.append(draft.of_episode(arguments))
+                drafts.append(draft.refuse_grants(draft.of_episode(arguments)))
             except MemoryNodeError as error:
                 raise type(error)(f'episode {at}: {error}') from None
         return self._add(drafts, durable)
@@ -116,7 +120,7 @@ class Memory:
         other field replaces its value.
         """
         recorder = self._core.recorder()
-        changes = draft.of_changes(fields)
+        changes = draft.refuse_grants(draft.of_changes(fields))
         if not (changes.fields or changes.attachments or changes.vectors):
             raise InvalidInputError('the amendment is empty: give a field to add')
         self._core.complete([changes], new=False)
@@ -264,7 +268,9 @@ class Memory:
     def lesson(self, subject: str, *, namespaces: Names = None) -> Lesson | None:
         """Return a subject's latest run of failures and what ended it; None if it never failed."""
         with self._core.ground() as ground:
-            return lessons.lesson(ground, _name('subject', subject), Filters(namespaces=namespaces))
+            return advising.lesson(
+                ground, _name('subject', subject), Filters(namespaces=namespaces)
+            )
 
     def outcomes(self, subject: str = '', *, place: str = '', namespaces: Names = None) -> Outcomes:
         """Count how actions ended: all, a subject's, or a named place's. Evicted ones count."""
@@ -306,6 +312,35 @@ class Memory:
         with self._core.ground(archive) as ground:
             slot, episode = archive.slot_of(id), self.get(id)
             return sequence.context(ground, slot, episode, check_k(k), _names(kinds))
+
+    def reminders(
+        self, here: Pose | Geo | None = None, *, doing: str = '', namespaces: Names = None
+    ) -> Answer:
+        """Return what is worth knowing at a position, and for a goal's subject, without a query."""
+        filters = Filters(here, namespaces=namespaces)
+        return advising.reminders(self._core, filters, checks.word('doing', doing))
+
+    def feedback(self, id: str, *, helped: bool) -> None:
+        """Say that a hit helped, which strengthens it, or misled, which makes it less reliable."""
+        recorder = self._core.recorder()
+        recorder.usage.judge(id, self._core.now(), helped=checks.flag('helped', helped))
+        recorder.committer.commit()
+
+    def consolidate(self) -> Consolidation:
+        """Run one sleep cycle. Other threads can recall and remember meanwhile."""
+        return cycle.run(self._core)
+
+    def procedures(
+        self, subject: str = '', *, failure: str = '', namespaces: Names = None
+    ) -> list[Procedure]:
+        """Return what has been learnt to fix a subject's failures, or one in words; best first."""
+        subject, failure = checks.word('subject', subject), checks.text('failure', failure)
+        with self._core.ground() as ground:
+            return procedures.offered(ground, subject, failure, _names(namespaces))
+
+    def approve(self, id: str, level: str, *, bounds: Mapping[str, str] | None = None) -> Procedure:
+        """Set a procedure's level. This is an operator's call; 'automatic' needs `bounds`."""
+        return advising.approve(self._core, self.get(id), level, bounds or {})
 
     def get(self, id: str) -> Episode:
         """Return an episode.

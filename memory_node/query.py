@@ -21,7 +21,8 @@ class Hit:
 
     `parts` gives each signal's share of `score`, and adds up to it. `matches` says whether the
     episode passed the test of being what was asked for. `superseded` marks a report of a state
-    that has a newer one.
+    that has a newer one. `reliability` and `salience`, its strength now, are from 0 to 1;
+    `confidence` puts them in a word: 'high', 'medium', 'low' or 'uncertain'.
     """
 
     episode: Episode
@@ -30,6 +31,8 @@ class Hit:
     parts: Mapping[str, float]
     reliability: float
     superseded: bool = False
+    salience: float = 1.0
+    confidence: str = ''
 
 
 @dataclass(frozen=True, slots=True)

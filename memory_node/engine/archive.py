@@ -153,14 +153,22 @@ class Archive:
 
     def _load_uses(self) -> None:
         slots: dict[int, int] = {}
-        for summaries, uses in self.use_log.read():
+        uses = self.views.uses
+        for entry in self.use_log.read():
             slots = slots or {n: at for at, n in enumerate(self.views.columns['number'].tolist())}
-            for number, *summary in summaries:
+            for number, *summary in entry.get('summaries', ()):
                 if number in slots:
-                    self.views.uses.restore(slots[number], summary)
-            for number, when in uses:
+                    uses.restore(slots[number], summary)
+            for bond in entry.get('bonds', ()):
+                uses.bonds.put(*bond[:4])
+            for number, when in entry.get('uses', ()):
                 if number in slots:
-                    self.views.uses.add(slots[number], when)
+                    uses.add(slots[number], when)
+            for when, *numbers in entry.get('together', ()):
+                uses.bonds.strengthen(numbers, when)
+            for number, helped in entry.get('feedback', ()):
+                if number in slots:
+                    uses.judge(slots[number], helped=helped)
 
 
 def not_found(episode_id: str) -> NotFoundError:

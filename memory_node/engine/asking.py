@@ -1,17 +1,18 @@
 """Answering a question in plain words, by the call that its plan names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memory_node.engine import recalling
+from memory_node.engine import advising, recalling
 from memory_node.engine.core import Core
+from memory_node.engine.recalling import unscored
 from memory_node.episode import Episode
 from memory_node.findings import Lesson
 from memory_node.geometry import Geo, Pose
 from memory_node.knowledge import lessons, routes, sequence, states, wording
 from memory_node.knowledge.ground import Ground
-from memory_node.query import Answer, Filters, Hit, Query
+from memory_node.query import Answer, Filters, Query
 from memory_node.questions import plan as plans
 from memory_node.questions import topic
 from memory_node.questions.plan import Plan
@@ -87,7 +88,7 @@ class Asking:
             reply = 'Yes: ' if state.value.strip().casefold() == plan.value else 'No: '
         verdict = 'found' if state.known else 'uncertain' if state.history else 'none'
         understood = wording.call('state', state.subject, at=plan.when.at)
-        answer = _of(state.evidence, reply + state.summary, understood, state=state)
+        answer = unscored(self.core, state.evidence, reply + state.summary, understood, state=state)
         return replace(answer, verdict=verdict)
 
     def _place(self, plan: Plan) -> Answer:
@@ -97,7 +98,9 @@ class Asking:
         summary = (
             f'{plan.place} is{wording.where(found[0])}.' if found else 'No place has that name.'
         )
-        return _of(found, summary, wording.call('recall', plan.place, kinds=['place']))
+        return unscored(
+            self.core, found, summary, wording.call('recall', plan.place, kinds=['place'])
+        )
 
     def _lesson(self, plan: Plan) -> Answer:
         filters = self._filters(plan)
@@ -105,23 +108,26 @@ class Asking:
         understood = wording.call('lesson', plan.subject, **_arguments(filters))
         with self.core.ground() as ground:
             self.core.locate(filters, default_radius=True)
-            lesson = lessons.lesson(ground, plan.subject, filters)
+            lesson = advising.lesson(ground, plan.subject, filters)
             is_subject = not plan.subject or lessons.meant_by(ground, plan.subject)
         if lesson is None and not is_subject:
             lesson = self._lesson_by_words(topic.phrase(plan.tokens), filters)
         if lesson is None:
-            return _of(
-                [], f'No failure of {plan.subject or "any action"} is remembered.', understood
+            return unscored(
+                self.core,
+                [],
+                f'No failure of {plan.subject or "any action"} is remembered.',
+                understood,
             )
         episodes = [lesson.failure, *lesson.tried, *filter(None, [lesson.fix])]
-        return _of(episodes, lesson.summary, understood, lesson=lesson)
+        return unscored(self.core, episodes, lesson.summary, understood, lesson=lesson)
 
     def _lesson_by_words(self, words: str, filters: Filters) -> Lesson | None:
         failures = Query(replace(filters, outcome='failed'), words, k=1, order='latest', deadline=0)
         for hit in recalling.recall(self.core, failures, reinforce=False).hits:
             by_then = replace(filters, until=hit.episode.last_seen)
             with self.core.ground() as ground:
-                return lessons.lesson(ground, hit.episode.subject, by_then)
+                return advising.lesson(ground, hit.episode.subject, by_then)
         return None
 
     def _rate(self, plan: Plan) -> Answer:
@@ -143,7 +149,7 @@ class Asking:
         summary = (
             f'Of {count} attempts, {wording.ended(outcomes)}.' if count else 'It was never tried.'
         )
-        answer = _of(latest, summary, understood, outcomes=outcomes)
+        answer = unscored(self.core, latest, summary, understood, outcomes=outcomes)
         return replace(answer, count=count, verdict='found' if count else 'none')
 
     def _route(self, plan: Plan) -> Answer:
@@ -151,7 +157,7 @@ class Asking:
             route = routes.route(ground, plan.place, self.namespaces) if plan.place else None
         summary = route.summary if route else f'No way to {plan.place or "there"} is remembered.'
         found = [route.action] if route else []
-        return _of(found, summary, wording.call('route', plan.place), route=route)
+        return unscored(self.core, found, summary, wording.call('route', plan.place), route=route)
 
     def _neighbours(self, plan: Plan) -> Answer:
         anchors = self._search(plan)
@@ -162,7 +168,7 @@ class Asking:
             context = sequence.context(ground, archive.slot_of(anchor.id), anchor, self.k, ())
             found = context.before if plan.call == 'before' else context.after
             summary = _sequence_summary(ground, plan.call, anchor, found)
-        answer = _of(found, summary, f'context({anchors.understood}).{plan.call}')
+        answer = unscored(self.core, found, summary, f'context({anchors.understood}).{plan.call}')
         return replace(answer, verdict=anchors.verdict) if found else answer
 
     def _filters(self, plan: Plan) -> Filters:
@@ -187,13 +193,6 @@ class Asking:
             if position := hit.episode.target or hit.episode.pose or hit.episode.geo:
                 return position
         raise _UnanswerableError(f'Memory does not know where {words} is.')
-
-
-def _of(episodes: Iterable[Episode], summary: str, understood: str, **results: Any) -> Answer:
-    """Make the answer of a call that picks its episodes without scoring them."""
-    hits = [Hit(episode, 0.0, True, {}, episode.confidence) for episode in episodes]
-    verdict = 'found' if hits else 'none'
-    return Answer(verdict, hits, len(hits), summary, understood=understood, **results)
 
 
 def _arguments(filters: Filters) -> dict[str, Any]:

@@ -27,14 +27,17 @@ _RETRY_FAILED_AFTER = 300.0
 
 @dataclass(frozen=True)
 class Job:
-    """One model's work: the column that marks who wants it, what to read, and the model."""
+    """One model's work: the column that marks who wants it, what to read, and the model.
+
+    `derive` gives what else a record gains from its vector.
+    """
 
     of: str
     wanted: str
     space: str
     read: Callable[[int], Any]
     embed: Callable[[Any], Vector]
-    tags: Callable[[Vector], list[str]] = lambda vector: []
+    derive: Callable[[Any, Vector], dict[str, Any]] = lambda content, vector: {}
 
 
 class Backlog:
@@ -56,7 +59,7 @@ class Backlog:
 
     def __len__(self) -> int:
         with self._changed:
-            return len(self._waiting())
+            return len(self.waiting())
 
     def wake(self) -> None:
         """Say that there may be new work."""
@@ -67,7 +70,7 @@ class Backlog:
         """Return the numbers of the episodes that wait now, and try the failed ones again."""
         with self._changed:
             self._failures.clear()
-            return self._numbers(self._waiting())
+            return self._numbers(self.waiting())
 
     def wait(self, numbers: Any, until: float | None) -> None:
         """Return when the episodes that `pending` gave are embedded.
@@ -80,7 +83,7 @@ class Backlog:
             self._awaited.append(numbers)
             self.wake()
             try:
-                while len(left := np.intersect1d(numbers, self._numbers(self._waiting()))):
+                while len(left := np.intersect1d(numbers, self._numbers(self.waiting()))):
                     things = f'{len(left)} episodes still wait for the {self._job.of} model'
                     if self._stopped.is_set() or np.isin(left, self._given_up()).any():
                         raise ModelError(f'{things}: {self.last_error or "the memory was closed"}')
@@ -120,12 +123,12 @@ class Backlog:
             with self._changed:
                 content = job.read(slot) if columns['number'][slot] == number else None
             vector = None if content is None else job.embed(content)
-            tags = [] if vector is None else job.tags(vector)
+            derived = {} if vector is None else job.derive(content, vector)
             with self._changed:
                 # It may have been forgotten, evicted or amended while the model ran.
-                still_wanted = columns['number'][slot] == number and slot in self._waiting()
+                still_wanted = columns['number'][slot] == number and slot in self.waiting()
                 if vector is not None and still_wanted and job.read(slot) == content:
-                    self._writer.embed(slot, job.space, vector, job.of, tags)
+                    self._writer.embed(slot, job.space, vector, job.of, derived)
                 self.last_error = ''
                 self._changed.notify_all()
         except InvalidInputError:  # Such as a clip of silence. No model will do better later.
@@ -143,7 +146,7 @@ class Backlog:
 
     def _next(self) -> int | None:
         columns = self._archive.views.columns
-        slots = self._waiting()
+        slots = self.waiting()
         if self._failures:
             slots = slots[~np.isin(self._numbers(slots), self._given_up())]
         if not len(slots):
@@ -154,7 +157,8 @@ class Backlog:
         slots = slots[incidents] if incidents.any() else slots
         return int(slots[columns['stamp'].take(slots).argmax()])
 
-    def _waiting(self) -> Slots:
+    def waiting(self) -> Slots:
+        """Return the slots that lack a vector. The caller holds the archive's lock."""
         return self._archive.views.unembedded(self._job.wanted, self._job.space)
 
     def _numbers(self, slots: Slots) -> Any:

@@ -1,5 +1,6 @@
 """An open memory: the parts that `Memory` calls, opened, kept current and closed together."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -33,6 +34,7 @@ class Core:
         self.config = config
         self.frames = Frames(config.map_id)
         self.closed = False
+        self.sleeping = threading.Lock()
         self._follows_store = config.use_sim_time and clock is None
         self._recorder: Recorder | None = None
         self._reload_after = 0.0
@@ -52,7 +54,7 @@ class Core:
             )
             self._archive.runs.set_corrections(self.timeline.corrections)
             if not read_only:
-                self._recorder = Recorder(self._archive, self.prober, config)
+                self._recorder = Recorder(self._archive, self.prober, config, self._ground)
             undo.pop_all()
 
     def archive(self) -> Archive:
@@ -84,17 +86,19 @@ class Core:
         """Hold the memory still for a question."""
         archive = archive or self.archive()
         with archive.lock:
-            now = self.timeline.now()
-            only_run = archive.runs.origin if self.timeline.guess else None
-            yield Ground(
-                archive.views,
-                archive.figures,
-                archive.episode,
-                self.config,
-                now,
-                archive.evicted['until'],
-                only_run,
-            )
+            yield self._ground(archive)
+
+    def _ground(self, archive: Archive | None = None) -> Ground:
+        archive = archive or self._archive
+        return Ground(
+            archive.views,
+            archive.figures,
+            archive.episode,
+            self.config,
+            self.timeline.now(),
+            archive.evicted['until'],
+            archive.runs.origin if self.timeline.guess else None,
+        )
 
     def pass_through(self, reading: float, pose: Pose | None, geo: Geo | None) -> None:
         """Add where the robot was, at a reading of the clock, to the track and the grid."""

@@ -27,6 +27,7 @@ class Draft:
     made_of: dict[str, str] = field(default_factory=dict)  # By space: what our model of it read
     own_vector: bool = False
     has_motion: bool = False
+    drive: float = 0.0
     key: str = ''
     merges: bool = False  # Into the episode that has its key, if there is one
     defaults: dict[str, Any] = field(default_factory=dict)  # Fields for a new episode only
@@ -75,6 +76,15 @@ def of_episode(arguments: Mapping[str, Any]) -> Draft:
             'the episode is empty: give it text, an image, an embedding, a subject or an attachment'
         )
     draft.defaults['kind'] = _kind_of(draft)
+    return draft
+
+
+def refuse_grants(draft: Draft) -> Draft:
+    """Return a caller's draft, unless it would forge a procedure or an operator's approval."""
+    if draft.fields.get('kind') == 'procedure':
+        raise InvalidInputError("the kind 'procedure' is made by consolidate alone")
+    if any(name.startswith('approval') for name in draft.fields.get('attributes', ())):
+        raise InvalidInputError("attributes that start with 'approval' are set by approve alone")
     return draft
 
 

@@ -1,13 +1,17 @@
 """Running a query: its models first, with the memory free, and then its search."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from memory_node import signals
 from memory_node.engine.archive import Archive, not_found
 from memory_node.engine.core import Core
+from memory_node.episode import Episode
+from memory_node.errors import NotFoundError
 from memory_node.index.views import sound_of
-from memory_node.query import Answer, Query
+from memory_node.knowledge import trust
+from memory_node.query import Answer, Hit, Query
 from memory_node.recall import attempts
 from memory_node.recall.probes import Example
 from memory_node.recall.search import Search
@@ -19,7 +23,7 @@ def recall(core: Core, query: Query, *, reinforce: bool) -> Answer:
     with searching(core, query) as search:
         answer, used = search.answer()
         if reinforce and not core.store.read_only:
-            core.recorder().usage.add(used, search.ground.now)
+            core.recorder().usage.add(used, search.ground.now, together=query.has_content)
     return answer
 
 
@@ -44,6 +48,21 @@ def searching(core: Core, query: Query) -> Iterator[Search]:
         yield Search(
             ground, core.encoders, query, sought, probes, example.slot if example else None
         )
+
+
+def unscored(
+    core: Core, episodes: Iterable[Episode], summary: str, understood: str = '', **results: Any
+) -> Answer:
+    """Make the answer of a call that picks its episodes without scoring them."""
+    archive, found = core.archive(), {}
+    with core.ground(archive) as ground:
+        for episode in episodes:
+            with suppress(NotFoundError):  # Evicted since it was picked
+                found[archive.slot_of(episode.id)] = episode
+        judged = zip(found.values(), trust.of(ground, found), strict=True)
+    hits = [Hit(episode, 0.0, True, {}, **one._asdict()) for episode, one in judged]
+    verdict = 'found' if hits else 'none'
+    return Answer(verdict, hits, len(hits), summary, understood=understood, **results)
 
 
 def is_slow(core: Core, text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,14 @@ from memory_node.engine.archive import Archive
 from memory_node.engine.backlog import Backlog, Job
 from memory_node.engine.committer import Committer
 from memory_node.engine.draft import Draft
+from memory_node.engine.drives import Drives
 from memory_node.engine.spaces import wrong_dimension
 from memory_node.engine.usage import Usage
 from memory_node.engine.writer import Writer
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, ModelError, NotFoundError
 from memory_node.index.views import PICTURE, passage, sound_of
+from memory_node.knowledge.ground import Ground
 from memory_node.recall.probes import Prober
 from memory_node.storage.write_queue import Write
 
@@ -26,11 +28,14 @@ from memory_node.storage.write_queue import Write
 class Recorder:
     """Stores drafts, and runs the threads that embed and commit them."""
 
-    def __init__(self, archive: Archive, prober: Prober, config: Config) -> None:
+    def __init__(
+        self, archive: Archive, prober: Prober, config: Config, ground: Callable[[], Ground]
+    ) -> None:
         self._archive = archive
         self._encoders = prober.encoders
         self._sight = prober.sight
-        self.writer = Writer(archive)
+        self._drives = Drives(prober, config)
+        self.writer = Writer(archive, ground)
         self.usage = Usage(archive)
         archive.store.shrink(self.writer)
         self.committer = Committer(archive.store, self.writer, self._save, config.commit_period)
@@ -44,6 +49,8 @@ class Recorder:
         for draft in drafts:
             if durable:
                 self._embed_quickly(draft)
+            if self._drives:
+                self._weigh(draft)
             episode_id, write = self.writer.add(draft)
             ids.append(episode_id)
             writes += [write] if write else []
@@ -61,6 +68,11 @@ class Recorder:
     def restate(self, episode_id: str, draft: Draft) -> None:
         """Replace fields of a conclusion."""
         self.writer.restate(episode_id, draft)
+        self._settle([], durable=False)
+
+    def replace(self, slots: list[int], summary: Draft) -> None:
+        """Put a summary in the place of some episodes."""
+        self.writer.replace(slots, summary)
         self._settle([], durable=False)
 
     def forget(self, episode_id: str) -> None:
@@ -135,11 +147,18 @@ class Recorder:
         encoders, attachment = self._encoders, self._archive.attachment
         if text := encoders.text:
             yield Job(
-                'text', 'wants_text', text.space, lambda s: passage(self._read(s)), text.embed
+                'text',
+                'wants_text',
+                text.space,
+                lambda s: passage(self._read(s)),
+                text.embed,
+                self._of_text,
             )
         if image := encoders.image:
             picture = partial(attachment, name=PICTURE)
-            yield Job(PICTURE, 'has_picture', image.space, picture, image.embed_picture, self._tags)
+            yield Job(
+                PICTURE, 'has_picture', image.space, picture, image.embed_picture, self._of_picture
+            )
         sound, vibration = encoders.sound, encoders.vibration
         yield Job(
             signals.AUDIO,
@@ -151,10 +170,26 @@ class Recorder:
         window = partial(attachment, name=signals.WINDOW)
         yield Job(signals.WINDOW, 'has_motion', vibration.space, window, vibration.embed)
 
-    def _tags(self, picture: Vector) -> list[str]:
+    def _weigh(self, draft: Draft) -> None:
+        model = self._encoders.text
+        vector = draft.vectors.get(model.space) if model else None
+        text = passage(Episode('', **draft.defaults | draft.fields))
+        draft.drive = self._drives.of_text(
+            '\n'.join((text, *draft.fields.get('labels', ()))), vector
+        )
+
+    def _of_text(self, text: str, vector: Vector) -> dict[str, Any]:
+        drive = self._drives.of_text(text, vector) if self._drives else 0
+        return {'drive': drive} if drive else {}
+
+    def _of_picture(self, data: bytes, vector: Vector) -> dict[str, Any]:
         assert self._sight is not None
-        frames = self._archive.views.vectors.get(self._sight.model.space)
-        return self._sight.tags(picture, len(frames) if frames else 0)
+        frames = len(self._archive.views.vectors.get(self._sight.model.space) or ())
+        derived = {
+            'tags': self._sight.tags(vector, frames),
+            'drive': self._drives.of_picture(vector, frames),
+        }
+        return {name: value for name, value in derived.items() if value}
 
     def _read(self, slot: int) -> Episode:
         episode = self._archive.episode(slot)

@@ -44,6 +44,7 @@ def gather(core: Core) -> dict[str, Any]:
             'refused': archive.counts['refused'],
             'damaged': archive.counts['damaged'],
         }
+        warnings = [*warnings, *archive.figures.trends.warnings(core.now())]
     if figures['damaged']:
         warnings = [*warnings, f'{figures["damaged"]} damaged values were left out']
     return figures | {

@@ -1,12 +1,15 @@
 """Counting recalls as uses, and saving them with the next commit."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from memory_node.engine.archive import Archive
-from memory_node.storage.use_log import Use
+from memory_node.storage.use_log import Entry
 
 _SPACING = 60.0  # A planner that polls makes one use a minute, not hundreds.
 _MOST_HITS_USED = 10
+_MOST_BONDED = 4
 
 
 class Usage:
@@ -14,22 +17,38 @@ class Usage:
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._unsaved: list[Use] = []
+        self._unsaved: Entry = defaultdict(list)
 
-    def add(self, slots: list[int], now: float) -> None:
-        """Count a use of the first few slots."""
-        views = self._archive.views
+    def add(self, slots: list[int], now: float, *, together: bool = False) -> None:
+        """Count a use of the first few slots, and if `together`, that they belong together."""
+        uses, columns = self._archive.views.uses, self._archive.views.columns
         with self._archive.lock:
-            for slot in slots[:_MOST_HITS_USED]:
-                if not views.uses.count[slot] or abs(now - views.uses.newest[slot, 0]) >= _SPACING:
-                    views.uses.add(slot, now)
-                    self._unsaved.append((int(views.columns['number'][slot]), now))
+            numbers = columns['number'].take(slots[:_MOST_HITS_USED]).tolist()
+            for slot, number in zip(slots, numbers, strict=False):
+                if not uses.count[slot] or abs(now - uses.newest[slot, 0]) >= _SPACING:
+                    uses.add(slot, now)
+                    self._unsaved['uses'].append((number, now))
+            if numbers:
+                uses.in_mind.hold(numbers[0], now)
+            if together and uses.bonds.strengthen(numbers[:_MOST_BONDED], now):
+                self._unsaved['together'].append((now, *numbers[:_MOST_BONDED]))
+
+    def judge(self, episode_id: str, now: float, *, helped: bool) -> None:
+        """Count a planner's word on an episode. Having helped is also a use."""
+        archive = self._archive
+        with archive.lock:
+            slot = archive.slot_of(episode_id)
+            archive.views.uses.judge(slot, helped=helped)
+            self._unsaved['feedback'].append((int(archive.views.columns['number'][slot]), helped))
+            self.add([slot] if helped else [], now)
 
     def shift(self, low: float, high: float, offset: float) -> None:
         """Correct the uses that were timed by a clock that was wrong."""
+        uses = self._archive.views.uses
         with self._archive.lock:
-            newest = self._archive.views.uses.newest
-            newest[(newest >= low) & (newest <= high)] += offset
+            uses.newest[(uses.newest >= low) & (uses.newest <= high)] += offset
+            for a, b, weight, when in list(uses.bonds.all()):
+                uses.bonds.put(a, b, weight, when + offset * (low <= when <= high))
             self._checkpoint()
 
     def save(self) -> None:
@@ -39,15 +58,20 @@ class Usage:
             if self._unsaved and archive.use_log.is_long:
                 self._checkpoint()
             elif self._unsaved:
-                archive.store.queue.push(archive.use_log.append(self._unsaved))
-                self._unsaved = []
+                archive.store.queue.push(archive.use_log.append(dict(self._unsaved)))
+                self._unsaved.clear()
 
     def _checkpoint(self) -> None:
-        archive, views = self._archive, self._archive.views
-        used = views.columns['alive'] & (views.uses.count[: views.columns.slots] > 0)
+        archive, columns, uses = (
+            self._archive,
+            self._archive.views.columns,
+            self._archive.views.uses,
+        )
+        used = columns['alive'] & (uses.count[: columns.slots] + uses.misled[: columns.slots] > 0)
         summaries = [
-            [int(views.columns['number'][slot]), *views.uses.summary(slot)]
+            [int(columns['number'][slot]), *uses.summary(slot)]
             for slot in np.flatnonzero(used).tolist()
         ]
-        archive.store.queue.push(archive.use_log.checkpoint(summaries))
-        self._unsaved = []
+        entry: Entry = {'summaries': summaries, 'bonds': list(uses.bonds.all())}
+        archive.store.queue.push(archive.use_log.checkpoint(entry))
+        self._unsaved.clear()

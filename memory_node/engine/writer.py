@@ -1,19 +1,21 @@
 """Changing a store. Each change shows in the views at once and is queued for the disk."""
 
 import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from memory_node import limits, signals
 from memory_node.checks import Vector
+from memory_node.engine import eviction
 from memory_node.engine.archive import EVICTED, Archive, not_found
 from memory_node.engine.draft import Draft
 from memory_node.episode import CONCLUSIONS
 from memory_node.errors import LimitError, MemoryNodeError, UnavailableError
-from memory_node.index.arrays import best
 from memory_node.index.columns import key_hash
 from memory_node.index.views import PICTURE, passage
+from memory_node.knowledge.ground import Ground
 from memory_node.knowledge.tallies import Tally
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
@@ -30,7 +32,8 @@ _LARGEST_RECORD = MIB
 class Writer:
     """The changes that an archive can undergo. Each takes the archive's lock and is quick."""
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, ground: Callable[[], Ground]) -> None:
+        self._ground = ground
         self._archive = archive
         self._views = archive.views
         self._store = archive.store
@@ -87,15 +90,20 @@ class Writer:
             self._queue(slot, record, draft, write, outdated)
             return write
 
-    def embed(self, slot: int, space: str, vector: Vector, of: str, tags: list[str]) -> None:
-        """Give a slot the vector that a model made `of` its text or of an attachment."""
+    def embed(
+        self, slot: int, space: str, vector: Vector, of: str, derived: dict[str, Any]
+    ) -> None:
+        """Give a slot the vector that a model made `of` its text or of an attachment.
+
+        `derived` is what follows from that vector for its record: 'tags' and a 'drive'.
+        """
         archive = self._archive
         with archive.lock:
             owner = int(self._views.columns['number'][slot])
             write = Write([self._vector_put(slot, owner, space, vector, of)], owner=owner)
-            record = archive.record(slot) if of == PICTURE else None
-            if record and tags != record.get('tags', []):
-                record['tags'] = tags
+            if derived and (record := archive.record(slot)):
+                drive = max(derived.get('drive', 0), record.get('drive', 0))
+                record |= derived | ({'drive': drive} if drive else {})
                 write.puts.append((Table.EPISODES, layout.slot_key(slot), values.pack(record)))
                 archive.index(slot, record)
             self._store.queue.push(write)
@@ -133,6 +141,22 @@ class Writer:
         with self._archive.lock:
             self._store.queue.push(self._removal(slots))
 
+    def replace(self, slots: Sequence[int], draft: Draft) -> None:
+        """Delete episodes, and in the same write store what stands for them, or restate it."""
+        archive, columns = self._archive, self._views.columns
+        with archive.lock:
+            known = self.id_for(draft.key)
+            slot = archive.slot_of(known) if known else columns.free_slot()
+            record = (
+                archive.record(slot) if known else {'id': str(self._next_id()), 'key': draft.key}
+            )
+            if record is None:
+                return
+            write = Write(drops=[drop for one in slots for drop in layout.everything_in(one)])
+            write.owner, write.frees = records.id_of(record).number, True
+            self._queue(slot, record | records.to_disk(draft.fields), draft, write)
+            self._removal(list(slots))
+
     def shed(self, slot: int) -> None:
         """Drop an episode's attachments, and keep its record and its vectors."""
         with self._archive.lock:
@@ -148,18 +172,13 @@ class Writer:
         self._run_saved = True
 
     def evict(self, size: int, most: int) -> bool:
-        """Queue the deletion of the episodes seen longest ago, but no pinned one or place."""
+        """Queue the deletion of the first episodes to go, ahead of all other writes."""
         archive, columns = self._archive, self._views.columns
         with archive.lock:
             busy = np.isin(columns['number'], self._store.queue.owners())
-            evictable = columns['alive'] & ~columns['pinned'] & ~busy
-            evictable[[place.slot for place in self._views.places.current().values()]] = False
-            slots = np.flatnonzero(evictable)
+            slots = eviction.first_to_go(self._ground(), busy, most)
             if not len(slots):
                 return False
-            seen = columns['last_seen'].take(slots)
-            slots = slots[seen <= seen[best(-seen, most)[-1]]]
-            slots = slots[np.lexsort((columns['seq'][slots], columns['last_seen'][slots]))[:most]]
             enough = int(np.searchsorted(np.cumsum(columns['size'].take(slots)), size)) + 1
             slots = slots[:enough]
             until = float(columns['last_seen'].take(slots).max())
@@ -242,6 +261,8 @@ class Writer:
         """Finish a write and queue it. Nothing has changed if this raises."""
         if draft.own_vector:
             record['own_vector'] = True
+        if draft.drive > record.get('drive', 0):
+            record['drive'] = draft.drive
         if signals.WINDOW in draft.attachments:
             record['has_motion'] = draft.has_motion
         episode = records.to_episode(record, self._archive.runs)
@@ -261,6 +282,9 @@ class Writer:
                 f'{_MOST_QUEUED // MIB} MiB wait to be written; the disk is slow or full'
             )
         write.puts += self._archive.figures.tallies.change(counted, record.get('tally'))
+        if tally and not counted:
+            ended = tally.ns, tally.subject, tally.place, tally.outcome, episode.last_seen
+            write.puts += self._archive.figures.trends.add(*ended)
         self._store.queue.push(write)
         self._views.put(slot, record, episode)
         for space in outdated or ():

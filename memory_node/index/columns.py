@@ -36,6 +36,11 @@ _TYPES = {
     'longitude': np.float64,
     'importance': np.float32,
     'witnessed': np.bool_,  # The robot was there, or saw it from where it was
+    'seen_count': np.uint32,
+    'stands_for': np.uint32,  # The episodes merged into a summary; 1 for any other
+    'gist': np.uint32,
+    'says': np.bool_,  # It has text
+    'has_blobs': np.bool_,
     'pinned': np.bool_,
     'wants_text': np.bool_,  # Whether it should have a text vector
     'has_picture': np.bool_,
@@ -53,6 +58,11 @@ def frame_key(pose: Pose) -> str:
 def key_hash(key: str) -> int:
     """Return a non-zero 63-bit hash of a caller's key."""
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), 'big') >> 1 | 1
+
+
+def _stands_for(episode: Episode) -> int:
+    merged = episode.attributes.get('merged', '') if episode.kind == 'summary' else ''
+    return int(merged) if merged.isdecimal() and len(merged) < 10 else 1
 
 
 class Columns:
@@ -126,6 +136,9 @@ class Columns:
             'longitude': episode.geo.longitude if episode.geo else math.nan,
             'importance': episode.importance,
             'witnessed': not (episode.target and (episode.state or episode.outcome)),
+            'seen_count': episode.seen_count,
+            'stands_for': _stands_for(episode),
+            'has_blobs': bool(episode.attachments),
             'pinned': episode.pinned,
             'alive': True,
             **others,

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from memory_node.index import english
 from memory_node.index.arrays import Mask
 from memory_node.index.english import Class
-from memory_node.index.terms import Token, token
+from memory_node.index.terms import PERCENT, Token, token
 
 FREE = 0
 NEGATED = 1 << 31
@@ -72,6 +72,15 @@ def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
         term: (count, FREE if term in free else _role(bonds.get(term, ())))
         for term, count in counts.items()
     }
+
+
+def is_measure(tokens: list[Token], at: int) -> bool:
+    """Tell whether a token is a number that surely measures: it has a unit or a fraction."""
+    if not tokens[at].word[:1].isdecimal():
+        return False
+    after = tokens[at + 1] if at + 1 < len(tokens) else None
+    has_unit = after is not None and (after.word in _UNITS or after is PERCENT)
+    return has_unit or '.' in tokens[at].word
 
 
 def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True) -> Mask:

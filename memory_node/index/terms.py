@@ -17,7 +17,7 @@ _CJK = (
 )
 _MARKS = '\u0900-\u0963\u0980-\u0dff\u0e31-\u0e4e'  # Indic and Thai vowel signs are not \w.
 _TOKEN = re.compile(
-    rf'([{_CJK}]+)|(\d+(?:\.\d+)?|(?:[^\W\d_{_CJK}]|[{_MARKS}])+)|[.,;:!?()\[\]"%/=\n\u2014]|\s-\s'
+    rf'([{_CJK}]+)|(%|\d+(?:\.\d+)?|(?:[^\W\d_{_CJK}]|[{_MARKS}])+)|[.,;:!?()\[\]"/=\n\u2014]|\s-\s'
 )
 _CLITIC = re.compile(r"(?<=\w)['\u2019](?:s|d|m|ll|re|ve)\b", re.IGNORECASE)
 _NOT = re.compile(r"\b(?:(ca|wo)|(\w+))n['\u2019]t\b", re.IGNORECASE)
@@ -35,6 +35,7 @@ class Token(NamedTuple):
 
 
 PAUSE = Token('', '', Class.FUNCTION)  # Punctuation, which ends a phrase
+PERCENT = Token('', '', Class.FUNCTION)  # The same, told apart by identity
 _LETTER_A = Token('a', 'a', Class.NAME)
 _ARTICLE_A = Token('a', '', Class.FUNCTION)
 
@@ -59,6 +60,8 @@ def tokens(text: str, *, query: bool = False) -> list[Token]:
             pairs = [run[n : n + 2] for n in range(len(run) - 1)]
             pieces = (pairs or [run]) if query else [*run, *pairs]
             result += [Token(piece, piece, Class.LIGHT_NOUN) for piece in pieces]
+        elif word == '%':
+            result.append(PERCENT)
         elif word in ('a', 'A'):
             after = found[at + 1][1] if at + 1 < len(found) else ''
             result.append(_LETTER_A if _is_letter(word, result, after) else _ARTICLE_A)

@@ -3,20 +3,25 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memory_node import signals
 from memory_node.episode import Episode
-from memory_node.index import phrases, terms
+from memory_node.index import gist, phrases, terms
 from memory_node.index.arrays import Slots
 from memory_node.index.columns import Columns, key_hash
+from memory_node.index.order import Order
 from memory_node.index.places import Places
 from memory_node.index.postings import Postings
 from memory_node.index.uses import Uses
 from memory_node.index.vectors import Vectors
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
+from memory_node.storage.runs import Id
 
 PICTURE = 'image'  # The attachment that the image model embeds
+_GIST_BUCKETS = 2**16
+_STILL_RARE = 3
 _RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees
 
 
@@ -51,6 +56,9 @@ class Views:
         self.vectors: dict[str, Vectors] = {}
         self.uses = Uses()
         self.revision = 0
+        self._gists = np.zeros(_GIST_BUCKETS, np.uint32)
+        self._linked_to: dict[int, tuple[int, ...]] = {}  # By slot: the numbers of ids
+        self._order: tuple[int, Order] | None = None
 
     def put(self, slot: int, record: Record, episode: Episode) -> None:
         """Index an episode that is new to its slot, or has changed. Its vectors stay."""
@@ -63,6 +71,11 @@ class Views:
         text = passage(episode)
         blobs = records.blobs(record).values() if episode.attachments else ()
         ours = not record.get('own_vector')
+        # Tags only repeat what the picture's vector says, which is the finer evidence.
+        labels = [label for label in episode.labels if label not in record.get('tags', ())]
+        tokens = terms.tokens(_searched(episode, text, labels)) if text or labels else []
+        meaning = gist.of(episode, tokens)
+        self._gists[meaning % _GIST_BUCKETS] += 1
         self.columns.put(
             slot,
             episode,
@@ -70,20 +83,22 @@ class Views:
             seq=identity.seq,
             key=key_hash(record['key']) if 'key' in record else 0,
             size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
+            gist=meaning,
+            says=bool(text),
             wants_text=ours and bool(text),
             has_picture=ours and PICTURE in episode.attachments,
             has_sound=sound_of(episode) is not None,
             has_motion=record.get('has_motion', False),
         )
         self.places.put(slot, episode)
-        # Tags only repeat what the picture's vector says, which is the finer evidence.
-        labels = [label for label in episode.labels if label not in record.get('tags', ())]
-        if text or labels:
-            self.words.add(slot, phrases.roles(terms.tokens(_searched(episode, text, labels))))
+        if tokens:
+            self.words.add(slot, phrases.roles(tokens))
         if episode.labels:
             self.labels.add(slot, _once(map(terms.name_key, episode.labels)))
         if episode.links:
             self.links.add(slot, _once(link.id for link in episode.links))
+            ids = (Id.parse(link.id) for link in episode.links)
+            self._linked_to[slot] = tuple(one.number for one in ids if one)
 
     def remove(self, slot: int) -> None:
         """Take an episode out of every view."""
@@ -101,7 +116,35 @@ class Views:
         vectors = self.vectors.get(space)
         return slots if vectors is None else slots[~vectors.holds(slots)]
 
+    def rarity(self, slots: Slots) -> NDArray[np.float64]:
+        """Return 1 for an episode that is alone in what it says, falling as others say the same."""
+        alike = self._gists.take(self.columns['gist'].take(slots) % _GIST_BUCKETS)
+        # Two gists may share a bucket by chance, so a few alike do not yet make a thing common.
+        rarity: NDArray[np.float64] = np.minimum(1, _STILL_RARE / np.maximum(alike, 1))
+        return rarity
+
+    def is_alone(self, slot: int) -> bool:
+        """Tell whether surely no other episode says the same."""
+        return bool(self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] == 1)
+
+    def linked(self, slot: int) -> list[int]:
+        """Return the slots that an episode links to, and those that link to it."""
+        if not self.links.documents:
+            return []
+        outward = (self.columns.find('number', number) for number in self._linked_to.get(slot, ()))
+        (own_id,) = self.columns.ids(np.array([slot]))
+        inward = self.links.find(own_id).slots.tolist() if own_id in self.links else []
+        return [other for other in (*outward, *inward) if other is not None]
+
+    def neighbours(self, slot: int) -> tuple[int | None, int | None]:
+        """Return the slots of the texts just before and after one."""
+        if self._order is None or self._order[0] != self.revision:
+            self._order = self.revision, Order(self.columns)
+        return self._order[1].neighbours(slot)
+
     def _remove_terms(self, slot: int) -> None:
+        self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
+        self._linked_to.pop(slot, None)
         for postings in (self.words, self.labels, self.links):
             postings.remove(slot)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from memory_node.knowledge import coverage, tallies, track
+from memory_node.knowledge import coverage, tallies, track, trends
 from memory_node.knowledge.shelf import Shelf
 from memory_node.storage import values
 from memory_node.storage.environment import Table
@@ -17,6 +17,7 @@ class Figures:
     def __init__(self, store: Store, origin: int) -> None:
         self._shelves = {track.NAME: Shelf(store), coverage.NAME: Shelf(store)}
         self.tallies = tallies.Tallies()
+        self.trends = trends.Trends()
         self.track = track.Track(self._shelves[track.NAME], origin)
         self.coverage = coverage.Coverage(self._shelves[coverage.NAME])
         self._undone: set[str] = set()
@@ -26,6 +27,8 @@ class Figures:
             key = tuple(values.unpack(packed_key))
             if key[0] == tallies.NAME:
                 self.tallies.counts[tallies.Tally(*key[1:])] = values.unpack(packed)
+            elif key[0] == trends.NAME:
+                self.trends.runs[key[1], key[2], key[3]] = values.unpack(packed)
             elif key[0] == _UNDONE:
                 self._undone.add(key[1])
             elif key[0] in self._shelves:

@@ -1,5 +1,7 @@
 """What failed, what was tried next, and what worked."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from memory_node.findings import Lesson, Outcomes
@@ -72,7 +74,13 @@ def lesson(ground: Ground, subject: str, filters: Filters) -> Lesson | None:
 def outcomes(ground: Ground, subject: str, place: str, namespaces: tuple[str, ...]) -> Outcomes:
     """Return the tallies of a subject, of a place, or of both."""
     meant = meant_by(ground, subject) if subject else None
-    return ground.figures.tallies.outcomes(meant, place, namespaces)
+    of, keys = ('place', {name_key(place)}) if meant is None else ('subject', meant)
+    trend = (
+        ground.figures.trends.valence(of, keys, namespaces)
+        if bool(subject) != bool(place)
+        else None
+    )
+    return replace(ground.figures.tallies.outcomes(meant, place, namespaces), trend=trend)
 
 
 def counted(ground: Ground, slots: Slots) -> Outcomes:

@@ -8,7 +8,6 @@ from memory_node.index import filtering
 from memory_node.index.arrays import Slots, best
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
-from memory_node.storage.runs import Id
 
 _LONGEST_CHAIN = 100
 
@@ -41,14 +40,11 @@ def _closest(slots: Slots, gaps: np.ndarray, ties: np.ndarray, k: int) -> Slots:
 
 
 def _chain(ground: Ground, slot: int, episode: Episode) -> list[Episode]:
-    views = ground.views
-    reached, frontier = {slot: episode}, [episode]
+    reached, frontier = {slot: episode}, [slot]
     for current in frontier:  # It grows while it is walked, so the nearest links come first.
-        linked = (Id.parse(link.id) for link in current.links)
-        outward = [views.columns.find('number', one.number) for one in linked if one]
-        for other in (*outward, *views.links.find(current.id).slots.tolist()):
-            is_new = other is not None and other not in reached and len(reached) <= _LONGEST_CHAIN
-            if is_new and other is not None and (found := ground.read(other)):
+        for other in ground.views.linked(current):
+            is_new = other not in reached and len(reached) <= _LONGEST_CHAIN
+            if is_new and (found := ground.read(other)):
                 reached[other] = found
-                frontier.append(found)
-    return sorted(frontier[1:], key=lambda one: one.stamp)
+                frontier.append(other)
+    return sorted((reached[other] for other in frontier[1:]), key=lambda one: one.stamp)

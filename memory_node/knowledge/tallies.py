@@ -81,7 +81,7 @@ class Tallies:
         return _outcomes(total, **by)
 
 
-def _outcomes(counts: Counter[str], **by: dict[str, Outcomes]) -> Outcomes:
+def _outcomes(counts: Counter[str], **by: Any) -> Outcomes:
     return Outcomes(counts['succeeded'], counts['failed'], counts['canceled'], **by)
 
 

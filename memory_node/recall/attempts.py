@@ -4,7 +4,7 @@ import numpy as np
 
 from memory_node.index import filtering
 from memory_node.index.arrays import Scores, Slots
-from memory_node.knowledge import lessons, wording
+from memory_node.knowledge import lessons, trust, wording
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Answer, Filters, Hit
 from memory_node.recall.evidence import cosines
@@ -31,8 +31,9 @@ def similar(search: Search) -> Answer:
     for at in np.lexsort((last_seen, total, matches))[::-1][: query.k]:
         if episode := ground.read(int(slots[at])):
             shares = {name: float(part[at]) / len(parts) for name, part in parts.items()}
+            (judged,) = trust.of(ground, {int(slots[at]): episode})
             hits.append(
-                Hit(episode, sum(shares.values()), bool(matches[at]), shares, episode.confidence)
+                Hit(episode, sum(shares.values()), bool(matches[at]), shares, **judged._asdict())
             )
     outcomes, count = lessons.counted(ground, slots[matches]), int(matches.sum())
     skipped = tuple(search.probes.skipped)

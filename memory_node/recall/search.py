@@ -8,10 +8,10 @@ import numpy as np
 from memory_node.encoders import Encoders
 from memory_node.index import filtering, places
 from memory_node.index.arrays import Mask, Slots
-from memory_node.knowledge import states
+from memory_node.knowledge import states, trust
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Answer, Hit, Query
-from memory_node.recall import matching, ranking, verdict
+from memory_node.recall import associating, matching, ranking, verdict
 from memory_node.recall.evidence import Evidence
 from memory_node.recall.probes import Probes
 from memory_node.recall.sought import Sought
@@ -33,9 +33,12 @@ class Search:
         ground, query = self.ground, self.query
         slots, evidence = self.weighed()
         newest = self._newest_reports(slots)
+        if query.order == 'relevance' and query.has_content:
+            associating.add_to(evidence, ground, slots, by_order=bool(query.text))
         order = ranking.rank(ground, slots, evidence, query, newest)
         hits, used = self._hits(slots, evidence, order, newest)
-        count, visited = int(evidence.matches.sum()), None
+        count = int(ground.views.columns['stands_for'].take(slots[evidence.matches]).sum())
+        visited = None
         if count:
             found, summary = 'found', verdict.of_matches(hits, count, query.order, ground.now)
         else:
@@ -74,17 +77,19 @@ class Search:
         shares = {name: part[order.positions].tolist() for name, part in evidence.parts.items()}
         shares |= {name: part.tolist() for name, part in order.parts.items()}
         matches = evidence.matches[order.positions].tolist()
-        hits, used = [], []
-        for at, slot in enumerate(slots[order.positions].tolist()):
-            if (episode := self.ground.read(slot)) is None:
-                continue
-            parts = {name: share[at] for name, share in shares.items()}
+        ranked = {slot: at for at, slot in enumerate(slots[order.positions].tolist())}
+        found = {slot: episode for slot in ranked if (episode := self.ground.read(slot))}
+        hits = []
+        for (slot, episode), judged in zip(
+            found.items(), trust.of(self.ground, found), strict=True
+        ):
+            parts = {name: share[ranked[slot]] for name, share in shares.items()}
+            score, match = sum(parts.values()), matches[ranked[slot]]
             superseded = newest is not None and newest[slot] not in (-1, slot)
-            score = sum(parts.values())
-            hits.append(Hit(episode, score, matches[at], parts, episode.confidence, superseded))
-            if matches[at]:
-                used.append(slot)
-        return hits, used
+            hits.append(
+                Hit(episode, score, match, parts, superseded=superseded, **judged._asdict())
+            )
+        return hits, [slot for slot in found if matches[ranked[slot]]]
 
     def _visited(self) -> bool | None:
         filters, place = self.query.filters, self.sought.place

@@ -24,6 +24,15 @@ class Sleeper:
         """Hold the memory still."""
         return self.core.ground()
 
+    def fill(self) -> float:
+        """Return how full the store is, from 0 to 1."""
+        return self.core.store.used_bytes() / self.core.store.budget.data
+
+    def unembedded(self) -> list[int]:
+        """Return the slots whose attachments a model has yet to read."""
+        backlogs = self.core.recorder().backlogs.values()
+        return [slot for backlog in backlogs for slot in backlog.waiting().tolist()]
+
     def known(self, key: str) -> str:
         """Return the id of the episode that was concluded under a key, or ''."""
         return self.core.recorder().writer.id_for(key)

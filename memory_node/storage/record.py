@@ -107,6 +107,8 @@ def to_episode(record: Record, runs: Runs) -> Episode:
             now[name] = value
     if 'tags' in record:
         now['labels'] = list(dict.fromkeys([*now.get('labels', ()), *record['tags']]))
+    if drive := record.get('drive'):
+        now['importance'] = 1 - (1 - now.get('importance', 0.5)) * (1 - drive)
     now['last_seen'] = max(now['stamp'], now.get('last_seen', now['stamp']))
     for name in _FROM_DISK.keys() & now.keys():
         now[name] = _FROM_DISK[name](now[name])

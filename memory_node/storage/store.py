@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
 
@@ -174,7 +175,7 @@ class Store:
         overhead = _PAGES_PER_WRITE * self._environment.page_size
         batch = self.queue.head(self.budget.commit, overhead)
         if batch[0].frees:
-            batch = batch[:1]
+            batch = list(takewhile(lambda write: write.frees, batch))
         elif excess := self._excess(batch):
             most = min(_MOST_EVICTED_AT_ONCE, max(1, self.budget.commit // overhead - 1))
             evicting = tenant.evict(excess + self.budget.commit // 8, most)
@@ -193,7 +194,10 @@ class Store:
 
     def _write(self, batch: list[Write]) -> None:
         """Commit the first writes of the queue."""
-        changed = sum(w.size for w in batch) + 8 * len(batch) * self._environment.page_size
+        changed = (
+            sum(w.size for w in batch)
+            + 8 * sum(w.episodes for w in batch) * self._environment.page_size
+        )
         no_room = None
         try:
             self._allocate(self._environment.reached_bytes() + changed + changed // 4 + MIB // 4)
@@ -238,5 +242,5 @@ class Store:
     def _full(self) -> StoreFullError:
         return StoreFullError(
             f'the store {self.path} is full: disk_budget_mb is {self.budget.mb:g}, '
-            'and what it holds is pinned'
+            'and nothing may be evicted (pinned episodes, current states, or eviction: none)'
         )

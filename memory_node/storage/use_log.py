@@ -1,6 +1,13 @@
 """When episodes were recalled: a log that is appended to, and now and then a checkpoint.
 
 Saving each count in place would rewrite a page for every hit of every recall.
+
+An entry maps names to lists of rows, in which an episode is the number of its id:
+
+- `uses`: episode, time
+- `together`: time, then the episodes that were recalled together
+- `feedback`: episode, whether it helped
+- `summaries` and `bonds`, in a checkpoint: all that the earlier entries added up to
 """
 
 from collections.abc import Iterator
@@ -11,9 +18,9 @@ from memory_node.storage.environment import Table
 from memory_node.storage.store import Store
 from memory_node.storage.write_queue import Write
 
-Use = tuple[int, float]  # The number of an episode's id, and when it was recalled
-Summary = list[Any]  # That number, how often in all, then the times of the newest uses
+Entry = dict[str, list[Any]]
 _ROWS_PER_VALUE = 4096
+_CHECKPOINT = ('summaries', 'bonds')
 
 
 class UseLog:
@@ -25,36 +32,44 @@ class UseLog:
         self._logged = 0
         self._checkpointed = 0
 
-    def read(self) -> Iterator[tuple[list[Summary], list[Use]]]:
-        """Yield the summaries and the uses of each entry, oldest first."""
+    def read(self) -> Iterator[Entry]:
+        """Yield the entries, oldest first."""
         for key, value in self._store.scan(Table.USES):
             self._next = int.from_bytes(key, 'big') + 1
             if value is not None:
                 entry = values.unpack(value)
-                summaries, uses = entry.get('summaries', []), entry.get('uses', [])
-                self._checkpointed += len(summaries)
-                self._logged += len(uses)
-                yield summaries, uses
+                self._count(entry)
+                yield entry
 
     @property
     def is_long(self) -> bool:
         """Whether a checkpoint would now cost little beside what the log has cost."""
-        return self._logged > max(2 * self._checkpointed, self._store.budget.data // 2000)
+        return self._logged > max(
+            2 * self._checkpointed, min(self._store.budget.data // 2000, 10**5)
+        )
 
-    def append(self, uses: list[Use]) -> Write:
-        """Return the write that logs some uses."""
-        self._logged += len(uses)
-        return Write([self._entry({'uses': uses})])
+    def append(self, entry: Entry) -> Write:
+        """Return the write that logs an entry."""
+        return Write([self._put(entry)])
 
-    def checkpoint(self, summaries: list[Summary]) -> Write:
+    def checkpoint(self, entry: Entry) -> Write:
         """Return the write that replaces the whole log."""
-        self._logged, self._checkpointed = 0, len(summaries)
-        entries = [
-            self._entry({'summaries': summaries[at : at + _ROWS_PER_VALUE]})
-            for at in range(0, len(summaries), _ROWS_PER_VALUE)
+        self._logged = self._checkpointed = 0
+        puts = [
+            self._put({name: rows[at : at + _ROWS_PER_VALUE]})
+            for name, rows in entry.items()
+            for at in range(0, len(rows), _ROWS_PER_VALUE)
         ]
-        return Write(entries, drops=[(Table.USES, b'\0')])
+        return Write(puts, drops=[(Table.USES, b'\0')])
 
-    def _entry(self, entry: dict[str, Any]) -> tuple[Table, bytes, bytes]:
+    def _put(self, entry: Entry) -> tuple[Table, bytes, bytes]:
+        self._count(entry)
         self._next += 1
         return Table.USES, (self._next - 1).to_bytes(8, 'big'), values.pack(entry)
+
+    def _count(self, entry: Entry) -> None:
+        for name, rows in entry.items():
+            if name in _CHECKPOINT:
+                self._checkpointed += len(rows)
+            else:
+                self._logged += len(rows)

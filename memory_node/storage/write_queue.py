@@ -27,6 +27,11 @@ class Write:
     error: MemoryNodeError | None = None
 
     @property
+    def episodes(self) -> int:
+        """About how many episodes it touches. Removing one takes three drops."""
+        return max(1, len(self.drops) // 3)
+
+    @property
     def size(self) -> int:
         """The bytes of its values."""
         return sum(len(value) for _, _, value in self.puts)
@@ -76,7 +81,7 @@ class WriteQueue:
         batch: list[Write] = []
         with self._lock:
             for write in self._writes:
-                most -= write.size + overhead
+                most -= write.size + overhead * write.episodes
                 if most < 0 and batch:
                     break
                 batch.append(write)

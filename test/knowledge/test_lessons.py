@@ -31,7 +31,7 @@ def test_what_never_failed_has_no_lesson_and_a_prefix_names_a_subject(memory):
 
 
 def test_rates_by_subject_and_place_outlast_eviction_and_a_restart(open_memory):
-    with open_memory(disk_budget_mb=1) as memory:
+    with open_memory(disk_budget_mb=1, eviction='oldest') as memory:
         memory.remember(kind='place', subject='Bay 2', pose=Pose(10, 0), extent=2, stamp=0)
         attempt(memory, 'fffs', pose=Pose(11, 0))
         attempt(memory, 'ssssc', pose=Pose(50, 0))

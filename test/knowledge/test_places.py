@@ -47,7 +47,7 @@ def test_having_looked_is_told_from_never_having_been(open_memory):
 
 
 def test_a_visit_is_known_after_its_episode_is_evicted(open_memory):
-    memory = open_memory(disk_budget_mb=1)
+    memory = open_memory(disk_budget_mb=1, eviction='oldest')
     memory.remember('passed', pose=Pose(5, 5), geo=Geo(48, 11))
     memory.remember_many([{'attachments': {'a': bytes(50_000)}}] * 40)
     for near, expected in ((Pose(5, 6), True), (Geo(48, 11), True), (Geo(48.01, 11), False)):

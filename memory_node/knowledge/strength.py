@@ -1,0 +1,69 @@
+"""How strong each episode is now. It is computed on read, and never written."""
+
+import numpy as np
+
+from memory_node.dynamics import forgetting
+from memory_node.dynamics.activation import Floats
+from memory_node.dynamics.traces import traces
+from memory_node.episode import INCIDENT_IMPORTANCE
+from memory_node.index.arrays import Mask, Slots
+from memory_node.knowledge import states
+from memory_node.knowledge.ground import Ground
+
+_COMMON_WEIGHT = 0.6  # What an episode with many like it is worth, beside one of its kind
+_SUMMARY_WEIGHT = 1.5
+
+
+def of(ground: Ground, slots: Slots, fixes: Mask | None = None) -> Floats:
+    """Return strengths from 0 to 1: what an episode is worth, times how much of it is left.
+
+    `fixes` marks, by slot, the successes that count as much as the failures that they ended.
+    """
+    columns, uses = ground.views.columns, ground.views.uses
+    failed = columns['outcome'].take(slots) == columns.code('failed')
+    failed = failed if fixes is None else failed | fixes.take(slots)
+    importance = columns['importance'].take(slots).astype(np.float64)
+    importance = np.maximum(importance, failed * INCIDENT_IMPORTANCE)
+    severe = importance >= np.float32(INCIDENT_IMPORTANCE) - 1e-6
+    rarity = ground.views.rarity(slots)
+    judged = uses.helped.take(slots).astype(np.float64) - uses.misled.take(slots)
+    kinds = columns['kind'].take(slots)
+    base = np.full(len(slots), ground.config.stability_days * forgetting.DAY)
+    for kind, ratio in forgetting.BY_KIND.items():
+        if (code := columns.code(kind)) >= 0:
+            base[kinds == code] *= ratio
+    practice = uses.practice.take(slots) + np.log2(columns['seen_count'].take(slots))
+    stability = forgetting.stability(base, importance, severe, rarity, practice)
+    used = np.where(uses.count.take(slots) > 0, uses.newest[slots, 0], -np.inf)
+    seen = columns['last_seen'].take(slots)
+    quick = forgetting.retention(ground.now - np.maximum(seen, used), stability)
+    _, slow = traces((ground.now - seen) / forgetting.DAY)
+    worth = importance * np.where(severe, 1, _COMMON_WEIGHT + (1 - _COMMON_WEIGHT) * rarity)
+    worth *= (1 + 0.5 * np.tanh(judged / 2)) * np.where(
+        kinds == columns.code('summary'), _SUMMARY_WEIGHT, 1
+    )
+    strength = np.minimum(worth, 1) * (quick + (1 - quick) * slow * importance)
+    result: Floats = np.where(columns['pinned'].take(slots), 1, strength)
+    return result
+
+
+def protected(ground: Ground) -> Mask:
+    """Mark what is never removed: the pinned, the named places and the current states."""
+    newest = states.current(ground)
+    kept: Mask = ground.views.columns['pinned'] | (newest == np.arange(len(newest)))
+    kept[[place.slot for place in ground.views.places.current().values()]] = True
+    return kept
+
+
+def fixes(ground: Ground) -> Mask:
+    """Mark each success that came straight after a failure of its subject."""
+    columns = ground.views.columns
+    failed = columns['outcome'] == columns.code('failed')
+    ended = columns['alive'] & (failed | (columns['outcome'] == columns.code('succeeded')))
+    slots = ground.in_order(np.flatnonzero(ended))
+    keys = columns['subject'].take(slots).astype(np.int64) << 32 | columns['ns'].take(slots)
+    order = np.argsort(keys, kind='stable')
+    slots, keys = slots[order], keys[order]
+    marked = np.zeros(columns.slots, np.bool_)
+    marked[slots[1:]] = (keys[1:] == keys[:-1]) & failed[slots[:-1]] & ~failed[slots[1:]]
+    return marked
