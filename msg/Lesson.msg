@@ -6,5 +6,7 @@ Episode[] tried  # The failures after it
 bool has_fix
 Episode fix      # The success that ended the run
 string summary   # One sentence
+bool has_procedure
+Procedure procedure  # The best that has been learnt for such a failure
 
 KeyValue[] extra

@@ -60,6 +60,8 @@ def _hit_message(hit: Hit) -> Any:
         parts=[msg.Part(signal=name, share=share) for name, share in hit.parts.items()],
         reliability=hit.reliability,
         superseded=bool(hit.superseded),
+        salience=float(hit.salience),
+        confidence=hit.confidence,
     )
 
 
@@ -71,4 +73,6 @@ def _hit_of(message: Any) -> Hit:
         {part.signal: part.share for part in message.parts},
         message.reliability,
         message.superseded,
+        message.salience,
+        message.confidence,
     )

@@ -4,11 +4,13 @@ A service's response has the fields of the message of its name, so each `fill_` 
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
 
 from memory_node import msg
+from memory_node.advice import Procedure
 from memory_node.episode import Episode
 from memory_node.findings import Context, Lesson, Outcomes, Route, State
 from memory_node.ros import messages
@@ -45,13 +47,33 @@ def fill_lesson(message: Any, lesson: Lesson) -> None:
     message.tried = _messages(lesson.tried)
     if lesson.fix:
         message.has_fix, message.fix = True, messages.episode_message(lesson.fix)
+    if lesson.procedure:
+        message.has_procedure, message.procedure = True, procedure_message(lesson.procedure)
 
 
 def lesson_of(message: Any) -> Lesson:
     """Undo `fill_lesson`."""
     failure = messages.episode_of(message.failure)
     fix = messages.episode_of(message.fix) if message.has_fix else None
-    return Lesson(message.subject, failure, _episodes(message.tried), fix, message.summary)
+    procedure = procedure_of(message.procedure) if message.has_procedure else None
+    return Lesson(
+        message.subject, failure, _episodes(message.tried), fix, message.summary, procedure
+    )
+
+
+def procedure_message(procedure: Procedure) -> Any:
+    """Return a Procedure message."""
+    given = {field.name: getattr(procedure, field.name) for field in fields(Procedure)}
+    return msg.Procedure(**given | {'bounds': messages.pair_messages(procedure.bounds)})
+
+
+def procedure_of(message: Any) -> Procedure:
+    """Undo `procedure_message`."""
+    given: dict[str, Any] = {
+        field.name: getattr(message, field.name) for field in fields(Procedure)
+    }
+    given['bounds'] = messages.pairs_of(message.bounds)
+    return Procedure(**given)
 
 
 def fill_route(message: Any, route: Route) -> None:
@@ -84,6 +106,7 @@ def route_of(message: Any) -> Route:
 def fill_outcomes(message: Any, outcomes: Outcomes) -> None:
     """Put counts of outcomes in a message."""
     _fill_counts(message, outcomes)
+    messages.set_optional(message, 'trend', outcomes.trend)
     message.by_subject, message.by_place = (
         _tallies(outcomes.by_subject),
         _tallies(outcomes.by_place),
@@ -96,7 +119,8 @@ def outcomes_of(message: Any) -> Outcomes:
         {tally.name: Outcomes(tally.succeeded, tally.failed, tally.canceled) for tally in tallies}
         for tallies in (message.by_subject, message.by_place)
     )
-    return Outcomes(message.succeeded, message.failed, message.canceled, by_subject, by_place)
+    counts = message.succeeded, message.failed, message.canceled
+    return Outcomes(*counts, by_subject, by_place, messages.optional(message, 'trend'))
 
 
 def fill_context(response: Any, context: Context) -> None:

@@ -3,16 +3,19 @@ import math
 import os
 import signal
 import wave
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
+from rclpy.serialization import deserialize_message, serialize_message
 from robot import scenery
 from sensor_msgs.msg import NavSatFix, NavSatStatus
 from waiting import until
 
 from memory_node import Geo, InvalidInputError, Link, NotFoundError, Pose, srv
+from memory_node.advice import Procedure
 from memory_node.msg import ErrorCode
 from memory_node.ros import answers, findings, messages
 from memory_node.ros.client import AsyncMemoryClient
@@ -74,6 +77,7 @@ def test_each_request_at_its_defaults_equals_the_python_call(
         ('state', findings.state_of, {'subject': 'the moon'}),
         ('lesson', findings.lesson_of, {'subject': 'dock'}),
         ('outcomes', findings.outcomes_of, {}),
+        ('outcomes', findings.outcomes_of, {'subject': 'dock'}),
         ('attempts', answers.answer_of, {'goal': 'dock'}),
         ('route', findings.route_of, {'place': 'loading bay'}),
         ('context', findings.context_of, {'id': history['skewed']}),
@@ -113,6 +117,28 @@ def test_the_client_carries_each_argument_and_each_finding(history, start_node, 
         client.recall(near='attic')
     with pytest.raises(InvalidInputError, match='subject'):
         client.state(7)
+
+
+def test_a_lessons_procedure_survives_the_wire(history, open_memory):
+    procedure = Procedure(
+        'id',
+        'dock',
+        'skewed',
+        ['back off'],
+        ['contact'],
+        ['push'],
+        3,
+        1,
+        'approved',
+        {'tries': '2'},
+        ['a'],
+        'Back off.',
+    )
+    lesson = replace(open_memory(read_only=True).lesson('dock'), procedure=procedure)
+    response = srv.Lesson.Response()
+    findings.fill_lesson(response, lesson)
+    received = deserialize_message(serialize_message(response), srv.Lesson.Response)
+    assert findings.lesson_of(received) == lesson
 
 
 def test_here_is_the_robots_fix_until_it_has_a_pose(start_node, client, peer):

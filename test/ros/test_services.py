@@ -29,8 +29,9 @@ with lmdb.open(sys.argv[1], max_dbs=64, map_size=0).begin(write=True):
 
 
 def test_a_request_at_its_defaults_equals_the_python_call(start_node, peer, open_memory, tmp_path):
-    start_node(activation_weight=0)
-    local = open_memory(path=tmp_path / 'local', activation_weight=0)
+    timeless_scores = {'activation_weight': 0, 'association_weight': 0}
+    start_node(**timeless_scores)
+    local = open_memory(path=tmp_path / 'local', **timeless_scores)
     for n in range(12):
         text = 'pallet' + ' far' * n
         assert peer.call(Remember, 'remember', text=text).error_code == 0
@@ -38,7 +39,9 @@ def test_a_request_at_its_defaults_equals_the_python_call(start_node, peer, open
 
     def timeless(answer):
         blank = {'id': '', 'stamp': 0, 'last_seen': 0}
-        hits = [replace(hit, episode=replace(hit.episode, **blank)) for hit in answer.hits]
+        hits = [
+            replace(hit, episode=replace(hit.episode, **blank), salience=0) for hit in answer.hits
+        ]
         return replace(answer, hits=hits, summary='')
 
     remote = answers.answer_of(peer.call(Recall, 'recall', text='pallet'))
@@ -132,14 +135,14 @@ def test_recall_answers_while_a_commit_is_stalled(start_node, client, store):
 def test_recall_answers_while_the_image_model_is_busy_or_killed(start_node, client, models):
     node = start_node(**models)
     picture = client.remember(image=scenery(0))
-    client.remember('pallet')
+    client.remember('dented pallet')
     client.flush()
     tasks = Path(f'/proc/{node.process.pid}/task').glob('*/children')
     (child,) = (int(pid) for file in tasks for pid in file.read_text().split())
     os.kill(child, signal.SIGSTOP)
     with AsyncMemoryClient(timeout=60) as other:
         slow = other.recall(image=scenery(1), deadline=50)
-        answer = client.recall('pallet', deadline=0.5)
+        answer = client.recall('dented pallet', deadline=0.5)  # Not in the vocabulary of tags
         assert (answer.verdict, answer.skipped[0][:6]) == ('found', 'visual')
         assert client.recall(order='latest').count == 2
         assert not slow.done()
