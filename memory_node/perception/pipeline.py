@@ -69,7 +69,7 @@ class Perception:
         picked = allowed.keys() - foreign.keys() if selection.AUTO in wanted else named
         others = {topic: kind for topic, kind in allowed.items() if topic in picked}
         reasons = dict.fromkeys(types, 'not in topics')
-        reasons |= {topic: f'of another robot, in {robot}' for topic, robot in foreign.items()}
+        reasons |= dict.fromkeys(foreign, 'of another robot')
         for topic, type_name in sorted(others.items()):
             offer = Offer(topic, type_name, topic in named, others)
             reasons[topic] = '' if topic in self._readers else self._take(offer)
@@ -78,7 +78,7 @@ class Perception:
     @property
     def other_robots(self) -> set[str]:
         """The namespaces of the robots that `choose` has told from ours."""
-        return set(self._foreign.values()) - {'/'}
+        return set(self._foreign.values()) - {''}
 
     def needs_every_field(self, topic: str) -> bool:
         """Tell whether a chosen topic goes to the user's rules or code, which may read anything."""

@@ -10,7 +10,7 @@ _SERIAL = re.compile(r'\d+|_[a-z]$')
 
 
 def of_others(types: Mapping[str, str], namespace: str) -> dict[str, str]:
-    """Return the topics of other robots, each with that robot's namespace.
+    """Return the topics of other robots, each with that robot's namespace if it has one.
 
     A namespace beside ours is a robot's if it is named like ours, as /robot2 is like /robot1.
     Otherwise it may be a mere driver's, as /zed is, unless ours holds a robot of its own.
@@ -34,7 +34,7 @@ def of_others(types: Mapping[str, str], namespace: str) -> dict[str, str]:
                 # A robot without a namespace shows only by having what ours has too.
                 twin = inhabited and topic[len(parent) + 1 :] in ours and topic not in _SHARED
                 if whole or twin:
-                    found[topic] = prefix if whole else parent or '/'
+                    found[topic] = prefix if whole else ''
         parent = f'{parent}/{part}'
     return found
 
