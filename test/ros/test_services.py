@@ -33,7 +33,7 @@ def test_a_request_at_its_defaults_equals_the_python_call(start_node, peer, open
     start_node(**timeless_scores)
     local = open_memory(path=tmp_path / 'local', **timeless_scores)
     for n in range(12):
-        text = 'pallet' + ' far' * n
+        text = 'pallet' + ', far' * n
         assert peer.call(Remember, 'remember', text=text).error_code == 0
         local.remember(text)
 
