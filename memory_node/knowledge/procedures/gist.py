@@ -41,9 +41,12 @@ def spelt(gist: Gist) -> str:
 def alike(one: Gist, other: Gist) -> bool:
     """Tell whether two are the same but for an added word that neither names nor denies."""
     less, more = sorted((one, other), key=len)
-    if not less <= more or 3 * len(less) < 2 * len(more):
-        return False
-    return not any(english.class_of(term) in (Class.NAME, Class.NEGATION) for term in more - less)
+    return less <= more and 3 * len(less) >= 2 * len(more) and not names_or_denies(more - less)
+
+
+def names_or_denies(words: Gist) -> bool:
+    """Tell whether there is a number, a letter or a negation among some terms."""
+    return any(english.class_of(term) in (Class.NAME, Class.NEGATION) for term in words)
 
 
 def family(subject: str) -> str:

@@ -1,10 +1,5 @@
-"""The pass of a sleep cycle that finds insights."""
+"""The pass of a sleep cycle that finds patterns, and states them with their numbers."""
 
-from collections.abc import Iterator
+from memory_node.sleep.insights.finding import run
 
-from memory_node.sleep.sleeper import Sleeper
-
-
-def run(sleeper: Sleeper) -> Iterator[None]:
-    """Find insights."""
-    yield
+__all__ = ['run']

@@ -12,6 +12,7 @@ from memory_node.sleep.procedures.book import Book
 from memory_node.sleep.sleeper import Sleeper
 
 _MOST_FAILURES = 5000  # Of one subject in one cycle; earlier cycles have counted the older ones.
+_AT_ONCE = 4
 _IMPORTANCE = {'observed': 0.6, 'suggested': 0.75}
 
 
@@ -22,7 +23,7 @@ def run(sleeper: Sleeper) -> Iterator[None]:
         failed = columns['alive'] & (columns['outcome'] == columns.code('failed'))
         learnt = columns['alive'] & (columns['kind'] == columns.code('procedure'))
         codes = np.flatnonzero(np.bincount(columns['ns'][failed | learnt]))
-        namespaces = [columns.name(code) for code in codes]
+        namespaces = [columns.name(code) for code in codes.tolist()]
     for ns in namespaces:
         yield
         with sleeper.ground() as ground:
@@ -40,20 +41,21 @@ def _learn(sleeper: Sleeper, course: Course, ns: str, subject: int) -> Iterator[
         columns = ground.views.columns
         ours = columns['alive'] & (columns['kind'] == columns.code('procedure'))
         ours &= (columns['subject'] == subject) & (columns['ns'] == columns.code(ns))
-        slots, key = np.flatnonzero(ours), columns.name(subject)
+        slots, key = np.flatnonzero(ours).tolist(), columns.name(subject)
     stored = []
     for slot in slots:
         yield
         with sleeper.ground() as ground:
-            episode = ground.read(int(slot))
+            episode = ground.read(slot)
         if episode and name_key(episode.subject) == key and (ledger := Ledger.of(episode)):
             stored.append((episode, ledger))
     book = Book(ns, key, [ledger for _, ledger in stored])
     name = stored[0][0].subject if stored else ''
     reader = trials.Trials(course, subject)
     read_until = max((ledger.read_until for _, ledger in stored), default=-1e18)
-    for at in reader.failures[-_MOST_FAILURES:]:
-        yield
+    for count, at in enumerate(reader.failures[-_MOST_FAILURES:]):
+        if count % _AT_ONCE == 0:
+            yield
         with sleeper.ground() as ground:
             trial = reader.read(ground, at)
         if trial:
@@ -65,7 +67,7 @@ def _learn(sleeper: Sleeper, course: Course, ns: str, subject: int) -> Iterator[
         for slot in uses:
             yield
             with sleeper.ground() as ground:
-                use = ground.read(int(slot))
+                use = ground.read(slot)
             if use and any(link.id == episode.id for link in use.links):
                 ledger.count(use.id, use, [use.id])
     kept = {ledger.key for _, ledger in stored}
