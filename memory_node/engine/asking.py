@@ -8,14 +8,13 @@ from memory_node.engine import advising, recalling
 from memory_node.engine.core import Core
 from memory_node.engine.recalling import unscored
 from memory_node.episode import Episode
-from memory_node.findings import Lesson
+from memory_node.findings import Context, Lesson
 from memory_node.geometry import Geo, Pose
 from memory_node.knowledge import lessons, routes, sequence, states, wording
-from memory_node.knowledge.ground import Ground
 from memory_node.query import Answer, Filters, Query
 from memory_node.questions import plan as plans
-from memory_node.questions import topic
 from memory_node.questions.plan import Plan
+from memory_node.questions.when import When
 
 _ORDERS = {'': 'relevance', 'earliest': 'earliest', 'nearest': 'nearest'}
 
@@ -45,6 +44,7 @@ class Asking:
             'lesson': self._lesson,
             'rate': self._rate,
             'route': self._route,
+            'cause': self._cause,
             'before': self._neighbours,
             'after': self._neighbours,
         }
@@ -59,10 +59,10 @@ class Asking:
         if not plan.call:
             summary = f'Not understood, so this is a plain recall: {_continued(answer.summary)}'
             return replace(answer, summary=summary, understood=f'plain {answer.understood}')
-        if not answer.count and plan.looser not in ('', plan.text):
-            loose = self._recall(plan, plan.looser, order)
+        if not answer.count and plan.core not in ('', plan.text):
+            loose = self._recall(plan, plan.core, order)
             if loose.count:
-                summary = f'Taking it to be about "{plan.looser}": {_continued(loose.summary)}'
+                summary = f'Taking it to be about "{plan.core}": {_continued(loose.summary)}'
                 return replace(loose, verdict='uncertain', summary=summary)
         if answer.verdict == 'uncertain' and plan.text:
             return replace(answer, hits=self._recall(plan, plan.text, 'relevance').hits)
@@ -111,7 +111,7 @@ class Asking:
             lesson = advising.lesson(ground, plan.subject, filters)
             is_subject = not plan.subject or lessons.meant_by(ground, plan.subject)
         if lesson is None and not is_subject:
-            lesson = self._lesson_by_words(topic.phrase(plan.tokens), filters)
+            lesson = self._lesson_by_words(plan.text or plan.subject, filters)
         if lesson is None:
             return unscored(
                 self.core,
@@ -163,13 +163,46 @@ class Asking:
         anchors = self._search(plan)
         if not anchors.count:
             return anchors
-        anchor, archive = anchors.hits[0].episode, self.core.archive()
-        with self.core.ground(archive) as ground:
-            context = sequence.context(ground, archive.slot_of(anchor.id), anchor, self.k, ())
-            found = context.before if plan.call == 'before' else context.after
-            summary = _sequence_summary(ground, plan.call, anchor, found)
+        anchor, before = anchors.hits[0].episode, plan.call == 'before'
+        if plan.sought:
+            bound = When(until=anchor.stamp) if before else When(since=anchor.last_seen)
+            return self._search(
+                Plan('latest' if before else 'earliest', bound, plan.where, plan.sought)
+            )
+        context = self._context(anchor)
+        found = context.before if before else context.after
+        neighbour = wording.describe(found[0], self.core.now()) if found else 'nothing remembered'
+        summary = f'Just {plan.call} {wording.what(anchor)} came {neighbour}.'
         answer = unscored(self.core, found, summary, f'context({anchors.understood}).{plan.call}')
         return replace(answer, verdict=anchors.verdict) if found else answer
+
+    def _cause(self, plan: Plan) -> Answer:
+        anchors = self._search(plan)
+        if not anchors.count:
+            return anchors
+        anchor = anchors.hits[0].episode
+        context = self._context(anchor)
+        causes = sequence.causes(anchor, context.chain)[:: -1 if plan.root else 1]
+        understood = f'context({anchors.understood}).chain'
+        if causes:
+            summary = f'{wording.what(anchor)} was caused by {wording.describe(causes[0], self.core.now())}.'
+            rest = [episode for episode in context.chain if episode not in causes]
+            return replace(
+                unscored(self.core, causes + rest, summary, understood), verdict=anchors.verdict
+            )
+        if anchor.reasoning:
+            return unscored(
+                self.core, [anchor], f'{wording.what(anchor, reasoned=True)}.', understood
+            )
+        summary = f'No cause of {wording.what(anchor)} is recorded; these came just before it.'
+        return replace(
+            unscored(self.core, context.before, summary, understood), verdict='uncertain'
+        )
+
+    def _context(self, anchor: Episode) -> Context:
+        archive = self.core.archive()
+        with self.core.ground(archive) as ground:
+            return sequence.context(ground, archive.slot_of(anchor.id), anchor, self.k, ())
 
     def _filters(self, plan: Plan) -> Filters:
         where = plan.where
@@ -198,11 +231,6 @@ class Asking:
 def _arguments(filters: Filters) -> dict[str, Any]:
     names = ('subject', 'outcome', 'state', 'near', 'radius', 'since', 'until')
     return {name: getattr(filters, name) for name in names}
-
-
-def _sequence_summary(ground: Ground, side: str, anchor: Episode, found: list[Episode]) -> str:
-    neighbour = wording.describe(found[0], ground.now) if found else 'nothing that is remembered'
-    return f'Just {side} {wording.what(anchor)} came {neighbour}.'
 
 
 def _continued(sentence: str) -> str:

@@ -35,7 +35,7 @@ class Drives:
             # With some of its words and not others, a text is about one of its things alone.
             if not roles and model and vector is not None:
                 fits = float(model.embed_query(words) @ vector) >= _RELATED * model.match_cosine
-            if fits and phrases.NEGATED not in roles:
+            if fits and max(roles, default=0) < phrases.NEGATED:
                 fitting.append(weight)
         return max(fitting)
 

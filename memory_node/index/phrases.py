@@ -15,16 +15,21 @@ from numpy.typing import NDArray
 from memory_node.index import english
 from memory_node.index.arrays import Mask
 from memory_node.index.english import Class
-from memory_node.index.terms import PERCENT, Token, token
+from memory_node.index.terms import PAUSE, PERCENT, Token, token
 
 FREE = 0
 NEGATED = 1 << 31
+ELSEWHERE = 1 << 30  # Beside the rest of a role: named as somewhere to go to, or to come from
 _HEAD_BITS = 10
 _MOST_HEADS = 3
 _DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(token(verb).term for verb in english.SEEING_VERBS)
 _PASS_NEGATION_ON = english.words('a an any the longer more yet been be is was sign signs of')
+_LACKING = english.words('free clear empty devoid lack absence')
+_NOTHING = english.words('none nothing negative')
+_PRESENT = english.words('there here present visible sight anywhere')
+_AWAY = english.words('to from towards toward for leaving')
 _UNITS = english.words('m s h km cm mm kg min ms v deg metres meters seconds minutes percent')
 
 
@@ -38,22 +43,59 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
     """Return for each token the terms that it is bound to; None if it is negated."""
     bound: list[list[str] | None] = []
     negating = False
+    denied = _denied(tokens)
     for at, (word, term, kind) in enumerate(tokens):
         if kind is Class.NEGATION:
             numbered = at + 1 < len(tokens) and tokens[at + 1].kind is Class.NAME  # Bay no 3
             negating = not numbered
             bound.append([])
         elif kind is Class.FUNCTION or (negating and word in _PASS_NEGATION_ON):
-            negating = negating and word in _PASS_NEGATION_ON
+            lacking = word == 'of' and at > 0 and tokens[at - 1].word in _LACKING
+            negating = lacking or (negating and word in _PASS_NEGATION_ON)
             bound.append([])
         elif kind is Class.NAME:
             negating = False
             bound.append(_named(tokens, at))
         else:
             described = _described(tokens, at) if kind in _DESCRIBES else []
-            bound.append(None if negating else described)
+            bound.append(None if negating or at in denied else described)
             negating = negating and (bool(described) or term in _SEEING)
     return bound
+
+
+def _denied(tokens: list[Token]) -> set[int]:
+    """Return where things stand that later words deny: 'checked for spills and found none'."""
+    denied: set[int] = set()
+    for at, token in enumerate(tokens):
+        after = (
+            [one for one in tokens[at + 1 : at + 4] if one.word not in ('be', 'been', 'in', 'to')]
+            if token.kind is Class.NEGATION
+            else []
+        )
+        unseen = bool(after) and (after[0].term in _SEEING or after[0].word in _PRESENT)
+        ends = unseen and (
+            len(after) == 1
+            or (after[1].kind is Class.FUNCTION and after[1].word not in ('a', 'an', 'any', 'the'))
+        )
+        if token.word in _NOTHING or ends:
+            sought = [n for n in range(at) if tokens[n].word == 'for']
+            start = (
+                sought[-1] + 1
+                if sought
+                else next((n + 1 for n in range(at - 2, -1, -1) if tokens[n] is PAUSE), 0)
+            )
+            if sought or ends or (at and tokens[at - 1] is PAUSE):
+                denied |= set(_phrase_from(tokens, start))
+    return denied
+
+
+def _phrase_from(tokens: list[Token], start: int) -> range:
+    while start < len(tokens) and tokens[start].word in ('a', 'an', 'any', 'the'):
+        start += 1
+    end = start
+    while end < len(tokens) and tokens[end].kind not in (Class.FUNCTION, Class.NEGATION):
+        end += 1
+    return range(start, end)
 
 
 def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
@@ -61,15 +103,27 @@ def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
     counts: dict[str, int] = {}
     bonds: dict[str, list[str]] = {}
     free: set[str] = set()
-    for (_, term, _), bound in zip(tokens, heads(tokens), strict=True):
+    at_hand: set[str] = set()
+    away = False
+    for at, ((word, term, kind), bound) in enumerate(zip(tokens, heads(tokens), strict=True)):
+        if (kind is Class.FUNCTION and word != 'the') or word in _AWAY:
+            away = word in _AWAY and not (
+                at and tokens[at - 1].word in ('next', 'close', 'adjacent')
+            )
         if term:
+            if not away:
+                at_hand.add(term)
             counts[term] = counts.get(term, 0) + 1
             if bound:
                 bonds[term] = bonds.get(term, []) + bound
             elif bound is not None:
                 free.add(term)
     return {
-        term: (count, FREE if term in free else _role(bonds.get(term, ())))
+        term: (
+            count,
+            (FREE if term in free else _role(bonds.get(term, ())))
+            | ELSEWHERE * (term not in at_hand),
+        )
         for term, count in counts.items()
     }
 
@@ -85,7 +139,7 @@ def is_measure(tokens: list[Token], at: int) -> bool:
 
 def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True) -> Mask:
     """Tell which of some roles are bound to one of `terms`, or are free."""
-    fits: Mask = held == FREE
+    fits: Mask = held & ~np.uint32(ELSEWHERE) == FREE
     if fits.all():
         return fits if or_free else ~fits
     fits &= or_free

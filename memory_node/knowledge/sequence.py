@@ -31,6 +31,16 @@ def context(ground: Ground, slot: int, episode: Episode, k: int, kinds: tuple[st
     return Context(before, after, _chain(ground, slot, episode))
 
 
+def causes(episode: Episode, chain: list[Episode]) -> list[Episode]:
+    """Return what `caused_by` links lead back to within an episode's chain, the nearest first."""
+    unvisited = {one.id: one for one in chain}
+    found = [episode]
+    for current in found:  # It grows while it is walked.
+        linked = (link.id for link in current.links if link.type == 'caused_by')
+        found += [unvisited.pop(id) for id in linked if id in unvisited]
+    return found[1:]
+
+
 def _closest(slots: Slots, gaps: np.ndarray, ties: np.ndarray, k: int) -> Slots:
     if len(slots) > k:
         near = gaps <= gaps[best(-gaps, k)[-1]]

@@ -1,65 +1,71 @@
-"""What kind of answer a question wants, from the words that frame it."""
+"""The cues in a question to the kind of answer that it wants."""
 
 import re
 
-_WE = r'(?:i|we|you|one|it|the \w+)'
-_MEND = r'fix(?:e[ds]|ing)?|(?:re)?solv\w+|cured?|remed\w+|overc[ao]me|recover\w*|sort(?:ed)? out'
-_FAIL = r'fail\w*|abort\w*|(?:went|go|goes|gone) wrong|unsuccessful\w*|problems?|trouble'
-_TRAVEL = r'get|got|go|went|reach|drive|drove|fly|flew|navigate|travel|move|return|walk|head|arrive'
-BEFORE = r'before|prior to|preced\w+|led (?:up )?to|leading up to|ahead of'
-AFTER = r'after|follow\w+|subsequent to'
+BEFORE = r'before|prior to|preced\w+|leading up to|led up to|ahead of|in the run-up to|earlier than'
+AFTER = r'after(?:wards?)?|follow(?:ed|ing|s)|subsequent to|in the wake of|later than'
 
-# The first that fits decides, so the more specific stand first.
-_PATTERNS = {
-    'rate': (
-        r'\b(?:success|failure|fail) (?:rate|ratio|record)|\brate of (?:success|failure)'
-        r'|\btrack record|\bhow (?:reliabl|successful|likely|well)|\breliability\b'
-        r'|\bwhat (?:fraction|share|percent\w*|proportion)\b|\b(?:odds|chances?) (?:of|that)\b'
-        r'|\bhow often (?:does|do|is|are) .*\b(?:succe|fail|work)'
-    ),
+_CUES = {
     'count': (
-        r'\bhow (?:many|often|frequently)\b|\b(?:number|count|total|tally) of\b'
-        r'|^\W*(?:please )?(?:count|tally)\b|\bcount\W*$|\byou count\b'
+        r'how (?:many|often|frequently)|(?:number|count|total|tally|amount|quantity) of|count|tally'
+        r'|add up|total'
     ),
-    'lesson': (
-        r'\bwhat(?: \w+){0,3} (?:worked|works|helped|helps|did the trick)\b'
-        rf'|\b(?:what|which|how)\b.*\b(?:{_MEND})\b'
-        r'|\b(?:fix|solution|remedy|workaround) (?:for|to|after)\b'
-        r'|\b(?:what|which)\b.*\b(?:tr(?:y|ied)|learn\w*)\b|\blessons?\b|\bwhat went wrong\b'
-        rf'|\bwhy\b.*\b(?:{_FAIL})|\bwhat (?:\w+ ){{1,3}}(?:do|done)\b.*\b(?:{_FAIL})'
-        rf'|\b(?:{_FAIL})\b.*\bwhat (?:\w+ ){{1,3}}(?:do|done)\b'
-        rf'|\bhow\b.*\b(?:to work|working|succeed\w*|get (?:past|around)|deal\w* with|handled?)\b'
-        r'|\bwhat (?:made|got)\b.*\b(?:work|succeed)'
+    'nearest': r'nearest|closest|nearer|closer|how (?:far|close)|shortest distance|least far',
+    'earliest': r'first|earliest|oldest|initial(?:ly)?|original(?:ly)?',
+    'latest': r'last|latest|newest|freshest|(?:most )?recent(?:ly)?|lately|final|most current',
+    'history': (
+        r'(?<!since )(?:when|where(?:abouts)?)|what (?:time|day|hour)|how long ago|ever'
+        r'|(?:last|first) time'
+    ),
+    'sighting': (
+        r'where(?:abouts)?|when|still|ever|any\w*|there|what (?:time|did|have|has|was)|how long'
+        r'|happen\w*|occur\w*|go\w* on|went on|took place|locat\w+|position|find|found|show|list'
+        r'|look\w* for|see|seen|saw|sight\w*|spot\w*|observ\w+|detect\w*|notic\w+|remember|record\w*'
+        r'|report\w*|^\W*(?:have|has|had|did|is|are|was|were|do|does)'
+    ),
+    'events': r'happen\w*|occur\w*|going on|went on|see|seen|saw|events?|activity',
+    'failure': (
+        r'fail\w*|abort\w*|wrong|unsuccessful\w*|problems?|trouble|issues?|errors?|stuck|botch\w*'
+        r"|can(?:no|')t|couldn't|won't|unable|(?:not|n't) (?:work\w*|succeed\w*|manage)|broke down"
+    ),
+    'success': r'succe\w+|work(?:s|ed)?|complet\w+|manag\w+|finish\w*|pull\w* off',
+    'canceled': r'cancel\w*|called off',
+    'remedy': (
+        r'fix(?:e[ds]|ing)?|(?:re)?solv\w+|resolution|cured?|remed\w+|overc[ao]me|recover\w*'
+        r'|sort(?:ed)? (?:\w+ )?out|solution|workaround|work around|lessons?|learn\w*|advice|advise'
+        r'|tips?|troubleshoot\w*|recommend\w*|suggest\w*|did the trick|get (?:past|around)'
+        r'|what(?: \w+){0,3} (?:worked|works|helped|helps)|what went wrong|rectif\w+|repair\w*'
+        r'|what (?:made|got) .*(?:work|succeed|going)\w*'
+    ),
+    'enquiry': r'what|how|why|which|should|help',
+    'rate': (
+        r'rates?|ratio|track record|reliab\w+|dependab\w+|how (?:successful|likely|well)|likel\w+'
+        r'|fraction|percent\w*|proportion|share of|odds|chances?(?! upon)|probabilit\w+|statistics?'
+        r'|stats|outcomes?|usually|typically|normally|generally|tend\w*|perform\w*|fared?|score'
+        r'|how often (?:do|does|is|are|you)|successes and failures|batting average'
     ),
     'route': (
-        rf'\bhow (?:(?:do|did|can|could|should|would|does) {_WE}|to)(?: \w+)? (?:{_TRAVEL})\b'
-        r'|\b(?:way|route|path|directions?)\b(?: \w+){0,5} to\b|\bwhich (?:way|route|path)\b'
-        r'|\b(?:take|lead|guide|get|bring|navigate) (?:me|us)\b.*\bto\b|^\W*navigate to\b'
+        r'way|routes?|path(?:way)?|directions?|reach\w*|accessible|navigat\w+|itinerary|waypoints'
+        r'|(?:get|got|getting|go|going|went|drive|drove|fly|flew|travel\w*|head|return|walk|arrive'
+        r'|proceed|move|(?:take|lead|guide|bring|steer|direct|walk|get) (?:me|us))'
+        r'(?: back| over| through)? (?:to|at|there)|trajectory|course to'
     ),
-    'before': rf'\b(?:what|which|anything|events?|show|list)\b.*\b(?:{BEFORE})\b',
-    'after': rf'\b(?:what|which|anything|events?|show|list)\b.*\b(?:{AFTER})\b',
-    'nearest': r'\b(?:nearest|closest|nearer|closer)\b|\bhow (?:far|close)\b',
-    'earliest': r'\b(?:first|earliest|oldest|initial(?:ly)?|original(?:ly)?)\b',
-    'latest': (
-        r'\b(?:last|latest|newest|freshest|recent(?:ly)?|lately|final)\b'
-        r'|\b(?:where(?:abouts)?|when|still|ever)\b'
-        r'|\b(?:what|which) (?:time|day|hour|place|location|position|spot)\b|\bhow long\b'
-        r'|\b(?:happen|occur|going on|went on|go on|took place)|\b(?:locate|location|position)\b'
-        r'|^\W*(?:have|has|had|did|is|are|was|were|do|does|any\w*|seen)\b'
-        r'|\bwhat (?:did|have|has|was)\b'
+    'cause': (
+        r'caus(?:e|ed|es|ing)|why|reasons?|(?<!up )(?:led|lead|leads) to|trigger(?:ed)?(?! ?\W*$)'
+        r'|(?:come|came|bring|brought) about|chain of|behind(?= the \w+( \w+)?\W*$)(?<=\bwas behind)'
+        r'|responsible|to blame|set off|prompted|resulted in|origin of|due to|explain|root'
     ),
+    'before': rf'(?:{BEFORE})(?! ?\W*$)',
+    'after': AFTER,
+    'state': r'state|status|condition|still|currently|now|situation|latest on|update|news',
+    'where': r'where(?:abouts)?|locat\w+|position',
 }
-_COMPILED = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _PATTERNS.items()}
-_ABOUT_HISTORY = re.compile(
-    r'(?<!since )\b(?:when|where|what time)\b|\bever\b|\b(?:last|first) time\b', re.IGNORECASE
-)
+_COMPILED = {
+    name: re.compile(rf'(?<!\w)(?:{pattern})(?!\w)', re.IGNORECASE)
+    for name, pattern in _CUES.items()
+}
 
 
-def of(text: str) -> str:
-    """Return the kind of a question; '' if nothing in it says."""
-    return next((name for name, pattern in _COMPILED.items() if pattern.search(text)), '')
-
-
-def may_be_of_state(text: str, kind: str) -> bool:
-    """Tell whether a question that names something with a state asks for that state."""
-    return kind in ('latest', '') and not _ABOUT_HISTORY.search(text)
+def cues(text: str) -> set[str]:
+    """Return the names of all the cues in a question."""
+    return {name for name, pattern in _COMPILED.items() if pattern.search(text)}

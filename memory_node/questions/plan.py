@@ -1,41 +1,33 @@
 """A question, turned into the call that answers it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from memory_node.index import english, terms
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
 from memory_node.knowledge import lessons, states
 from memory_node.knowledge.ground import Ground
-from memory_node.questions import intent, topic, when, where
+from memory_node.questions import framing, intent, subjects, topic, when, where
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
 
-
-def _terms(words: str) -> frozenset[str]:
-    return frozenset(terms.token(word).term for word in english.words(words))
-
-
-_OUTCOMES = {
-    'failed': _terms('fail abort wrong unsuccessful unsuccessfully'),
-    'succeeded': _terms('succeed work complete manage finish'),
-    'canceled': _terms('cancel'),
-}
-_OF_ACTIONS = _terms('attempt try goal action run task go end') | frozenset().union(
-    *_OUTCOMES.values()
-)
-_OF_LESSONS = _OF_ACTIONS | _terms("""
-    fix solve resolve cure remedy overcome recover sort solution workaround help trick learn lesson
-    problem trouble deal handle make rate ratio track reliable reliability likely well fraction
-    share percent percentage proportion odds chance step approach finally eventually done
+_OF_ACTIONS = framing.terms_of("""
+    fail abort wrong unsuccessful succeed work complete manage finish cancel attempt try goal action
+    run task job operation go end error issue problem trouble fix solve resolve cure remedy overcome
+    recover sort solution workaround trick learn lesson deal handle make done step approach advice
+    rate ratio reliable reliability likely well fraction percent percentage proportion odds chance
+    statistic outcome result similar usual
 """)
-_OF_ROUTES = _terms("""
-    go reach drive fly navigate travel move return walk head arrive way route path direction take
-    lead guide bring use follow best good work succeed
+_OF_ROUTES = framing.terms_of("""
+    go reach reachable drive fly navigate travel move walk head arrive way route path direction take
+    lead guide use follow best good usual work succeed block clear open passable obstruct obstacle
 """)
-_OF_STATES = _terms('state status condition remain stay change')
-_OF_SEQUENCE = _terms('come')
+_OF_CAUSES = framing.terms_of("""
+    cause reason root chain trigger lead come blame responsible prompt origin result do doing
+""")
+_ORDERS = ('count', 'nearest', 'earliest')
+_OUTCOMES = {'failure': 'failed', 'canceled': 'canceled', 'success': 'succeeded'}
+_A_THING = 3  # The merit from which a phrase is surely what a question is about
 
 
 @dataclass
@@ -43,138 +35,218 @@ class Plan:
     """A call and its arguments.
 
     Attributes:
-        call: One of `intent`'s kinds, or 'state' or 'place'; '' for a plain recall.
+        call: 'state', 'place', 'lesson', 'rate', 'route', 'cause', 'before' or 'after'; for a
+            recall 'latest', 'earliest', 'nearest' or 'count', or '' if it is a plain one.
         text: The words to search for.
-        looser: The same without the words that may only frame the question.
+        core: The same with only what is surely the thing.
         value: The value of a state that the question expects.
-        order: For 'before' and 'after': which match of `text` is meant.
+        order: For 'cause', 'before' and 'after': which match of `text` is meant.
+        sought: For 'before' and 'after': the thing that is asked about, if not just anything.
+        root: For 'cause': the first cause is wanted, and not the nearest.
     """
 
     call: str
     when: When
     where: Where
     text: str = ''
-    looser: str = ''
+    core: str = ''
     subject: str = ''
     outcome: str = ''
     value: str = ''
     order: str = 'latest'
     place: str = ''
-    tokens: list[Token] = field(default_factory=list)
+    sought: str = ''
+    root: bool = False
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A question without its time and position. `rest` is its tokens without a place's name."""
+
+    ground: Ground
+    text: str
+    tokens: list[Token]
+    rest: list[Token]
+    place: str
+    cues: set[str]
+
+    def topic(self, tokens: list[Token]) -> topic.Topic:
+        return topic.of(tokens, self.ground.views)
 
 
 def of(question: str, ground: Ground) -> Plan:
     """Read a question, knowing the names that the memory holds."""
+    views = ground.views
     text = ' '.join(question.replace('\u2019', "'").split())
     time, text = when.take(text, ground.now)
-    nearest = intent.of(text) == 'nearest'
-    place, text = where.take(text, ground.views.places, nearest=nearest)
-    tokens = topic.words(text, ground.views)
-    kind = intent.of(_masked(text, tokens))
-    plan = Plan(kind, time, place, tokens=tokens)
-    if kind == 'route':
-        return _route(plan, text, ground)
-    if kind in ('lesson', 'rate'):
-        return _of_actions(plan, ground)
-    if kind in ('before', 'after'):
-        pattern = rf'\b(?:{intent.BEFORE if kind == "before" else intent.AFTER})\b'
-        anchor = re.split(pattern, text, maxsplit=1, flags=re.IGNORECASE)
-        anchor_words = (
-            anchor[1] if topic.content(topic.words(anchor[1], ground.views)) else anchor[0]
-        )
-        plan.tokens = _without(topic.words(anchor_words, ground.views), _OF_SEQUENCE)
-        plan.order = 'earliest' if intent.of(anchor_words) == 'earliest' else 'latest'
-    if not kind and (time != When() or place != Where()):
-        plan.call = 'latest'
-    if not _take_state(plan, text, ground):
-        _take_action(plan, ground)
-    if not plan.call:
-        plan.text = question
-    elif not plan.subject:
-        _take_text(plan, text, ground)
+    position, text = where.take(text, views.places, nearest='nearest' in intent.cues(text))
+    tokens = framing.read(text, views)
+    mention = views.places.mentioned(tokens)
+    rest = subjects.blanked(tokens, range(*mention[1:])) if mention else tokens
+    cues = intent.cues(_masked(text, tokens, mention[0].name if mention else ''))
+    reading = _Reading(ground, text, tokens, rest, mention[0].name if mention else '', cues)
+    plan = Plan(next((cue for cue in _ORDERS if cue in cues), 'latest'), time, position)
+    for attempt in (_action, _route, _state, _sequence, _tally):
+        if attempt(plan, reading):
+            return plan
+    found = reading.topic(tokens)
+    plan.text, plan.core = found.text, found.core
+    if plan.call == 'latest' and 'where' in cues and views.places.named(plan.text):
+        plan.call, plan.place = 'place', reading.place
+    elif not (cues & {'latest', 'sighting', *_ORDERS} or time != When() or position != Where()):
+        plan.call, plan.text = '', question
     return plan
 
 
-def _masked(text: str, tokens: list[Token]) -> str:
-    """Hide the words of order that turned out to be part of a name, as in 'first aid kit'."""
-    for at, token in enumerate(tokens[:-1]):
-        if token.word in ('first', 'last', 'final', 'original') and tokens[at + 1].word:
+def _masked(text: str, tokens: list[Token], place: str) -> str:
+    """Hide the cues that are part of a name, as in 'first aid kit' or 'returns area'."""
+    for token, following in zip(tokens, tokens[1:], strict=False):
+        if token.kind is not Class.FUNCTION and token.word in (
+            'first',
+            'last',
+            'final',
+            'original',
+        ):
             text = re.sub(
-                rf'\b{token.word}(?=\W+{re.escape(tokens[at + 1].word)})', 'x', text, flags=re.I
+                rf'\b{token.word}(?=\W+{re.escape(following.word)})', 'x', text, flags=re.I
             )
-    return text
+    return re.sub(rf'\b{re.escape(place)}\b', 'x', text, flags=re.I) if place else text
 
 
-def _route(plan: Plan, text: str, ground: Ground) -> Plan:
-    text = re.sub(r'\bfrom\b.*?(?=\bto\b|$)', '', text, flags=re.IGNORECASE)
-    tokens = topic.words(text, ground.views)
-    mention = ground.views.places.mentioned(tokens)
-    plan.place = mention[0].name if mention else topic.phrase(_without(tokens, _OF_ROUTES))
-    return plan
-
-
-def _of_actions(plan: Plan, ground: Ground) -> Plan:
-    tokens = plan.tokens
-    subject, left = topic.subject_in(tokens, lessons.subjects(ground))
-    mention = ground.views.places.mentioned(tokens)
-    if mention:
-        # In 'docking at the loading dock', the place is where and the rest is what.
-        rest = [*tokens[: mention[1]], terms.PAUSE, *tokens[mention[2] :]]
-        other, _ = topic.subject_in(rest, lessons.subjects(ground))
-        named = topic.content(tokens[mention[1] : mention[2]])
-        if (other and len(subject.split()) <= len(named)) or not subject or set(named) & set(left):
-            plan.place, subject, tokens = mention[0].name, other, rest
-    plan.subject = subject or topic.phrase(_without(tokens, _OF_LESSONS))
-    plan.tokens = _without(tokens, _OF_LESSONS)
-    return plan
-
-
-def _take_state(plan: Plan, text: str, ground: Ground) -> bool:
-    """Read a question that names a subject with a state and nothing else, but perhaps a value."""
-    keys = states.subjects(ground)
-    subject, left = topic.subject_in(plan.tokens, keys)
+def _action(plan: Plan, reading: _Reading) -> bool:
+    """Read a question that names the subject of some actions, and no other thing."""
+    cues, known = reading.cues, lessons.subjects(reading.ground)
+    subject, at = subjects.named_in(reading.rest, known)
+    whole, whole_at = subjects.named_in(reading.tokens, known)
+    place = reading.place
+    of_outcome = cues & {'failure', 'remedy', 'rate', 'success'} and 'route' not in cues
+    if (
+        whole
+        and len(whole_at) > len(at)
+        and not set(reading.tokens) - set(reading.rest) == {reading.tokens[n] for n in whole_at}
+    ):
+        subject, at, place = whole, whole_at, ''  # The place is part of the subject's name.
+    elif not subject and whole and of_outcome and cues & {'remedy'}:
+        subject, at, place = whole, whole_at, ''  # A goal that is named after its place
     if not subject:
         return False
-    left = [t for t in left if t.term not in _OF_STATES and t.kind is not Class.NEGATION]
-    values = states.values(ground, subject)
-    asked = [values[token.term] for token in left if token.term in values]
-    things = [t for t in left if t.term not in values and t.kind in (Class.NOUN, Class.NAME)]
-    yes_or_no = re.search(
-        r'^\W*(?:is|are|was|were|can)\b(?! there)|\bstill\b|\bif\b|\bwhether\b', text, re.I
+    others = framing.without(subjects.blanked(reading.rest, at), _OF_ACTIONS)
+    as_thing = min(at) > 0 and reading.tokens[min(at) - 1].word in ('a', 'an', 'any')
+    goes_on = max(at) + 1 < len(others) and others[max(at) + 1].kind is Class.NOUN
+    if not of_outcome and (
+        as_thing
+        or goes_on
+        or reading.topic(others).merit >= _A_THING
+        or (cues & {'before', 'after', 'route'} and not plan.where.here)
+    ):
+        return False
+    plan.subject, plan.place = subject, place
+    outcomes = [outcome for cue, outcome in _OUTCOMES.items() if cue in cues]
+    asks_when = 'count' in cues or re.search(
+        r'^\W*(?:when|where)\b|\b(?:when|where) (?:did|was)\b|\bhow long ago\b', reading.text, re.I
     )
-    says_state = any(token.term in _OF_STATES for token in plan.tokens)
-    if intent.may_be_of_state(text, plan.call):
-        describes = (
-            len(things) == 1 and bool(yes_or_no) and topic.content(plan.tokens)[-1:] == things
-        )
-        of_events = re.search(r'\b(?:happen|occur|see|seen|saw|going on|went on)', text, re.I)
-        if says_state or not (of_events or (things and not describes)):
-            plan.call, plan.subject = 'state', subject
-            plan.value = asked[0] if len(set(asked)) == 1 else ''
-            return True
-    if plan.call and asked and not things:
-        plan.subject, plan.value = subject, asked[0]
-        return True
-    return False
+    if 'remedy' in cues or (
+        'failure' in cues
+        and 'enquiry' in cues
+        and not asks_when
+        and 'rate' not in cues
+        and not plan.where.here
+    ):
+        plan.call = 'lesson'
+    elif 'rate' in cues or not (
+        asks_when or cues & {'latest', 'earliest', 'nearest'} or plan.when != When()
+    ):
+        is_rate = 'rate' in cues or 'failure' not in cues or plan.where.here or 'success' in cues
+        plan.call = 'rate' if is_rate else 'lesson'
+    elif (
+        'count' in cues
+        and re.search(r'\bhow (?:often|frequently)\b', reading.text, re.I)
+        and 'success' in cues
+    ):
+        plan.call = 'rate'
+    else:
+        plan.outcome, plan.text = ''.join(outcomes[:1]), place
+    return True
 
 
-def _take_action(plan: Plan, ground: Ground) -> None:
-    """Read 'docking failed' as a subject and an outcome, if the question says no more."""
-    subject, left = topic.subject_in(plan.tokens, lessons.subjects(ground))
-    said = {token.term for token in left}
-    outcomes = [outcome for outcome, words in _OUTCOMES.items() if said & words]
-    if plan.call and subject and said and said <= _OF_ACTIONS and len(outcomes) <= 1:
-        plan.subject, plan.outcome = subject, ''.join(outcomes)
+def _tally(plan: Plan, reading: _Reading) -> bool:
+    """Read a question about how actions go, or were put right, that names no known subject."""
+    cues = reading.cues
+    found = reading.topic(framing.without(reading.rest, _OF_ACTIONS))
+    of_outcome = cues & {'failure', 'success'}
+    often = re.search(r'\bhow (?:often|frequently)\b', reading.text, re.IGNORECASE)
+    if 'remedy' in cues and (of_outcome or 'enquiry' in cues):
+        plan.call = 'lesson'
+    elif ('rate' in cues or (often and of_outcome)) and (of_outcome or found.merit < _A_THING):
+        plan.call = 'rate'
+    else:
+        return False
+    plan.place = reading.place
+    plan.subject = plan.text = found.core if found.merit >= _A_THING or not reading.place else ''
+    return True
 
 
-def _take_text(plan: Plan, text: str, ground: Ground) -> None:
-    views = ground.views
-    plan.text = topic.phrase(plan.tokens)
-    plan.looser = topic.phrase(topic.loosened(plan.tokens, views))
-    place = views.places.named(plan.text)
-    if place and plan.call == 'latest' and re.search(r'\b(?:where|locat|position)', text, re.I):
-        plan.call, plan.place = 'place', place.name
+def _route(plan: Plan, reading: _Reading) -> bool:
+    if 'route' not in reading.cues or reading.cues & {'count', 'rate'}:
+        return False
+    if re.search(r'^\W*when\b|\b(?:see|seen|saw|spot\w*)\b', reading.text, re.IGNORECASE):
+        return False
+    views = reading.ground.views
+    text = re.sub(r'\bfrom\b.*?(?=\bto\b|$)', '', reading.text, flags=re.IGNORECASE)
+    tokens = framing.read(text, views)
+    if mention := views.places.mentioned(tokens):
+        plan.call, plan.place = 'route', mention[0].name
+    elif (
+        re.search(r'\b(?:to|reach)\b', text, re.IGNORECASE)
+        and not subjects.named_in(tokens, states.subjects(reading.ground))[0]
+    ):
+        plan.call, plan.place = 'route', reading.topic(framing.without(tokens, _OF_ROUTES)).core
+    return plan.call == 'route'
 
 
-def _without(tokens: list[Token], unwanted: frozenset[str]) -> list[Token]:
-    return [terms.PAUSE if token.term in unwanted else token for token in tokens]
+def _state(plan: Plan, reading: _Reading) -> bool:
+    """Read a question that names a subject with a state, and no other thing."""
+    cues, tokens = reading.cues, reading.tokens
+    subject, at = subjects.named_in(tokens, states.subjects(reading.ground))
+    if not subject:
+        return False
+    values = states.values(reading.ground, subject)
+    others = subjects.blanked(tokens, at)
+    asked = {values[token.term] for token in others if token.term in values}
+    lead = [token.word for token in tokens[max(0, min(at) - 2) : min(at)] if token.word != 'the']
+    is_where = bool(lead) and lead[-1] in ('in', 'at', 'near', 'by', 'inside', 'along', 'around')
+    other = reading.topic(framing.without(others, frozenset(values)))
+    if (is_where and (other.merit > 0 or 'events' in cues)) or (
+        other.merit > _A_THING and not asked and 'state' not in cues
+    ):
+        return False
+    plan.subject, plan.value = subject, asked.pop() if len(asked) == 1 else ''
+    if not cues & {'history', 'count', 'earliest', 'events'} or (
+        'state' in cues and not cues & {'history', 'count'}
+    ):
+        plan.call = 'state'
+    elif cues & {'before', 'after', 'cause'}:
+        plan.subject = plan.value = ''
+        return False
+    return True
+
+
+def _sequence(plan: Plan, reading: _Reading) -> bool:
+    """Read a question about what came before or after something, or what caused it."""
+    views = reading.ground.views
+    side = next((cue for cue in ('before', 'after', 'cause') if cue in reading.cues), '')
+    lead, anchor = '', reading.text
+    if side in ('before', 'after'):
+        pattern = rf'\b(?:{intent.BEFORE if side == "before" else intent.AFTER})\b'
+        lead, *_, anchor = re.split(pattern, reading.text, flags=re.IGNORECASE)
+        anchor, _, trailing = anchor.lstrip(' ,').partition(',')
+        lead, anchor = (f'{lead} {trailing}', anchor) if anchor.strip(' ?.') else ('', lead)
+    found = reading.topic(framing.without(framing.read(anchor, views), _OF_CAUSES))
+    if not (side and found.text):
+        return False
+    sought = reading.topic(framing.without(framing.read(lead, views), _OF_CAUSES))
+    plan.call, plan.text, plan.core = side, found.text, found.core
+    plan.sought = sought.core if sought.merit >= _A_THING else ''
+    plan.order = 'earliest' if 'earliest' in intent.cues(anchor) else 'latest'
+    plan.root = bool(re.search(r'\b(?:root|ultimate\w*|underlying)\b', reading.text, re.I))
+    return True

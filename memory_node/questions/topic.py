@@ -1,149 +1,182 @@
-"""What a question is about, once the words that only frame it are set aside."""
+"""The thing that a question is about.
 
-import re
-from collections.abc import Iterable
+There is no end to the ways of asking, so this does not strip them one by one. It picks the noun
+phrase that stands most like the object of the question, and keeps what hangs on that phrase.
+"""
 
-from memory_node.index import english, phrases, terms
+from dataclasses import dataclass
+
+from memory_node.index import english, terms
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
 from memory_node.index.views import Views
+from memory_node.questions.framing import FRAMING, PERCEIVING
 
-_IDIOMS = re.compile(
-    r'\b(?:(?:come|came|run|ran|stumbled?) (?:across|into|upon|on)|(?:turn|show|crop|pop)\w* up'
-    r'|(?:take|takes|took|taken) place|(?:go|going|went|gone) on|(?:lay|laid|set) eyes on'
-    r'|(?:catch|caught) sight of|on record|in (?:total|all|memory)|at (?:all|the moment|present)'
-    r"|right now|so far|thus far|to date|by any chance|let me know|or not|i'd like to)\b",
-    re.IGNORECASE,
+_INDEFINITE = english.words('a an any some another every many')
+_DETERMINERS = _INDEFINITE | english.words('the all each that this those these most')
+_POSSESSIVE = english.words('my your our its his her their')
+_SUBJECTS = english.words('i we you to please can could would will')
+_OBJECTS = _DETERMINERS | english.words('me us up out if whether')
+_CLAUSES = english.words('of where when how whether if what which why who as')
+_SPATIAL = english.words("""
+    in at on near by beside behind under above below inside outside next close to with across
+    against along around over into through between onto from
+""")
+_COPULAS = english.words(
+    'is are was were be been being has have had got not still again ever that which'
 )
-# Words about asking, perceiving, recording and being somewhere. They say nothing of the thing.
-_FRAMING = english.SEEING_VERBS | english.words("""
-    tell show give list name report recall recollect remember remind know wonder want need like
-    ask check search look get say describe summarise summarize count tally number total
-    happen occur occurrence appear appearance exist present log record note register capture
-    photograph mention observation detection instance occasion entry episode event case evidence
-    time moment date day hour long place location position spot whereabouts far close distance
-    last latest newest freshest recent recently lately final previous previously earlier first
-    earliest oldest initial initially original originally nearest closest nearer closer current
-    currently exactly precisely roughly actually really altogether overall frequently immediately
-    directly shortly kindly hey hi hello ok okay thanks thank memory thing everything anywhere
-    somewhere anymore one ones sign trace possible able
-""")
-_FRAME_TERMS = frozenset(terms.token(word).term for word in _FRAMING)
-_SELF = english.words('robot drone')
-_ORDINALS = english.words('first last final')
-_ANSWERS_TO = english.words('i we you to')
-_QUESTIONING = english.words("""
-    what when where which who how why did do does have has had was were is are been be i we you me
-    us it there ever still many often most any can could that
-""")
-_MOSTLY = 0.6
+_VERBS = (Class.VERB, Class.PARTICIPLE)
 
 
-def words(text: str, views: Views) -> list[Token]:
-    """Return a question's tokens, with a pause in place of each that only frames it."""
-    tokens = terms.tokens(_IDIOMS.sub(',', text), query=True)
-    mention = views.places.mentioned(tokens)
-    kept = range(mention[1], mention[2]) if mention else range(0)
-    return [
-        terms.PAUSE if at not in kept and _only_frames(tokens, at, views) else token
-        for at, token in enumerate(tokens)
-    ]
+@dataclass(frozen=True)
+class Topic:
+    """Words to search for; the same with only what is surely the thing; and how sure that is."""
+
+    text: str = ''
+    core: str = ''
+    merit: int = 0
 
 
-def content(tokens: Iterable[Token]) -> list[Token]:
-    """Return the tokens that carry meaning."""
-    return [token for token in tokens if token.kind is not Class.FUNCTION]
+def of(tokens: list[Token], views: Views) -> Topic:
+    """Find the topic among the tokens that `framing.read` gave."""
+    place: list[Token] = []
+    if mention := views.places.mentioned(tokens):
+        _, start, end = mention
+        tokens, place = [*tokens[:start], terms.PAUSE, *tokens[end:]], tokens[start:end]
+    phrases = _noun_phrases(tokens, views)
+    if not phrases:
+        rest = [token for token in tokens if token.kind in _VERBS and token.term in views.words]
+        return Topic(_joined(rest, place), _joined([], place))
+    merit, start, end = max(
+        ((_merit(tokens, *one, views), *one) for one in phrases), key=lambda m: (m[0], -m[1])
+    )
+    if place and merit < 0:
+        return Topic(_joined([], place), _joined([], place))
+    core = tokens[start:end]
+    whole = [*_verb_before(tokens, start, views), *core, *_hanging(tokens, end)]
+    return Topic(_joined(whole, place), _joined(core, place), merit)
 
 
-def phrase(tokens: list[Token]) -> str:
-    """Return the text to search for: each stretch of content, with the small words within it."""
-    pieces: list[str] = []
-    between: list[Token] = []
-    for token in tokens:
-        if token.kind is Class.FUNCTION:
-            between.append(token)
-            continue
-        if pieces and between:
-            plain = all(t.word and t.word not in _QUESTIONING for t in between)
-            pieces += [t.word for t in between] if plain else [',']
-        pieces.append(token.word.upper() if token.word == 'a' else token.word)
-        between = []
-    return ' '.join(pieces).replace(' ,', ',')
+def _noun_phrases(tokens: list[Token], views: Views) -> list[tuple[int, int]]:
+    """Return where each run of content starts and ends, without the verbs at its ends."""
+    found = []
+    at = 0
+    while at < len(tokens):
+        start = at
+        while at < len(tokens) and tokens[at].kind not in (Class.FUNCTION, Class.NEGATION):
+            at += 1
+        end, at = at, at + 1
+        if start < end and _is_verb(tokens, start):
+            start += 1
+        # A participle ends the phrase, unless it describes a noun that follows it.
+        for inner in range(start + 1, end):
+            if (
+                tokens[inner].kind is Class.PARTICIPLE
+                and tokens[inner - 1].kind is not Class.ADJECTIVE
+            ):
+                end = inner
+                break
+        if any(
+            token.kind not in (Class.ADJECTIVE, Class.NAME, Class.PARTICIPLE)
+            for token in tokens[start:end]
+        ) or (start < end and _at(tokens, start - 1).word in _DETERMINERS):
+            found.append((start, end))
+    return found
 
 
-def subject_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, list[Token]]:
-    """Return the longest of some subjects that is named, and the content that is left over."""
-    said = content(tokens)
-    in_order = [token.term for token in said]
-    best: tuple[str, list[str]] = ('', [])
-    for key in keys:
-        parts = [part for part in key.split() if part == 'a' or part not in english.STOP_WORDS]
-        if len(parts) > len(best[1]) and _is_named(parts, in_order, said):
-            best = key, parts
-    return best[0], [token for token in said if token.term not in best[1]]
+def _is_verb(tokens: list[Token], at: int) -> bool:
+    """Tell whether a word stands where only a verb can: after a subject, or as a command."""
+    before = next(
+        (t for t in reversed(tokens[:at]) if t.word not in _ADVERBS and not t.word.endswith('ly')),
+        terms.PAUSE,
+    )
+    after = _at(tokens, at + 1)
+    if before.word in ('i', 'we', 'you'):
+        return True
+    is_verb = tokens[at].kind in _VERBS or after.word in _OBJECTS
+    return is_verb and (
+        before.word in _SUBJECTS or (before is terms.PAUSE and after.word in _OBJECTS)
+    )
 
 
-def loosened(tokens: list[Token], views: Views) -> list[Token]:
-    """Set aside the words that may only be a way of asking that the rules do not know.
-
-    Those are verbs of the asker, adverbs, and the unknown X of 'the X of'. A thing is never one.
-    """
-    result = list(tokens)
-    for at, token in enumerate(tokens):
-        if token.kind in (Class.FUNCTION, Class.NAME, Class.ADJECTIVE, Class.NEGATION):
-            continue
-        earlier = next((t.word for t in reversed(tokens[:at]) if t.word), '')
-        after = tokens[at + 1] if at + 1 < len(tokens) else terms.PAUSE
-        unknown = token.term not in views.words
-        commands = at == 0 and after.word in ('the', 'a', 'an', 'any', 'all', 'me', 'us')
-        frames = unknown and after.word == 'of' and earlier not in ('a', 'an')
-        trails = token.kind in (Class.PARTICIPLE, Class.VERB) and after.kind is Class.FUNCTION
-        is_verb = earlier in _ANSWERS_TO or token.word.endswith('ly') or (trails and unknown)
-        if commands or frames or is_verb:
-            result[at] = terms.PAUSE
-    return result
+_ADVERBS = english.words('am are have had ever last first just also not still already been')
 
 
-def _is_named(parts: list[str], in_order: list[str], said: list[Token]) -> bool:
-    if not all(part in in_order for part in parts):
-        return False
-    for at, token in enumerate(said):  # 'Dock 2' is neither 'dock' nor 'dock 3'.
-        named = in_order[at - 1] if at else ''
-        if token.kind is Class.NAME and (named in parts) != (token.term in parts):
-            return False
-    return True
+def _merit(tokens: list[Token], start: int, end: int, views: Views) -> int:
+    """Score how much a phrase stands like the thing that is asked about."""
+    lead = start - 1
+    while _at(tokens, lead).term == FRAMING and _at(tokens, lead - 1).word in _DETERMINERS:
+        lead -= 1
+    determiner = (
+        _at(tokens, lead).word if _at(tokens, lead).word in _DETERMINERS | _POSSESSIVE else ''
+    )
+    before, after = _at(tokens, lead - bool(determiner)), _at(tokens, end)
+    known = all(token.term in views.words for token in tokens[start:end])
+    merit = 2 * known + 2 * (determiner in _INDEFINITE) + (determiner == 'the')
+    merit += 2 * (
+        before.term == PERCEIVING or before.word in ('there', 'of', 'for', 'about', 'where')
+    )
+    merit += _at(tokens, start - 1).term == FRAMING
+    merit += 2 * (after.term == PERCEIVING or after.word in ('been', 'was', 'were', 'is', 'are'))
+    merit -= 5 * (after.word in _CLAUSES) * (after.word == 'of' or not known)
+    merit -= 4 * (determiner in _POSSESSIVE)
+    merit -= 3 * (before.word in _SPATIAL or before.word in ('during', 'while', 'since', 'per'))
+    merit -= 4 * (
+        after.term == PERCEIVING and _at(tokens, end + 1).word in _INDEFINITE
+    )  # Who saw it
+    merit -= 2 * (start == 0 and after is terms.PAUSE and end + 2 < len(tokens))  # Who is addressed
+    return merit
 
 
-def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
-    token = tokens[at]
-    before = tokens[at - 1] if at else terms.PAUSE
-    after = tokens[at + 1] if at + 1 < len(tokens) else terms.PAUSE
-    if token.word in _SELF:  # 'Did the robot see', but not 'did I see a robot'
-        return before.word == 'the' and any(t.term in _FRAME_TERMS for t in tokens[at + 1 : at + 3])
-    if token.word in ('right', 'just', 'very'):
-        return after.kind is Class.FUNCTION or after.term in _FRAME_TERMS
-    if token.term not in _FRAME_TERMS or token.kind is Class.FUNCTION:
-        return False
-    if token.word in ('closed', 'closing', 'closes'):
-        return False
-    is_thing = before.word in ('a', 'an', 'any') or before.kind is Class.ADJECTIVE
-    if (
-        is_thing
-        and after.kind is Class.FUNCTION
-        and after.word != 'of'
-        and before.term not in _FRAME_TERMS
+def _verb_before(tokens: list[Token], start: int, views: Views) -> list[Token]:
+    """Return what was done to the thing, as in 'did I drop a pallet'."""
+    at = start - 1
+    while _at(tokens, at).word in _DETERMINERS | _POSSESSIVE or _at(tokens, at).word in (
+        'up',
+        'off',
+        'into',
     ):
-        return token.kind is Class.LIGHT_NOUN  # 'A hot spot' and 'a log' are things.
-    return not (_is_compound(token, after, views) or _is_compound(before, token, views))
+        at -= 1
+    verb = _at(tokens, at)
+    is_deed = verb.kind is not Class.FUNCTION and at > 0 and _is_verb(tokens, at)
+    asks = _at(tokens, at - 2).word in ('can', 'could', 'would', 'will') or _at(
+        tokens, at - 1
+    ).word in _SUBJECTS - {'i', 'we', 'you'}
+    return [verb, terms.PAUSE] if is_deed and not asks else []
 
 
-def _is_compound(first: Token, second: Token, views: Views) -> bool:
-    """Tell whether the store mostly has one word describing another, as in 'first aid'."""
-    if Class.FUNCTION in (first.kind, second.kind) or second.kind is Class.NAME:
-        return False
-    described = phrases.bound_to(views.words.find(first.term).roles, [second.term], or_free=False)
-    if not described.any():
-        return False
-    rarer = min(len(described), len(views.words.find(second.term).slots))
-    either = len(views.words.find(second.term).slots) if first.word in _ORDINALS else rarer
-    return bool(described.sum() > _MOSTLY * either)
+def _hanging(tokens: list[Token], end: int) -> list[Token]:
+    """Return what follows a phrase and says more of it: what it did, or where it was."""
+    kept: list[Token] = []
+    between: list[Token] = []
+    for token in tokens[end:]:
+        if token.kind is not Class.FUNCTION:
+            if any(one.word in _POSSESSIVE for one in between):
+                break
+            kept += (
+                [*(one for one in between if one.word in _SPATIAL | _DETERMINERS), token]
+                if kept or not between or any(one.word in _SPATIAL for one in between)
+                else [terms.PAUSE, token]
+            )
+            between = []
+        elif (
+            token.term == PERCEIVING
+            or token.word in _SPATIAL | _DETERMINERS | _POSSESSIVE | _COPULAS | _LIGHT
+        ):
+            between.append(token)
+        else:
+            break
+    return kept
+
+
+_LIGHT = english.words('last first')
+
+
+def _at(tokens: list[Token], at: int) -> Token:
+    return tokens[at] if 0 <= at < len(tokens) else terms.PAUSE
+
+
+def _joined(tokens: list[Token], place: list[Token]) -> str:
+    said = [*tokens, *([terms.token('at')] if tokens and place else []), *place]
+    words = ('A' if token.term == 'a' else token.word or ',' for token in said)
+    return ' '.join(words).replace(' ,', ',')

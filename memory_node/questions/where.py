@@ -56,7 +56,7 @@ def take(text: str, places: Places, *, nearest: bool) -> tuple[Where, str]:
     if found := _search(rf'{_RADIUS} (?:of|from|around|to) ', text):
         where.radius = value(found[1], METRES)
         return where, _take_anchor(where, text, found, places) or _take_landmark(where, text, found)
-    if found := _search(rf'(?=within|inside|in an? ){_RADIUS}', text):
+    if found := _search(rf'(?={_BOUND}|{DISTANCE} (?:radius|away)){_RADIUS}', text):
         where.radius, where.here = value(found[1], METRES), True
         return where, _without(text, found.start(), found.end())
     for found in re.finditer(rf'\b(?:{_NEAR}|at|in|to|from) ', text, re.IGNORECASE):

@@ -7,7 +7,7 @@ thing that was never seen.
 import numpy as np
 
 from memory_node.config import Config
-from memory_node.index import filtering
+from memory_node.index import filtering, phrases
 from memory_node.index.arrays import Mask, Slots
 from memory_node.index.terms import name_key
 from memory_node.index.views import Views
@@ -68,7 +68,11 @@ def _confine(evidence: Evidence, views: Views, slots: Slots, sought: Sought, aro
     holders = {word.token.term: views.words.find(word.token.term) for word in words}
     names_it = holding(words, holders, views.columns.slots)[1].take(slots)
     reach = max(sought.place.extent, around)
-    there = names_it | (filtering.distances(views.columns, slots, sought.place.centre) <= reach)
+    metres = filtering.distances(views.columns, slots, sought.place.centre)
+    # 'On the way to the dock' is not at the dock, if the episode's position says otherwise.
+    held = holders[words[-1].token.term]
+    passing = _among(views, held.slots[held.roles & phrases.ELSEWHERE != 0], slots)
+    there = (metres <= reach) | (names_it & ~(passing & ~np.isnan(metres)))
     evidence.matches, evidence.close = evidence.matches & there, evidence.close & there
     if evidence.parts:
         share = np.where(there, np.float32(1), _ELSEWHERE)

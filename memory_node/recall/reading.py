@@ -17,7 +17,7 @@ _WORDS_ALONE = 0.8  # What all the words are worth without a vector: about as mu
 _MATCH_BONUS = np.float32(0.15)
 # As shares of the model's match cosine: how near an unknown word must be to a text for it to be
 # another way of saying it, and for that to be in doubt.
-_SYNONYM, _MAYBE_SYNONYM = 0.9, 0.7
+_SYNONYM, _MAYBE_SYNONYM = 0.9, 0.8
 _SENTENCE = 4  # From this many words, a query may well have some that its answer lacks.
 _VERBS = (Class.VERB, Class.PARTICIPLE, Class.LIGHT_NOUN)
 _DISTINGUISHING = (Class.ADJECTIVE, Class.NAME)

@@ -82,7 +82,7 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
     for word in words:
         holders, _, roles = found[word.token.term]
         fits = sure = (
-            np.ones(len(holders), np.bool_) if word.heads is None else roles != phrases.NEGATED
+            np.ones(len(holders), np.bool_) if word.heads is None else roles < phrases.NEGATED
         )
         if word.heads and word.heads != ['']:
             fits = sure = phrases.bound_to(roles, word.heads)

@@ -20,9 +20,10 @@ def test_what_is_inside_a_place_is_found_by_its_name(site):
     site.remember('pallet inside', pose=Pose(11, 10))
     site.remember('pallet outside', pose=Pose(14, 10))
     site.remember('pallet bound for the loading dock', pose=Pose(90, 0))
+    site.remember('told of a pallet in the loading dock', pose=Pose(90, 0))
     site.remember('rust', geo=Geo(48.0001, 11))
     answer = site.recall('pallets at the LOADING DOCKS')
-    assert matches(answer) == {'pallet inside', 'pallet bound for the loading dock'}
+    assert matches(answer) == {'pallet inside', 'told of a pallet in the loading dock'}
     assert matches(site.recall('mast', kinds='note')) == {'rust'}
     assert matches(site.recall('pallet', near='loading dock')) == {
         'pallet inside',
