@@ -9,6 +9,8 @@ from memory_node import checks
 from memory_node.errors import InvalidInputError
 from memory_node.settings.actions import ActionSettings
 from memory_node.settings.cameras import CameraSettings
+from memory_node.settings.display import DisplaySettings
+from memory_node.settings.fleet import FleetSettings
 from memory_node.settings.incidents import IncidentSettings
 from memory_node.settings.learning import LearningSettings
 from memory_node.settings.models import ModelSettings
@@ -56,6 +58,8 @@ def default_store() -> str:
 
 @dataclass(frozen=True, init=False)
 class Config(
+    DisplaySettings,
+    FleetSettings,
     LearningSettings,
     IncidentSettings,
     ActionSettings,

@@ -6,7 +6,7 @@ from rich.console import Group
 
 from memory_node import checks, limits
 from memory_node.cli import access, answers, arguments
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.geometry import Geo, Pose
 from memory_node.knowledge import wording

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from memory_node import checks, limits
 from memory_node.cli import answers
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
 from memory_node.knowledge import wording

@@ -16,7 +16,9 @@ from memory_node.errors import MemoryNodeError
 
 _COMMANDS = (
     *('demo', 'models', 'ingest', 'replay', 'remember', 'recall', 'ask'),
-    *('state', 'lesson', 'outcomes', 'attempts', 'route', 'context', 'stats'),
+    *('state', 'lesson', 'outcomes', 'attempts', 'route', 'context', 'reminders', 'feedback'),
+    *('consolidate', 'procedures', 'approve', 'stats', 'report', 'mcp'),
+    *('check', 'backup', 'export', 'import_'),
 )
 
 
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.store_given = bool(args.store or store)
         args.store = args.store or store or default_store()
         report = args.run(args, config)
+        if report is None:  # It has used standard output itself.
+            return 0
         if args.json:
             print(json.dumps(report.data, allow_nan=False))
         else:
@@ -56,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     for name in _COMMANDS:
         module = importlib.import_module(f'memory_node.cli.{name}')
         summary = (module.__doc__ or '').partition('\n')[0]
-        command = commands.add_parser(name, help=summary, description=summary)
+        command = commands.add_parser(name.rstrip('_'), help=summary, description=summary)
         module.add_arguments(command)
         common = command.add_argument_group('for every command')
         common.add_argument('--store', metavar='DIR', help='the store (default: ~/.ros/robot.mem)')

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from memory_node import checks
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.encoders.fetch.install import RECIPES, install
 from memory_node.encoders.locations import MANIFEST, manifest_path, model_dir

@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 
 from memory_node.cli import access, answers, arguments
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 
 

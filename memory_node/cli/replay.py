@@ -4,7 +4,7 @@ import argparse
 import signal
 import threading
 
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.errors import UnavailableError
 

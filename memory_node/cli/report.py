@@ -1,15 +1,10 @@
-"""What a command hands back to be printed."""
+"""To come."""
 
-from dataclasses import dataclass
-from typing import Any
-
-from rich.console import RenderableType
+import argparse
 
 
-@dataclass(frozen=True)
-class Report:
-    """A result in two forms, `data` for --json and `shown` for people, and the exit status."""
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add this command's arguments."""
 
-    data: dict[str, Any]
-    shown: RenderableType
-    status: int = 0
+
+run = None

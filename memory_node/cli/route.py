@@ -3,7 +3,7 @@
 import argparse
 
 from memory_node.cli import access, answers, arguments
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 
 

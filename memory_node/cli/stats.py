@@ -6,7 +6,7 @@ from typing import Any
 from rich.table import Table
 
 from memory_node.cli.answers import plain
-from memory_node.cli.report import Report
+from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.knowledge.wording import clock_time
 from memory_node.memory import Memory

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, StoreError
-from memory_node.geometry import Pose
+from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, core_of
 from memory_node.perception import robots, selection
 from memory_node.perception.clocks import Clocks
@@ -135,6 +135,10 @@ class Perception:
     def here(self) -> Pose | None:
         """Return where the robot is now."""
         return self._scene.whereabouts.pose(self._scene.now)
+
+    def position(self) -> Pose | Geo | None:
+        """Return the same, or else its latitude and longitude."""
+        return self.here() or self._scene.whereabouts.geo(self._scene.now)
 
     def skip(self, topic: str, error: Exception) -> None:
         """Count a message that could not be used."""

@@ -8,6 +8,7 @@ from memory_node import msg
 from memory_node.engine import recalling
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, core_of
+from memory_node.query import Answer
 from memory_node.questions import plan as plans
 from memory_node.ros import answers, findings, messages
 from memory_node.ros.lanes import Lane
@@ -30,6 +31,7 @@ class Handlers:
         settle_topics: Callable[[], None],
         position: Callable[[], Pose | Geo | None],
     ) -> None:
+        self.last_answer: Answer | None = None
         self._memory = memory
         self._settle_topics = settle_topics
         self._position = position
@@ -65,7 +67,7 @@ class Handlers:
         arguments = recall.recall_arguments(request)
         by_example = any(arguments[name] for name in ('image', 'audio', 'like'))
         lane = self._lane_for(request, slow=by_example or self._needs_model(request.text))
-        return lane, lambda: answers.fill_answer(response, self._memory.recall(**arguments))
+        return lane, lambda: self._answer(response, self._memory.recall(**arguments))
 
     def ask(self, request: Any, response: Any) -> Plan:
         """Answer a question. It is read here too, to learn which words it will search for."""
@@ -73,11 +75,11 @@ class Handlers:
         arguments['here'] = arguments['here'] or self._position()
         with core_of(self._memory).ground() as ground:
             plan = plans.of(request.question, ground)
-        searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.looser)
+        searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.core)
         lane = self._lane_for(request, slow=self._needs_model(plan.where.landmark, *searched))
         return (
             lane or (self._bulk if plan.call == 'route' else None),
-            lambda: answers.fill_answer(response, self._memory.ask(**arguments)),
+            lambda: self._answer(response, self._memory.ask(**arguments)),
         )
 
     def state(self, request: Any, response: Any) -> Plan:
@@ -105,7 +107,7 @@ class Handlers:
         """Find like attempts. Their goal is never looked for in pictures."""
         arguments = recall.attempts_arguments(request)
         lane = self._lane_for(request, slow=arguments['image'] is not None)
-        return lane, lambda: answers.fill_answer(response, self._memory.attempts(**arguments))
+        return lane, lambda: self._answer(response, self._memory.attempts(**arguments))
 
     def route(self, request: Any, response: Any) -> Plan:
         """Give the way to a place, which may be thousands of poses."""
@@ -154,6 +156,10 @@ class Handlers:
             self._memory.flush(messages.optional(request, 'timeout'))
 
         return self._flushes, work
+
+    def _answer(self, response: Any, answer: Answer) -> None:
+        self.last_answer = answer
+        answers.fill_answer(response, answer)
 
     def _needs_model(self, *texts: str) -> bool:
         return any(recalling.is_slow(core_of(self._memory), text) for text in texts if text)

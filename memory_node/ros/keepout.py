@@ -2,33 +2,37 @@
 
 import math
 from array import array
+from typing import Any
 
 from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from memory_node.engine.core import Core
 from memory_node.knowledge import obstacles
+from memory_node.memory import core_of
 from memory_node.ros import mask
-
-LATCHED = QoSProfile(
-    depth=1, reliability=ReliabilityPolicy.RELIABLE, durability=DurabilityPolicy.TRANSIENT_LOCAL
-)
+from memory_node.ros.duty import LATCHED, Active, Duty
+from memory_node.ros.services import Services
 
 
-class Keepout:
-    """Outlives the node's activations, so that the mask which clears the last one is delivered."""
+class Keepout(Duty):
+    """Its publisher outlives an activation, so that the mask which clears the last one is delivered."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._publisher = node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
+    def __init__(self, node: Node, services: Services) -> None:
+        super().__init__(node, services)
+        self._publisher: Any = None
         self._shown: tuple[list[mask.Disc], str, float] | None = None
         self._area: mask.Area | None = None
         self._seen: tuple[int, int | None] | None = None
         self._holds = (0.0, 0.0)
 
-    def update(self, core: Core) -> None:
+    def start(self, active: Active) -> None:
+        """Advertise the mask if it is on."""
+        if core_of(active.memory).config.keepout_resolution is not None and not self._publisher:
+            self._publisher = self.node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
+
+    def tick(self, active: Active) -> None:
         """Publish the mask if it is on and has changed."""
+        core = core_of(active.memory)
         config = core.config
         if config.keepout_resolution is None:
             return
@@ -48,10 +52,10 @@ class Keepout:
         ]
         self._show(discs, config.map_frame, config.keepout_resolution)
 
-    def clear(self) -> None:
+    def stop(self) -> None:
         """Lift all that is shown: a node that is not active could never lift it later."""
         self._seen = None
-        if self._shown and self._node.context.ok():
+        if self._shown and self.node.context.ok():
             self._show([], *self._shown[1:])
 
     def _show(self, discs: list[mask.Disc], frame: str, resolution: float) -> None:
@@ -61,13 +65,13 @@ class Keepout:
         drawn = mask.draw(discs, resolution, self._area)
         self._shown, self._area = showing, drawn.area
         if drawn.left_out:
-            self._node.get_logger().warning(
+            self.node.get_logger().warning(
                 f'the keepout mask leaves out {drawn.left_out} obstacles: they are too large, or '
                 'too far from the newest'
             )
         grid = OccupancyGrid(data=array('b', drawn.cells.tobytes()))
         grid.header.frame_id = frame
-        grid.header.stamp = grid.info.map_load_time = self._node.get_clock().now().to_msg()
+        grid.header.stamp = grid.info.map_load_time = self.node.get_clock().now().to_msg()
         grid.info.resolution = drawn.resolution
         grid.info.height, grid.info.width = drawn.cells.shape
         grid.info.origin.position.x, grid.info.origin.position.y = drawn.x, drawn.y

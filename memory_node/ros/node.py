@@ -4,6 +4,7 @@ import json
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -17,12 +18,19 @@ from memory_node.memory import Memory, core_of
 from memory_node.perception import Perception
 from memory_node.ros import diagnostics
 from memory_node.ros.arrivals import Arrivals
+from memory_node.ros.duty import Active
 from memory_node.ros.handlers import Handlers
 from memory_node.ros.keepout import Keepout
 from memory_node.ros.listener import Listener
+from memory_node.ros.markers import Markers
 from memory_node.ros.parameters import Parameters
+from memory_node.ros.reminding import Reminding
 from memory_node.ros.services import Services
+from memory_node.ros.sleeping import Sleeping
+from memory_node.ros.subscriptions import Subscriptions
+from memory_node.ros.sync import Sync
 
+_DUTIES = (Keepout, Reminding, Sleeping, Subscriptions, Sync, Markers)
 _TICK = 0.1
 _TICKS_PER_REPORT = 10
 
@@ -37,8 +45,9 @@ class MemoryNode(LifecycleNode):
         self._memory: Memory | None = None
         self._handlers: Handlers | None = None
         self._listener: Listener | None = None
-        self._keepout: Keepout | None = None
+        self._active: Active | None = None
         self._front = Services(self)
+        self._duties = [kind(self, self._front) for kind in _DUTIES]
         self._health = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
         self._ticks = 0
         self._warned: list[str] = []
@@ -100,24 +109,25 @@ class MemoryNode(LifecycleNode):
         self.get_logger().info(f'opened {core.store.path} with {len(memory)} episodes')
 
     def _start(self) -> None:
-        assert self._memory is not None
+        assert self._memory is not None and self._handlers is not None
         config = core_of(self._memory).config
         perception = Perception(self._memory, config, live=True, warn=self._warn)
         arrivals = Arrivals(self._seconds, simulated=config.use_sim_time, warn=self._warn)
         self._listener = Listener(self, perception, arrivals)
-        if config.keepout_resolution is not None and self._keepout is None:
-            self._keepout = Keepout(self)
+        self._active = Active(self._memory, perception, self._handlers)
+        for duty in self._duties:
+            duty.start(self._active)
         self._front.handlers = self._handlers
         self._report()
 
     def _stop(self) -> None:
-        self._front.handlers = None
+        self._front.handlers = self._active = None
+        for duty in self._duties:
+            self._guarded(duty.stop)
         listener, self._listener = self._listener, None
         if listener and self._memory:
             listener.close()
             core_of(self._memory).recorder().committer.hurry()
-        if self._keepout:
-            self._keepout.clear()
 
     def _close(self) -> None:
         try:
@@ -130,13 +140,16 @@ class MemoryNode(LifecycleNode):
 
     def _tick(self) -> None:
         self._ticks += 1
+        if self._listener and self._active:
+            self._guarded(self._listener.tick)
+            for duty in self._duties:
+                self._guarded(partial(duty.tick, self._active))
+        if self._ticks % _TICKS_PER_REPORT == 0:
+            self._guarded(self._report)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
         try:
-            if self._listener:
-                self._listener.tick()
-                if self._keepout and self._memory:
-                    self._keepout.update(core_of(self._memory))
-            if self._ticks % _TICKS_PER_REPORT == 0:
-                self._report()
+            step()
         except Exception:  # An exception here would end the executor.
             self.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
 
@@ -151,6 +164,7 @@ class MemoryNode(LifecycleNode):
             statuses = [
                 diagnostics.of_store(name, stats, self._front.counts),
                 diagnostics.of_topics(name, self._listener),
+                *(status for duty in self._duties if (status := duty.status())),
             ]
         else:
             level = DiagnosticStatus.ERROR if self.failure else DiagnosticStatus.WARN
@@ -166,11 +180,7 @@ class MemoryNode(LifecycleNode):
             self._listener.settle()
 
     def _position(self) -> Pose | Geo | None:
-        if self._listener is None:
-            return None
-        perception = self._listener.perception
-        scene = perception._scene
-        return perception.here() or scene.whereabouts.geo(scene.now)
+        return self._active.perception.position() if self._active else None
 
     def _reweigh(self, config: Config) -> None:
         if self._memory:

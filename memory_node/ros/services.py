@@ -11,8 +11,9 @@ from rclpy.node import Node
 from memory_node import srv
 from memory_node.errors import MemoryNodeError, UnavailableError
 from memory_node.ros.deferred import Reply, create_deferred_service
-from memory_node.ros.handlers import Handlers
+from memory_node.ros.handlers import Handlers, Plan
 
+Handle = Callable[[Any, Any], Plan]
 TYPES = {
     'remember': srv.Remember,
     'recall': srv.Recall,
@@ -23,6 +24,10 @@ TYPES = {
     'attempts': srv.Attempts,
     'route': srv.Route,
     'context': srv.Context,
+    'feedback': srv.Feedback,
+    'consolidate': srv.Consolidate,
+    'procedures': srv.Procedures,
+    'approve': srv.Approve,
     'get': srv.Get,
     'forget': srv.Forget,
     'flush': srv.Flush,
@@ -35,16 +40,27 @@ class Services:
     def __init__(self, node: Node) -> None:
         self.handlers: Handlers | None = None
         self.counts: Counter[str] = Counter()
+        self._node = node
         self._logger = node.get_logger()
         for name, service_type in TYPES.items():
-            create_deferred_service(node, service_type, f'~/{name}', partial(self._accept, name))
+            self.offer(name, service_type, partial(self._of_memory, name))
 
-    def _accept(self, name: str, request: Any, response: Any, reply: Reply) -> None:
+    def offer(self, name: str, service_type: Any, handle: Handle) -> None:
+        """Serve `~/name`. `handle` is called only while the node is active, as one of `Handlers`."""
+        create_deferred_service(
+            self._node, service_type, f'~/{name}', partial(self._accept, handle)
+        )
+
+    def _of_memory(self, name: str, request: Any, response: Any) -> Plan:
+        handle: Handle = getattr(self.handlers, name)
+        return handle(request, response)
+
+    def _accept(self, handle: Handle, request: Any, response: Any, reply: Reply) -> None:
         self.counts['requests'] += 1
         try:
             if self.handlers is None:
                 raise UnavailableError('the node is not active; configure and activate it')
-            lane, work = getattr(self.handlers, name)(request, response)
+            lane, work = handle(request, response)
             if lane is None:
                 self._finish(work, response, reply)
             else:

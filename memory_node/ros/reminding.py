@@ -1,0 +1,7 @@
+"""Reminding."""
+
+from memory_node.ros.duty import Duty
+
+
+class Reminding(Duty):
+    """Reminding."""

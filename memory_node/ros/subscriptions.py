@@ -1,0 +1,7 @@
+"""Subscriptions."""
+
+from memory_node.ros.duty import Duty
+
+
+class Subscriptions(Duty):
+    """Subscriptions."""

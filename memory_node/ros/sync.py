@@ -1,0 +1,7 @@
+"""Sync."""
+
+from memory_node.ros.duty import Duty
+
+
+class Sync(Duty):
+    """Sync."""
