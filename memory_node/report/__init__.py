@@ -1,0 +1,1 @@
+"""The report: a memory as one HTML file."""
