@@ -1,7 +1,7 @@
 """The memory itself, without ROS."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from memory_node.engine import advising, draft, recalling, stats
 from memory_node.engine.archive import not_found
 from memory_node.engine.asking import Asking
 from memory_node.engine.core import Core
+from memory_node.engine.scope import Names, Scope
 from memory_node.engine.timeline import Clock
 from memory_node.episode import Episode, check_pose
-from memory_node.errors import InvalidInputError, MemoryNodeError
+from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
 from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.index import filtering
@@ -24,8 +25,6 @@ from memory_node.pictures import Picture
 from memory_node.query import Answer, Filters, Query, check_k, check_space
 from memory_node.sleep import cycle
 
-Names = str | Sequence[str] | None
-
 
 class Memory:
     """A store of episodes, and the ways to recall them. Threads may share one.
@@ -33,9 +32,10 @@ class Memory:
     Every method raises only `MemoryNodeError`s.
     """
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, scope: Scope | None = None) -> None:
         """Use `Memory.open`."""
         self._core = core
+        self._scope = scope or Scope()
 
     @classmethod
     def open(
@@ -66,7 +66,15 @@ class Memory:
 
     def close(self) -> None:
         """Put all on disk and release the store. Embedding goes on when it is next opened."""
-        self._core.close()
+        if not self._scope.own:
+            self._core.close()
+
+    def scoped(self, ns: str, read: Names = None) -> 'Memory':
+        """Return this memory for a caller that writes to `ns`, and reads it and `read` only.
+
+        Closing what is returned does nothing.
+        """
+        return Memory(self._core, self._scope.narrowed(ns, read))
 
     def __enter__(self) -> 'Memory':
         return self
@@ -75,7 +83,11 @@ class Memory:
         self.close()
 
     def __len__(self) -> int:
-        return self._core.archive().views.columns.count
+        archive = self._core.archive()
+        if not self._scope.readable:
+            return archive.views.columns.count
+        with archive.lock:
+            return len(filtering.select(archive.views, Filters(namespaces=self._scope.readable)))
 
     def __bool__(self) -> bool:
         return True
@@ -95,9 +107,7 @@ class Memory:
                 `key`, which makes a repeat return the first id and store nothing;
                 `goal_id`, the UUID of an action's goal, whose one episode these fields join.
         """
-        return self._add(
-            [draft.refuse_grants(draft.of_episode({'text': text, **fields}))], durable
-        )[0]
+        return self._add([self._draft({'text': text, **fields})], durable)[0]
 
     def remember_many(
         self, episodes: Iterable[Mapping[str, Any]], *, durable: bool = True
@@ -107,8 +117,10 @@ class Memory:
             raise InvalidInputError('episodes must be a list of dicts')
         drafts = []
         for at, arguments in enumerate(episodes):
+            if at == limits.BATCH:
+                raise LimitError(f'a batch may have at most {limits.BATCH} episodes')
             try:
-                drafts.append(draft.refuse_grants(draft.of_episode(arguments)))
+                drafts.append(self._draft(arguments))
             except MemoryNodeError as error:
                 raise type(error)(f'episode {at}: {error}') from None
         return self._add(drafts, durable)
@@ -120,14 +132,18 @@ class Memory:
         other field replaces its value.
         """
         recorder = self._core.recorder()
-        changes = draft.refuse_grants(draft.of_changes(fields))
+        changes = draft.refuse_grants(draft.of_changes(self._scope.writing(fields, new=False)))
         if not (changes.fields or changes.attachments or changes.vectors):
             raise InvalidInputError('the amendment is empty: give a field to add')
         self._core.complete([changes], new=False)
+        self._require(id, self._scope.own)
         recorder.amend(id, changes, durable=durable)
 
     def forget(self, id: str) -> None:
-        """Delete an episode for good."""
+        """Delete an episode for good, unless `Config.allow_forget` is off."""
+        if not self._core.config.allow_forget:
+            raise UnavailableError('forget is switched off: allow_forget is false')
+        self._require(id, self._scope.own)
         self._core.recorder().forget(id)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -191,6 +207,9 @@ class Memory:
         """
         if audio is not None:
             signals.check_wav(audio)
+        if like:
+            self._require(like, self._scope.readable)
+        namespaces = self._reading(namespaces)
         query = Query(
             Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces),
             '' if text is None else text,
@@ -223,7 +242,7 @@ class Memory:
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
         vector, k = checks.unit_vector(embedding), check_k(k)
-        space = check_space(space, vector)
+        space, namespaces = check_space(space, vector), self._reading(namespaces)
         filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces)
         archive = self._core.archive()
         with archive.lock:
@@ -256,27 +275,31 @@ class Memory:
             raise InvalidInputError('the question is empty')
         here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
         deadline = None if deadline is None else checks.number('deadline', deadline, 0, 86_400)
-        asking = Asking(self._core, here, _names(namespaces), check_k(k), reinforce, deadline)
+        asking = Asking(
+            self._core, here, self._reading(namespaces), check_k(k), reinforce, deadline
+        )
         return asking.answer(question)
 
     def state(self, subject: str, *, at: float | None = None, namespaces: Names = None) -> State:
         """Return what holds for a subject now, or what held `at` an earlier time."""
         moment = None if at is None else self._core.stored_time(checks.number('at', at))
         with self._core.ground() as ground:
-            return states.state(ground, _name('subject', subject), moment, _names(namespaces))
+            return states.state(
+                ground, _name('subject', subject), moment, self._reading(namespaces)
+            )
 
     def lesson(self, subject: str, *, namespaces: Names = None) -> Lesson | None:
         """Return a subject's latest run of failures and what ended it; None if it never failed."""
         with self._core.ground() as ground:
             return advising.lesson(
-                ground, _name('subject', subject), Filters(namespaces=namespaces)
+                ground, _name('subject', subject), Filters(namespaces=self._reading(namespaces))
             )
 
     def outcomes(self, subject: str = '', *, place: str = '', namespaces: Names = None) -> Outcomes:
         """Count how actions ended: all, a subject's, or a named place's. Evicted ones count."""
         subject, place = checks.word('subject', subject), checks.word('place', place)
         with self._core.ground() as ground:
-            return lessons.outcomes(ground, subject, place, _names(namespaces))
+            return lessons.outcomes(ground, subject, place, self._reading(namespaces))
 
     def attempts(
         self,
@@ -297,32 +320,36 @@ class Memory:
             near: Where the robot is, or is going.
         """
         picture = None if image is None else pictures.as_file(image)[0]
-        filters = Filters(near, radius, namespaces=namespaces)
+        filters = Filters(near, radius, namespaces=self._reading(namespaces))
         query = Query(filters, goal, picture, k=k, deadline=deadline, text_in_pictures=False)
         return recalling.similar_attempts(self._core, query)
 
     def route(self, place: str, *, namespaces: Names = None) -> Route | None:
         """Return the latest way to a named place that succeeded, and what blocks it now."""
         with self._core.ground() as ground:
-            return routes.route(ground, _name('place', place), _names(namespaces))
+            return routes.route(ground, _name('place', place), self._reading(namespaces))
 
     def context(self, id: str, *, k: int = 3, kinds: Names = None) -> Context:
         """Return the `k` episodes just before and after one, of `kinds`, and its chain of links."""
         archive = self._core.archive()
         with self._core.ground(archive) as ground:
             slot, episode = archive.slot_of(id), self.get(id)
-            return sequence.context(ground, slot, episode, check_k(k), _names(kinds))
+            of_kinds = () if kinds is None else checks.words('kinds', kinds)
+            return sequence.context(
+                ground, slot, episode, check_k(k), of_kinds, self._scope.readable
+            )
 
     def reminders(
         self, here: Pose | Geo | None = None, *, doing: str = '', namespaces: Names = None
     ) -> Answer:
         """Return what is worth knowing at a position, and for a goal's subject, without a query."""
-        filters = Filters(here, namespaces=namespaces)
+        filters = Filters(here, namespaces=self._reading(namespaces))
         return advising.reminders(self._core, filters, checks.word('doing', doing))
 
     def feedback(self, id: str, *, helped: bool) -> None:
         """Say that a hit helped, which strengthens it, or misled, which makes it less reliable."""
         recorder = self._core.recorder()
+        self._require(id, self._scope.readable)
         recorder.usage.judge(id, self._core.now(), helped=checks.flag('helped', helped))
         recorder.committer.commit()
 
@@ -336,10 +363,11 @@ class Memory:
         """Return what has been learnt to fix a subject's failures, or one in words; best first."""
         subject, failure = checks.word('subject', subject), checks.text('failure', failure)
         with self._core.ground() as ground:
-            return procedures.offered(ground, subject, failure, _names(namespaces))
+            return procedures.offered(ground, subject, failure, self._reading(namespaces))
 
     def approve(self, id: str, level: str, *, bounds: Mapping[str, str] | None = None) -> Procedure:
         """Set a procedure's level. This is an operator's call; 'automatic' needs `bounds`."""
+        self._require(id, self._scope.own)
         return advising.approve(self._core, self.get(id), level, bounds or {})
 
     def get(self, id: str) -> Episode:
@@ -348,6 +376,7 @@ class Memory:
         Raises:
             NotFoundError: It never existed, or was forgotten or evicted.
         """
+        self._require(id, self._scope.readable)
         archive = self._core.archive()
         with archive.lock:
             episode = archive.episode(archive.slot_of(id), strict=True)
@@ -357,6 +386,7 @@ class Memory:
 
     def attachment(self, id: str, name: str) -> bytes:
         """Return the data of one of an episode's attachments."""
+        self._require(id, self._scope.readable)
         archive = self._core.archive()
         with archive.lock:
             return archive.attachment(archive.slot_of(id), checks.word('attachment name', name))
@@ -369,6 +399,27 @@ class Memory:
         """Return figures about the store and the models, and any warnings."""
         return stats.gather(self._core)
 
+    def _reading(self, namespaces: Names) -> tuple[str, ...]:
+        return self._scope.reading(namespaces) or self._core.world()
+
+    def _require(self, id: str, namespaces: tuple[str, ...]) -> None:
+        """Take an episode outside some namespaces, if there are any, to be absent."""
+        if namespaces:
+            archive = self._core.archive()
+            with archive.lock:
+                columns = archive.views.columns
+                ns = columns.name(columns['ns'][archive.slot_of(id)])
+            if ns not in self._scope.readable:
+                raise not_found(id)
+            if ns not in namespaces:
+                raise InvalidInputError(f'{id} is in {ns!r}, which this caller may only read')
+
+    def _draft(self, arguments: Mapping[str, Any]) -> draft.Draft:
+        new = draft.refuse_grants(draft.of_episode(self._scope.writing(arguments)))
+        if not new.merges:
+            new.key = self._core.key_in(new.fields.get('ns'), new.key)
+        return new
+
     def _add(self, drafts: list[draft.Draft], durable: bool) -> list[str]:
         recorder = self._core.recorder()
         self._core.complete(drafts, new=True)
@@ -379,10 +430,6 @@ def _name(what: str, value: str) -> str:
     if not checks.word(what, value).strip():
         raise InvalidInputError(f'the {what} is empty')
     return value
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    return () if names is None else checks.words('names', names)
 
 
 def core_of(memory: Memory) -> Core:

@@ -1,5 +1,6 @@
 import itertools
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ os.environ['ROS_AUTOMATIC_DISCOVERY_RANGE'] = 'LOCALHOST'
 if os.environ.get('ROS_DISTRO') == 'humble':  # It knows no discovery range.
     os.environ['ROS_LOCALHOST_ONLY'] = '1'
 os.environ.pop('ROS_STATIC_PEERS', None)
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))  # Last, and only for `benchmarks`
 
 _domains = itertools.count(os.getpid() * 7)
 

@@ -36,3 +36,10 @@ def open_to_write(store: str, config: Config) -> Any:
     from memory_node.ros.client import MemoryClient
 
     return MemoryClient(address['node'], timeout=15, domain_id=address['domain'])
+
+
+def open_to_change(store: str, config: Config) -> Any:
+    """Return `open_to_write` for a store that must exist, with now as `open_to_read` has it."""
+    with open_to_read(store, config) as memory:
+        config = core_of(memory).config
+    return open_to_write(store, config)

@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from memory_node.advice import Procedure
 from memory_node.episode import Episode, Link
 from memory_node.findings import Outcomes
 from memory_node.geometry import Pose
@@ -75,6 +76,15 @@ def episodes_shown(summary: str, rows: Iterable[tuple[str, Episode]]) -> Rendera
         what = plain(wording.what(episode, reasoned=True))
         table.add_row(plain(part), what, _when_and_where(episode), episode.id)
     return Group(plain(summary), table) if table.rows else plain(summary)
+
+
+def procedures_shown(procedures: list[Procedure]) -> RenderableType:
+    """Return a table of procedures."""
+    table = _table('Level', 'Procedure', 'Bounds', 'Id')
+    for one in procedures:
+        bounds = ', '.join(f'{name}={value}' for name, value in one.bounds.items())
+        table.add_row(one.level, plain(one.summary), plain(bounds), one.id)
+    return table if procedures else 'No procedure has been learnt.'
 
 
 def _table(*headings: str) -> Table:

@@ -93,7 +93,7 @@ class Asking:
 
     def _place(self, plan: Plan) -> Answer:
         with self.core.ground() as ground:
-            place = ground.views.places.named(plan.place)
+            place = ground.views.places.named(plan.place, self.namespaces)
             found = ground.episodes([place.slot] if place else [])
         summary = (
             f'{plan.place} is{wording.where(found[0])}.' if found else 'No place has that name.'
@@ -185,7 +185,8 @@ class Asking:
         causes = sequence.causes(anchor, context.chain)[:: -1 if plan.root else 1]
         understood = f'context({anchors.understood}).chain'
         if causes:
-            summary = f'{wording.what(anchor)} was caused by {wording.describe(causes[0], self.core.now())}.'
+            cause = wording.describe(causes[0], self.core.now())
+            summary = f'{wording.what(anchor)} was caused by {cause}.'
             rest = [episode for episode in context.chain if episode not in causes]
             return replace(
                 unscored(self.core, causes + rest, summary, understood), verdict=anchors.verdict
@@ -202,7 +203,9 @@ class Asking:
     def _context(self, anchor: Episode) -> Context:
         archive = self.core.archive()
         with self.core.ground(archive) as ground:
-            return sequence.context(ground, archive.slot_of(anchor.id), anchor, self.k, ())
+            return sequence.context(
+                ground, archive.slot_of(anchor.id), anchor, self.k, (), self.namespaces
+            )
 
     def _filters(self, plan: Plan) -> Filters:
         where = plan.where

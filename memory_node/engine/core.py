@@ -18,6 +18,7 @@ from memory_node.engine.timeline import Clock, Timeline
 from memory_node.episode import DEFAULT_NAMESPACE
 from memory_node.errors import NotFoundError, StoreError
 from memory_node.geometry import Geo, Pose
+from memory_node.index import worlds
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
 from memory_node.recall.probes import Prober
@@ -30,7 +31,16 @@ _CHEAP_RELOAD = 0.25
 class Core:
     """The store, its views, the models and the clock."""
 
-    def __init__(self, path: Path, config: Config, *, read_only: bool, clock: Clock | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        config: Config,
+        *,
+        read_only: bool,
+        clock: Clock | None,
+        store: Store | None = None,
+    ) -> None:
+        """`store` is one that is open already, such as the readable remains of a damaged one."""
         self.config = config
         self.frames = Frames(config.map_id)
         self.closed = False
@@ -42,7 +52,7 @@ class Core:
             self.encoders = Encoders(config)
             undo.callback(self.encoders.close)
             self.prober = Prober(self.encoders, config)
-            self.store = Store(path, config.disk_budget_mb, read_only=read_only)
+            self.store = store or Store(path, config.disk_budget_mb, read_only=read_only)
             undo.callback(self.store.close)
             self._archive = Archive(self.store, simulated=config.use_sim_time)
             self.timeline = Timeline(
@@ -73,7 +83,7 @@ class Core:
         """Return the writing half, which a read-only memory lacks."""
         self.archive()
         if self._recorder is None:
-            raise StoreError(f'the store {self.store.path} is open read-only')
+            raise StoreError(self.store.fault or f'the store {self.store.path} is open read-only')
         return self._recorder
 
     def now(self) -> float:
@@ -141,11 +151,22 @@ class Core:
                 if self.config.ns not in ('', DEFAULT_NAMESPACE):
                     draft.defaults['ns'] = self.config.ns
 
+    def key_in(self, ns: str | None, key: str) -> str:
+        """Return a caller's key as it is stored, since each namespace has its own."""
+        ns = ns or self.config.ns
+        return key if ns in ('', DEFAULT_NAMESPACE) or not key else f'{ns}\0{key}'
+
+    def world(self) -> tuple[str, ...]:
+        """Return the namespaces that a question which names none is about; none for all."""
+        archive = self.archive()
+        with archive.lock:
+            return worlds.of(archive.views.columns, self.config.ns)
+
     def locate(self, filters: Filters, *, default_radius: bool) -> None:
         """Put a query's place and times in the store's terms."""
         archive = self._archive
         if isinstance(filters.near, str):
-            place = archive.views.places.named(filters.near)
+            place = archive.views.places.named(filters.near, filters.namespaces)
             if place is None:
                 raise NotFoundError(f'no place is named {filters.near!r}')
             filters.near = place.centre

@@ -41,7 +41,7 @@ def searching(core: Core, query: Query) -> Iterator[Search]:
         if query.embedding is not None:
             archive.spaces.check(query.space, len(query.embedding))
         core.locate(query.filters, default_radius=query.order != 'nearest')
-        sought = Sought.of(query.text, archive.views.places)
+        sought = Sought.of(query.text, archive.views.places, query.filters.namespaces)
         example = _example(archive, query.like) if query.like else None
     probes = core.prober.probes(query, sought, example, archive.views, core.config.model_timeout)
     with core.ground(archive) as ground:

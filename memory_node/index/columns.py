@@ -36,6 +36,7 @@ _TYPES = {
     'longitude': np.float64,
     'importance': np.float32,
     'witnessed': np.bool_,  # The robot was there, or saw it from where it was
+    'foreign': np.bool_,  # It came from another robot
     'seen_count': np.uint32,
     'stands_for': np.uint32,  # The episodes merged into a summary; 1 for any other
     'gist': np.uint32,
@@ -71,6 +72,7 @@ class Columns:
     def __init__(self) -> None:
         self.slots = 0
         self.count = 0
+        self.namespaces: set[str] = set()  # All that have been in use
         self._arrays: dict[str, NDArray[Any]] = {
             name: np.zeros(0, dtype) for name, dtype in _TYPES.items()
         }
@@ -118,6 +120,7 @@ class Columns:
     def put(self, slot: int, episode: Episode, **others: float) -> None:
         """Fill a slot from an episode, and the columns that no field gives from `others`."""
         self.set_aside(slot)
+        self.namespaces.add(episode.ns)
         place = episode.target or episode.pose
         row = {
             'stamp': episode.stamp,
@@ -135,7 +138,6 @@ class Columns:
             'latitude': episode.geo.latitude if episode.geo else math.nan,
             'longitude': episode.geo.longitude if episode.geo else math.nan,
             'importance': episode.importance,
-            'witnessed': not (episode.target and (episode.state or episode.outcome)),
             'seen_count': episode.seen_count,
             'stands_for': _stands_for(episode),
             'has_blobs': bool(episode.attachments),

@@ -66,18 +66,17 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
 def _denied(tokens: list[Token]) -> set[int]:
     """Return where things stand that later words deny: 'checked for spills and found none'."""
     denied: set[int] = set()
-    for at, token in enumerate(tokens):
-        after = (
-            [one for one in tokens[at + 1 : at + 4] if one.word not in ('be', 'been', 'in', 'to')]
-            if token.kind is Class.NEGATION
-            else []
-        )
+    for at, (word, _, kind) in enumerate(tokens):
+        if kind is not Class.NEGATION and word not in _NOTHING:
+            continue
+        following = tokens[at + 1 : at + 4] if kind is Class.NEGATION else []
+        after = [one for one in following if one.word not in ('be', 'been', 'in', 'to')]
         unseen = bool(after) and (after[0].term in _SEEING or after[0].word in _PRESENT)
         ends = unseen and (
             len(after) == 1
             or (after[1].kind is Class.FUNCTION and after[1].word not in ('a', 'an', 'any', 'the'))
         )
-        if token.word in _NOTHING or ends:
+        if word in _NOTHING or ends:
             sought = [n for n in range(at) if tokens[n].word == 'for']
             start = (
                 sought[-1] + 1

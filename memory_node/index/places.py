@@ -1,8 +1,9 @@
-"""The named places. Each is an episode of the kind 'place'; the newest of a name counts."""
+"""The named places. Each is an episode of the kind 'place'; a namespace's newest counts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from memory_node.episode import Episode
+from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Geo, Pose, distance
 from memory_node.index import english, terms
 from memory_node.index.terms import Token
@@ -10,6 +11,7 @@ from memory_node.index.terms import Token
 KIND = 'place'
 DEFAULT_EXTENT = 2.0
 _LONGEST_NAME = 8
+_CONTINUES = (english.Class.NAME, english.Class.NOUN)
 
 
 class Place(NamedTuple):
@@ -20,6 +22,8 @@ class Place(NamedTuple):
     extent: float
     slot: int
     stamp: float
+    ns: str = DEFAULT_NAMESPACE
+    id: str = ''
 
 
 def spelling(tokens: list[Token]) -> tuple[str, ...]:
@@ -31,12 +35,18 @@ def _name_of(name: str) -> tuple[str, ...]:
     return spelling([t for t in terms.tokens(name, query=True) if t.term and t.word != 'the'])
 
 
+def _age(place: Place) -> tuple[float, int, str]:
+    """Order places so that every robot takes the same one for the newest."""
+    return place.stamp, len(place.id), place.id
+
+
 class Places:
     """Places by name and by position."""
 
     def __init__(self) -> None:
         self._by_slot: dict[int, Place] = {}
         self._by_name: dict[tuple[str, ...], Place] | None = None
+        self._by_namespace: dict[tuple[tuple[str, ...], str], Place] = {}
 
     def put(self, slot: int, episode: Episode) -> None:
         """Take note of an episode, if it is a place."""
@@ -44,7 +54,9 @@ class Places:
         centre = episode.target or episode.pose or episode.geo
         if episode.kind == KIND and centre and (name := episode.subject or episode.text):
             extent = DEFAULT_EXTENT if episode.extent is None else episode.extent
-            self._by_slot[slot] = Place(name, centre, extent, slot, episode.stamp)
+            self._by_slot[slot] = Place(
+                name, centre, extent, slot, episode.stamp, episode.ns, episode.id
+            )
             self._by_name = None
 
     def remove(self, slot: int) -> None:
@@ -55,19 +67,27 @@ class Places:
     def current(self) -> dict[tuple[str, ...], Place]:
         """Return the places by their spelling."""
         if self._by_name is None:
-            oldest_first = sorted(self._by_slot.values(), key=lambda place: place.stamp)
+            oldest_first = sorted(self._by_slot.values(), key=_age)
             self._by_name = {_name_of(place.name): place for place in oldest_first}
+            self._by_namespace = {(_name_of(one.name), one.ns): one for one in oldest_first}
         return self._by_name
 
-    def named(self, name: str) -> Place | None:
-        """Return the place of a name."""
-        return self.current().get(_name_of(name))
+    def everywhere(self) -> list[Place]:
+        """Return every namespace's places."""
+        return list(self._by_namespace.values()) if self.current() else []
+
+    def named(self, name: str, namespaces: Sequence[str] | None = None) -> Place | None:
+        """Return the place of a name: as some namespaces have it, or else as any other does."""
+        spelt = _name_of(name)
+        newest = self.current().get(spelt)
+        own = filter(None, (self._by_namespace.get((spelt, ns)) for ns in namespaces or ()))
+        return max(own, key=_age, default=newest)
 
     def at(self, position: Pose | Geo | None) -> Place | None:
         """Return the smallest place that a position is in."""
         around = [
             place
-            for place in (self.current().values() if position else ())
+            for place in (self.everywhere() if position else ())
             if position
             and (metres := distance(place.centre, position)) is not None
             and metres <= place.extent
@@ -86,6 +106,3 @@ class Places:
                 if not goes_on and (place := places.get(spelt[start:end])):
                     return place, start, end
         return None
-
-
-_CONTINUES = (english.Class.NAME, english.Class.NOUN)

@@ -1,6 +1,6 @@
 """All the views of one store, changed together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,8 @@ class Views:
         self.vectors: dict[str, Vectors] = {}
         self.uses = Uses()
         self.revision = 0
+        self.after_put: list[Callable[[int], None]] = []  # These two are called with the slot.
+        self.before_remove: list[Callable[[int], None]] = []
         self._gists = np.zeros(_GIST_BUCKETS, np.uint32)
         self._linked_to: dict[int, tuple[int, ...]] = {}  # By slot: the numbers of ids
         self._order: tuple[int, Order] | None = None
@@ -84,6 +86,9 @@ class Views:
             key=key_hash(record['key']) if 'key' in record else 0,
             size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
             gist=meaning,
+            foreign='peer' in record,
+            witnessed='peer' not in record
+            and not (episode.target and (episode.state or episode.outcome)),
             says=bool(text),
             wants_text=ours and bool(text),
             has_picture=ours and PICTURE in episode.attachments,
@@ -99,9 +104,13 @@ class Views:
             self.links.add(slot, _once(link.id for link in episode.links))
             ids = (Id.parse(link.id) for link in episode.links)
             self._linked_to[slot] = tuple(one.number for one in ids if one)
+        for call in self.after_put:
+            call(slot)
 
     def remove(self, slot: int) -> None:
         """Take an episode out of every view."""
+        for call in self.before_remove:
+            call(slot)
         self.revision += 1
         self.columns.clear(slot)
         self.places.remove(slot)

@@ -6,6 +6,7 @@ import numpy as np
 
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
+from memory_node.index import worlds
 from memory_node.knowledge import states
 from memory_node.knowledge.ground import Ground
 
@@ -23,6 +24,7 @@ class Obstacle(NamedTuple):
 def now(ground: Ground, namespaces: tuple[str, ...] = ()) -> list[Obstacle]:
     """Return the subjects whose current state is one of `Config.blocking_states`."""
     columns = ground.views.columns
+    namespaces = namespaces or worlds.of(columns, ground.config.ns)
     newest = states.current(ground)
     slots = np.flatnonzero(newest == np.arange(len(newest)))
     barring = [columns.code(value.strip().casefold()) for value in ground.config.blocking_states]
@@ -35,7 +37,7 @@ def now(ground: Ground, namespaces: tuple[str, ...] = ()) -> list[Obstacle]:
 
 
 def _located(ground: Ground, report: Episode) -> Obstacle | None:
-    place = ground.views.places.named(report.subject)
+    place = ground.views.places.named(report.subject, (report.ns,))
     extent = report.extent
     if report.target:
         centre = report.target

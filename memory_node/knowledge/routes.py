@@ -21,7 +21,7 @@ _LONGEST_UNTIMED = 900.0
 def route(ground: Ground, name: str, namespaces: tuple[str, ...]) -> Route | None:
     """Return the latest way that led to a place, or to the subject of a goal."""
     views, columns = ground.views, ground.views.columns
-    place = views.places.named(name)
+    place = views.places.named(name, namespaces)
     slots = filtering.select(views, Filters(outcome='succeeded', namespaces=namespaces))
     arrives = columns['subject'].take(slots) == columns.code(name_key(name))
     if place:

@@ -12,8 +12,15 @@ from memory_node.query import Filters
 _LONGEST_CHAIN = 100
 
 
-def context(ground: Ground, slot: int, episode: Episode, k: int, kinds: tuple[str, ...]) -> Context:
-    """Return up to `k` neighbours on each side, in the episode's namespace, and its chain."""
+def context(
+    ground: Ground,
+    slot: int,
+    episode: Episode,
+    k: int,
+    kinds: tuple[str, ...],
+    readable: tuple[str, ...] = (),
+) -> Context:
+    """Return `k` neighbours each side, in the episode's namespace, and its readable chain."""
     columns = ground.views.columns
     slots = filtering.select(
         ground.views, Filters(kinds=kinds, namespaces=episode.ns, happenings=not kinds)
@@ -28,7 +35,8 @@ def context(ground: Ground, slot: int, episode: Episode, k: int, kinds: tuple[st
         ground.episodes(_closest(slots[side], np.abs(gaps[side]), np.abs(order[side]), k))
         for side in (earlier, ~earlier)
     )
-    return Context(before, after, _chain(ground, slot, episode))
+    chain = [one for one in _chain(ground, slot, episode) if not readable or one.ns in readable]
+    return Context(before, after, chain)
 
 
 def causes(episode: Episode, chain: list[Episode]) -> list[Episode]:

@@ -51,7 +51,7 @@ def protected(ground: Ground) -> Mask:
     """Mark what is never removed: the pinned, the named places and the current states."""
     newest = states.current(ground)
     kept: Mask = ground.views.columns['pinned'] | (newest == np.arange(len(newest)))
-    kept[[place.slot for place in ground.views.places.current().values()]] = True
+    kept[[place.slot for place in ground.views.places.everywhere()]] = True
     return kept
 
 

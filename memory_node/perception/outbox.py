@@ -106,9 +106,8 @@ class Outbox:
             key = goal_key(fields['goal_id'])
         else:
             content = fields.get('image') or repr([fields.get(name) for name in _TOLD]).encode()
-            key = fields.setdefault(
-                'key', f'{sighting.topic} {stamp:.6f} {zlib.crc32(content):08x}'
-            )
+            fields.setdefault('key', f'{sighting.topic} {stamp:.6f} {zlib.crc32(content):08x}')
+            key = core_of(self._memory).key_in(fields.get('ns'), fields['key'])
         recorder, counts = core_of(self._memory).recorder(), self._counts[sighting.topic]
         known = recorder.writer.id_for(key)
         if known and 'goal_id' not in fields:

@@ -23,7 +23,8 @@ _IDIOMS = {
         r'|cross\w* paths with|pick\w* up on|bump\w* into(?= an?\b)|come (?:into view|up)'
     ),
     ',': (
-        r'(?:take|takes|took|taken) place|(?:go|going|went|gone) on(?! the)|on (?:record|file|camera)'
+        r'(?:take|takes|took|taken) place|(?:go|going|went|gone) on(?! the)'
+        r'|on (?:record|file|camera)'
         r'|in (?:total|all|memory|view|sight)|at (?:all|present|(?:any|some) (?:point|stage))'
         r'|right now|so far|thus far|to date|by any chance|or not|as far as|all told|of late'
         r'|(?:up|out) (?:to|until) now|(?:during|in|over) the (?:day|course of)|if (?:any|at all)'
@@ -53,7 +54,7 @@ _FRAMING = terms_of("""
 """)
 _SELF = english.words('robot drone rover')
 _ORDINALS = english.words('first last final')
-_DETERMINERS = english.words('a an any the')
+_LEADS_ON = english.words('of on about for at where when how whether if that what which')
 _MOSTLY = 0.6
 
 
@@ -107,9 +108,6 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
     stands_alone = before.word in ('a', 'an') or (before.kind is Class.ADJECTIVE and not framed)
     leads_on = after.kind is not Class.FUNCTION or after.word in _LEADS_ON
     return is_adverb or not stands_alone or leads_on
-
-
-_LEADS_ON = english.words('of on about for at where when how whether if that what which')
 
 
 def _is_bound(first: Token, second: Token, views: Views) -> bool:

@@ -20,15 +20,19 @@ _CUES = {
     'sighting': (
         r'where(?:abouts)?|when|still|ever|any\w*|there|what (?:time|did|have|has|was)|how long'
         r'|happen\w*|occur\w*|go\w* on|went on|took place|locat\w+|position|find|found|show|list'
-        r'|look\w* for|see|seen|saw|sight\w*|spot\w*|observ\w+|detect\w*|notic\w+|remember|record\w*'
-        r'|report\w*|^\W*(?:have|has|had|did|is|are|was|were|do|does)'
+        r'|look\w* for|see|seen|saw|sight\w*|spot\w*|observ\w+|detect\w*|notic\w+|remember'
+        r'|record\w*|report\w*|^\W*(?:have|has|had|did|is|are|was|were|do|does)'
     ),
     'events': r'happen\w*|occur\w*|going on|went on|see|seen|saw|events?|activity',
     'failure': (
         r'fail\w*|abort\w*|wrong|unsuccessful\w*|problems?|trouble|issues?|errors?|stuck|botch\w*'
-        r"|can(?:no|')t|couldn't|won't|unable|(?:not|n't) (?:work\w*|succeed\w*|manage)|broke down"
+        r"|can(?:no|')t|couldn't|won't|unable|(?:not|never|\w+n't) (?:work\w*|succeed\w*|manage)"
+        r'|broke down'
     ),
-    'success': r'succe\w+|work(?:s|ed)?|complet\w+|manag\w+|finish\w*|pull\w* off',
+    'success': (
+        r"(?<!not )(?<!n't )(?<!never )"
+        r'(?:succe\w+|work(?:s|ed)?|complet\w+|manag\w+|finish\w*|pull\w* off)'
+    ),
     'canceled': r'cancel\w*|called off',
     'remedy': (
         r'fix(?:e[ds]|ing)?|(?:re)?solv\w+|resolution|cured?|remed\w+|overc[ao]me|recover\w*'
@@ -51,8 +55,9 @@ _CUES = {
         r'(?: back| over| through)? (?:to|at|there)|trajectory|course to'
     ),
     'cause': (
-        r'caus(?:e|ed|es|ing)|why|reasons?|(?<!up )(?:led|lead|leads) to|trigger(?:ed)?(?! ?\W*$)'
-        r'|(?:come|came|bring|brought) about|chain of|behind(?= the \w+( \w+)?\W*$)(?<=\bwas behind)'
+        r'caus(?:e|ed|es|ing)|why|reasons?|(?:led|lead|leads) to|trigger(?:ed)?(?! ?\W*$)'
+        r'|(?:come|came|bring|brought) about|chain of'
+        r'|behind(?= the \w+( \w+)?\W*$)(?<=\bwas behind)'
         r'|responsible|to blame|set off|prompted|resulted in|origin of|due to|explain|root'
     ),
     'before': rf'(?:{BEFORE})(?! ?\W*$)',

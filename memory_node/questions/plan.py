@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
@@ -27,6 +28,11 @@ _OF_CAUSES = framing.terms_of("""
 """)
 _ORDERS = ('count', 'nearest', 'earliest')
 _OUTCOMES = {'failure': 'failed', 'canceled': 'canceled', 'success': 'succeeded'}
+_ALSO_IN_NAMES = ('first', 'last', 'final', 'original')
+_HOW_OFTEN = re.compile(r'\bhow (?:often|frequently)\b', re.I)
+_WHEN_OR_WHERE = re.compile(
+    r'^\W*(?:when|where)\b|\b(?:when|where) (?:did|was)\b|\bhow long ago\b', re.I
+)
 _A_THING = 3  # The merit from which a phrase is surely what a question is about
 
 
@@ -100,73 +106,63 @@ def of(question: str, ground: Ground) -> Plan:
 
 def _masked(text: str, tokens: list[Token], place: str) -> str:
     """Hide the cues that are part of a name, as in 'first aid kit' or 'returns area'."""
-    for token, following in zip(tokens, tokens[1:], strict=False):
-        if token.kind is not Class.FUNCTION and token.word in (
-            'first',
-            'last',
-            'final',
-            'original',
-        ):
-            text = re.sub(
-                rf'\b{token.word}(?=\W+{re.escape(following.word)})', 'x', text, flags=re.I
-            )
+    for token, following in pairwise(tokens):
+        if token.kind is not Class.FUNCTION and token.word in _ALSO_IN_NAMES:
+            pattern = rf'\b{token.word}(?=\W+{re.escape(following.word)})'
+            text = re.sub(pattern, 'x', text, flags=re.I)
     return re.sub(rf'\b{re.escape(place)}\b', 'x', text, flags=re.I) if place else text
 
 
 def _action(plan: Plan, reading: _Reading) -> bool:
     """Read a question that names the subject of some actions, and no other thing."""
-    cues, known = reading.cues, lessons.subjects(reading.ground)
-    subject, at = subjects.named_in(reading.rest, known)
-    whole, whole_at = subjects.named_in(reading.tokens, known)
-    place = reading.place
+    cues = reading.cues
     of_outcome = cues & {'failure', 'remedy', 'rate', 'success'} and 'route' not in cues
-    if (
-        whole
-        and len(whole_at) > len(at)
-        and not set(reading.tokens) - set(reading.rest) == {reading.tokens[n] for n in whole_at}
-    ):
-        subject, at, place = whole, whole_at, ''  # The place is part of the subject's name.
-    elif not subject and whole and of_outcome and cues & {'remedy'}:
-        subject, at, place = whole, whole_at, ''  # A goal that is named after its place
+    subject, at, place = _subject_and_place(reading)
     if not subject:
         return False
     others = framing.without(subjects.blanked(reading.rest, at), _OF_ACTIONS)
     as_thing = min(at) > 0 and reading.tokens[min(at) - 1].word in ('a', 'an', 'any')
     goes_on = max(at) + 1 < len(others) and others[max(at) + 1].kind is Class.NOUN
+    of_sequence = cues & {'before', 'after', 'route'} and not plan.where.here
     if not of_outcome and (
-        as_thing
-        or goes_on
-        or reading.topic(others).merit >= _A_THING
-        or (cues & {'before', 'after', 'route'} and not plan.where.here)
+        as_thing or goes_on or of_sequence or reading.topic(others).merit >= _A_THING
     ):
         return False
     plan.subject, plan.place = subject, place
-    outcomes = [outcome for cue, outcome in _OUTCOMES.items() if cue in cues]
-    asks_when = 'count' in cues or re.search(
-        r'^\W*(?:when|where)\b|\b(?:when|where) (?:did|was)\b|\bhow long ago\b', reading.text, re.I
-    )
-    if 'remedy' in cues or (
-        'failure' in cues
-        and 'enquiry' in cues
-        and not asks_when
-        and 'rate' not in cues
-        and not plan.where.here
-    ):
-        plan.call = 'lesson'
-    elif 'rate' in cues or not (
-        asks_when or cues & {'latest', 'earliest', 'nearest'} or plan.when != When()
-    ):
-        is_rate = 'rate' in cues or 'failure' not in cues or plan.where.here or 'success' in cues
-        plan.call = 'rate' if is_rate else 'lesson'
-    elif (
-        'count' in cues
-        and re.search(r'\bhow (?:often|frequently)\b', reading.text, re.I)
-        and 'success' in cues
-    ):
-        plan.call = 'rate'
+    if call := _call_on_actions(plan, reading):
+        plan.call = call
     else:
-        plan.outcome, plan.text = ''.join(outcomes[:1]), place
+        plan.outcome = next((outcome for cue, outcome in _OUTCOMES.items() if cue in cues), '')
+        plan.text = place
     return True
+
+
+def _subject_and_place(reading: _Reading) -> tuple[str, set[int], str]:
+    """Return the subject of actions that is named, where it stands, and the place beside it."""
+    known = lessons.subjects(reading.ground)
+    subject, at = subjects.named_in(reading.rest, known)
+    whole, whole_at = subjects.named_in(reading.tokens, known)
+    of_place = {n for n, token in enumerate(reading.tokens) if token is not reading.rest[n]}
+    # 'Pick at the loading dock' may be one subject, but 'the loading dock' is not about docking.
+    holds_place = of_place < whole_at and len(whole_at) > len(at)
+    is_place = whole_at == of_place and not subject and 'route' not in reading.cues
+    if holds_place or (is_place and 'remedy' in reading.cues):
+        return whole, whole_at, ''
+    return subject, at, reading.place
+
+
+def _call_on_actions(plan: Plan, reading: _Reading) -> str:
+    """Return 'lesson' or 'rate'; '' if the actions themselves are asked for."""
+    cues, here = reading.cues, plan.where.here
+    asks_when = 'count' in cues or _WHEN_OR_WHERE.search(reading.text)
+    asks_why = {'failure', 'enquiry'} <= cues and not (asks_when or here or 'rate' in cues)
+    if 'remedy' in cues or asks_why:
+        return 'lesson'
+    if 'rate' in cues or ({'count', 'success'} <= cues and _HOW_OFTEN.search(reading.text)):
+        return 'rate'
+    if asks_when or cues & {'latest', 'earliest', 'nearest'} or plan.when != When():
+        return ''
+    return 'rate' if here or 'failure' not in cues or 'success' in cues else 'lesson'
 
 
 def _tally(plan: Plan, reading: _Reading) -> bool:
@@ -174,7 +170,7 @@ def _tally(plan: Plan, reading: _Reading) -> bool:
     cues = reading.cues
     found = reading.topic(framing.without(reading.rest, _OF_ACTIONS))
     of_outcome = cues & {'failure', 'success'}
-    often = re.search(r'\bhow (?:often|frequently)\b', reading.text, re.IGNORECASE)
+    often = _HOW_OFTEN.search(reading.text)
     if 'remedy' in cues and (of_outcome or 'enquiry' in cues):
         plan.call = 'lesson'
     elif ('rate' in cues or (often and of_outcome)) and (of_outcome or found.merit < _A_THING):

@@ -25,6 +25,8 @@ _SPATIAL = english.words("""
 _COPULAS = english.words(
     'is are was were be been being has have had got not still again ever that which'
 )
+_ADVERBS = english.words('am are have had ever last first just also not still already been')
+_LIGHT = english.words('last first')
 _VERBS = (Class.VERB, Class.PARTICIPLE)
 
 
@@ -99,9 +101,6 @@ def _is_verb(tokens: list[Token], at: int) -> bool:
     )
 
 
-_ADVERBS = english.words('am are have had ever last first just also not still already been')
-
-
 def _merit(tokens: list[Token], start: int, end: int, views: Views) -> int:
     """Score how much a phrase stands like the thing that is asked about."""
     lead = start - 1
@@ -167,9 +166,6 @@ def _hanging(tokens: list[Token], end: int) -> list[Token]:
         else:
             break
     return kept
-
-
-_LIGHT = english.words('last first')
 
 
 def _at(tokens: list[Token], at: int) -> Token:

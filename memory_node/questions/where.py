@@ -68,7 +68,7 @@ def take(text: str, places: Places, *, nearest: bool) -> tuple[Where, str]:
             return where, rest
         where.around |= bool(is_near) and bool(_place_at(text[found.end() :], places))
     if found := _search(
-        r'(?:(?:right |over )?here|nearby|close by|in the (?:vicinity|area))\b', text
+        r'(?:(?:right |over )?here|nearby|close by|in the (?:vicinity|area)(?! of))\b', text
     ):
         where.here = True
         return where, _without(text, found.start(), found.end())

@@ -3,14 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from memory_node.encoders import Encoders
-from memory_node.index import filtering, places
-from memory_node.index.arrays import Mask, Slots
+from memory_node.index import filtering
+from memory_node.index.arrays import Slots
 from memory_node.knowledge import states, trust
 from memory_node.knowledge.ground import Ground
-from memory_node.query import Answer, Hit, Query
+from memory_node.query import Answer, Filters, Hit, Query
 from memory_node.recall import associating, matching, ranking, verdict
 from memory_node.recall.evidence import Evidence
 from memory_node.recall.probes import Probes
@@ -103,9 +101,11 @@ class Search:
         until = math.inf if filters.until is None else filters.until
         columns = self.ground.views.columns
         # Someone may have named a place, or reported its state, without the robot going there.
-        seen: Mask = columns['alive'] & (columns['kind'] != columns.code(places.KIND))
-        seen &= (columns['last_seen'] >= since) & (columns['stamp'] <= until) & columns['witnessed']
-        if (filtering.distances(columns, np.flatnonzero(seen), centre) <= radius).any():
+        then = Filters(since=filters.since, until=filters.until, namespaces=filters.namespaces)
+        then.happenings = True
+        seen = filtering.select(self.ground.views, then)
+        seen = seen[columns['witnessed'].take(seen)]
+        if (filtering.distances(columns, seen, centre) <= radius).any():
             return True
         return self.ground.figures.coverage.visited(centre, radius, since, until)
 

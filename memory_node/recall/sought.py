@@ -1,5 +1,6 @@
 """A query's text, taken apart: the words to find, how they hang together, and the place named."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,13 +39,14 @@ class Sought:
     place_words: tuple[Word, ...] = ()
 
     @classmethod
-    def of(cls, text: str, places: Places) -> 'Sought':
+    def of(cls, text: str, places: Places, namespaces: Sequence[str] | None = None) -> 'Sought':
         """Read a query's text."""
         tokens = terms.tokens(text, query=True)
         mention = places.mentioned(tokens)
         if mention is None:
             return cls(text, words_of(tokens))
         place, start, end = mention
+        place = places.named(place.name, namespaces) or place
         before, after = tokens[:start], tokens[end:]
         while before and before[-1].kind is Class.FUNCTION:
             before.pop()

@@ -52,6 +52,17 @@ def answer_of(response: Any) -> Answer:
     )
 
 
+def fill_reminders(message: Any, answer: Answer) -> None:
+    """Put reminders in their message or their response."""
+    message.summary, message.hits = answer.summary, [_hit_message(hit) for hit in answer.hits]
+
+
+def reminders_of(message: Any) -> Answer:
+    """Undo `fill_reminders`."""
+    hits = [_hit_of(hit) for hit in message.hits]
+    return Answer('found' if hits else 'none', hits, len(hits), message.summary)
+
+
 def _hit_message(hit: Hit) -> Any:
     return msg.Hit(
         episode=messages.episode_message(hit.episode),

@@ -3,17 +3,19 @@
 Neither needs `rclpy.init()` or a spinning node.
 """
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from memory_node import checks, pictures, srv
-from memory_node.episode import Episode
+from memory_node.advice import Procedure
+from memory_node.engine.scope import Names, Scope
+from memory_node.episode import Episode, check_fields
 from memory_node.errors import InvalidInputError
-from memory_node.findings import Context, Lesson, Outcomes, Route, State
+from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.index.views import PICTURE
-from memory_node.memory import Names
 from memory_node.pictures import Picture
 from memory_node.query import Answer, Filters
 from memory_node.ros import answers, findings, messages
@@ -40,10 +42,18 @@ class AsyncMemoryClient:
     ) -> None:
         self._timeout = checks.number('timeout', timeout, 0)
         self._connection = Connection(checks.word('node', node).rstrip('/'), domain_id)
+        self._scope = Scope()
 
     def close(self) -> None:
         """Leave ROS."""
-        self._connection.close()
+        if not self._scope.own:
+            self._connection.close()
+
+    def scoped(self, ns: str, read: Names = None) -> 'AsyncMemoryClient':
+        """See `Memory.scoped`."""
+        narrower = copy.copy(self)
+        narrower._scope = self._scope.narrowed(ns, read)
+        return narrower
 
     def __enter__(self) -> 'AsyncMemoryClient':
         return self
@@ -53,17 +63,19 @@ class AsyncMemoryClient:
 
     def remember(self, /, text: str = '', **fields: Any) -> Pending[str]:
         """See `Memory.remember`."""
-        request = remember_request({'text': text, **fields})
+        request = remember_request(self._scope.writing({'text': text, **fields}))
         return self._call('remember', request, lambda response: response.id)
 
     def amend(self, /, id: str, **fields: Any) -> Pending[None]:
         """See `Memory.amend`."""
         if not id:
             raise InvalidInputError('amend needs the id of an episode')
-        return self._call('remember', remember_request(fields, id), _nothing)
+        request = remember_request(self._scope.writing(fields, new=False), id)
+        return self._change('remember', request, _nothing)
 
     def recall(self, /, text: str = '', **arguments: Any) -> Pending[Answer]:
         """See `Memory.recall`."""
+        arguments['namespaces'] = self._scope.reading(arguments.get('namespaces'))
         return self._call('recall', recall_request(text, **arguments), answers.answer_of)
 
     def ask(
@@ -77,26 +89,30 @@ class AsyncMemoryClient:
         deadline: float | None = None,
     ) -> Pending[Answer]:
         """See `Memory.ask`. By default `here` is where the node knows the robot to be."""
-        request = questions.ask_request(question, here, namespaces, k, reinforce, deadline)
+        request = questions.ask_request(
+            question, here, self._scope.reading(namespaces), k, reinforce, deadline
+        )
         return self._call('ask', request, answers.answer_of)
 
     def state(
         self, subject: str, *, at: float | None = None, namespaces: Names = None
     ) -> Pending[State]:
         """See `Memory.state`."""
-        request = questions.state_request(subject, at, namespaces)
+        request = questions.state_request(subject, at, self._scope.reading(namespaces))
         return self._call('state', request, findings.state_of)
 
     def lesson(self, subject: str, *, namespaces: Names = None) -> Pending[Lesson | None]:
         """See `Memory.lesson`."""
-        request = questions.by_names(srv.Lesson, namespaces, subject=subject)
+        request = questions.by_names(srv.Lesson, self._scope.reading(namespaces), subject=subject)
         return self._call('lesson', request, _lesson)
 
     def outcomes(
         self, subject: str = '', *, place: str = '', namespaces: Names = None
     ) -> Pending[Outcomes]:
         """See `Memory.outcomes`."""
-        request = questions.by_names(srv.Outcomes, namespaces, subject=subject, place=place)
+        request = questions.by_names(
+            srv.Outcomes, self._scope.reading(namespaces), subject=subject, place=place
+        )
         return self._call('outcomes', request, findings.outcomes_of)
 
     def attempts(
@@ -111,35 +127,81 @@ class AsyncMemoryClient:
         deadline: float | None = None,
     ) -> Pending[Answer]:
         """See `Memory.attempts`."""
-        filters = Filters(near, radius, namespaces=namespaces)
+        filters = Filters(near, radius, namespaces=self._scope.reading(namespaces))
         request = attempts_request(goal, image, filters, k, deadline)
         return self._call('attempts', request, answers.answer_of)
 
     def route(self, place: str, *, namespaces: Names = None) -> Pending[Route | None]:
         """See `Memory.route`."""
-        return self._call('route', questions.by_names(srv.Route, namespaces, place=place), _route)
+        return self._call(
+            'route',
+            questions.by_names(srv.Route, self._scope.reading(namespaces), place=place),
+            _route,
+        )
 
     def context(self, id: str, *, k: int = 3, kinds: Names = None) -> Pending[Context]:
         """See `Memory.context`."""
-        return self._call('context', questions.context_request(id, k, kinds), findings.context_of)
+        return self._read('context', questions.context_request(id, k, kinds), findings.context_of)
+
+    def reminders(
+        self, here: Pose | Geo | None = None, *, doing: str = '', namespaces: Names = None
+    ) -> Pending[Answer]:
+        """See `Memory.reminders`. By default `here` is where the node knows the robot to be."""
+        request = questions.by_names(srv.Reminders, self._scope.reading(namespaces), doing=doing)
+        return self._call('reminders', questions.with_here(request, here), answers.reminders_of)
+
+    def feedback(self, id: str, *, helped: bool) -> Pending[None]:
+        """See `Memory.feedback`."""
+        request = srv.Feedback.Request(
+            id=checks.word('id', id), helped=checks.flag('helped', helped)
+        )
+        return self._read('feedback', request, _nothing)
+
+    def consolidate(self) -> Pending[Consolidation]:
+        """See `Memory.consolidate`. It waits for as long as the node is there."""
+        request, convert = srv.Consolidate.Request(), findings.consolidation_of
+        return self._connection.call('consolidate', request, convert, self._timeout, extra=None)
+
+    def procedures(
+        self, subject: str = '', *, failure: str = '', namespaces: Names = None
+    ) -> Pending[list[Procedure]]:
+        """See `Memory.procedures`."""
+        request = questions.by_names(
+            srv.Procedures, self._scope.reading(namespaces), subject=subject
+        )
+        request.failure = checks.text('failure', failure)
+        return self._call('procedures', request, _procedures)
+
+    def approve(
+        self, id: str, level: str, *, bounds: Mapping[str, str] | None = None
+    ) -> Pending[Procedure]:
+        """See `Memory.approve`. The node must have `allow_approvals` on."""
+        request = srv.Approve.Request(
+            id=checks.word('id', id),
+            level=checks.word('level', level),
+            bounds=messages.pair_messages(check_fields({'attributes': bounds or {}})['attributes']),
+        )
+        return self._change(
+            'approve', request, lambda reply: findings.procedure_of(reply.procedure)
+        )
 
     def get(self, id: str) -> Pending[Episode]:
         """See `Memory.get`."""
         request = srv.Get.Request(id=checks.word('id', id))
-        return self._call('get', request, lambda response: messages.episode_of(response.episode))
+        return self._read('get', request, lambda response: messages.episode_of(response.episode))
 
     def attachment(self, id: str, name: str) -> Pending[bytes]:
         """See `Memory.attachment`."""
-        return self._call('get', _attachment_request(id, name), _data)
+        return self._read('get', _attachment_request(id, name), _data)
 
     def image(self, id: str) -> Pending[Picture]:
         """See `Memory.image`."""
         request = _attachment_request(id, PICTURE)
-        return self._call('get', request, lambda response: pictures.decode(_data(response)))
+        return self._read('get', request, lambda response: pictures.decode(_data(response)))
 
     def forget(self, id: str) -> Pending[None]:
         """See `Memory.forget`."""
-        return self._call('forget', srv.Forget.Request(id=checks.word('id', id)), _nothing)
+        return self._change('forget', srv.Forget.Request(id=checks.word('id', id)), _nothing)
 
     def flush(self, timeout: float | None = None) -> Pending[None]:
         """See `Memory.flush`. With no `timeout`, it waits for as long as the node is there."""
@@ -147,6 +209,14 @@ class AsyncMemoryClient:
         waiting = None if timeout is None else checks.number('timeout', timeout, 0)
         messages.set_optional(request, 'timeout', waiting)
         return self._connection.call('flush', request, _nothing, self._timeout, extra=waiting)
+
+    def _read(self, service: str, request: Any, convert: Any) -> Pending[Any]:
+        request.namespaces = list(self._scope.readable)
+        return self._call(service, request, convert)
+
+    def _change(self, service: str, request: Any, convert: Any) -> Pending[Any]:
+        request.namespaces = list(self._scope.own)
+        return self._call(service, request, convert)
 
     def _call(self, service: str, request: Any, convert: Any) -> Pending[Any]:
         return self._connection.call(service, request, convert, self._timeout)
@@ -176,6 +246,12 @@ class MemoryClient:
         """Leave ROS."""
         self._client.close()
 
+    def scoped(self, ns: str, read: Names = None) -> 'MemoryClient':
+        """See `Memory.scoped`."""
+        narrower = copy.copy(self)
+        narrower._client = self._client.scoped(ns, read)
+        return narrower
+
     def __enter__(self) -> 'MemoryClient':
         return self
 
@@ -192,6 +268,11 @@ class MemoryClient:
     attempts = _waiting(AsyncMemoryClient.attempts)
     route = _waiting(AsyncMemoryClient.route)
     context = _waiting(AsyncMemoryClient.context)
+    reminders = _waiting(AsyncMemoryClient.reminders)
+    feedback = _waiting(AsyncMemoryClient.feedback)
+    consolidate = _waiting(AsyncMemoryClient.consolidate)
+    procedures = _waiting(AsyncMemoryClient.procedures)
+    approve = _waiting(AsyncMemoryClient.approve)
     get = _waiting(AsyncMemoryClient.get)
     attachment = _waiting(AsyncMemoryClient.attachment)
     image = _waiting(AsyncMemoryClient.image)
@@ -211,6 +292,10 @@ def _lesson(response: Any) -> Lesson | None:
 
 def _route(response: Any) -> Route | None:
     return findings.route_of(response) if response.has_path else None
+
+
+def _procedures(response: Any) -> list[Procedure]:
+    return [findings.procedure_of(one) for one in response.procedures]
 
 
 def _data(response: Any) -> bytes:

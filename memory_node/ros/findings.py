@@ -12,7 +12,7 @@ from geometry_msgs.msg import PoseStamped
 from memory_node import msg
 from memory_node.advice import Procedure
 from memory_node.episode import Episode
-from memory_node.findings import Context, Lesson, Outcomes, Route, State
+from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.ros import messages
 
 _ENDINGS = ('succeeded', 'failed', 'canceled')
@@ -74,6 +74,11 @@ def procedure_of(message: Any) -> Procedure:
     }
     given['bounds'] = messages.pairs_of(message.bounds)
     return Procedure(**given)
+
+
+def consolidation_of(response: Any) -> Consolidation:
+    """Return what a Consolidate response tells."""
+    return Consolidation(*(getattr(response, field.name) for field in fields(Consolidation)))
 
 
 def fill_route(message: Any, route: Route) -> None:

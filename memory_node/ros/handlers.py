@@ -1,18 +1,23 @@
 """What each service does with an open memory, and on which thread."""
 
+import threading
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from memory_node import msg
+from memory_node import checks, msg
 from memory_node.engine import recalling
+from memory_node.engine.scope import Scope
+from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, core_of
 from memory_node.query import Answer
 from memory_node.questions import plan as plans
 from memory_node.ros import answers, findings, messages
 from memory_node.ros.lanes import Lane
-from memory_node.ros.requests import questions, recall, remember
+from memory_node.ros.requests import fields, questions, recall, remember
+from memory_node.sleep import cycle
 
 Plan = tuple[Lane | None, Callable[[], None]]
 _MANY_HITS = 100
@@ -40,9 +45,13 @@ class Handlers:
         self._hurried = Lane('models', 32, 32)  # A thread each: a queue would outlast a deadline
         self._bulk = Lane('reader', 1, 32)
         self._flushes = Lane('backlog', 16, 16)
+        self.sleep = Lane('sleep cycle', 1, 4)
+        self.closing = threading.Event()
 
     def close(self) -> None:
         """Finish the accepted writes, close the memory, and answer all that still wait."""
+        self.closing.set()
+        self.sleep.close()
         self._disk.close()
         try:
             self._memory.close()
@@ -56,7 +65,7 @@ class Handlers:
 
         def work() -> None:
             if request.id:
-                self._memory.amend(request.id, **arguments)
+                self._within(request).amend(request.id, **arguments)
             response.id = request.id or self._memory.remember(**arguments)
 
         slow = request.durable or 'image' in arguments or 'audio' in arguments
@@ -121,16 +130,76 @@ class Handlers:
 
     def context(self, request: Any, response: Any) -> Plan:
         """Give what surrounds an episode."""
-        around = partial(self._memory.context, request.id, k=request.k, kinds=request.kinds)
+        around = partial(
+            self._within(request).context, request.id, k=request.k, kinds=request.kinds
+        )
         return self._lane_for(request, slow=False), lambda: findings.fill_context(
             response, around()
         )
 
-    def get(self, request: Any, response: Any) -> Plan:
-        """Fetch an episode, with the attachments that are asked for."""
+    def reminders(self, request: Any, response: Any) -> Plan:
+        """Tell what is worth knowing at a position."""
+        here = fields.place(request, 'here') or self._position()
+        assert not isinstance(here, str)
 
         def work() -> None:
-            episode = self._memory.get(request.id)
+            answer = self._memory.reminders(
+                here, doing=request.doing, namespaces=request.namespaces
+            )
+            response.verdict = answer.verdict
+            answers.fill_reminders(response, answer)
+
+        return None, work
+
+    def feedback(self, request: Any, response: Any) -> Plan:
+        """Take note that a hit helped or misled."""
+        return self._disk, partial(
+            self._within(request).feedback, request.id, helped=request.helped
+        )
+
+    def consolidate(self, request: Any, response: Any) -> Plan:
+        """Run a sleep cycle, which ends early if the node does."""
+
+        def work() -> None:
+            for name, value in asdict(
+                cycle.run(core_of(self._memory), self.closing.is_set)
+            ).items():
+                setattr(response, name, value)
+
+        return self.sleep, work
+
+    def procedures(self, request: Any, response: Any) -> Plan:
+        """List what has been learnt to fix failures."""
+
+        def work() -> None:
+            found = self._memory.procedures(
+                request.subject, failure=request.failure, namespaces=request.namespaces
+            )
+            response.procedures = [findings.procedure_message(one) for one in found]
+
+        return self._bulk, work
+
+    def approve(self, request: Any, response: Any) -> Plan:
+        """Set a procedure's level."""
+        if not core_of(self._memory).config.allow_approvals:
+            raise UnavailableError('approvals are switched off: allow_approvals is false')
+
+        def work() -> None:
+            bounds = messages.pairs_of(request.bounds)
+            procedure = self._within(request).approve(request.id, request.level, bounds=bounds)
+            response.procedure = findings.procedure_message(procedure)
+
+        return self._disk, work
+
+    def get(self, request: Any, response: Any) -> Plan:
+        """Fetch an episode, with the attachments that are asked for."""
+        core = core_of(self._memory)
+        fetches = request.attachments and not core.store.read_only and self._is_foreign(request.id)
+
+        def work() -> None:
+            episode = self._within(request).get(request.id)
+            if fetches:
+                core.recorder().fetch(request.id)
             data = {name: self._memory.attachment(request.id, name) for name in request.attachments}
             response.episode = messages.episode_message(episode)
             response.attachments = [
@@ -140,11 +209,13 @@ class Handlers:
                 for name, blob in data.items()
             ]
 
+        if fetches:  # It may wait for another robot.
+            return self._hurried, work
         return self._bulk if request.attachments else None, work
 
     def forget(self, request: Any, response: Any) -> Plan:
         """Delete an episode."""
-        return self._disk, partial(self._memory.forget, request.id)
+        return self._disk, partial(self._within(request).forget, request.id)
 
     def flush(self, request: Any, response: Any) -> Plan:
         """Wait for all that has arrived so far, on topics and through `remember`."""
@@ -156,6 +227,16 @@ class Handlers:
             self._memory.flush(messages.optional(request, 'timeout'))
 
         return self._flushes, work
+
+    def _within(self, request: Any) -> Memory:
+        """Return the memory that a request about one episode may reach."""
+        names = checks.words('namespaces', request.namespaces)
+        return Memory(core_of(self._memory), Scope(names, names)) if names else self._memory
+
+    def _is_foreign(self, episode_id: str) -> bool:
+        archive = core_of(self._memory).archive()
+        with archive.lock:
+            return bool(archive.views.columns['foreign'][archive.slot_of(episode_id)])
 
     def _answer(self, response: Any, answer: Answer) -> None:
         self.last_answer = answer

@@ -15,7 +15,7 @@ from memory_node.ros.services import Services
 
 
 class Keepout(Duty):
-    """Its publisher outlives an activation, so that the mask which clears the last one is delivered."""
+    """Its publisher outlives an activation, so that the last, empty mask is delivered."""
 
     def __init__(self, node: Node, services: Services) -> None:
         super().__init__(node, services)

@@ -24,6 +24,7 @@ TYPES = {
     'attempts': srv.Attempts,
     'route': srv.Route,
     'context': srv.Context,
+    'reminders': srv.Reminders,
     'feedback': srv.Feedback,
     'consolidate': srv.Consolidate,
     'procedures': srv.Procedures,
@@ -46,7 +47,7 @@ class Services:
             self.offer(name, service_type, partial(self._of_memory, name))
 
     def offer(self, name: str, service_type: Any, handle: Handle) -> None:
-        """Serve `~/name`. `handle` is called only while the node is active, as one of `Handlers`."""
+        """Serve `~/name`. `handle` is like one of `Handlers`, and is called only while active."""
         create_deferred_service(
             self._node, service_type, f'~/{name}', partial(self._accept, handle)
         )

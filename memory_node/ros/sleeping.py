@@ -1,7 +1,102 @@
-"""Sleeping."""
+"""Sleep cycles that the node starts by itself, while the robot is idle or charging."""
 
-from memory_node.ros.duty import Duty
+import threading
+import time
+from concurrent.futures import Future
+from functools import partial
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.node import Node
+
+from memory_node.errors import UnavailableError
+from memory_node.geometry import Geo, Pose
+from memory_node.index.terms import name_key
+from memory_node.memory import Memory, core_of
+from memory_node.perception.actions.sense import Actions
+from memory_node.ros import diagnostics
+from memory_node.ros.duty import Active, Duty
+from memory_node.ros.reminding import has_moved
+from memory_node.ros.services import Services
+from memory_node.sleep import cycle
+
+_PERIOD = 0.5
+_MOVED = 0.5
+_ON_CHARGE = ('battery_charging', 'battery_full')
+_REST_RATIO = 20  # Sleep takes at most a twentieth of the time.
 
 
 class Sleeping(Duty):
-    """Sleeping."""
+    """Idle means no goal and no motion. Either one breaks a cycle off."""
+
+    def __init__(self, node: Node, services: Services) -> None:
+        super().__init__(node, services)
+        self._looked = self._busy = self._not_before = 0.0
+        self._here: Pose | Geo | None = None
+        self._revision: int | None = None
+        self._wake = threading.Event()
+        self._cycle: Future[None] | None = None
+        self._cycles = 0
+        self._failure = ''
+
+    def start(self, active: Active) -> None:
+        """Count idleness from now."""
+        self._busy, self._revision = time.monotonic(), None
+
+    def tick(self, active: Active) -> None:
+        """Start a cycle if there is something new to sleep on, or end one."""
+        core, now = core_of(active.memory), time.monotonic()
+        after = core.config.sleep_after
+        if now - self._looked < _PERIOD or not after or core.store.read_only:
+            return
+        self._looked, here = now, active.perception.position()
+        if has_moved(self._here, here, _MOVED) or active.perception.sense(Actions).doing():
+            self._here, self._busy = here, now
+            self._wake.set()
+            return
+        running = self._cycle is not None and not self._cycle.done()
+        if running or now < self._not_before or core.archive().views.revision == self._revision:
+            return
+        if now - self._busy >= after or self._is_charging(active.memory):
+            self._wake.clear()
+            self._not_before = now + after
+            try:
+                self._cycle = active.handlers.sleep.submit(partial(self._sleep, active))
+            except UnavailableError:  # Callers have asked for cycles already.
+                return
+
+    def stop(self) -> None:
+        """Break a cycle off."""
+        self._wake.set()
+
+    def status(self) -> DiagnosticStatus:
+        """Say whether it sleeps, and why it last could not."""
+        asleep = self._cycle is not None and not self._cycle.done()
+        level = DiagnosticStatus.WARN if self._failure else DiagnosticStatus.OK
+        message = self._failure or ('consolidating' if asleep else 'awake')
+        name = f'{self.node.get_name()}: sleep'
+        return diagnostics.status(name, level, message, {'cycles': self._cycles})
+
+    def _is_charging(self, memory: Memory) -> bool:
+        """Go by this robot's own events since the node started."""
+        core = core_of(memory)
+        with core.ground() as ground:
+            views, ours = ground.views, core.archive().runs.origin
+            events = [
+                (float(views.columns['stamp'][slot]), label in _ON_CHARGE)
+                for label in (*_ON_CHARGE, 'battery_unplugged')
+                for slot in views.labels.find(name_key(label)).slots.tolist()
+                if views.columns.origin(slot) == ours
+            ]
+        return max(events, default=(0, False))[1]
+
+    def _sleep(self, active: Active) -> None:
+        core, began = core_of(active.memory), time.monotonic()
+        try:
+            finished = cycle.run(core, self._wake.is_set).finished
+        except Exception as error:  # It is tried again later.
+            self._failure = f'a sleep cycle failed: {error}'
+            self.node.get_logger().error(self._failure)
+            return
+        self._failure, self._cycles = '', self._cycles + finished
+        self._revision = core.archive().views.revision if finished else None
+        self._not_before = max(self._not_before, began + _REST_RATIO * (time.monotonic() - began))

@@ -26,7 +26,12 @@ class StoreSettings:
         'The longest that an episode from a topic waits to be written to disk, in seconds.',
     )
     ns: str = setting(
-        DEFAULT_NAMESPACE, checks.word, 'The namespace of episodes that do not name one.'
+        DEFAULT_NAMESPACE,
+        checks.word,
+        "The namespace of episodes that do not name one. Use 'sim' in a simulator.",
+    )
+    allow_forget: bool = setting(
+        True, checks.flag, "Whether episodes may be deleted on request, a peer's included."
     )
     map_id: str = setting(
         '', checks.word, 'The name of the map in use. Poses of different maps are never compared.'

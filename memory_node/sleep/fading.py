@@ -90,7 +90,11 @@ def _routines(ground: Ground, weak_below: float) -> list[tuple[Slots, Slots]]:
     degrees = np.nan_to_num([columns[name].take(slots) for name in ('latitude', 'longitude')])
     spot = [columns[axis].take(slots) // _CELL for axis in 'xyz'] + list(degrees * 1e4 // 1)
     keys = np.array(
-        [columns['gist'].take(slots), columns['frame'].take(slots), days.take(slots), *spot]
+        [
+            *(columns[name].take(slots) for name in ('gist', 'frame', 'foreign', 'ns')),
+            days.take(slots),
+            *spot,
+        ]
     )
     order = np.lexsort((columns['stamp'].take(slots), *keys))
     starts = np.flatnonzero(np.diff(keys[:, order], axis=1).any(axis=0)) + 1

@@ -9,7 +9,7 @@ def report(memory, value, stamp, **more):
     return memory.remember(subject='North Corridor', state=value, stamp=stamp, **more)
 
 
-@pytest.mark.parametrize('arrival', itertools.permutations(range(3)))
+@pytest.mark.parametrize('arrival', list(itertools.permutations(range(3))))
 def test_reports_count_by_when_they_happened(memory, clock, arrival):
     reports = [
         ('blocked', clock.time - 300),

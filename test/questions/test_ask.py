@@ -140,9 +140,9 @@ def test_no_jumble_of_words_raises_anything_but_a_refusal(asked):
     pick = random.Random(0)
     words = (
         'what where when how many last first nearest before after within of to from near here the '
-        'a pallet charger dock failed worked north corridor still is 3 m km hours ago since between '
-        'and yesterday 9999-99-99 0001-01-01 12:00 999999999999 years (1, 2) lat 95 lon 7 way '
-        "rate ? , - ' 托盘 \0 half get do I İ ſ"  # noqa: RUF001
+        'a pallet charger dock failed worked north corridor still is 3 m km hours ago since '
+        'between and yesterday 9999-99-99 0001-01-01 12:00 999999999999 years (1, 2) lat 95 '
+        "lon 7 way rate ? , - ' 托盘 \0 half get do I İ ſ"  # noqa: RUF001
     )
     parts = words.split(' ')
     answered = 0

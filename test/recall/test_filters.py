@@ -12,7 +12,7 @@ def filled(memory):
     memory.remember_many(
         [
             {'text': 'a', 'stamp': 10, 'pose': Pose(0, 0), 'labels': ['Pallet', 'wood']},
-            {'text': 'b', 'stamp': 20, 'pose': Pose(0, 0, 10), 'labels': ['pallet'], 'ns': 'sim'},
+            {'text': 'b', 'stamp': 20, 'pose': Pose(0, 0, 10), 'labels': ['pallet'], 'ns': 'yard'},
             {'text': 'c', 'stamp': 30, 'pose': Pose(50, 0), 'target': Pose(1, 0), 'kind': 'event'},
             {'text': 'd', 'stamp': 40, 'pose': Pose(0, 0, frame='floor2'), 'last_seen': 90},
             {'text': 'e', 'stamp': 50, 'pose': Pose(0, 0, map_id='other'), 'geo': Geo(0, 179.9999)},
@@ -40,7 +40,7 @@ def filled(memory):
         ({'labels': ['pallet', 'wood']}, 'a'),
         ({'subject': 'the loading_docks'}, 'f'),
         ({'outcome': 'failed'}, 'f'),
-        ({'namespaces': ['sim']}, 'b'),
+        ({'namespaces': ['yard']}, 'b'),
     ],
 )
 def test_filters_alone_choose_the_episodes(filled, filters, expected):

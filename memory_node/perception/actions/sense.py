@@ -58,6 +58,12 @@ class Actions(Sense):
             return [_Relay(topic, scene, self._read_goal_pose)]
         return []
 
+    def doing(self) -> str:
+        """Return the subject of the newest goal that is running, or ''."""
+        goals = [goal for goal in self._running() if not nav2.is_routine_step(goal)]
+        newest = max(goals, key=lambda goal: goal.stamp, default=None)
+        return (newest.subject or newest.place or newest.words) if newest else ''
+
     def take_ended(self) -> list[tuple[str, str]]:
         """Return the action and the id of each goal that has ended since the last call."""
         ended = [(goal.action, goal.id) for goal in self._unasked]

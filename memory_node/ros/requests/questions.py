@@ -32,11 +32,16 @@ def ask_request(
         k=check_k(k),
         reinforce=bool(reinforce),
     )
+    fields.set_number(request, 'deadline', deadline)
+    return with_here(request, here)
+
+
+def with_here(request: Any, here: Any) -> Any:
+    """Return a request, with the robot's position if that is given."""
     if here is not None:
         fields.set_place(
             request, 'here', here if isinstance(here, Geo) else check_pose('here', here)
         )
-    fields.set_number(request, 'deadline', deadline)
     return request
 
 

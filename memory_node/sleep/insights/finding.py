@@ -49,7 +49,8 @@ def run(sleeper: Sleeper) -> Iterator[None]:
 
 def _standing(snapshot: Snapshot) -> Generator[None, None, dict[str, Mapping[str, str]]]:
     """Return the attributes of the insights that earlier cycles made, by key."""
-    slots = np.flatnonzero(snapshot.alive & (snapshot.column['kind'] == snapshot.code('insight')))
+    own = snapshot.alive & ~snapshot.column['foreign']
+    slots = np.flatnonzero(own & (snapshot.column['kind'] == snapshot.code('insight')))
     found = [read.episode for read in (yield from snapshot.read(slots))]
     ours = (one.attributes for one in found if one.source == 'consolidate')
     return {

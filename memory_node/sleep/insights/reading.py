@@ -14,7 +14,7 @@ from memory_node.knowledge.tallies import Tally
 from memory_node.sleep.sleeper import Sleeper
 
 _AT_ONCE = 32
-_COPIED = ('number', 'seq', 'kind', 'subject', 'outcome', 'ns', 'last_seen')
+_COPIED = ('number', 'seq', 'kind', 'subject', 'outcome', 'ns', 'last_seen', 'foreign')
 
 
 class Read(NamedTuple):
