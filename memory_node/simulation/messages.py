@@ -103,7 +103,7 @@ def imu(stamp: float, acceleration: Sequence[float], turn_rate: float = 0.0) -> 
     )
 
 
-def laser_scan(stamp: float, ranges: NDArray[np.floating[Any]], frame: str = 'laser') -> Any:
+def laser_scan(stamp: float, ranges: NDArray[Any], frame: str = 'laser') -> Any:
     """Make a sensor_msgs/LaserScan of a full turn, which starts straight behind."""
     step = math.tau / len(ranges)
     return make(
