@@ -23,7 +23,13 @@ from memory_node.settings.topics import TopicSettings
 
 PRESETS: dict[str, dict[str, Any]] = {
     'default': {},
-    'pi': {'provider': 'cpu', 'keyframe_max_side': 480, 'max_backlog': 30, 'commit_period': 10.0},
+    'pi': {
+        'provider': 'cpu',
+        'image_model': 'siglip-fast',
+        'keyframe_max_side': 480,
+        'max_backlog': 30,
+        'commit_period': 10.0,
+    },
     'jetson': {'model_threads': 2, 'keyframe_max_side': 960, 'max_backlog': 200},
     'warehouse': {'stability_days': 3.0, 'drives': ('spills=0.7', 'people near forklifts=0.7')},
     'drone': {

@@ -11,6 +11,8 @@ from memory_node.index.arrays import Slots
 from memory_node.index.views import Views
 from memory_node.knowledge.figures import Figures
 
+_TIES = ('number', 'seq', 'stamp')  # With the number, every robot has the same order.
+
 
 @dataclass(frozen=True, slots=True)
 class Ground:
@@ -39,4 +41,4 @@ class Ground:
         columns = self.views.columns
         seen = columns['last_seen'].take(slots)
         seen = seen if at is None else np.minimum(seen, at)
-        return slots[np.lexsort((columns['seq'].take(slots), columns['stamp'].take(slots), seen))]
+        return slots[np.lexsort((*(columns[name].take(slots) for name in _TIES), seen))]

@@ -50,6 +50,7 @@ def lesson(ground: Ground, subject: str, filters: Filters) -> Lesson | None:
     latest = ground.in_order(failures)[-1]
     same = (columns['outcome'] == failed) | (columns['outcome'] == succeeded)
     same &= columns['alive'] & (columns['subject'] == columns['subject'][latest])
+    same &= columns['foreign'] == columns['foreign'][latest]
     slots = ground.in_order(np.flatnonzero(same & (columns['ns'] == columns['ns'][latest])))
     at = int(np.flatnonzero(slots == latest)[0])
     successes = np.flatnonzero(columns['outcome'].take(slots) == succeeded)

@@ -23,6 +23,7 @@ def route(ground: Ground, name: str, namespaces: tuple[str, ...]) -> Route | Non
     views, columns = ground.views, ground.views.columns
     place = views.places.named(name, namespaces)
     slots = filtering.select(views, Filters(outcome='succeeded', namespaces=namespaces))
+    slots = slots[~columns['foreign'].take(slots)]  # The track is this robot's alone.
     arrives = columns['subject'].take(slots) == columns.code(name_key(name))
     if place:
         arrives |= filtering.distances(columns, slots, place.centre) <= place.extent
@@ -46,7 +47,8 @@ def _path(ground: Ground, action: Episode) -> list[Pose]:
     if len(poses) < 2:
         during = Filters(since=start, until=action.last_seen, namespaces=action.ns, happenings=True)
         slots = filtering.select(ground.views, during)
-        slots = slots[ground.views.columns['stamp'].take(slots) >= start]
+        columns = ground.views.columns
+        slots = slots[(columns['stamp'].take(slots) >= start) & ~columns['foreign'].take(slots)]
         others = ground.episodes(ground.in_order(slots)[-_MOST_POSES:])
         poses = [
             other.pose
@@ -60,7 +62,7 @@ def _end_of_previous(ground: Ground, action: Episode) -> float:
     """An action with no duration is taken to have begun when the one before it ended."""
     columns = ground.views.columns
     earlier = columns['alive'] & (columns['outcome'] != 0) & (columns['last_seen'] < action.stamp)
-    earlier &= columns['ns'] == columns.code(action.ns)
+    earlier &= (columns['ns'] == columns.code(action.ns)) & ~columns['foreign']
     return float(columns['last_seen'].max(where=earlier, initial=action.stamp - _LONGEST_UNTIMED))
 
 

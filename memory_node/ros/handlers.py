@@ -197,9 +197,9 @@ class Handlers:
         fetches = request.attachments and not core.store.read_only and self._is_foreign(request.id)
 
         def work() -> None:
-            episode = self._within(request).get(request.id)
             if fetches:
-                core.recorder().fetch(request.id)
+                core.recorder().fetch(request.id, request.attachments)
+            episode = self._within(request).get(request.id)
             data = {name: self._memory.attachment(request.id, name) for name in request.attachments}
             response.episode = messages.episode_message(episode)
             response.attachments = [

@@ -124,8 +124,8 @@ def test_what_was_just_recalled_biases_the_next_recall_for_a_while(open_memory, 
 
 
 def test_a_drive_raises_the_importance_of_what_matches_it(open_memory, models):
-    memory = open_memory(drives=['leaks=0.8', 'traffic cones'], **models)
-    texts = ('Oil leak by the press', 'Water is dripping from a pipe', 'No leak found', 'Lunch')
+    memory = open_memory(drives=['leaks=0.8', 'fire=0.8', 'traffic cones'], **models)
+    texts = ('Oil leak by the press', 'Flames and smoke', 'No leak found', 'Lunch')
     ids = [memory.remember(text, durable=durable) for text in texts for durable in (True, False)]
     cone, barrels = (Camera().render(SIGHTINGS[at].time) for at in (3, 0))
     ids += [memory.remember(image=cone), memory.remember(image=barrels)]

@@ -74,12 +74,13 @@ def test_weak_episodes_shed_attachments_only_as_the_store_fills(open_memory, clo
 @pytest.mark.parametrize('eviction', ['weakest', 'oldest'])
 def test_eviction_spares_what_matters_and_always_a_current_state(open_memory, clock, eviction):
     memory = open_memory(clock=clock, disk_budget_mb=2, eviction=eviction)
-    failure, fix, routine = (
+    failure, fix, _ = (
         memory.remember(subject='dock', outcome=outcome, stamp=clock.time + at)
         for at, outcome in enumerate(('failed', 'succeeded', 'succeeded'))
     )
     memory.remember(subject='gate', state='shut')
     memory.remember('Impact', importance=0.9, **BLOB)
+    routine = memory.remember('frame', kind='observation', **BLOB)
     for _ in range(300):
         clock.time += DAY / 10
         newest = memory.remember('frame', kind='observation', **BLOB)

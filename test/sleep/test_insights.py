@@ -125,12 +125,12 @@ def test_a_spot_is_found_on_the_earth_too(memory):
 def test_merging_its_events_leaves_a_recurrence_standing(memory):
     notes = [{'text': f'Shelf {n}', 'stamp': at(0, n), 'pose': Pose(n, 9)} for n in range(100)]
     slips = [
-        {'kind': 'event', 'text': 'Wheel slip', 'stamp': at(day, 6 + n, 30), 'pose': Pose(5, 1)}
+        {'kind': 'event', 'text': 'Wheel slip', 'stamp': at(day, 6, 30 * n), 'pose': Pose(5, 1)}
         for day in range(2)
-        for n in range(6)
+        for n in range(20)
     ]
     (insight,) = learn(memory, notes + slips)
-    assert insight.text.startswith('"Wheel slip" happened 12 of 12 times near (5.0, 1.0)')
+    assert insight.text.startswith('"Wheel slip" happened 40 of 40 times near (5.0, 1.0)')
     assert memory.recall(kinds='summary').count
     assert [one.text for one in learn(memory)] == [insight.text]
 
