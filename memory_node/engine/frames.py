@@ -36,11 +36,13 @@ def _last_run(frame: str, archive: Archive) -> str:
     """Return the run that is meant by someone with no odometry of their own.
 
     For a reader, or for a store made from a bag, that is the last one. A robot that has just
-    started is in none of the stored runs.
+    started is in none of the stored runs, and no robot is in another's.
     """
     columns = archive.views.columns
     runs = columns.map_ids(frame)
     slots = np.flatnonzero(columns['alive'] & np.isin(columns['frame'], list(runs)))
+    ours = [origin for origin in archive.runs.records if archive.runs.is_local(origin)]
+    slots = slots[np.isin(columns['number'].take(slots) - columns['seq'].take(slots), ours)]
     if not len(slots):
         return ''
     last = int(slots[columns['stamp'].take(slots).argmax()])

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,12 +25,20 @@ from memory_node.recall.probes import Prober
 from memory_node.storage.write_queue import Write
 
 
+def no_peers(episode_id: str, names: Sequence[str]) -> None:
+    """Fetch nothing."""
+
+
 class Recorder:
-    """Stores drafts, and runs the threads that embed and commit them."""
+    """Stores drafts, and runs the threads that embed and commit them.
+
+    `fetch(id, names)` gets an episode's attachments from other robots, while sync is on.
+    """
 
     def __init__(
         self, archive: Archive, prober: Prober, config: Config, ground: Callable[[], Ground]
     ) -> None:
+        self.fetch: Callable[[str, Sequence[str]], None] = no_peers
         self._archive = archive
         self._encoders = prober.encoders
         self._sight = prober.sight
@@ -79,6 +87,12 @@ class Recorder:
         """Delete an episode, on disk too."""
         self.writer.forget(episode_id)
         self.committer.commit()
+
+    def keep_up(self) -> None:
+        """After changes made through `writer`: commit if much is queued, and start embedding."""
+        if self.committer.is_behind:
+            self.committer.commit()
+        self._settle([], durable=False)
 
     def flush(self, timeout: float | None) -> None:
         """Return when all that is stored now is embedded and on disk."""

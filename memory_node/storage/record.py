@@ -4,19 +4,23 @@ A record is a plain dict that is changed in place, so fields that a later releas
 rewrite by this one.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from memory_node.episode import Episode, Link
+from memory_node import checks
+from memory_node.episode import Episode, Link, check_fields
+from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
 from memory_node.storage.runs import Id, Runs
 
 Record = dict[str, Any]
+ELSEWHERE = 'attachments_elsewhere'  # The attribute that names those which another robot holds
 _FIELDS = frozenset(field.name for field in fields(Episode))
 _TIMES = ('stamp', 'last_seen')
 _LISTS = ('rejected', 'labels', 'links')
-_MAPS = ('attributes', 'attachments')
+_MAPS = ('attributes', 'attachments', 'embeddings')
 
 
 class Blob(NamedTuple):
@@ -25,6 +29,7 @@ class Blob(NamedTuple):
     media_type: str
     number: int
     size: int
+    crc: int
 
 
 def _pose_to_disk(pose: Pose) -> list[Any]:
@@ -68,27 +73,67 @@ def id_of(record: Record) -> Id:
     return Id(int(origin, 16), int(seq))
 
 
+def parts(record: Record) -> list[Record]:
+    """Return the fields first written, then those of each amendment."""
+    return [record, *(one['fields'] for one in record.get('amendments', ()))]
+
+
+def last_turn(record: Record) -> int:
+    """Return the turn of a record's last amendment, or 0."""
+    return int(record['amendments'][-1]['turn']) if record.get('amendments') else 0
+
+
 def amend(record: Record, amendment_id: Id, changes: Record) -> None:
-    """Add an amendment, and drop the earlier ones that it wholly replaces."""
-    replaced = changes.keys() - {*_LISTS, *_MAPS}
-    kept = [one for one in record.get('amendments', ()) if not one['fields'].keys() <= replaced]
-    record['amendments'] = [*kept, {'id': str(amendment_id), 'fields': changes}]
+    """Add an amendment that comes after all those that the record has."""
+    join(record, [{'id': str(amendment_id), 'turn': last_turn(record) + 1, 'fields': changes}])
+
+
+def join(record: Record, amendments: list[Record]) -> None:
+    """Add amendments, and drop each one that a later one wholly replaces.
+
+    They apply by turn and then by id, so the result is the same in whatever order they come.
+    """
+    by_id = {one['id']: one for one in (*amendments, *record.get('amendments', ()))}
+    kept: list[Record] = []
+    setting: dict[Any, list[set[Any]]] = defaultdict(list)  # By key: the later ones that set it
+    for one in sorted(by_id.values(), key=lambda one: (one['turn'], one['id']), reverse=True):
+        touched = _touched(one['fields'])
+        rivals = min((setting[key] for key in touched), key=len, default=[touched])
+        if not any(touched <= later for later in rivals):
+            kept.append(one)
+            replaced = touched.difference(_LISTS)
+            for key in replaced:
+                setting[key].append(replaced)
+    if kept:
+        record['amendments'] = kept[::-1]
+
+
+def listed(record: Record, name: str = 'attachments') -> dict[str, Any]:
+    """Return one of the maps as it now stands. An attachment is its media type, size and CRC."""
+    return {key: value for part in parts(record) for key, value in part.get(name, {}).items()}
 
 
 def blobs(record: Record) -> dict[str, Blob]:
-    """Return the attachments that a record has now."""
-    parts = [record, *(one['fields'] for one in record.get('amendments', ()))]
+    """Return the attachments whose data this store holds."""
+    held = record.get('blobs')
+    if not held:
+        return {}
     return {
-        name: Blob(*blob[:3])
-        for part in parts
-        for name, blob in part.get('attachments', {}).items()
+        name: Blob(media_type, held[name], size, crc)
+        for name, (media_type, size, crc, *_) in listed(record).items()
+        if name in held
     }
 
 
+def absent(record: Record) -> list[str]:
+    """Return the names of the attachments whose data was shed, or is on another robot."""
+    return [name for name in listed(record) if name not in record.get('blobs', ())]
+
+
 def shed(record: Record) -> None:
-    """Take the attachments out of a record."""
-    for part in (record, *(one['fields'] for one in record.get('amendments', ()))):
-        part.pop('attachments', None)
+    """Note that the data of a record's attachments is let go."""
+    record['shed'] = True
+    record.pop('blobs', None)
     record.pop('has_motion', None)
 
 
@@ -109,10 +154,44 @@ def to_episode(record: Record, runs: Runs) -> Episode:
         now['labels'] = list(dict.fromkeys([*now.get('labels', ()), *record['tags']]))
     if drive := record.get('drive'):
         now['importance'] = 1 - (1 - now.get('importance', 0.5)) * (1 - drive)
+    if 'attachments' in now:
+        _keep_held(now, record)
     now['last_seen'] = max(now['stamp'], now.get('last_seen', now['stamp']))
     for name in _FROM_DISK.keys() & now.keys():
         now[name] = _FROM_DISK[name](now[name])
     return Episode(**now)
+
+
+def checked(part: Record) -> Record:
+    """Return the episode fields of a part that came from outside, as `to_disk` would have them.
+
+    Raises:
+        InvalidInputError: A value does not fit its field.
+    """
+    given = {}
+    for name in (part.keys() & _FIELDS) - {'id', 'attachments'}:
+        value = part[name]
+        try:
+            if value is None or (name in _FROM_DISK and not isinstance(value, list)):
+                raise TypeError
+            given[name] = _FROM_DISK[name](value) if name in _FROM_DISK else value
+        except (TypeError, LookupError):
+            raise InvalidInputError(f'{name} cannot be {checks.shown(value)}') from None
+    return to_disk(check_fields(given))
+
+
+def _touched(changes: Record) -> set[Any]:
+    """Return what an amendment sets: the names of fields, and for a map each of its keys."""
+    keys = {(name, key) for name in _MAPS for key in changes.get(name, ())}
+    return keys | (changes.keys() - _MAPS)
+
+
+def _keep_held(now: Record, record: Record) -> None:
+    held, named = record.get('blobs', ()), now['attachments']
+    now['attachments'] = {name: blob for name, blob in named.items() if name in held}
+    if len(held) < len(named) and not record.get('shed'):
+        elsewhere = ', '.join(name for name in named if name not in held)
+        now['attributes'] = now.get('attributes', {}) | {ELSEWHERE: elsewhere}
 
 
 def _correct(part: Record, written_by: Id, runs: Runs) -> None:
