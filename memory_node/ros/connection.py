@@ -5,6 +5,7 @@ import os
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -13,13 +14,15 @@ from typing import Any, Generic, TypeVar
 import rclpy
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.expand_topic_name import expand_topic_name
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+from rclpy.validate_full_topic_name import validate_full_topic_name
 
 from memory_node import errors
 from memory_node.errors import InvalidInputError, MemoryNodeError, TimedOutError, UnavailableError
+from memory_node.ros import services, subscriptions
 from memory_node.ros.deferred import SERVICE_QOS
-from memory_node.ros.services import TYPES
 
 _Result = TypeVar('_Result')
 _ERRORS = {
@@ -64,6 +67,11 @@ class Connection:
     """Spins by itself, so a call may be made from any thread, a ROS callback's included."""
 
     def __init__(self, node_name: str, domain_id: int | None) -> None:
+        try:
+            expanded = expand_topic_name(f'{node_name}/recall', 'memory_client', '/')
+            validate_full_topic_name(expanded, is_service=True)
+        except Exception as error:  # rclpy's errors for names have no common base.
+            raise InvalidInputError(f'{node_name!r} is not the name of a node') from error
         self._context = Context()
         rclpy.init(
             args=[],
@@ -77,15 +85,19 @@ class Connection:
             start_parameter_services=False,
             enable_rosout=False,
         )
-        try:
-            self._clients = {
-                name: self._node.create_client(kind, f'{node_name}/{name}', qos_profile=SERVICE_QOS)
-                for name, kind in TYPES.items()
-            }
-        except Exception as error:
-            self._context.try_shutdown()
-            raise InvalidInputError(f'{node_name!r} is not the name of a node') from error
+        self._clients: dict[str, Any] = {}
+        self._denied: dict[str, str] = {}
+        for name, kind in (services.TYPES | subscriptions.TYPES).items():
+            service = f'{node_name}/{name}'
+            try:
+                self._clients[name] = self._node.create_client(
+                    kind, service, qos_profile=SERVICE_QOS
+                )
+            except Exception as error:  # A policy that denies one service leaves the others.
+                self._denied[name] = _refusal(service, error)
         self._calls: list[_Call] = []
+        self._chores: deque[Callable[[], None]] = deque()
+        self._listeners: dict[Any, tuple[Callable[[], None], Callable[[Exception], None]]] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._node.create_timer(_POLL, self._review)
@@ -107,6 +119,8 @@ class Connection:
         The reply may take `extra` seconds more than `timeout`; with None, for as long as the
         service is still there.
         """
+        if service in self._denied:
+            raise UnavailableError(self._denied[service])
         result: Pending[_Result] = Pending()
         result.set_running_or_notify_cancel()
         client = self._clients[service]
@@ -118,6 +132,39 @@ class Connection:
             self._send(call)
         return result
 
+    def soon(self, chore: Callable[[], None]) -> None:
+        """Run something on the connection's thread, in the order given."""
+        with self._lock:
+            if self._closed:
+                raise UnavailableError('the client is closed')
+            self._chores.append(chore)
+            self._executor.create_task(self._do_chores)
+
+    def listen(
+        self,
+        kind: Any,
+        topic: str,
+        qos: Any,
+        take: Callable[[Any], None],
+        poll: Callable[[], None],
+        end: Callable[[Exception], None],
+    ) -> Callable[[], None]:
+        """Subscribe, and return what unsubscribes. Call both on the connection's thread.
+
+        `take` is given each message, `poll` is called often, and `end` if the connection closes.
+        """
+        try:
+            subscription = self._node.create_subscription(kind, topic, take, qos)
+        except Exception as error:
+            raise UnavailableError(_refusal(topic, error)) from None
+        self._listeners[subscription] = poll, end
+
+        def leave() -> None:
+            del self._listeners[subscription]
+            self._node.destroy_subscription(subscription)
+
+        return leave
+
     def close(self) -> None:
         """Fail the calls that still wait, and leave ROS."""
         with self._lock:
@@ -126,6 +173,9 @@ class Connection:
             self._closed = True
         self._executor.wake()
         self._thread.join()
+        for _, end in list(self._listeners.values()):
+            end(UnavailableError('the client was closed'))
+        self._do_chores()
         for call in self._calls:
             call.result.set_exception(UnavailableError('the client was closed'))
         self._executor.shutdown()
@@ -135,6 +185,10 @@ class Connection:
     def _spin(self) -> None:
         while not self._closed and self._context.ok():
             self._executor.spin_once()
+
+    def _do_chores(self) -> None:
+        while self._chores:
+            self._chores.popleft()()
 
     def _send(self, call: _Call) -> None:
         if call.sent is None and call.client.service_is_ready():
@@ -171,3 +225,9 @@ class Connection:
             else:
                 call.client.remove_pending_request(call.sent)
                 call.result.set_exception(TimedOutError(f'no reply from {name}'))
+        for poll, _ in list(self._listeners.values()):
+            poll()
+
+
+def _refusal(name: str, error: Exception) -> str:
+    return f'ROS refused this client the use of {name}, as a security policy may: {error}'

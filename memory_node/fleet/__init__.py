@@ -1,0 +1,1 @@
+"""What leaves one memory for others: notifications, sync between robots, and exports."""

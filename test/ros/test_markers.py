@@ -1,0 +1,154 @@
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rclpy.serialization import deserialize_message
+from visualization_msgs.msg import Marker, MarkerArray
+from waiting import until
+
+from memory_node import Pose
+from memory_node.memory import core_of
+from memory_node.ros import marker_arrays, shapes
+from memory_node.ros.duty import LATCHED
+
+
+class Viewer:
+    """Applies marker arrays, and holds them to what RViz and Foxglove ask of one."""
+
+    def __init__(self):
+        self.arrays = []
+
+    def scene(self):
+        scene = {}
+        for array in list(self.arrays):
+            assert len({(m.ns, m.id) for m in array.markers}) == len(array.markers)
+            for marker in array.markers:
+                if marker.action == Marker.DELETEALL:
+                    assert not marker.ns
+                    scene.clear()
+                    continue
+                assert marker.action == Marker.ADD and marker.header.frame_id
+                assert marker.color.a > 0 and marker.pose.orientation.w == 1 and marker.frame_locked
+                scale = marker.scale
+                if marker.type == Marker.TEXT_VIEW_FACING:
+                    assert marker.text.strip() and scale.z > 0
+                elif marker.type == Marker.LINE_STRIP:
+                    assert len(marker.points) > 1 and scale.x > 0
+                else:
+                    assert all(0 < side < 1e30 for side in (scale.x, scale.y, scale.z))
+                    assert marker.points or marker.type != Marker.CUBE_LIST
+                scene[marker.ns, marker.id] = marker
+        return list(scene.values())
+
+    def labels(self):
+        return [marker.text for marker in self.scene() if marker.text]
+
+    def points(self):
+        return {(m.ns, m.header.frame_id, p.x, p.y, p.z) for m in self.scene() for p in m.points}
+
+
+def drawn(memory, layer, *arguments):
+    core, viewer = core_of(memory), Viewer()
+    with core.ground() as ground:
+        found = layer(ground, partial(core.frames.for_asking, archive=core.archive()), *arguments)
+    viewer.arrays.append(deserialize_message(marker_arrays.serialised(found), MarkerArray))
+    return viewer
+
+
+def test_the_markers_follow_the_memory(start_node, client, peer):
+    start_node(marker_period=0.1)
+
+    def view(layer, qos=LATCHED):
+        viewer, topic = Viewer(), f'/memory_node/markers/{layer}'
+        viewer.subscription = peer.node.create_subscription(
+            MarkerArray, topic, viewer.arrays.append, qos
+        )
+        return viewer
+
+    client.remember(kind='place', subject='dock', pose=Pose(5, 5), extent=3)
+    pallet = client.remember('pallet', pose=Pose(0, 0), target=Pose(1, 2, 0.5))
+    client.remember(subject='dock', state='blocked')
+    client.recall('pallet', k=1)
+    episodes, places, blocked, answer = map(view, ('episodes', 'places', 'blocked', 'answer'))
+    assert until(episodes.points) == {('other', 'map', 1, 2, 0.5)}
+    assert len(episodes.arrays) == 1  # Nothing was drawn before someone listened.
+    assert until(places.labels) == ['dock']
+    assert until(blocked.labels) == ['dock: blocked']
+    drum = blocked.scene()[0]
+    assert (drum.pose.position.x, drum.pose.position.y, drum.scale.x) == (5, 5, 6)
+    assert until(answer.labels) == ['1. pallet']
+    volatile = view('places', 5)
+    assert until(volatile.labels) == ['dock']
+
+    client.forget(pallet)
+    client.remember(subject='dock', state='clear')
+    until(lambda: not (episodes.scene() or answer.scene() or blocked.scene()))
+    deactivate = Transition(id=Transition.TRANSITION_DEACTIVATE)
+    peer.call(ChangeState, 'change_state', transition=deactivate)
+    until(lambda: not places.scene())
+
+
+def test_other_maps_and_other_odometry_runs_are_left_out(open_memory):
+    memory = open_memory(map_id='ground')
+    memory.remember('last run', pose=Pose(9, 9, frame='odom'))
+    memory.close()
+    memory = open_memory(map_id='ground')
+    memory.remember('box here', pose=Pose(1, 1))
+    assert drawn(memory, shapes.episodes).points() == {('other', 'map', 1, 1, 0)}
+    memory.remember('box this run', pose=Pose(2, 2, frame='odom'), kind='event')
+    memory.remember('box failed', pose=Pose(3, 3), kind='action', outcome='failed')
+    memory.remember('box on the robot', pose=Pose(0, 0, frame='base_link'))
+    memory.remember('box nowhere')
+    upstairs = Pose(8, 8, map_id='upstairs')
+    memory.remember('box', kind='place', subject='lift', pose=upstairs)
+    memory.remember('box', subject='lift', state='blocked', target=upstairs)
+    assert drawn(memory, shapes.episodes).points() == {
+        ('other', 'map', 1, 1, 0),
+        ('event', 'odom', 2, 2, 0),
+        ('important', 'map', 3, 3, 0),
+    }
+    assert not drawn(memory, shapes.places).scene() and not drawn(memory, shapes.blocked).scene()
+    balls = drawn(memory, shapes.answer, memory.recall('box')).scene()
+    where = {(m.header.frame_id, m.pose.position.x) for m in balls if m.ns == 'hits'}
+    assert where == {('map', 1), ('odom', 2), ('map', 3)}
+
+
+@pytest.mark.parametrize('most', [0, 3, 10])
+def test_the_newest_episodes_are_drawn(open_memory, most):
+    memory = open_memory(marker_episodes=most)
+    memory.remember_many([{'text': 'x', 'stamp': 100 - n, 'pose': Pose(n, 0)} for n in range(5)])
+    assert sorted(p[2] for p in drawn(memory, shapes.episodes).points()) == [*range(min(most, 5))]
+
+
+def test_a_route_is_a_line(memory, clock):
+    memory.remember(kind='place', subject='dock', pose=Pose(9, 0))
+    for x in range(10):
+        core_of(memory).pass_through(clock.time + x, Pose(x, 0), None)
+    span = {'stamp': clock.time, 'last_seen': clock.time + 9}
+    memory.remember(kind='action', subject='go', outcome='succeeded', pose=Pose(9, 0), **span)
+    answer = memory.ask('How do I get to the dock?')
+    (line,) = [m for m in drawn(memory, shapes.answer, answer).scene() if m.ns == 'route']
+    assert [p.x for p in line.points] == [pose.x for pose in answer.route.poses]
+
+
+def test_odd_names_and_sizes_give_sound_markers(memory):
+    for name, extent in [('tiny\0\nspot', 0), ('倉庫 ' + 'x' * 200, 1e300), ('\n', 1)]:
+        memory.remember(kind='place', subject=name, pose=Pose(0, 0), extent=extent)
+    labels = drawn(memory, shapes.places).labels()
+    assert sorted(label[:9] for label in labels) == ['?', 'tiny spot', '倉庫 xxxxxx']
+    assert max(map(len, labels)) == 60
+
+
+def test_lists_of_any_length_keep_their_points_whatever_comes_before_them():
+    lists = [np.random.default_rng(n).normal(size=(n, 3)) for n in (1, 2, 10_000, 3, 4, 5, 6, 7)]
+    made = [
+        shapes.Shape('g' * n, 'map', 'CUBE_LIST', (1.0,) * 3, (1.0,) * 4, points=one.tobytes())
+        for n, one in enumerate(lists, 1)
+    ]
+    _, *markers = deserialize_message(marker_arrays.serialised(made), MarkerArray).markers
+    for marker, points in zip(markers, lists, strict=True):
+        assert [[p.x, p.y, p.z] for p in marker.points] == points.tolist()
+        assert math.isclose(marker.color.a, 1)
