@@ -12,7 +12,7 @@ from typing import Any
 import cv2
 
 from benchmarks import public_data
-from memory_node import Answer, Memory
+from memory_node import Answer, Config, Memory
 from memory_node.simulation import script
 from memory_node.simulation.camera import Camera
 
@@ -53,11 +53,13 @@ def _files(name: str) -> list[Path]:
     return sorted((public_data.folder() / 'photos' / name).glob('*.jpg'))
 
 
-def store_of(frames: list[bytes]) -> Path:
+def store_of(frames: list[bytes], config: Config) -> Path:
     """Return a store of these frames, all embedded. An interrupted build goes on where it was."""
-    folder = _CACHE / hashlib.sha256(b''.join(frames)).hexdigest()[:16]
+    folder = (
+        _CACHE / hashlib.sha256(b''.join([config.image_model.encode(), *frames])).hexdigest()[:16]
+    )
     _CACHE.mkdir(parents=True, exist_ok=True)
-    with Memory.open(folder) as memory:
+    with Memory.open(folder, config) as memory:
         if len(memory) < len(frames):
             print(f'Embedding {len(frames):,} frames, once.', file=sys.stderr)
             memory.remember_many({'image': one, 'key': str(at)} for at, one in enumerate(frames))
@@ -120,19 +122,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--frames', type=int, default=1000, help='how many more; 0 skips that')
     parser.add_argument('--failures', action='store_true', help='name the absent things found')
-    parser.add_argument('--rebuild', action='store_true', help='as after a change of model')
+    parser.add_argument('--rebuild', action='store_true', help='embed the frames anew')
+    parser.add_argument('--preset', default='default', help='pi has another image model')
     options = parser.parse_args()
+    config = Config(preset=options.preset)
     if options.rebuild:
         shutil.rmtree(_CACHE, ignore_errors=True)
     photos = [file.read_bytes() for file in _files('coco')]
-    with Memory.open(store_of(photos)) as memory:
+    with Memory.open(store_of(photos, config), config) as memory:
         print(f'{len(photos)} photos')
         measure(memory, failures=options.failures)
         scenes = [file.read_bytes() for file in _files('office_loop')[::2]]
         answers = [memory.recall(image=one, k=1, reinforce=False) for one in scenes]
         _report('unseen scenes, by picture', answers, most=0.10)
     if options.frames:
-        with Memory.open(store_of([*photos, *more_frames(options.frames)])) as memory:
+        frames = [*photos, *more_frames(options.frames)]
+        with Memory.open(store_of(frames, config), config) as memory:
             print(f'{len(photos)} photos and {options.frames:,} more frames')
             measure(memory, failures=options.failures)
 

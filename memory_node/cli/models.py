@@ -12,8 +12,8 @@ from rich.text import Text
 from memory_node import checks
 from memory_node.cli.printed import Report
 from memory_node.config import Config
-from memory_node.encoders.fetch.install import RECIPES, install
-from memory_node.encoders.locations import MANIFEST, manifest_path, model_dir
+from memory_node.encoders.fetch.install import install
+from memory_node.encoders.locations import BUILT_IN, MANIFEST, manifest_path, model_dir
 from memory_node.encoders.manifest import ImageManifest, read_manifest
 from memory_node.errors import ModelError
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         'names',
         nargs='*',
         metavar='NAME',
-        help=f'the models to get: {", ".join(RECIPES)} (default: those that the settings use)',
+        help=f'the models to get: {", ".join(BUILT_IN)} (default: those that the settings use)',
     )
     parser.add_argument('--list', action='store_true', help='only list the models; get nothing')
     parser.add_argument(
@@ -37,9 +37,9 @@ def run(args: argparse.Namespace, config: Config) -> Report:
         name for name in (config.text_model, config.image_model) if name.lower() not in ('none', '')
     ]
     present = sorted(path.parent.name for path in folder.glob(f'*/{MANIFEST}'))
-    known = list(dict.fromkeys([*RECIPES, *present, *in_use]))
-    names = [checks.choice('model', name, known if args.list else RECIPES) for name in args.names]
-    wanted = [] if args.list else names or [name for name in in_use if name in RECIPES]
+    known = list(dict.fromkeys([*BUILT_IN, *present, *in_use]))
+    names = [checks.choice('model', name, known if args.list else BUILT_IN) for name in args.names]
+    wanted = [] if args.list else names or [name for name in in_use if name in BUILT_IN]
     fetched = _get(wanted, folder, args.gpu or _runs_on_gpu(config)) if wanted else []
     listed = names if args.list and names else known
     models = [_describe(name, manifest_path(config, name)) for name in listed]

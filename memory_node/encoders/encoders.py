@@ -7,7 +7,7 @@ from memory_node import signals
 from memory_node.config import Config
 from memory_node.encoders import signature
 from memory_node.encoders.image import ImageEncoder
-from memory_node.encoders.locations import manifest_path, model_dir
+from memory_node.encoders.locations import BUILT_IN, manifest_path, model_dir
 from memory_node.encoders.manifest import (
     AudioManifest,
     ImageManifest,
@@ -23,6 +23,7 @@ from memory_node.errors import ModelError
 from memory_node.settings.incidents import SPECTRUM
 
 _Manifest = TypeVar('_Manifest', bound=Manifest)
+_OPTIONAL = {'text_model': ('minilm',), 'image_model': ('siglip', 'siglip-fast')}
 _WITHOUT = {
     'text_model': 'text is found by its words but not by its meaning',
     'image_model': 'pictures are stored but not found by what they show',
@@ -32,11 +33,11 @@ _WITHOUT = {
 class Encoders:
     """The encoders of text, pictures, sound and vibration.
 
-    `text` and `image` are None if their model is `none` or an unusable default. Making this reads
-    manifests only.
+    `text` and `image` are None if their model is `none` or built in and unusable. Making this
+    reads manifests only.
 
     Raises:
-        ModelError: A model other than the default is missing, or its manifest is bad.
+        ModelError: A model of the user's own is missing, or its manifest is bad.
     """
 
     def __init__(self, config: Config) -> None:
@@ -91,7 +92,7 @@ class Encoders:
         try:
             return self._read(setting, model, kind)
         except ModelError as error:
-            if model != getattr(Config, setting):
+            if model not in _OPTIONAL[setting]:
                 raise
             self._absences.append(f'{error}, so {_WITHOUT[setting]}; run `memctl models`')
             return None
@@ -103,7 +104,7 @@ class Encoders:
         try:
             path.stat()
         except OSError as error:
-            if model == getattr(Config, setting) and isinstance(error, FileNotFoundError):
+            if model in BUILT_IN and isinstance(error, FileNotFoundError):
                 raise ModelError(f'{setting} {model} is not in {model_dir(self._config)}') from None
             raise ModelError(f'{setting} {model!r}: {path}: {error.strerror}') from None
         manifest = read_manifest(path)

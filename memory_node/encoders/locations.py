@@ -6,6 +6,12 @@ from pathlib import Path
 from memory_node.config import Config
 
 MANIFEST = 'manifest.json'
+# What `memctl models` gets, with each manifest's place in the model dir. A folder comes as a whole.
+BUILT_IN = {
+    'minilm': Path('minilm', MANIFEST),
+    'siglip': Path('siglip', MANIFEST),
+    'siglip-fast': Path('siglip', 'fast.json'),
+}
 
 
 def model_dir(config: Config) -> Path:
@@ -20,7 +26,7 @@ def model_dir(config: Config) -> Path:
 def manifest_path(config: Config, model: str) -> Path:
     """Return the manifest of `model`: a name in the model dir, or a manifest, or its folder."""
     if '/' not in model and not model.endswith(('.json', '.onnx')):
-        return model_dir(config) / model / MANIFEST
+        return model_dir(config) / BUILT_IN.get(model, Path(model, MANIFEST))
     path = _expanded(model)
     return path / MANIFEST if path.is_dir() else path
 

@@ -45,9 +45,10 @@ def pixels(picture: pictures.Picture, manifest: ImageManifest) -> NDArray[np.flo
     if max(height, width) > most:
         smaller = (min(width, most), min(height, most))
         picture = np.asarray(cv2.resize(picture, smaller, interpolation=cv2.INTER_AREA))
-    square = resize(picture, manifest.size).clip(0, 255) / 255
-    if manifest.channels == 'rgb':
-        square = square[..., ::-1]
-    square = (square - np.array(manifest.mean)) / np.array(manifest.std)
-    batch = square.transpose(2, 0, 1) if manifest.layout == 'nchw' else square
+    # Channels first, since NumPy is slow along an axis of three.
+    planes = np.ascontiguousarray(resize(picture, manifest.size).transpose(2, 0, 1))
+    planes = planes[::-1] if manifest.channels == 'rgb' else planes
+    mean, std = np.array([manifest.mean, manifest.std], np.float32)[..., None, None]
+    planes = (planes.clip(0, 255) / 255 - mean) / std
+    batch = planes if manifest.layout == 'nchw' else planes.transpose(1, 2, 0)
     return np.ascontiguousarray(batch[None], np.float32)

@@ -3,18 +3,40 @@
 OpenCV's bicubic filter does not widen when it shrinks, so it turns fine texture into moire.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+_BAND_ROWS = 8
+
 
 def resize(grid: NDArray[Any], side: int) -> NDArray[np.float32]:
     """Resize an array of rows, columns and channels to a square."""
     height, width, channels = grid.shape
-    rows = _weights(height, side) @ grid.reshape(height, -1).astype(np.float32)
+    rows = _resized_rows(grid.reshape(height, -1), side)
     columns = rows.reshape(side, width, channels).transpose(1, 0, 2).reshape(width, -1)
-    return (_weights(width, side) @ columns).reshape(side, side, channels).transpose(1, 0, 2)
+    return _resized_rows(columns, side).reshape(side, side, channels).transpose(1, 0, 2)
+
+
+def _resized_rows(rows: NDArray[Any], count: int) -> NDArray[np.float32]:
+    resized = np.empty((count, rows.shape[1]), np.float32)
+    for made, read, weights in _bands(len(rows), count):
+        np.matmul(weights, rows[read].astype(np.float32, copy=False), out=resized[made])
+    return resized
+
+
+@lru_cache(maxsize=8)
+def _bands(before: int, after: int) -> list[tuple[slice, slice, NDArray[np.float32]]]:
+    """Cut the weights, most of which are zero, into small blocks along their diagonal."""
+    weights, bands = _weights(before, after), []
+    for start in range(0, after, _BAND_ROWS):
+        made = slice(start, start + _BAND_ROWS)
+        used = np.flatnonzero(weights[made].any(axis=0))
+        read = slice(used[0], used[-1] + 1)
+        bands.append((made, read, weights[made, read].copy()))
+    return bands
 
 
 def _weights(before: int, after: int) -> NDArray[np.float32]:

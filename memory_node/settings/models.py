@@ -29,7 +29,9 @@ class ModelSettings:
         'minilm', path, 'The text model: a name in model_dir, the path of a manifest, or none.'
     )
     image_model: str = setting(
-        'siglip', path, 'The image model: a name in model_dir, the path of a manifest, or none.'
+        'siglip',
+        path,
+        'The image model: siglip, siglip-fast, a name in model_dir, a manifest, or none.',
     )
     vocabulary: tuple[str, ...] = setting(
         _VOCABULARY,

@@ -1,5 +1,6 @@
 """Writes an ONNX graph whose weights go straight to a file beside it, so that memory stays low."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,13 +15,19 @@ _IR_VERSION = 8
 _INLINE_BYTES = 1024
 _ALIGNMENT = 64
 CONTRIB = 'com.microsoft'
+# Where weights have been written, by their digest: a file's name, an offset and a length.
+Places = dict[bytes, dict[str, object]]
 
 
 class Graph:
-    """Nodes and weights under construction. A value is passed around by its name."""
+    """Nodes and weights under construction. A value is passed around by its name.
 
-    def __init__(self, weights: BinaryIO) -> None:
+    Graphs of one folder that are given the same `places` share their common weights.
+    """
+
+    def __init__(self, weights: BinaryIO, places: Places | None = None) -> None:
         self._weights = weights
+        self._places = {} if places is None else places
         self._nodes: list[onnx.NodeProto] = []
         self._tensors: list[TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -40,12 +47,8 @@ class Graph:
             data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
             data_location=TensorProto.EXTERNAL,
         )
-        self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT))
-        location = Path(self._weights.name).name
-        place = {'location': location, 'offset': self._weights.tell(), 'length': array.nbytes}
-        for key, value in place.items():
+        for key, value in self._place(np.ascontiguousarray(array)).items():
             tensor.external_data.add(key=key, value=str(value))
-        self._weights.write(np.ascontiguousarray(array).data)
         self._tensors.append(tensor)
         return name
 
@@ -55,6 +58,13 @@ class Graph:
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f'{operator}{len(self._nodes)}'
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def ranking(self, values: str, length: int) -> str:
+        """Return the indexes of a list of values, the smallest's first."""
+        name = f'TopK{len(self._nodes)}'
+        inputs, outputs = [values, self.integers(length)], [f'{name}_values', name]
+        self._nodes.append(helper.make_node('TopK', inputs, outputs, name, largest=0))
         return name
 
     def save(self, path: Path, result: str, dimension: int) -> None:
@@ -69,3 +79,12 @@ class Graph:
             opsets.append(helper.make_opsetid(CONTRIB, 1))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         path.write_bytes(model.SerializeToString())
+
+    def _place(self, array: NDArray[Any]) -> dict[str, object]:
+        digest = hashlib.sha256(array.data).digest()
+        if digest not in self._places:
+            self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT))
+            file, offset = Path(self._weights.name).name, self._weights.tell()
+            self._places[digest] = {'location': file, 'offset': offset, 'length': array.nbytes}
+            self._weights.write(array.data)
+        return self._places[digest]

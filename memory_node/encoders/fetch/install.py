@@ -1,4 +1,4 @@
-"""Puts a default model in the model dir, whole or not at all."""
+"""Puts a built-in model in the model dir, whole or not at all."""
 
 import fcntl
 import json
@@ -11,11 +11,11 @@ from pathlib import Path
 from rich.progress import Progress
 
 from memory_node.encoders.fetch import minilm, siglip
-from memory_node.encoders.locations import MANIFEST
+from memory_node.encoders.locations import BUILT_IN
 from memory_node.encoders.manifest import FORMAT, ImageManifest, read_manifest
 from memory_node.errors import ModelError
 
-RECIPES = {'minilm': minilm.build, 'siglip': siglip.build}
+_RECIPES = {'minilm': minilm.build, 'siglip': siglip.build}
 
 
 def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
@@ -24,15 +24,16 @@ def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
     Raises:
         ModelError: It cannot be downloaded, converted or written.
     """
-    folder = model_dir / name
-    if _whole(folder, gpu):
+    family = BUILT_IN[name].parent.name
+    manifests = [model_dir / path for path in BUILT_IN.values() if path.parent.name == family]
+    if all(_whole(manifest, gpu) for manifest in manifests):
         return False
     try:
         model_dir.mkdir(parents=True, exist_ok=True)
         with _turn(model_dir, progress):
-            if _whole(folder, gpu):
+            if all(_whole(manifest, gpu) for manifest in manifests):
                 return False
-            _build(name, model_dir, gpu, progress)
+            _build(family, model_dir, gpu, progress)
     except OSError as error:
         raise ModelError(f'cannot write {name} to {model_dir}: {error.strerror or error}') from None
     except ImportError as error:
@@ -40,9 +41,9 @@ def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
     return True
 
 
-def _whole(folder: Path, gpu: bool) -> bool:
+def _whole(path: Path, gpu: bool) -> bool:
     try:
-        manifest = read_manifest(folder / MANIFEST)
+        manifest = read_manifest(path)
     except ModelError:
         return False
     if not gpu or not isinstance(manifest, ImageManifest):
@@ -68,31 +69,34 @@ def _build(name: str, model_dir: Path, gpu: bool, progress: Progress) -> None:
     built = work / 'built'
     shutil.rmtree(built, ignore_errors=True)
     built.mkdir(parents=True)
-    manifest = RECIPES[name](built, work / 'downloads', gpu, progress)
+    manifests = _RECIPES[name](built, work / 'downloads', gpu, progress)
     # Left out, so that a copy for a robot with no GPU can do without them.
     files = sorted(file for file in built.iterdir() if 'float16' not in file.name)
     sizes = {file.name: file.stat().st_size for file in files}
-    text = json.dumps({'format': FORMAT, **manifest, 'sizes': sizes}, indent=2)
-    (built / MANIFEST).write_text(text + '\n', encoding='utf-8')
-    _publish(built, model_dir / name)
+    for model, manifest in manifests.items():
+        text = json.dumps({'format': FORMAT, **manifest, 'sizes': sizes}, indent=2)
+        (built / BUILT_IN[model].name).write_text(text + '\n', encoding='utf-8')
+    _publish(built, model_dir / name, [BUILT_IN[model].name for model in manifests])
     shutil.rmtree(work)
 
 
-def _publish(built: Path, folder: Path) -> None:
-    """Move files in, the manifest last: a folder without one is no model, even after a power cut.
+def _publish(built: Path, folder: Path, manifests: list[str]) -> None:
+    """Move files in, manifests last: a folder without one is no model, even after a power cut.
 
     The folder is not replaced as a whole, since it may hold files of the user's.
     """
-    files = [file for file in built.iterdir() if file.name != MANIFEST]
-    for file in [*files, built / MANIFEST]:
+    files = [file for file in built.iterdir() if file.name not in manifests]
+    for file in built.iterdir():
         _sync(file)
     folder.mkdir(exist_ok=True)
-    (folder / MANIFEST).unlink(missing_ok=True)
+    for name in manifests:
+        (folder / name).unlink(missing_ok=True)
     _sync(folder)
     for file in files:
         file.replace(folder / file.name)
     _sync(folder)
-    (built / MANIFEST).replace(folder / MANIFEST)
+    for name in manifests:
+        (built / name).replace(folder / name)
     _sync(folder)
 
 

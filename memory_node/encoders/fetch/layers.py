@@ -52,14 +52,18 @@ class Float16Layers:
         inner = node('Mul', near, self.add(self.times(node('Mul', near, near), 0.044715), 1.0))
         return node('Mul', x, node('Sigmoid', self.times(inner, 2 * math.sqrt(2 / math.pi))))
 
-    def attention(self, query: str, key: str, value: str, heads: int, width: int) -> str:
+    def attention(
+        self, query: str, key: str, value: str, heads: int, width: int, emphasis: str = ''
+    ) -> str:
+        """`emphasis`, shaped [1, 1, 1, rows], is added to the scores of the keys."""
         node = self.graph.node
 
         def split(x: str, order: list[int]) -> str:
             return node('Transpose', self.reshape(x, 1, -1, heads, width // heads), perm=order)
 
         query = split(self.times(query, (width // heads) ** -0.5), [0, 2, 1, 3])
-        shares = node('Softmax', node('MatMul', query, split(key, [0, 2, 3, 1])), axis=-1)
+        scores = node('MatMul', query, split(key, [0, 2, 3, 1]))
+        shares = node('Softmax', node('Add', scores, emphasis) if emphasis else scores, axis=-1)
         mixed = node('MatMul', shares, split(value, [0, 2, 1, 3]))
         return self.reshape(node('Transpose', mixed, perm=[0, 2, 1, 3]), 1, -1, width)
 
@@ -89,7 +93,11 @@ class Int8Layers(Float16Layers):
     def gelu(self, x: str) -> str:
         return self.graph.node('FastGelu', x, domain=CONTRIB)
 
-    def attention(self, query: str, key: str, value: str, heads: int, width: int) -> str:
+    def attention(
+        self, query: str, key: str, value: str, heads: int, width: int, emphasis: str = ''
+    ) -> str:
+        if emphasis:  # The fused operator's way of taking one differs between releases.
+            return super().attention(query, key, value, heads, width, emphasis)
         return self.graph.node(
             'MultiHeadAttention', query, key, value, num_heads=heads, domain=CONTRIB
         )

@@ -21,11 +21,13 @@ _FILES = {
 }
 
 
-def build(folder: Path, downloads: Path, gpu: bool, progress: Progress) -> dict[str, Any]:
-    """Put the model's files in `folder`, and return its manifest. It never needs a GPU."""
+def build(
+    folder: Path, downloads: Path, gpu: bool, progress: Progress
+) -> dict[str, dict[str, Any]]:
+    """Put the model's files in `folder`, and return its manifest by name. It never needs a GPU."""
     for name, file in _FILES.items():
         shutil.copyfile(download(file, downloads, progress), folder / name)
-    return {
+    manifest = {
         'kind': 'text',
         'name': 'minilm',
         'model': 'model.onnx',
@@ -35,3 +37,4 @@ def build(folder: Path, downloads: Path, gpu: bool, progress: Progress) -> dict[
         'max_tokens': 256,
         'match_cosine': 0.6,
     }
+    return {'minilm': manifest}

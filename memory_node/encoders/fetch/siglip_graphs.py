@@ -8,16 +8,17 @@ halfway up the tower. Words have zeros there, so they rank pictures exactly as S
 import hashlib
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto
 from safetensors import safe_open
 
-from memory_node.encoders.fetch.graph import Graph
+from memory_node.encoders.fetch.graph import Graph, Places
 from memory_node.encoders.fetch.layers import Float16Layers, Weights
-from memory_node.encoders.resize import resize
+from memory_node.encoders.fetch.merging import Patches
+from memory_node.encoders.fetch.positions import Cell, shrunk
 
 LOOK_DIMENSIONS = 256
 # The cosine of words with a picture's whole vector, over their cosine with SigLIP's part of it.
@@ -46,11 +47,20 @@ class Checkpoint:
 
 
 def write_picture_tower(
-    checkpoint: Checkpoint, path: Path, precision: type[Float16Layers], size: int
+    checkpoint: Checkpoint,
+    path: Path,
+    precision: type[Float16Layers],
+    size: int,
+    merges: Mapping[int, int] | None = None,
+    registers: Sequence[Cell] = (),
+    places: Places | None = None,
 ) -> None:
-    """Write the tower for pictures of `size` pixels a side, a multiple of the patch size."""
+    """Write the tower for pictures of `size` pixels a side, a multiple of the patch size.
+
+    `merges` gives the rows that are left after a block, by the block's depth.
+    """
     with path.with_suffix('.weights').open('wb') as weights:
-        layers = precision(graph := Graph(weights))
+        layers = precision(graph := Graph(weights, places))
         kernel, bias = checkpoint.pair('vision_model.embeddings.patch_embedding')
         width, patch = len(kernel), kernel.shape[-1]
         x = graph.input('pixel_values', TensorProto.FLOAT, [1, 3, size, size])
@@ -58,14 +68,21 @@ def write_picture_tower(
         x = graph.node('Conv', x, layers.floats(kernel), layers.floats(bias), strides=[patch] * 2)
         x = graph.node('Transpose', layers.reshape(x, 1, width, -1), perm=[0, 2, 1])
         positions = checkpoint['vision_model.embeddings.position_embedding.weight']
-        x = layers.add(x, _positions_for(positions, size // patch))
+        positions, spared = shrunk(positions, size // patch, registers)
+        patches = Patches(layers, size // patch, spared)
+        x = patches.arranged(layers.add(x, positions)) if merges else layers.add(x, positions)
         blocks = _blocks(checkpoint, 'vision_model')
-        middle = len(blocks) // 2
-        x = _encoder(layers, checkpoint, blocks[:middle], x, width)
-        look = _look(layers, checkpoint, blocks[middle], x, width)
-        x = _encoder(layers, checkpoint, blocks[middle:], x, width)
+        for depth, block in enumerate(blocks):
+            if depth == len(blocks) // 2:
+                mean = patches.mean(_norm(layers, checkpoint, f'{block}.layer_norm1', x))
+                look = _look(layers, mean, width)
+            x = _with_attention(layers, checkpoint, block, x, width, patches.emphasis())
+            if merges and depth in merges:
+                likeness = _norm(layers, checkpoint, f'{block}.layer_norm2', x)
+                x = patches.merge(x, likeness, merges[depth])
+            x = _with_mlp(layers, checkpoint, block, 'layer_norm2', x)
         x = _norm(layers, checkpoint, 'vision_model.post_layernorm', x)
-        x = _attention_pool(layers, checkpoint, 'vision_model.head', x, width)
+        x = _attention_pool(layers, checkpoint, 'vision_model.head', x, width, patches.emphasis())
         _save(layers, path, [_unit(layers, x), _unit(layers, look)], width)
 
 
@@ -77,8 +94,10 @@ def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16
         length, width = positions.shape
         x = graph.input('input_ids', TensorProto.INT64, [1, length])
         x = layers.lookup(checkpoint['text_model.embeddings.token_embedding.weight'], x)
-        blocks = _blocks(checkpoint, 'text_model')
-        x = _encoder(layers, checkpoint, blocks, layers.add(x, positions), width)
+        x = layers.add(x, positions)
+        for block in _blocks(checkpoint, 'text_model'):
+            x = _with_attention(layers, checkpoint, block, x, width)
+            x = _with_mlp(layers, checkpoint, block, 'layer_norm2', x)
         x = graph.node('Gather', x, graph.integers(length - 1), axis=1)
         x = _norm(layers, checkpoint, 'text_model.final_layer_norm', x)
         x = layers.linear(x, *checkpoint.pair('text_model.head'))
@@ -86,21 +105,12 @@ def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16
         _save(layers, path, [_unit(layers, x), no_look], width)
 
 
-def _positions_for(positions: Weights, side: int) -> Weights:
-    trained = math.isqrt(len(positions))
-    if side == trained:
-        return positions
-    return resize(positions.reshape(trained, trained, -1), side).reshape(side * side, -1)
-
-
 def _blocks(checkpoint: Checkpoint, tower: str) -> list[str]:
     names = (f'{tower}.encoder.layers.{depth}' for depth in itertools.count())
     return list(itertools.takewhile(lambda name: f'{name}.mlp.fc1.bias' in checkpoint.names, names))
 
 
-def _look(layers: Float16Layers, checkpoint: Checkpoint, block: str, x: str, width: int) -> str:
-    patches = _norm(layers, checkpoint, f'{block}.layer_norm1', x)
-    mean = layers.graph.node('ReduceMean', patches, axes=[1])
+def _look(layers: Float16Layers, mean: str, width: int) -> str:
     # A random projection keeps cosines, and spreads the few huge channels that would spoil an
     # int8 index. Its signs come from a hash, since they must be the same on every machine.
     noise = hashlib.shake_128(b'memory_node look').digest(width * LOOK_DIMENSIONS)
@@ -119,29 +129,31 @@ def _save(layers: Float16Layers, path: Path, parts: list[str], width: int) -> No
     layers.graph.save(path, layers.graph.node('Concat', *parts, axis=1), width + LOOK_DIMENSIONS)
 
 
-def _encoder(
-    layers: Float16Layers, checkpoint: Checkpoint, blocks: list[str], x: str, width: int
+def _with_attention(
+    layers: Float16Layers,
+    checkpoint: Checkpoint,
+    block: str,
+    x: str,
+    width: int,
+    emphasis: str = '',
 ) -> str:
-    for layer in blocks:
-        normed = _norm(layers, checkpoint, f'{layer}.layer_norm1', x)
-        query, key, value = (
-            layers.linear(normed, *checkpoint.pair(f'{layer}.self_attn.{part}_proj'))
-            for part in 'qkv'
-        )
-        mixed = layers.attention(query, key, value, width // _HEAD_WIDTH, width)
-        mixed = layers.linear(mixed, *checkpoint.pair(f'{layer}.self_attn.out_proj'))
-        x = _with_mlp(layers, checkpoint, layer, 'layer_norm2', layers.graph.node('Add', x, mixed))
-    return x
+    normed = _norm(layers, checkpoint, f'{block}.layer_norm1', x)
+    query, key, value = (
+        layers.linear(normed, *checkpoint.pair(f'{block}.self_attn.{part}_proj')) for part in 'qkv'
+    )
+    mixed = layers.attention(query, key, value, width // _HEAD_WIDTH, width, emphasis)
+    mixed = layers.linear(mixed, *checkpoint.pair(f'{block}.self_attn.out_proj'))
+    return layers.graph.node('Add', x, mixed)
 
 
 def _attention_pool(
-    layers: Float16Layers, checkpoint: Checkpoint, head: str, x: str, width: int
+    layers: Float16Layers, checkpoint: Checkpoint, head: str, x: str, width: int, emphasis: str
 ) -> str:
     weights = np.split(checkpoint[f'{head}.attention.in_proj_weight'], 3)
     biases = np.split(checkpoint[f'{head}.attention.in_proj_bias'], 3)
     query = layers.floats(checkpoint[f'{head}.probe'] @ weights[0].T + biases[0])
     key, value = (layers.linear(x, weights[part], biases[part]) for part in (1, 2))
-    x = layers.attention(query, key, value, width // _HEAD_WIDTH, width)
+    x = layers.attention(query, key, value, width // _HEAD_WIDTH, width, emphasis)
     x = layers.linear(x, *checkpoint.pair(f'{head}.attention.out_proj'))
     return _with_mlp(layers, checkpoint, head, 'layernorm', x)
 
