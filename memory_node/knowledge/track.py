@@ -1,6 +1,7 @@
 """Where the robot went: its poses, thinned, in pages of one frame each."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from memory_node.geometry import Pose, distance
@@ -60,6 +61,12 @@ class Track:
             Pose(x, y, z, yaw, like.frame, map_id=like.map_id)
             for _, (_, x, y, z, yaw) in sorted(points.items())
         ]
+
+    def pages(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield every page with the origin of its run, each run's in order."""
+        for key in sorted(self._shelf.spans):
+            if page := self._shelf.read(key):
+                yield key[1], page
 
     def _key(self, page: int) -> Key:
         return NAME, self._origin, page

@@ -1,0 +1,1 @@
+"""What `memctl mcp` runs. Only `tools` needs the MCP SDK."""

@@ -1,0 +1,79 @@
+"""A server's hold on the store: always as a reader, and as the writer for one write at most."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from memory_node.cli import access
+from memory_node.config import Config
+from memory_node.engine import draft
+from memory_node.errors import NotFoundError
+from memory_node.memory import Memory
+from memory_node.storage.folder import SecondWriterError
+
+_PATIENCE = 5.0
+
+
+class Session:
+    """It opens the store when first asked, so that it may start before the store exists."""
+
+    def __init__(self, store: str, config: Config, ns: str | None, read: Sequence[str]) -> None:
+        self._store = store
+        self._config = config
+        self._ns = ns
+        self._read = read
+        self._reader: Memory | None = None
+        self._written: str | None = None
+        self._reading = threading.Lock()
+        self._writing = threading.Lock()
+
+    def close(self) -> None:
+        """Let go of the store."""
+        with self._reading:
+            if self._reader:
+                self._reader.close()
+            self._reader = None
+
+    @contextmanager
+    def reading(self) -> Iterator[Memory]:
+        """Give the memory, read-only, with all that this session has written."""
+        with self._reading:
+            written, self._written = self._written, None
+            if self._reader and written and not _holds(self._reader, written):
+                self._reader.close()  # The reader of a large store catches up only now and then.
+                self._reader = None
+            self._reader = self._reader or access.open_to_read(self._store, self._config)
+            yield self._scoped(self._reader)
+
+    def remember(self, fields: dict[str, Any]) -> str:
+        """Store an episode, through the node if one has the store open."""
+        draft.of_episode(fields)  # A refused episode must not leave a new store behind.
+        with self._writing:
+            with self._writer() as memory:
+                episode_id: str = self._scoped(memory).remember(**fields)
+            with self._reading:
+                self._written = episode_id
+        return episode_id
+
+    def _writer(self) -> Any:
+        """Wait a little for a writer that is no node: it may be another server, in mid-write."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return access.open_to_write(self._store, self._config)
+            except SecondWriterError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _scoped(self, memory: Any) -> Any:
+        return memory if self._ns is None else memory.scoped(self._ns, self._read)
+
+
+def _holds(memory: Memory, episode_id: str) -> bool:
+    try:
+        return bool(memory.get(episode_id))
+    except NotFoundError:
+        return False

@@ -1,0 +1,143 @@
+"""What is drawn on each map. A map holds one frame of one `map_id`, or else the GPS positions."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from memory_node.episode import Episode
+from memory_node.geometry import EARTH_RADIUS, Geo, Pose
+from memory_node.index import places
+from memory_node.index.terms import name_key
+from memory_node.knowledge import obstacles, routes
+from memory_node.knowledge.ground import Ground
+from memory_node.query import Filters
+
+_METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
+_MOST_ROUTES = 100
+_MOST_TRACK_POINTS = 200_000
+_LONGEST_GPS_GAP = 120.0
+
+Spot = tuple[int, float, float]  # The number of a map, and metres on it
+
+
+class Atlas:
+    """The maps, each made when a position first needs it."""
+
+    def __init__(self) -> None:
+        self.maps: list[dict[str, Any]] = []
+        self._numbers: dict[tuple[str, str] | None, int] = {}
+
+    def spot(self, position: Pose | Geo) -> Spot:
+        """Return where a position is drawn. GPS is projected around the first that was seen."""
+        if isinstance(position, Pose):
+            named = {'frame': position.frame, 'map_id': position.map_id}
+            number = self._number((position.frame, position.map_id), named)
+            return number, round(position.x, 2), round(position.y, 2)
+        per_east = _METRES_PER_DEGREE * max(math.cos(math.radians(position.latitude)), 1e-6)
+        first = {
+            'origin': (position.longitude, position.latitude),
+            'metres_per_degree': (per_east, _METRES_PER_DEGREE),
+        }
+        number = self._number(None, first)
+        (longitude, latitude), (east, north) = (self.maps[number][name] for name in first)
+        east *= math.remainder(position.longitude - longitude, 360)
+        return number, round(east, 2), round(north * (position.latitude - latitude), 2)
+
+    def spots(self, episode: Episode) -> list[Spot]:
+        """Return an episode's spot on each map that it is on: its target, or else its pose."""
+        spots = [self.spot(at) for at in (episode.pose, episode.target, episode.geo) if at]
+        return list({spot[0]: spot for spot in spots}.values())
+
+    def _number(self, key: tuple[str, str] | None, description: dict[str, Any]) -> int:
+        if key not in self._numbers:
+            self._numbers[key] = len(self.maps)
+            self.maps.append(description | {'tracks': [], 'routes': [], 'areas': []})
+        return self._numbers[key]
+
+
+def draw(atlas: Atlas, ground: Ground, episodes: dict[int, Episode], filters: Filters) -> None:
+    """Add the tracks, the routes, the named places and what is blocked."""
+    by_run: dict[int, list[Episode]] = defaultdict(list)
+    for slot, episode in episodes.items():
+        by_run[ground.views.columns.origin(slot)].append(episode)
+    _tracks(atlas, ground, by_run, filters)
+    for run in by_run.values():
+        _gps_tracks(atlas, run)
+    named = {
+        (e.ns, name_key(e.subject or e.text)): e for e in episodes.values() if e.kind == places.KIND
+    }
+    for place in named.values():
+        if centre := place.target or place.pose or place.geo:
+            extent = places.DEFAULT_EXTENT if place.extent is None else place.extent
+            _area(atlas, centre, extent, place, blocked=False)
+    for obstacle in obstacles.now(ground, tuple(filters.namespaces or ())):
+        _area(atlas, obstacle.centre, obstacle.extent, obstacle.report, blocked=True)
+    reached = [e for e in reversed(episodes.values()) if e.outcome == 'succeeded' and e.pose]
+    goals = dict.fromkeys((e.ns, e.subject or e.text) for e in (*named.values(), *reached))
+    _routes(atlas, ground, [goal for goal in goals if goal[1]][:_MOST_ROUTES])
+
+
+def _area(atlas: Atlas, centre: Pose | Geo, extent: float, of: Episode, *, blocked: bool) -> None:
+    number, x, y = atlas.spot(centre)
+    name = f'{of.subject}: {of.state}' if blocked else of.subject or of.text
+    atlas.maps[number]['areas'].append(
+        {'name': name, 'ns': of.ns, 'x': x, 'y': y, 'radius': extent, 'blocked': blocked}
+    )
+
+
+def _routes(atlas: Atlas, ground: Ground, goals: list[tuple[str, str]]) -> None:
+    drawn = set()
+    for ns, name in goals:
+        route = routes.route(ground, name, (ns,))
+        if route and route.action.id not in drawn:
+            drawn.add(route.action.id)
+            spots = [atlas.spot(pose) for pose in route.poses]
+            atlas.maps[spots[0][0]]['routes'].append(
+                {
+                    'action': route.action.id,
+                    'summary': route.summary,
+                    'points': [spot[1:] for spot in spots],
+                }
+            )
+
+
+def _tracks(
+    atlas: Atlas, ground: Ground, by_run: dict[int, list[Episode]], filters: Filters
+) -> None:
+    """The track has no namespace, so it goes with those of its run's episodes."""
+    since = -math.inf if filters.since is None else filters.since
+    until = math.inf if filters.until is None else filters.until
+    lines: list[tuple[int, Pose, list[list[float]]]] = []
+    for origin, page in ground.figures.track.pages():
+        points = [point[:3] for point in page['points'] if since <= point[0] <= until]
+        if not points or (filters.namespaces and origin not in by_run):
+            continue
+        frame = Pose(0, 0, frame=page['frame'], map_id=page['map_id'])
+        if lines and lines[-1][:2] == (origin, frame) and lines[-1][2][-1][0] <= points[0][0]:
+            lines[-1][2].extend(points)
+        else:
+            lines.append((origin, frame, points))
+    step = 1 + sum(len(points) for _, _, points in lines) // _MOST_TRACK_POINTS
+    for origin, frame, points in lines:
+        if len(points) > 1:
+            thinned = [*points[:-1:step], points[-1]]
+            atlas.maps[atlas.spot(frame)[0]]['tracks'].append(
+                {
+                    'namespaces': sorted({episode.ns for episode in by_run.get(origin, ())}),
+                    'points': [[round(value, 2) for value in point] for point in thinned],
+                }
+            )
+
+
+def _gps_tracks(atlas: Atlas, run: list[Episode]) -> None:
+    """No GPS track is stored, so join the fixes of what the robot's own topics reported."""
+    lines: dict[str, list[tuple[float, float, float]]] = {}
+    for episode in run:
+        # A goal's position is that of its end.
+        if episode.geo and episode.source.startswith('/') and not episode.outcome:
+            number, x, y = atlas.spot(episode.geo)
+            line = lines.get(episode.ns)
+            if line is None or episode.stamp - line[-1][0] > _LONGEST_GPS_GAP:
+                line = lines[episode.ns] = []
+                atlas.maps[number]['tracks'].append({'namespaces': [episode.ns], 'points': line})
+            line.append((round(episode.stamp, 2), x, y))

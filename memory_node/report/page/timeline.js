@@ -1,0 +1,108 @@
+// The timeline: a lane for each kind. Dragging across it chooses a span of time.
+
+const LANE = 17;
+const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200];
+
+class TimelineView {
+  constructor(canvas, onSpan) {
+    this.canvas = canvas;
+    this.episodes = [];
+    this.chosen = null;
+    this.marks = [];
+    this.drag = null;
+    const used = new Set(episodes.map(this.laneName));
+    this.lanes = [...COLOURS.keys(), 'other'].filter((kind) => used.has(kind));
+    canvas.style.height = `${this.lanes.length * LANE + 32}px`;
+    this.listen(onSpan);
+  }
+
+  laneName({ kind }) {
+    return COLOURS.has(kind) ? kind : 'other';
+  }
+
+  /** Return the span that is shown, and how times and pixels convert. */
+  axis() {
+    const first = Number.isFinite(filter.since) ? filter.since : span[0];
+    const last = Math.max(first + 1, Number.isFinite(filter.until) ? filter.until : span[1]);
+    const [left, right] = [92, this.canvas.clientWidth - 18];
+    const perSecond = (right - left) / (last - first);
+    const x = (time) => Math.max(left, Math.min(right, left + (time - first) * perSecond));
+    const time = (at) => Math.max(first, Math.min(last, first + (at - left) / perSecond));
+    return { first, last, left, right, perSecond, x, time };
+  }
+
+  listen(onSpan) {
+    const { canvas } = this;
+    canvas.onpointerdown = (event) => {
+      this.drag = [event.offsetX, event.offsetX];
+      canvas.setPointerCapture(event.pointerId);
+    };
+    canvas.onpointermove = (event) => {
+      preview(this.drag ? null : markAt(this.marks, event), event);
+      if (!this.drag) return;
+      this.drag[1] = event.offsetX;
+      this.draw();
+    };
+    canvas.onpointerup = (event) => {
+      if (!this.drag) return;
+      const [from, to] = bounds(this.drag);
+      this.drag = null;
+      if (to - from > 4) onSpan(this.axis().time(from), this.axis().time(to));
+      else choose(markAt(this.marks, event));
+    };
+    canvas.onpointercancel = () => {
+      this.drag = null;
+      this.draw();
+    };
+    canvas.onpointerleave = () => preview(null);
+  }
+
+  draw() {
+    const { pen, height } = blank(this.canvas);
+    this.marks = [];
+    if (!episodes.length) return;
+    const axis = this.axis();
+    const middle = (lane) => 8 + (lane + 0.5) * LANE;
+    this.drawTicks(pen, axis, height);
+    pen.textAlign = 'left';
+    this.lanes.forEach((kind, lane) => {
+      pen.fillStyle = INK.faint;
+      pen.fillText(kind, 14, middle(lane));
+      pen.fillStyle = INK.grid;
+      pen.fillRect(axis.left, Math.floor(middle(lane)), axis.right - axis.left, 1);
+    });
+    const thickness = this.episodes.length > 2000 ? 1 : 4;
+    for (const episode of [...this.episodes].sort((a, b) => prominence(a) - prominence(b))) {
+      const y = middle(this.lanes.indexOf(this.laneName(episode)));
+      const [x, length] = [axis.x(episode.stamp), axis.x(episode.last_seen) - axis.x(episode.stamp)];
+      pen.fillStyle = episode.incident ? INK.incident : colourOf(episode.kind);
+      pen.fillRect(x - thickness / 2, y - 5.5, thickness, 11);
+      if (length > thickness) pen.fillRect(x, y - 1.5, length, 3);
+      this.marks.push({ x, y, episode });
+    }
+    if (this.chosen && inTime(this.chosen)) {
+      pen.fillStyle = INK.text;
+      pen.fillRect(axis.x(this.chosen.stamp) - 0.5, 4, 1, height - 26);
+    }
+    if (this.drag) {
+      pen.fillStyle = '#1f62c428';
+      pen.fillRect(this.drag[0], 0, this.drag[1] - this.drag[0], height);
+    }
+  }
+
+  drawTicks(pen, { first, last, perSecond, x }, height) {
+    const least = 95 / perSecond;
+    const step = TIME_STEPS.find((s) => s >= least) ?? Math.ceil(roundStep(least / 86_400)) * 86_400;
+    const zone = isDate(last) ? new Date(last * 1000).getTimezoneOffset() * 60 : 0;
+    const [from, to] = step >= 86_400 ? [0, 10] : last - first > 86_400 ? [5, 16] : [11, step < 60 ? 19 : 16];
+    pen.textAlign = 'center';
+    for (const time of multiples(step, first - zone, last - zone).map((local) => local + zone)) {
+      const label = isDate(time) ? timeText(time).slice(from, to) : timeText(time);
+      const rightmost = this.canvas.clientWidth - pen.measureText(label).width / 2 - 4;
+      pen.fillStyle = INK.grid;
+      pen.fillRect(Math.round(x(time)), 6, 1, height - 28);
+      pen.fillStyle = INK.faint;
+      pen.fillText(label, Math.min(x(time), rightmost), height - 12);
+    }
+  }
+}

@@ -1,0 +1,54 @@
+"""memctl mcp and memctl report, as a node comes and goes on their store."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+MEMCTL = ['-m', 'memory_node.cli']
+NO_MODELS = ['--set', 'text_model=none', '--set', 'image_model=none']
+
+
+def test_the_mcp_server_works_before_beside_and_after_a_node(start_node, client, store):
+    mcp = pytest.importorskip('mcp', reason='the extra "mcp" is not installed')
+    from anyio.from_thread import start_blocking_portal
+
+    command = mcp.StdioServerParameters(
+        command=sys.executable,
+        args=[*MEMCTL, 'mcp', '--store', str(store), '--namespace', 'llm', *NO_MODELS],
+        env=dict(os.environ),  # The SDK would pass almost none of it, nor the discovery range.
+    )
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(mcp.Client(command)) as llm,
+    ):
+
+        def call(tool, **arguments):
+            result = portal.call(llm.call_tool, tool, arguments)
+            assert not result.is_error, result.content
+            return json.loads(result.content[0].text)
+
+        before = call('remember', text='The lift is broken', subject='lift', state='broken')
+        assert call('state', subject='lift')['value'] == 'broken'
+
+        node = start_node()
+        assert client.get(before['id']).ns == 'llm'
+        beside = call('remember', text='The lift is working', subject='lift', state='working')
+        assert client.get(beside['id']).ns == 'llm'
+        assert call('state', subject='lift')['value'] == 'working'
+
+        assert node.stop() == 0
+        call('remember', text='The lift is full', subject='lift', state='full')
+        assert call('recall', text='lift')['count'] == 3
+
+
+def test_a_report_is_written_while_the_node_runs(start_node, client, store, tmp_path):
+    start_node()
+    client.remember('Pallet across the aisle')
+    out = tmp_path / 'report.html'
+    command = [sys.executable, *MEMCTL, 'report', out, '--store', store, '--json', *NO_MODELS]
+    assert json.loads(subprocess.check_output(command))['episodes'] == 1
+    assert 'Pallet across the aisle' in out.read_text()
+    assert client.get(client.remember('Still writing')).text == 'Still writing'
