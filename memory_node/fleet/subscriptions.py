@@ -15,10 +15,13 @@ from memory_node.fleet import subscriptions_disk as disk
 from memory_node.fleet.subscriptions_mailbox import Batch, Mailbox
 from memory_node.fleet.subscriptions_query import StandingQuery, check_name
 from memory_node.index.arrays import Slots, with_room
+from memory_node.index.views import Views
+from memory_node.storage import record as records
 from memory_node.storage.values import DamagedValueError
 
 MOST_SUBSCRIPTIONS = 32
 _MOST_AT_ONCE = 20
+_INDEXING_COST = 10_000  # Of one episode, against a word's look-up in each that is stored
 _SAVE_DELIVERIES = 60.0  # What a crash may have delivered twice
 _SAVE_THE_REST = 600.0  # A crash loses none of it but the order.
 
@@ -164,11 +167,11 @@ class Subscriptions:
             return self.mailbox(name).settle(receipt)
 
     def _read(self, mailbox: Mailbox, batch: Batch) -> list[Episode]:
-        episodes, namespaces = [], mailbox.query.namespaces
+        episodes = []
         for number in batch.numbers.tolist():
             slot = self._views.columns.find('number', number)
             episode = None if slot is None else self._archive.episode(slot)
-            if episode and (not namespaces or episode.ns in namespaces):
+            if episode and mailbox.query.reads(episode.ns):
                 episodes.append(episode)
             else:  # Damaged, or moved to where this subscriber may not look
                 mailbox.lose(np.array([number], np.int64))
@@ -202,10 +205,33 @@ class Subscriptions:
         self._match(slots[now != 0])
 
     def _match(self, slots: Slots) -> None:
+        excerpt = self._excerpt(slots)
         for mailbox in self.mailboxes.values():
-            new = mailbox.query.among(self._views, slots[~mailbox.met.take(slots)])
+            unmet = np.flatnonzero(~mailbox.met.take(slots))
+            if not len(unmet):
+                continue
+            if excerpt:
+                new = slots.take(mailbox.query.among(excerpt, unmet))
+            else:
+                new = mailbox.query.among(self._views, slots.take(unmet))
             if len(new):
                 mailbox.add(new, self._numbers.take(new))
+
+    def _excerpt(self, slots: Slots) -> Views | None:
+        """Index a few episodes apart, if that beats looking each query's words up in the store."""
+        worded = sum(bool(mailbox.query.text) for mailbox in self.mailboxes.values())
+        if not 0 < len(slots) * _INDEXING_COST < worded * self._views.columns.count:
+            return None
+        excerpt = Views()
+        for at, slot in enumerate(slots.tolist()):
+            try:
+                record = self._archive.record(slot)
+            except DamagedValueError:
+                return None
+            if record is None:
+                return None
+            excerpt.put(at, record, records.to_episode(record, self._archive.runs))
+        return excerpt
 
     def _all_by_time(self) -> Slots:
         columns = self._views.columns

@@ -1,7 +1,9 @@
 """A standing query: which episodes a subscriber wants to hear of."""
 
 import re
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ from memory_node import checks, limits
 from memory_node.engine.core import Core
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose, is_odometry
-from memory_node.index import filtering, terms
+from memory_node.index import filtering, terms, worlds
 from memory_node.index.arrays import Slots
+from memory_node.index.columns import Columns
 from memory_node.index.views import Views
 from memory_node.query import Filters
 from memory_node.recall import sought
@@ -19,6 +22,7 @@ from memory_node.sleep.fading import SUMMARY
 
 _NAME = re.compile(r'[A-Za-z](?:_?[A-Za-z0-9])*')
 _LONGEST_NAME = 64
+_ARGUMENTS = ('kinds', 'namespaces', 'min_importance', 'near', 'radius')
 
 
 def check_name(name: Any) -> str:
@@ -33,7 +37,10 @@ def check_name(name: Any) -> str:
 
 @dataclass(frozen=True)
 class StandingQuery:
-    """All of its conditions must hold. It needs no model, so testing an episode is quick."""
+    """All of its conditions must hold. It needs no model, so testing an episode is quick.
+
+    Without `namespaces` it reads those of one world: the `simulated` one, or the real one.
+    """
 
     text: str
     kinds: tuple[str, ...]
@@ -41,6 +48,7 @@ class StandingQuery:
     min_importance: float
     near: Any
     radius: float | None
+    simulated: bool = False
 
     @classmethod
     def of(
@@ -56,7 +64,7 @@ class StandingQuery:
     ) -> 'StandingQuery':
         """Check a caller's arguments."""
         if others:
-            raise checks.unknown('argument', min(others), [one.name for one in fields(cls)])
+            raise checks.unknown('argument', min(others), _ARGUMENTS)
         filters = Filters(near, radius, kinds=kinds, namespaces=namespaces)
         text = checks.text('text', text, limits.QUESTION_BYTES).strip()
         if text and not _words(text):
@@ -71,25 +79,30 @@ class StandingQuery:
         )
 
     def located(self, core: Core) -> 'StandingQuery':
-        """Fix the area as it is now, so that a later map or place cannot make old episodes new."""
-        area = Filters(self.near, self.radius)
+        """Fix the area and the world, so that no later change of them makes old episodes new."""
+        area = Filters(self.near, self.radius, namespaces=self.namespaces)
+        area.namespaces = area.namespaces or worlds.of(core.archive().views.columns, core.config.ns)
         core.locate(area, default_radius=True)
         near = area.near
         if isinstance(near, Pose):
             if is_odometry(near.frame) and not near.map_id:
                 raise InvalidInputError(f'near is in {near.frame!r}, which has had no odometry yet')
             near = Pose(near.x, near.y, near.z, frame=near.frame, map_id=near.map_id)
-        return replace(self, near=near, radius=area.radius)
+        simulated = not self.namespaces and worlds.is_simulated(core.config.ns)
+        return replace(self, near=near, radius=area.radius, simulated=simulated)
+
+    def reads(self, ns: str) -> bool:
+        """Tell whether it looks in a namespace."""
+        if self.namespaces:
+            return ns in self.namespaces
+        return worlds.is_simulated(ns) == self.simulated
 
     def among(self, views: Views, slots: Slots) -> Slots:
         """Return those of some episodes that match, in the same order."""
         columns = views.columns
         slots = slots[columns['importance'].take(slots) >= np.float32(self.min_importance)]
-        if not self.kinds:  # What sleep makes of old episodes is not news.
-            slots = slots[columns['kind'].take(slots) != columns.code(SUMMARY)]
-        for column, names in (('kind', self.kinds), ('ns', self.namespaces)):
-            if names and len(slots):
-                slots = slots[np.isin(columns[column].take(slots), list(map(columns.code, names)))]
+        slots = _where(columns, 'kind', slots, self._wants_kind)
+        slots = _where(columns, 'ns', slots, self.reads)
         if self.near is not None and len(slots):
             slots = slots[filtering.distances(columns, slots, self.near) <= self.radius]
         if self.text and len(slots):
@@ -99,6 +112,10 @@ class StandingQuery:
             fits[views.labels.find(terms.name_key(self.text)).slots] = True
             slots = slots[fits.take(slots)]
         return slots
+
+    def _wants_kind(self, kind: str) -> bool:
+        """What sleep makes of old episodes is not news, unless it is asked for."""
+        return kind in self.kinds if self.kinds else kind != SUMMARY
 
     def to_disk(self) -> dict[str, Any]:
         """Return a located query as plain data."""
@@ -118,8 +135,16 @@ class StandingQuery:
             x, y, z, frame, map_id = plain['pose']
             near = Pose(x, y, z, frame=frame, map_id=map_id)
         kinds, namespaces = tuple(plain['kinds']), tuple(plain['namespaces'])
-        return cls(plain['text'], kinds, namespaces, plain['min_importance'], near, plain['radius'])
+        rest = {name: plain[name] for name in ('text', 'min_importance', 'radius', 'simulated')}
+        return cls(kinds=kinds, namespaces=namespaces, near=near, **rest)
 
 
+def _where(columns: Columns, column: str, slots: Slots, fits: Callable[[str], bool]) -> Slots:
+    codes = columns[column].take(slots)
+    unfit = [code for code in set(codes.tolist()) if not fits(columns.name(code))]
+    return slots[~np.isin(codes, unfit)] if unfit else slots
+
+
+@lru_cache(maxsize=64)
 def _words(text: str) -> list[sought.Word]:
     return sought.Sought(text, sought.words_of(terms.tokens(text, query=True))).needed

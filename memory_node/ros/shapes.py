@@ -7,6 +7,7 @@ import numpy as np
 
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.geometry import Pose
+from memory_node.index import worlds
 from memory_node.index.columns import frame_key
 from memory_node.knowledge import obstacles
 from memory_node.knowledge.ground import Ground
@@ -47,6 +48,8 @@ def episodes(ground: Ground, locate: Locate) -> list[Shape]:
     columns = ground.views.columns
     frames = _frames_now(ground, locate)
     shown = columns['alive'] & (columns['kind'] != columns.code('place'))
+    if world := worlds.of(columns, ground.config.ns):
+        shown &= np.isin(columns['ns'], list(map(columns.code, world)))
     slots = np.flatnonzero(shown & np.isin(columns['frame'], list(frames)))
     excess = len(slots) - ground.config.marker_episodes
     if excess > 0:
@@ -72,7 +75,9 @@ def episodes(ground: Ground, locate: Locate) -> list[Shape]:
 
 def places(ground: Ground, locate: Locate) -> list[Shape]:
     """Return a disc and a name for each named place."""
-    newest_first = sorted(ground.views.places.current().values(), key=lambda place: -place.stamp)
+    simulated = worlds.is_simulated(ground.config.ns)
+    ours = (p for p in ground.views.places.everywhere() if worlds.is_simulated(p.ns) == simulated)
+    newest_first = sorted(ours, key=lambda place: -place.stamp)
     areas = ((p.centre, p.extent, p.name) for p in newest_first if isinstance(p.centre, Pose))
     return _areas(ground, locate, areas, (*_BLUE[:3], 0.25), 0.02)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from memory_node import checks, msg, srv
 from memory_node.engine.scope import Scope
-from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
+from memory_node.errors import InvalidInputError, MemoryNodeError, NotFoundError, UnavailableError
 from memory_node.fleet.subscriptions import Notification
 from memory_node.fleet.subscriptions_query import StandingQuery, check_name
 from memory_node.ros import messages
@@ -222,7 +222,7 @@ class Subscription:
     def __exit__(self, kind: object, *exception: object) -> None:
         try:
             if kind is None:
-                with suppress(NotFoundError, UnavailableError):  # At worst it is sent again.
+                with suppress(MemoryNodeError):  # At worst it is sent again.
                     self.acknowledge()
         finally:
             self.close()

@@ -124,7 +124,7 @@ class Subscriptions(Duty):
 
     def _book(self) -> subscriptions.Subscriptions:
         if self._open is None:
-            raise UnavailableError('subscriptions did not start; see the log of the node')
+            raise UnavailableError('there are no subscriptions while the store is degraded')
         return self._open[0]
 
     def _commit(self) -> Plan:

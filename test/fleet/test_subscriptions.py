@@ -6,7 +6,7 @@ import pytest
 
 from memory_node import Geo, Pose
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError, StoreError
-from memory_node.fleet import subscriptions_mailbox
+from memory_node.fleet import subscriptions, subscriptions_mailbox
 from memory_node.fleet.subscriptions import MOST_SUBSCRIPTIONS, Subscriptions
 from memory_node.fleet.subscriptions_query import StandingQuery
 from memory_node.memory import core_of
@@ -42,7 +42,12 @@ def flood(memory, count=150):
     assert len(memory) < count
 
 
-def test_every_condition_must_hold(memory):
+@pytest.fixture(params=[1e-9, 1e9], ids=['as in a large store', 'as in a small store'])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(subscriptions, '_INDEXING_COST', request.param)
+
+
+def test_every_condition_must_hold(memory, either_way):
     memory.remember('pallet from before', kind='event', ns='site', pose=Pose(0, 0), importance=1)
     conditions = {'kinds': 'event', 'namespaces': 'site', 'near': Pose(0, 0), 'radius': 2}
     book = watch(memory, 'pallet', min_importance=0.7, **conditions)
@@ -62,6 +67,15 @@ def test_every_condition_must_hold(memory):
     assert [e.id for news in drain(book) for e in news.episodes] == [last]
 
 
+@pytest.mark.parametrize(('own', 'told'), [('site', ['default']), ('sim/run4', ['sim'])])
+def test_without_namespaces_simulation_and_reality_stay_apart(open_memory, own, told):
+    memory = open_memory(ns=own)
+    book = watch(memory, '')
+    for ns in ('default', 'sim'):
+        memory.remember(ns, ns=ns)
+    assert texts(book) == told
+
+
 @pytest.mark.parametrize('near', ['dock', Pose(5, 5), Geo(48.0, 11.0)])
 def test_an_area_survives_a_restart(open_memory, near):
     memory = open_memory()
@@ -78,7 +92,7 @@ def test_an_area_survives_a_restart(open_memory, near):
     assert texts(book) == ['close']
 
 
-def test_news_is_by_arrival_and_each_episode_is_told_once(memory):
+def test_news_is_by_arrival_and_each_episode_is_told_once(memory, either_way):
     book = watch(memory, 'spill')
     first = memory.remember('spill today')
     later = memory.remember('something wet')
@@ -90,7 +104,7 @@ def test_news_is_by_arrival_and_each_episode_is_told_once(memory):
     assert not drain(book)
 
 
-def test_a_keyframe_matches_once_it_is_tagged(memory):
+def test_a_keyframe_matches_once_it_is_tagged(memory, either_way):
     book, core = watch(memory, 'forklifts'), core_of(memory)
     frame = memory.remember(kind='observation', image=np.zeros((8, 8, 3), np.uint8))
     assert not drain(book)
@@ -164,7 +178,7 @@ def test_matching_and_delivering_write_nothing_between_saves(memory):
     assert not queue.size
 
 
-def test_evicted_matches_are_counted_even_if_they_left_between_two_looks(open_memory):
+def test_evicted_matches_are_counted_even_if_they_left_between_two_looks(open_memory, either_way):
     memory = open_memory(disk_budget_mb=16)
     book = watch(memory, 'pallet')
     book.subscribe('other', query('spill'))

@@ -91,7 +91,7 @@ def test_the_markers_follow_the_memory(start_node, client, peer):
     until(lambda: not places.scene())
 
 
-def test_other_maps_and_other_odometry_runs_are_left_out(open_memory):
+def test_other_maps_odometry_runs_and_worlds_are_left_out(open_memory):
     memory = open_memory(map_id='ground')
     memory.remember('last run', pose=Pose(9, 9, frame='odom'))
     memory.close()
@@ -102,6 +102,8 @@ def test_other_maps_and_other_odometry_runs_are_left_out(open_memory):
     memory.remember('box failed', pose=Pose(3, 3), kind='action', outcome='failed')
     memory.remember('box on the robot', pose=Pose(0, 0, frame='base_link'))
     memory.remember('box nowhere')
+    memory.remember('box', pose=Pose(7, 7), ns='sim')
+    memory.remember(kind='place', subject='stage', pose=Pose(7, 7), ns='sim')
     upstairs = Pose(8, 8, map_id='upstairs')
     memory.remember('box', kind='place', subject='lift', pose=upstairs)
     memory.remember('box', subject='lift', state='blocked', target=upstairs)
