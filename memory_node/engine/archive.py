@@ -1,6 +1,8 @@
 """Reading a store: its views, built when it opens, and its episodes by slot or by id."""
 
+import math
 import threading
+import zlib
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -20,8 +22,9 @@ from memory_node.storage.runs import Id, Runs
 from memory_node.storage.store import Store
 from memory_node.storage.use_log import UseLog
 
-EVICTED = values.pack('evicted')
+EVICTED = layout.EVICTED
 _VECTORS_AT_ONCE = 128
+_WIDEST_GAP = 2**16
 
 
 class Archive:
@@ -44,6 +47,8 @@ class Archive:
         self._load_episodes()
         self._load_vectors()
         self._load_uses()
+        if store.fault:  # As far as an answer can tell, anything may be missing.
+            self.evicted['until'] = math.inf
 
     def slot_of(self, episode_id: str) -> int:
         """Return the slot of an id.
@@ -66,7 +71,6 @@ class Archive:
         try:
             record = self.record(slot)
         except values.DamagedValueError:
-            self.counts['damaged'] += 1
             if strict:
                 raise
             return None
@@ -77,17 +81,22 @@ class Archive:
 
         Raises:
             NotFoundError: The episode has none of that name, or is gone.
+            StoreError: It is damaged.
         """
-        record = self.record(slot)
-        blob = records.blobs(record).get(name) if record else None
-        if record and blob:
-            keys = [
-                (Table.EPISODES, layout.slot_key(slot)),
-                (Table.BLOBS, layout.part_key(slot, blob.number)),
-            ]
-            again, data = self.store.get_many(keys)
-            if data is not None and self._owned(slot, again):
+        record_key = layout.slot_key(slot)
+        packed = self.store.get(Table.EPISODES, record_key)
+        while (record := self._owned(slot, packed)) and (blob := records.blobs(record).get(name)):
+            key = layout.part_key(slot, blob.number)
+            again, data = self.store.blob(record_key, key)
+            if again != packed:  # A writer elsewhere has changed it meanwhile.
+                packed = again
+            elif data is not None and zlib.crc32(data) == blob.crc:
                 return data
+            else:
+                self.store.damaged.add((Table.BLOBS, key))
+                raise values.DamagedValueError(
+                    f'the attachment {checks.shown(name)} is damaged: it fails its CRC'
+                )
         raise NotFoundError(f'the episode has no attachment named {checks.shown(name)}')
 
     def index(self, slot: int, record: Record) -> Episode:
@@ -120,19 +129,17 @@ class Archive:
 
     def _load_episodes(self) -> None:
         for key, packed in self.store.scan(Table.EPISODES):
-            if packed is None:
-                self.counts['damaged'] += 1
-                self.views.columns.set_aside(layout.slot_of(key))
-            else:
-                self.index(layout.slot_of(key), values.unpack(packed))
+            slot = layout.slot_of(key)
+            if packed is not None:
+                self.index(slot, values.unpack(packed))
+            elif slot < self.views.columns.slots + _WIDEST_GAP:  # The key itself may be damaged.
+                self.views.columns.set_aside(slot)
 
     def _load_vectors(self) -> None:
         batches: dict[int, dict[int, bytes]] = defaultdict(dict)
         for key, packed in self.store.scan(Table.VECTORS):
             number = layout.part_of(key)
-            if packed is None:
-                self.counts['damaged'] += 1
-            elif number < len(self.spaces.all):
+            if packed is not None and number < len(self.spaces.all):
                 batches[number][layout.slot_of(key)] = packed
                 if len(batches[number]) == _VECTORS_AT_ONCE:
                     self._index_packed(number, batches.pop(number))

@@ -7,10 +7,12 @@ from memory_node.engine.writer import Writer
 from memory_node.errors import StoreError
 from memory_node.storage.budget import MIB
 from memory_node.storage.store import Store
+from memory_node.storage.tables import Table
 from memory_node.storage.write_queue import Write
 
 _EARLY_BYTES = 4 * MIB
 _EARLY_WRITES = 2000
+_PERIODS_PER_SAVE = 6
 
 
 class Committer:
@@ -24,6 +26,7 @@ class Committer:
         self._writer = writer
         self._save = save
         self._period = period
+        self._periods = 0
         self._due = threading.Event()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name='memory-commit', daemon=True)
@@ -42,6 +45,18 @@ class Committer:
         self._store.commit(self._writer, promised)
         self.last_error = ''
 
+    def end_period(self) -> None:
+        """Commit what is queued, and now and then what is kept back: uses, the track, the grid.
+
+        Those would be a third of the pages of each commit, and flash wears by the page. They do
+        go with an outcome, whose route is read from the track.
+        """
+        self._periods += 1
+        if self._periods % _PERIODS_PER_SAVE == 0 or self._store.queue.touches(Table.FIGURES):
+            self._save()
+        self._store.commit(self._writer)
+        self.last_error = ''
+
     def hurry(self) -> None:
         """Have the thread commit now, without waiting for it."""
         self._due.set()
@@ -54,10 +69,13 @@ class Committer:
 
     def _run(self) -> None:
         while not self._stopped.is_set():
-            self._due.wait(self._period)
+            hurried = self._due.wait(self._period)
             self._due.clear()
             try:
-                self.commit()
+                if hurried:
+                    self.commit()
+                else:
+                    self.end_period()
             except StoreError as error:
                 self.last_error = str(error)
                 self._stopped.wait(min(self._period, 1))

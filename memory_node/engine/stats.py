@@ -12,11 +12,11 @@ from memory_node.storage.folder import FORMAT
 def gather(core: Core) -> dict[str, Any]:
     """Return a memory's figures as plain data."""
     archive, encoders, store = core.archive(), core.encoders, core.store
-    warnings = encoders.warnings()
+    warnings, trouble = encoders.warnings(), store.trouble()
     if not store.read_only:
         recorder = core.recorder()
-        errors = [recorder.committer.last_error]
-        errors += [backlog.last_error for backlog in recorder.backlogs.values()]
+        trouble = recorder.committer.last_error or trouble
+        errors = [backlog.last_error for backlog in recorder.backlogs.values()]
         warnings = [*warnings, *filter(None, errors)]
     with archive.lock:
         views, columns = archive.views, archive.views.columns
@@ -42,14 +42,16 @@ def gather(core: Core) -> dict[str, Any]:
             'unwritten': len(store.queue),
             'evicted': archive.evicted['count'],
             'refused': archive.counts['refused'],
-            'damaged': archive.counts['damaged'],
+            'damaged': len(store.damaged),
+            'degraded': bool(trouble),
         }
         warnings = [*warnings, *archive.figures.trends.warnings(core.now())]
     if figures['damaged']:
-        warnings = [*warnings, f'{figures["damaged"]} damaged values were left out']
+        left_out = f'{figures["damaged"]} damaged values were left out; see memctl check'
+        warnings = [*warnings, left_out]
     return figures | {
         'used_mb': round(store.used_bytes() / MIB, 3),
         'disk_budget_mb': store.budget.mb,
         **encoders.status(),
-        'warnings': warnings,
+        'warnings': [trouble, *warnings] if trouble else warnings,
     }

@@ -9,6 +9,7 @@ from memory_node.ros.listener import Listener
 
 HARDWARE_ID = 'memory_node'
 _MOST_LEFT_OUT_LISTED = 50
+_NOT_RECORDING = 'not recording, since the store cannot be written'
 _NO_PUBLISHER = 'no publisher'
 _UNSURPRISING = (_NO_PUBLISHER, 'no use for', 'not in topics', 'of another robot')  # Listed last
 
@@ -25,12 +26,15 @@ def of_store(name: str, stats: Mapping[str, Any], requests: Mapping[str, int]) -
     """Report the store, the models and the services."""
     values = {key: value for key, value in stats.items() if key != 'warnings'} | dict(requests)
     if stats['warnings']:
-        return status(f'{name}: store', DiagnosticStatus.WARN, '; '.join(stats['warnings']), values)
+        level = DiagnosticStatus.ERROR if stats['degraded'] else DiagnosticStatus.WARN
+        return status(f'{name}: store', level, '; '.join(stats['warnings']), values)
     return status(f'{name}: store', DiagnosticStatus.OK, f'{stats["episodes"]} episodes', values)
 
 
-def of_topics(name: str, listener: Listener) -> DiagnosticStatus:
+def of_topics(name: str, listener: Listener | None) -> DiagnosticStatus:
     """Report what is listened to, what was dropped, and what is left out."""
+    if listener is None:
+        return status(f'{name}: topics', DiagnosticStatus.ERROR, _NOT_RECORDING, {})
     values = {}
     for topic, inbox in sorted(listener.inboxes.items()):
         counts = listener.perception.counts[topic]

@@ -23,6 +23,7 @@ from memory_node.ros.handlers import Handlers
 from memory_node.ros.keepout import Keepout
 from memory_node.ros.listener import Listener
 from memory_node.ros.markers import Markers
+from memory_node.ros.opening import open_memory
 from memory_node.ros.parameters import Parameters
 from memory_node.ros.reminding import Reminding
 from memory_node.ros.services import Services
@@ -31,6 +32,7 @@ from memory_node.ros.subscriptions import Subscriptions
 from memory_node.ros.sync import Sync
 
 _DUTIES = (Keepout, Reminding, Sleeping, Subscriptions, Sync, Markers)
+_ONLY_READING = (Keepout, Reminding, Markers)  # The duties of a degraded node
 _TICK = 0.1
 _TICKS_PER_REPORT = 10
 
@@ -47,7 +49,7 @@ class MemoryNode(LifecycleNode):
         self._listener: Listener | None = None
         self._active: Active | None = None
         self._front = Services(self)
-        self._duties = [kind(self, self._front) for kind in _DUTIES]
+        self._all_duties = self._duties = [kind(self, self._front) for kind in _DUTIES]
         self._health = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
         self._ticks = 0
         self._warned: list[str] = []
@@ -94,12 +96,13 @@ class MemoryNode(LifecycleNode):
         config = self.settings.config()
         config = replace(config, topics=tuple(map(self._resolved, config.topics)))
         clock = self._seconds if config.use_sim_time else None
-        self._memory = memory = Memory.open(self.settings.store, config, clock=clock)
+        self._memory = memory = open_memory(self.settings.store, config, clock)
         self._handlers = Handlers(memory, self._settle_topics, self._position)
         core = core_of(memory)
         namespace = self.get_namespace().rstrip('/')
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
-        core.store.writer_lock.announce(json.dumps(address))
+        if not core.store.read_only:
+            core.store.writer_lock.announce(json.dumps(address))
         self.settings.on_change = self._reweigh
         if core.encoders.text:
             try:
@@ -113,7 +116,9 @@ class MemoryNode(LifecycleNode):
         config = core_of(self._memory).config
         perception = Perception(self._memory, config, live=True, warn=self._warn)
         arrivals = Arrivals(self._seconds, simulated=config.use_sim_time, warn=self._warn)
-        self._listener = Listener(self, perception, arrivals)
+        degraded = core_of(self._memory).store.read_only
+        self._listener = None if degraded else Listener(self, perception, arrivals)
+        self._duties = [d for d in self._all_duties if not degraded or type(d) in _ONLY_READING]
         self._active = Active(self._memory, perception, self._handlers)
         for duty in self._duties:
             duty.start(self._active)
@@ -140,8 +145,9 @@ class MemoryNode(LifecycleNode):
 
     def _tick(self) -> None:
         self._ticks += 1
-        if self._listener and self._active:
+        if self._listener:
             self._guarded(self._listener.tick)
+        if self._active:
             for duty in self._duties:
                 self._guarded(partial(duty.tick, self._active))
         if self._ticks % _TICKS_PER_REPORT == 0:
@@ -155,10 +161,14 @@ class MemoryNode(LifecycleNode):
 
     def _report(self) -> None:
         name = self.get_name()
-        if self._memory and self._listener:
+        if self._memory and self._active:
             stats = self._memory.stats()
             for warning in stats['warnings']:
-                if warning not in self._warned:
+                if warning in self._warned:
+                    continue
+                if stats['degraded'] and warning == stats['warnings'][0]:
+                    self.get_logger().error(warning)
+                else:
                     self._warn(warning)
             self._warned = stats['warnings']
             statuses = [

@@ -32,6 +32,10 @@ class Budget:
         """The most that one commit should change. Pages are reusable two commits later."""
         return min(self.reserve // 4, 16 * MIB)
 
+    def holding(self, file: int) -> 'Budget':
+        """Return this budget, or a larger one if a data file of that size does not fit."""
+        return self if file <= self.file else Budget(float(file // MIB + 2))
+
     def grown(self, needed: int) -> int:
         """Return the size to preallocate when `needed` bytes are, so that growth is rare."""
         step = min(max(needed // 4, MIB), 64 * MIB)

@@ -1,9 +1,8 @@
 """The LMDB environment of one folder, shared by all in this process that open it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import Enum
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,32 +10,42 @@ import lmdb
 
 from memory_node.errors import StoreError
 from memory_node.storage import folder, values
+from memory_node.storage.tables import Table
+
+__all__ = ['Environment', 'Table', 'open_lmdb']
 
 _MAX_TABLES = 64
 _CHUNKS_PER_TRANSACTION = 2000
+_DAMAGE = (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.IncompatibleError)
 # LMDB 1.0 files do not open in the py-lmdb that ROS distributions ship.
 _OLD_FILE_FORMAT: dict[str, Any] = (
     {'lib_version': 0} if hasattr(lmdb.Environment, 'lib_version') else {}
 )
 
 
-class Table(Enum):
-    """The named databases of a store."""
-
-    META = b'meta'
-    RUNS = b'runs'
-    EPISODES = b'episodes'
-    VECTORS = b'vectors'
-    BLOBS = b'blobs'
-    USES = b'uses'
-    FIGURES = b'figures'
+def open_lmdb(path: Path, map_size: int | None, **options: Any) -> Any:
+    """Open a folder's file for writing with `map_size`, or with None for reading."""
+    folder.allocate_reader_table(path)
+    return lmdb.open(
+        str(path),
+        map_size=map_size or 0,
+        readonly=map_size is None,
+        create=False,
+        mode=0o600,
+        readahead=False,
+        writemap=False,
+        max_dbs=_MAX_TABLES,
+        max_spare_txns=0,
+        **_OLD_FILE_FORMAT,
+        **options,
+    )
 
 
 class Environment:
     """An open LMDB file. LMDB allows one per path and process, so readers share the writer's."""
 
     _open: ClassVar[dict[Path, 'Environment']] = {}
-    _open_lock: ClassVar[threading.Lock] = threading.Lock()
+    _open_lock: ClassVar[Any] = threading.RLock()
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,6 +67,23 @@ class Environment:
             cls._open[path] = environment
             return environment
 
+    @classmethod
+    def is_open(cls, path: Path) -> bool:
+        """Tell whether this process already has a store open."""
+        return path in cls._open
+
+    @classmethod
+    @contextmanager
+    def snapshot(cls, path: Path) -> Iterator[None]:
+        """Hold a read transaction that reads nothing, and so is safe on damaged pages."""
+        with cls._open_lock, ExitStack() as stack:
+            if path in cls._open:
+                stack.enter_context(cls._open[path].reading())
+            else:
+                with suppress(lmdb.Error, OSError):
+                    stack.enter_context(stack.enter_context(open_lmdb(path, None)).begin())
+            yield
+
     def release(self) -> None:
         """Close, if nobody else in this process has it open."""
         with self._open_lock, self._reading:
@@ -71,26 +97,20 @@ class Environment:
         with self._reading:
             if self._env is not None:
                 self._env.close()
-            folder.allocate_reader_table(self.path)
             writable = map_size is not None
             try:
-                self._env = lmdb.open(
-                    str(self.path),
-                    map_size=map_size or 0,
-                    readonly=not writable,
-                    create=False,
-                    mode=0o600,
-                    readahead=False,
-                    writemap=False,
-                    max_dbs=_MAX_TABLES,
-                    max_spare_txns=0,
-                    **_OLD_FILE_FORMAT,
-                )
+                self._env = open_lmdb(self.path, map_size)
                 self.tables = {t: self._env.open_db(t.value, create=writable) for t in Table}
                 self.page_size = self._env.stat()['psize']
             except lmdb.Error as error:
                 if self._env is not None:
                     self._env.close()
+                if isinstance(error, _DAMAGE):
+                    raise folder.DamagedStoreError(self.path, str(error)) from None
+                if isinstance(error, lmdb.ReadonlyError) or not folder.is_writable(self.path):
+                    raise folder.UnwritableStoreError(
+                        f'cannot open the store {self.path}: it is read-only ({error})'
+                    ) from None
                 raise StoreError(f'cannot open the store {self.path}: {error}') from None
             self._inode = (self.path / folder.DATA).stat().st_ino
 
@@ -99,20 +119,41 @@ class Environment:
         """Give a read transaction. Keep it short: the writer reuses no page while it lasts."""
         with self._reading:
             try:
-                try:
-                    txn = self._env.begin()
-                except lmdb.MapResizedError:
-                    self.reopen(None)
-                    txn = self._env.begin()
-                with txn:
+                with self._begin() as txn:
                     yield txn
             except lmdb.Error as error:
-                raise StoreError(f'cannot read the store {self.path}: {error}') from None
+                raise self._unreadable(error) from None
+
+    def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
+        """Return several values, as of one moment."""
+        with self._reading:
+            try:
+                with self._begin(buffers=True) as txn:
+                    return [values.get(txn, self.tables[table], key) for table, key in keys]
+            except lmdb.Error as error:
+                raise self._unreadable(error) from None
+
+    def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
+        """Return a record, and a blob unchecked: the record has a CRC of the whole of it."""
+        with self._reading:
+            try:
+                with self._begin(buffers=True) as txn:
+                    record = values.get(txn, self.tables[Table.EPISODES], record_key)
+                    return record, values.get_unchecked(txn, self.tables[Table.BLOBS], key)
+            except lmdb.Error as error:
+                raise self._unreadable(error) from None
 
     def writing(self) -> Any:
         """Begin the write transaction, first freeing the pages that killed readers hold."""
         self._env.reader_check()
         return self._env.begin(write=True)
+
+    def is_held_back(self) -> bool:
+        """Tell whether a reader is still on an earlier state, whose pages cannot be reused."""
+        self._env.reader_check()
+        states = (line.split()[-1] for line in self._env.readers().splitlines())
+        last = self._env.info()['last_txnid']
+        return any(int(state) < last for state in states if state.isdigit())
 
     def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
         """Yield a table's keys and values, over many short transactions. Damaged is None."""
@@ -142,6 +183,16 @@ class Environment:
         file.touch(0o600)
         with file.open('wb') as out:
             self._env.copyfd(out.fileno(), compact=True)
+
+    def _begin(self, *, buffers: bool = False) -> Any:
+        try:
+            return self._env.begin(buffers=buffers)
+        except lmdb.MapResizedError:
+            self.reopen(None)
+            return self._env.begin(buffers=buffers)
+
+    def _unreadable(self, error: Exception) -> StoreError:
+        return StoreError(f'cannot read the store {self.path}: {error}')
 
     def _chunks(self, table: Table) -> Iterator[tuple[bytes, bytes]]:
         resume: bytes | None = b'\0'

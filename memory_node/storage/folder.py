@@ -5,6 +5,7 @@ import errno
 import fcntl
 import json
 import os
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _READER_TABLE = 'lock.mdb'
 _READER_TABLE_BYTES = 8192
 _PID_LINE = 11
 _NOT_CONTENT = {_WRITER_LOCK, 'lost+found'}
+_OURS = {DATA, SPARE, _READER_TABLE}
 
 
 @dataclass(frozen=True)
@@ -30,43 +32,86 @@ class Marker:
     allocated: int
     budget_mb: float
 
+    @property
+    def crc(self) -> int:
+        """Its checksum. A flipped digit of the budget would otherwise evict most of the store."""
+        return zlib.crc32(f'{self.allocated} {float(self.budget_mb)!r}'.encode())
+
+
+class DamagedStoreError(StoreError):
+    """The folder is a store, but not a sound one. `damage` says what is wrong."""
+
+    def __init__(self, path: Path, damage: str) -> None:
+        super().__init__(
+            f'the store {path} is damaged: {damage}; memctl check --repair saves what is readable'
+        )
+        self.damage = damage
+
+
+class UnwritableStoreError(StoreError):
+    """The store's files, or its disk, are read-only."""
+
 
 def failure(path: Path, doing: str, error: OSError) -> StoreError:
     """Turn an error of the system into one of ours that names the store."""
-    kind = StoreFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreError
+    kind = StoreError
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        kind = StoreFullError
+    elif error.errno == errno.EROFS or (
+        error.errno in (errno.EACCES, errno.EPERM) and os.access(path / DATA, os.R_OK)
+    ):
+        kind = UnwritableStoreError
     return kind(f'cannot {doing} the store {path}: {error.strerror or error}')
 
 
-def read_marker(path: Path) -> Marker | None:
+def read_marker(path: Path, *, whole: bool = True) -> Marker | None:
     """Return the marker of a whole store, or None where a new one may be made.
 
     Raises:
-        StoreError: The folder holds something else, a newer format, or a truncated store.
+        StoreError: The folder holds something else, or a newer format.
+        DamagedStoreError: The marker is damaged or, if it must be `whole`, the data is cut short.
     """
     if not path.exists():
         return None
     if not path.is_dir():
         raise StoreError(f'{path} is not a store: it is a file, and a store is a folder')
-    names = {entry.name for entry in path.iterdir()} - _NOT_CONTENT
+    names = contents(path)
     if not names or (names == {_MARKER} and not (path / _MARKER).stat().st_size):
         return None
+    if _MARKER not in names and (path / _WRITER_LOCK).exists() and names <= _OURS:
+        raise DamagedStoreError(path, f'{_MARKER} is missing')
     if _MARKER not in names:
         raise StoreError(f'{path} is not a store: it holds {min(names)!r} but no {_MARKER}')
     marker = _parse_marker(path)
     if not marker.allocated:
         return None
     size = (path / DATA).stat().st_size if DATA in names else 0
-    if size < marker.allocated:
-        raise StoreError(
-            f'the store {path} is damaged: {DATA} is truncated or missing '
-            f'({size} of {marker.allocated} bytes)'
+    if whole and size < marker.allocated:
+        raise DamagedStoreError(
+            path, f'{DATA} is truncated or missing ({size} of {marker.allocated} bytes)'
         )
     return marker
 
 
+def contents(path: Path) -> set[str]:
+    """Return the names in a folder, but for those that an empty one may have."""
+    return {entry.name for entry in path.iterdir()} - _NOT_CONTENT
+
+
+def remove(path: Path, *, keep_folder: bool) -> None:
+    """Delete a store that could not be finished."""
+    with contextlib.suppress(OSError):
+        for name in (_MARKER, *_OURS, _WRITER_LOCK):
+            (path / name).unlink(missing_ok=True)
+        if not keep_folder:
+            path.rmdir()
+
+
 def write_marker(path: Path, marker: Marker) -> None:
     """Overwrite the marker. It fits one sector, so this is atomic and works on a full disk."""
-    content = json.dumps({'product': _PRODUCT, 'format': FORMAT, **asdict(marker)})
+    content = json.dumps(
+        {'product': _PRODUCT, 'format': FORMAT, **asdict(marker), 'crc': marker.crc}
+    )
     descriptor = _open_private(path / _MARKER, os.O_RDWR | os.O_CREAT)
     try:
         os.pwrite(descriptor, f'{content:<{_MARKER_BYTES - 1}}\n'.encode(), 0)
@@ -94,7 +139,12 @@ def allocate(file: Path, size: int) -> None:
     """Reserve disk blocks, so that a full disk is an error here and not a fault inside LMDB."""
     descriptor = _open_private(file, os.O_RDWR | os.O_CREAT)
     try:
-        os.posix_fallocate(descriptor, 0, size)
+        before = os.fstat(descriptor).st_size
+        try:
+            os.posix_fallocate(descriptor, 0, size)
+        except OSError:
+            os.ftruncate(descriptor, before)  # Or the attempt would keep the disk's last blocks
+            raise
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
@@ -104,8 +154,40 @@ def allocate_reader_table(path: Path) -> None:
     """Give LMDB's lock file its blocks: LMDB maps it, so a full disk would be a SIGBUS."""
     # A file that is in use must be left alone: closing it would release LMDB's own locks.
     table = path / _READER_TABLE
-    if os.access(path, os.W_OK) and (not table.exists() or not table.stat().st_size):
+    if os.access(path, os.W_OK) and (
+        not table.exists() or table.stat().st_size < _READER_TABLE_BYTES
+    ):
         allocate(table, _READER_TABLE_BYTES)
+
+
+def make_private(path: Path) -> None:
+    """Make a store's folder, or close to others the empty one that was given for it."""
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):  # It may be another user's, or on a FAT file system.
+        path.chmod(0o700)
+
+
+def is_writable(path: Path) -> bool:
+    """Tell whether LMDB may write a store's files."""
+    files = (path / name for name in (DATA, _READER_TABLE))
+    return all(os.access(file if file.exists() else path, os.W_OK) for file in files)
+
+
+def free_bytes(path: Path) -> int:
+    """Return the room that is left on a folder's disk."""
+    disk = os.statvfs(path)
+    return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+
+
+def has_writer(path: Path) -> bool:
+    """Tell whether a writer has the store open. No file is changed."""
+    try:
+        with (path / _WRITER_LOCK).open('rb') as lock:
+            if lock.read(_PID_LINE).strip():
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 class WriterLock:
@@ -137,12 +219,11 @@ class WriterLock:
             os.pwrite(self._file, address.encode(), _PID_LINE)
 
     def release(self, *, clean: bool) -> None:
-        """Let the next writer in. Unless `clean`, it checks the pages first."""
-        try:
+        """Let the next writer in. Unless `clean`, it checks every page first."""
+        with contextlib.suppress(OSError):  # The disk may have turned read-only.
             if clean:
                 os.pwrite(self._file, b' ' * 10, 0)
-        finally:
-            os.close(self._file)
+        os.close(self._file)
 
     def _holder(self) -> str:
         return os.pread(self._file, 10, 0).decode(errors='replace').strip()
@@ -161,13 +242,16 @@ def _open_private(path: str | Path, flags: int) -> int:
 def _parse_marker(path: Path) -> Marker:
     try:
         content = json.loads((path / _MARKER).read_bytes())
-        if content.get('product') != _PRODUCT:
+        if content.get('product') != _PRODUCT and not {'allocated', 'budget_mb'} <= set(content):
             raise StoreError(f'{path} is not a store: its {_MARKER} belongs to something else')
         if content['format'] > FORMAT:
             raise StoreError(
                 f'the store {path} has format {content["format"]}, newer than this release '
                 f'reads (format {FORMAT}); upgrade memory_node'
             )
-        return Marker(int(content['allocated']), float(content['budget_mb']))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise StoreError(f'the store {path} is damaged: {_MARKER} cannot be read') from None
+        marker = Marker(int(content['allocated']), float(content['budget_mb']))
+        if content.get('crc', marker.crc) != marker.crc:
+            raise DamagedStoreError(path, f'{_MARKER} fails its CRC')
+        return marker
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
+        raise DamagedStoreError(path, f'{_MARKER} cannot be read') from None

@@ -5,11 +5,14 @@ import struct
 import numpy as np
 
 from memory_node.checks import Vector
-from memory_node.storage.environment import Table
+from memory_node.storage import values
+from memory_node.storage.tables import Table
 
 _SLOT = struct.Struct('>I')
 _PART = struct.Struct('>IH')
 _OWNER = struct.Struct('>Q')
+SPACES = values.pack('spaces')  # This and the next are keys in `meta`.
+EVICTED = values.pack('evicted')
 MOST_PARTS = 2**16
 
 
@@ -48,3 +51,16 @@ def unpack_vectors(packed: list[bytes]) -> tuple[list[int], Vector]:
     rows = np.frombuffer(b''.join(packed), '<f2').reshape(len(packed), -1)
     owners = [_OWNER.unpack_from(value)[0] for value in packed]
     return owners, rows[:, _OWNER.size // 2 :].astype(np.float32)
+
+
+def owner_of(packed: bytes) -> int:
+    """Return the number that `pack_vector` was given."""
+    return int.from_bytes(packed[: _OWNER.size], 'big')
+
+
+def is_vector(value: bytes) -> bool:
+    """Tell whether some bytes could have come from `pack_vector`, which is given unit vectors."""
+    if len(value) % 2 or len(value) <= _OWNER.size:
+        return False
+    with np.errstate(all='ignore'):
+        return bool(abs(np.linalg.norm(unpack_vectors([value])[1]) - 1) < 0.01)

@@ -1,8 +1,9 @@
 """A store's tables as keys and values, with queued writes, group commit and a hard budget."""
 
+import contextlib
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
@@ -11,13 +12,15 @@ import lmdb
 
 from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
 from memory_node.settings.store import NEW_STORE_BUDGET_MB
-from memory_node.storage import folder, page_check, values
+from memory_node.storage import folder, inspection, values
 from memory_node.storage.budget import MIB, Budget
 from memory_node.storage.environment import Environment, Table
+from memory_node.storage.remains import Remains
 from memory_node.storage.write_queue import Write, WriteQueue
 
 _PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
 _MOST_EVICTED_AT_ONCE = 100
+_WAIT_FOR_READERS = 5.0
 _TOUCH = values.pack('touch')
 
 
@@ -35,28 +38,55 @@ class Tenant(Protocol):
 
 
 class Store:
-    """Reads see queued writes and never wait for a commit. One thread at a time commits."""
+    """Reads see queued writes and never wait for a commit. One thread at a time commits.
 
-    def __init__(self, path: Path, budget_mb: float | None, *, read_only: bool) -> None:
-        """Open the store at `path`. A writer makes one if the folder is absent or empty."""
+    Attributes:
+        fault: Why only the remains of the store are open; '' for a sound one.
+        refusal: Why the last new episode was refused; '' once one has been stored again.
+        damaged: The tables and keys of the values that were found to fail their CRC.
+    """
+
+    def __init__(
+        self, path: Path, budget_mb: float | None, *, read_only: bool, fault: str = ''
+    ) -> None:
+        """Open the store at `path`. A writer makes one if the folder is absent or empty.
+
+        Given the `fault` that kept it from opening, open what can be read of it instead.
+        """
         self.path = path
-        self.read_only = read_only
+        self.read_only = read_only or bool(fault)
+        self.fault = fault
+        self.refusal = ''
+        self.damaged: set[tuple[Table, bytes]] = set()
         self.queue = WriteQueue()
         self._committing = threading.Lock()
+        self._source: Environment | Remains
         try:
-            if read_only:
+            if fault:
+                self._open_remains()
+            elif read_only:
                 self._open_to_read()
             else:
                 self._open_to_write(budget_mb)
         except OSError as error:
             raise folder.failure(path, 'open', error) from None
 
+    @property
+    def environment(self) -> Environment | None:
+        """LMDB itself, unless the store is read without it."""
+        return self._source if isinstance(self._source, Environment) else None
+
+    @property
+    def remains(self) -> Remains | None:
+        """What stands in for LMDB, if anything does."""
+        return self._source if isinstance(self._source, Remains) else None
+
     def close(self) -> None:
         """Let go of the files. Writes still queued are lost."""
         with self._committing:
-            self._environment.release()
+            self._source.release()
             if not self.read_only:
-                self.writer_lock.release(clean=True)
+                self.writer_lock.release(clean=not self.damaged)
 
     def get(self, table: Table, key: bytes) -> bytes | None:
         """Return one value."""
@@ -64,26 +94,47 @@ class Store:
 
     def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
         """Return several values, as of one moment."""
-        found = [self.queue.get(table, key) for table, key in keys]
-        if None in found:
-            environment = self._environment
-            with environment.reading() as txn:
-                for at, (table, key) in enumerate(keys):
-                    if found[at] is None:
-                        found[at] = values.get(txn, environment.tables[table], key)
-        return found
+        queued = [self.queue.get(table, key) for table, key in keys]
+        if None not in queued:
+            return queued
+        wanted = [key for key, value in zip(keys, queued, strict=True) if value is None]
+        try:
+            stored = iter(self._source.get_many(wanted))
+        except values.DamagedValueError as error:
+            self.damaged.update(key for key in wanted if key[1] == error.key)
+            raise
+        return [next(stored) if value is None else value for value in queued]
+
+    def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
+        """Return a record and one of its blobs, as of one moment. The caller checks the blob."""
+        if self.environment and not len(self.queue):
+            return self.environment.blob(record_key, key)
+        record, data = self.get_many([(Table.EPISODES, record_key), (Table.BLOBS, key)])
+        return record, data
 
     def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
         """Yield what a table holds on disk. A damaged value is None."""
-        return self._environment.scan(table)
+        for key, value in self._source.scan(table):
+            if value is None:
+                self.damaged.add((table, key))
+            yield key, value
 
     def version(self) -> tuple[int, int]:
         """Return something that changes whenever a writer commits."""
-        return self._environment.version()
+        return self._source.version()
 
     def used_bytes(self) -> int:
         """Return the size of the data on disk, without the room that is allocated ahead."""
-        return self._environment.used_bytes()
+        return self._source.used_bytes()
+
+    def trouble(self) -> str:
+        """Say what keeps the store from taking new episodes, if anything does."""
+        if self.fault or self.refusal or self.read_only:
+            return self.fault or self.refusal
+        with contextlib.suppress(OSError):
+            if self._allocated < self.budget.file and folder.free_bytes(self.path) < MIB // 4:
+                return f'the disk of the store {self.path} is full, so the store cannot grow'
+        return ''
 
     def check_fits(self, size: int) -> None:
         """Refuse a write so large that it would push most of the store out."""
@@ -107,6 +158,7 @@ class Store:
             except StoreError as error:
                 for write in promised:
                     if not write.done:
+                        self.refusal = str(error)
                         tenant.give_up(write, error)
                 if not promised:
                     raise
@@ -129,7 +181,7 @@ class Store:
             folder.replace(self.path, folder.SPARE, folder.DATA)
         except (OSError, lmdb.Error) as error:
             (self.path / folder.SPARE).unlink(missing_ok=True)
-            raise StoreError(f'cannot shrink the store {self.path}: {error}') from None
+            raise StoreFullError(f'cannot shrink the store {self.path}: {error}') from None
         self._environment.reopen(self.budget.file)
 
     def _open_to_read(self) -> None:
@@ -137,12 +189,40 @@ class Store:
         if marker is None:
             raise StoreError(f'there is no store at {self.path}')
         self.budget = Budget(marker.budget_mb)
-        self._environment = Environment.acquire(self.path, None)
+        if not Environment.is_open(self.path):
+            self._check_pages(thorough=False)
+        try:
+            self._source = self._environment = Environment.acquire(self.path, None)
+        except (folder.UnwritableStoreError, OSError):  # Even a reader of LMDB writes its lock.
+            self._source = Remains(self.path)
+        with contextlib.ExitStack() as undo:
+            undo.callback(self._source.release)
+            self._check_essentials()
+            undo.pop_all()
+
+    def _open_remains(self) -> None:
+        marker = None
+        with contextlib.suppress(folder.DamagedStoreError):
+            marker = folder.read_marker(self.path, whole=False)
+        self.budget = Budget(marker.budget_mb if marker else NEW_STORE_BUDGET_MB)
+        self._source = Remains(self.path)
+
+    def _check_pages(self, *, thorough: bool) -> None:
+        if problems := inspection.damaged_pages(self.path, thorough=thorough):
+            raise folder.DamagedStoreError(self.path, problems[0])
+
+    def _check_essentials(self) -> None:
+        """Refuse damage to the values through which others are read: spaces and clocks."""
+        for table in (Table.META, Table.RUNS):
+            if any(value is None for _, value in self.scan(table)):
+                name = table.value.decode()
+                raise folder.DamagedStoreError(self.path, f'a value in {name} fails its CRC')
 
     def _open_to_write(self, budget_mb: float | None) -> None:
-        folder.read_marker(self.path)  # Refuse a stranger's folder before putting a lock in it.
-        self.path.mkdir(0o700, parents=True, exist_ok=True)
-        with ExitStack() as undo:
+        # Refuse a stranger's folder before putting a lock in it.
+        if folder.read_marker(self.path) is None:
+            folder.make_private(self.path)
+        with contextlib.ExitStack() as undo:
             self.writer_lock = folder.WriterLock(self.path)
             undo.callback(self.writer_lock.release, clean=False)
             marker = folder.read_marker(self.path)
@@ -154,15 +234,15 @@ class Store:
                 (self.path / folder.DATA).unlink(missing_ok=True)
                 self._allocated = 0
             else:
-                if self.writer_lock.was_unclean and (damage := page_check.damage_in(self.path)):
-                    raise StoreError(f'the store {self.path} is damaged: {damage}')
+                self._check_pages(thorough=self.writer_lock.was_unclean)
                 self._allocated = (self.path / folder.DATA).stat().st_size
             self.writer_lock.mark_in_use()
             # An oversized file needs room to delete in before it can be shrunk.
             oversized = self._allocated > self.budget.file
             map_size = self._allocated + 16 * MIB if oversized else self.budget.file
-            self._environment = Environment.acquire(self.path, map_size)
+            self._source = self._environment = Environment.acquire(self.path, map_size)
             undo.callback(self._environment.release)
+            self._check_essentials()
             if marker is None:
                 self._allocate(self._environment.reached_bytes())
                 folder.sync(self.path)
@@ -181,6 +261,7 @@ class Store:
             evicting = tenant.evict(excess + self.budget.commit // 8, most)
             batch = self.queue.head(0, overhead)
             if not evicting and batch[0].grows and self._excess(batch):
+                self.refusal = str(self._full())
                 tenant.give_up(batch[0], self._full())
                 return
         self._write(batch)
@@ -207,10 +288,7 @@ class Store:
             try:
                 self._transact(batch)
             except lmdb.MapFullError:
-                # The pages freed by the last two commits are not reusable until two more.
-                for _ in range(2):
-                    self._transact([Write([(Table.META, _TOUCH, b'')])])
-                self._transact(batch)
+                self._transact_when_free(batch)
         except lmdb.MapFullError:
             raise StoreFullError(
                 f'the store {self.path} has no free page within disk_budget_mb '
@@ -219,6 +297,18 @@ class Store:
         except lmdb.Error as error:
             raise no_room or StoreError(f'cannot write the store {self.path}: {error}') from None
         self.queue.finish(batch)
+        if self.refusal and any(write.grows for write in batch):
+            self.refusal = ''
+
+    def _transact_when_free(self, batch: list[Write]) -> None:
+        """Try again, once the readers of earlier states, such as a backup, have let pages go."""
+        until = time.monotonic() + _WAIT_FOR_READERS
+        while self._environment.is_held_back() and time.monotonic() < until:
+            time.sleep(0.01)
+        # The pages freed by the last two commits are not reusable until two more.
+        for _ in range(2):
+            self._transact([Write([(Table.META, _TOUCH, b'')])])
+        self._transact(batch)
 
     def _transact(self, batch: list[Write]) -> None:
         environment = self._environment
@@ -232,7 +322,11 @@ class Store:
     def _allocate(self, needed: int) -> None:
         if min(needed, self.budget.file) > self._allocated:
             size = self.budget.grown(needed)
-            folder.allocate(self.path / folder.DATA, size)
+            try:
+                folder.allocate(self.path / folder.DATA, size)
+            except OSError:  # The disk may still have room for a smaller step.
+                size = min(needed, self.budget.file)
+                folder.allocate(self.path / folder.DATA, size)
             self._record_size(size)
 
     def _record_size(self, allocated: int) -> None:
@@ -242,5 +336,6 @@ class Store:
     def _full(self) -> StoreFullError:
         return StoreFullError(
             f'the store {self.path} is full: disk_budget_mb is {self.budget.mb:g}, '
-            'and nothing may be evicted (pinned episodes, current states, or eviction: none)'
+            'and nothing may be evicted '
+            '(pinned episodes, named places, current states, or eviction: none)'
         )

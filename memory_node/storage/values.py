@@ -17,10 +17,13 @@ from memory_node.errors import StoreError
 _PAGE_HEADER = 16
 _CHUNK_HEADER = struct.Struct('>I?')  # The CRC of the key and of all after it; whether more follow
 _INDEX = struct.Struct('>H')
+_MOST_CHUNKS = 2**16
 
 
 class DamagedValueError(StoreError):
     """A value fails its CRC, or one of its chunks is missing."""
+
+    key = b''
 
 
 def pack(value: Any) -> bytes:
@@ -52,14 +55,29 @@ def get(txn: Any, table: Any, key: bytes) -> bytes | None:
     parts: list[bytes] = []
     while True:
         chunk_key = key + _INDEX.pack(len(parts))
-        chunk = txn.get(chunk_key, db=table)
+        chunk = txn.get(chunk_key, None, table)
         if chunk is None and not parts:
             return None
-        if chunk is None or not _is_sound(chunk_key, chunk):
-            raise DamagedValueError(f'the value at key {key.hex()} is damaged: it fails its CRC')
+        if chunk is None or not is_sound(chunk_key, chunk):
+            error = DamagedValueError(f'the value at key {key.hex()} is damaged: it fails its CRC')
+            error.key = key
+            raise error
         parts.append(chunk[_CHUNK_HEADER.size :])
         if not chunk[4]:
             return b''.join(parts)
+
+
+def get_unchecked(txn: Any, table: Any, key: bytes) -> bytes | None:
+    """Read a long value quickly, for a caller that has its own means to check it."""
+    with txn.cursor(table) as cursor:
+        if not cursor.set_key(key + _INDEX.pack(0)):
+            return None
+        parts = []
+        for chunk in cursor.iternext(keys=False):
+            parts.append(chunk[_CHUNK_HEADER.size :])
+            if len(chunk) < _CHUNK_HEADER.size or not chunk[4] or len(parts) == _MOST_CHUNKS:
+                break
+        return b''.join(parts)
 
 
 def drop(txn: Any, table: Any, prefix: bytes) -> None:
@@ -80,7 +98,7 @@ def join(chunks: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes |
             key, parts = chunk_key[:-2], []
         if parts is None:
             continue
-        if chunk_key[-2:] != _INDEX.pack(len(parts)) or not _is_sound(chunk_key, chunk):
+        if chunk_key[-2:] != _INDEX.pack(len(parts)) or not is_sound(chunk_key, chunk):
             parts = None
             yield key, None
             continue
@@ -92,6 +110,7 @@ def join(chunks: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes |
         yield key, None
 
 
-def _is_sound(key: bytes, chunk: bytes) -> bool:
+def is_sound(key: bytes, chunk: bytes) -> bool:
+    """Tell whether a chunk passes its CRC."""
     crc = zlib.crc32(chunk[4:], zlib.crc32(key))
     return len(chunk) >= _CHUNK_HEADER.size and crc == int.from_bytes(chunk[:4], 'big')

@@ -66,6 +66,11 @@ class WriteQueue:
         """Return the newest queued value of a key."""
         return self._latest.get((table, key))
 
+    def touches(self, table: Table) -> bool:
+        """Tell whether a value for a table is queued."""
+        with self._lock:
+            return any(of is table for of, _ in self._latest)
+
     def last(self) -> Write | None:
         """Return the write that would be committed last."""
         with self._lock:

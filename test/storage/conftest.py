@@ -1,0 +1,89 @@
+import json
+import random
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from memory_node import Config, Memory, MemoryNodeError, NotFoundError, Pose
+from memory_node.cli.main import main
+
+
+@dataclass
+class Original:
+    """A sound store that has been amended and has reused its slots, and what it holds."""
+
+    path: Path
+    episodes: dict
+    blobs: dict
+    vectors: dict
+    forgotten: list
+
+    def copy_to(self, path):
+        shutil.rmtree(path, ignore_errors=True)
+        shutil.copytree(self.path, path)
+        return path / 'data.mdb'
+
+    def compare(self, memory):
+        """Fail on any data that is not as it was stored. Returns the episodes that are whole."""
+        whole = 0
+        for hit in memory.recall(order='latest', k=10_000, reinforce=False).hits:
+            episode, id = hit.episode, hit.episode.id
+            assert id in self.episodes, 'a forgotten episode is back'
+            true = self.episodes[id]
+            assert (episode.text, episode.labels, episode.pose) == (
+                true.text,
+                true.labels,
+                true.pose,
+            )
+            try:
+                assert id not in self.blobs or memory.attachment(id, 'a') == self.blobs[id]
+                whole += 1
+            except MemoryNodeError as error:
+                assert isinstance(error, NotFoundError) or 'damaged' in str(error)
+        for id in list(self.vectors)[::25]:
+            for found, cosine in memory.nearest(self.vectors[id], 1):
+                assert cosine < 0.9 or found == id
+        return whole
+
+
+@pytest.fixture(scope='session')
+def original(tmp_path_factory):
+    pick, normal = random.Random(0), np.random.default_rng(0).normal
+    made = Original(tmp_path_factory.mktemp('original') / 'robot.mem', {}, {}, {}, [])
+    config = Config(text_model='none', image_model='none', disk_budget_mb=8)
+    with Memory.open(made.path, config) as memory:
+        for n in range(120):
+            blob, vector = pick.randbytes(pick.choice((0, 0, 0, 300, 9000))), normal(size=64)
+            id = memory.remember(
+                f'pallet {n} ' * pick.choice((5, 5, 20, 20, 20, 600 if n % 9 == 0 else 9)),
+                pose=Pose(n, 0),
+                embedding=vector,
+                attachments={'a': blob} if blob else None,
+                durable=n % 5 == 0,
+            )
+            made.vectors[id] = vector
+            made.blobs |= {id: blob} if blob else {}
+            if n % 7 == 6:
+                memory.amend(pick.choice(list(made.vectors)), labels=[f'seen {n}'])
+            if n % 6 == 5 and n < 110:
+                made.forgotten.append(pick.choice(list(made.vectors)))
+                memory.forget(made.forgotten[-1])
+                del made.vectors[made.forgotten[-1]]
+        made.episodes = {id: memory.get(id) for id in made.vectors}
+        memory.recall('pallet')
+    return made
+
+
+@pytest.fixture
+def memctl(store, capsys):
+    """Runs a command on the test's store. Gives the status, the JSON and the errors."""
+
+    def run(*words, on=store):
+        status = main([*map(str, words), '--store', str(on), '--json'])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if out else None, err
+
+    return run
