@@ -40,7 +40,7 @@ class Recorder:
     ) -> None:
         self.fetch: Callable[[str, Sequence[str]], None] = no_peers
         self._archive = archive
-        self._encoders = prober.encoders
+        self.encoders = prober.encoders
         self._sight = prober.sight
         self._drives = Drives(prober, config)
         self.writer = Writer(archive, ground)
@@ -107,7 +107,7 @@ class Recorder:
         """Stop the threads and commit what is queued."""
         for backlog in self.backlogs.values():
             backlog.stop()
-        self._encoders.close()
+        self.encoders.close()
         for backlog in self.backlogs.values():
             backlog.join()
         self.committer.stop()
@@ -140,7 +140,7 @@ class Recorder:
         """Embed on the caller's time, which is short beside a commit's and saves a second one."""
         if self.writer.id_for(draft.key) or (draft.own_vector and not draft.attachments):
             return
-        encoders, attachments = self._encoders, draft.attachments
+        encoders, attachments = self.encoders, draft.attachments
         work: list[tuple[str, Any, Any]] = []
         if encoders.text and not draft.own_vector:
             work.append(
@@ -158,7 +158,7 @@ class Recorder:
                     )
 
     def _jobs(self) -> Iterable[Job]:
-        encoders, attachment = self._encoders, self._archive.attachment
+        encoders, attachment = self.encoders, self._archive.attachment
         if text := encoders.text:
             yield Job(
                 'text',
@@ -185,7 +185,7 @@ class Recorder:
         yield Job(signals.WINDOW, 'has_motion', vibration.space, window, vibration.embed)
 
     def _weigh(self, draft: Draft) -> None:
-        model = self._encoders.text
+        model = self.encoders.text
         vector = draft.vectors.get(model.space) if model else None
         text = passage(Episode('', **draft.defaults | draft.fields))
         draft.drive = self._drives.of_text(

@@ -18,6 +18,7 @@ class Course:
         columns, code = ground.views.columns, ground.views.columns.code
         acts = (columns['outcome'] != 0) | (columns['kind'] == code('action'))
         acts &= columns['alive'] & (columns['ns'] == code(ns))
+        acts &= ~columns['foreign']  # What another robot did next fixed nothing on this one.
         self.slots = np.flatnonzero(acts & (columns['kind'] != code('summary')))
         self._numbers, self._seqs, self.subject, self.start, self.end, outcome = (
             columns[name].take(self.slots)

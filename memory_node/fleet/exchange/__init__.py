@@ -1,0 +1,1 @@
+"""Exports and imports: a store as JSON Lines and plain files, and back."""
