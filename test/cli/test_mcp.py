@@ -122,6 +122,15 @@ def test_a_write_is_read_back_however_slowly_the_reader_catches_up(serve, monkey
     assert llm('state', subject='door')['value'] == 'shut'
 
 
+def test_time_runs_again_when_a_store_made_from_a_bag_goes_live(serve, open_memory):
+    with open_memory(use_sim_time=True) as memory:
+        memory.remember(subject='lift', state='broken', stamp=1e9, valid_for=60)
+    llm = serve()
+    assert llm('state', subject='lift')['value'] == 'broken'
+    open_memory().remember('Switched on', stamp=1e9 + 1)
+    assert llm('state', subject='lift')['value'] == 'unknown'
+
+
 def test_a_state_is_found_lapsed_or_never_reported(serve, memory):
     memory.remember(subject='lift', state='broken', stamp=1e9, valid_for=60)
     llm = serve()

@@ -150,7 +150,7 @@ def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
 
 
 def test_an_incident_has_its_frames_in_order_its_sensors_and_its_reason(memory, show):
-    frames = {f'frame /cam {at:+.2f}s': pictures.encode(scenery(at + 5)) for at in (1, -2, 0, -1)}
+    frames = {f'frame /cam {at:+.2f}s': pictures.encode(scenery(at + 5)) for at in (1, -2, -1)}
     jolt = [[0, 0, 30 if n == 501 else 9.8] for n in range(1000)]
     series = {'name': 'acceleration', 'unit': 'g', 'times': list(range(1000)), 'values': jolt}
     window = json.dumps({'series': [series]}).encode()
@@ -162,7 +162,7 @@ def test_an_incident_has_its_frames_in_order_its_sensors_and_its_reason(memory, 
     page = show()
     assert titles(page, 'incidents') == ['Bump']
     offsets = page.locator('#incidents .tile').all_text_contents()
-    assert offsets == ['\u22122.0 s', '\u22121.0 s', '+0.0 s', '+1.0 s']
+    assert offsets == ['\u22122.0 s', '\u22121.0 s', 'moment', '+1.0 s']
     page.click('#gallery')
     assert page.locator('#episodes .tile').count() == 2
     page.click('#incidents .tile')

@@ -1,5 +1,6 @@
 """What the calls return, as plain data for a language model. Nothing is cut yet."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -112,7 +113,7 @@ def _told(episode: Episode, now: float) -> Data:
 def _time(stamp: float) -> str:
     """Say a moment so that `since` and `until` take it back."""
     if not 1e8 <= stamp < 1e11:
-        return f'{stamp:.1f}'
+        return f'{math.floor(stamp * 10) / 10}'
     return datetime.fromtimestamp(stamp).astimezone().isoformat(timespec='seconds')
 
 

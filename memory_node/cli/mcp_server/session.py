@@ -10,7 +10,7 @@ from memory_node.cli import access
 from memory_node.config import Config
 from memory_node.engine import draft
 from memory_node.errors import NotFoundError
-from memory_node.memory import Memory
+from memory_node.memory import Memory, core_of
 from memory_node.storage.folder import SecondWriterError
 
 _PATIENCE = 5.0
@@ -40,11 +40,11 @@ class Session:
     def reading(self) -> Iterator[Memory]:
         """Give the memory, read-only, with all that this session has written."""
         with self._reading:
-            written, self._written = self._written, None
-            if self._reader and written and not _holds(self._reader, written):
-                self._reader.close()  # The reader of a large store catches up only now and then.
+            if self._reader and not self._is_current(self._reader):
+                self._reader.close()
                 self._reader = None
             self._reader = self._reader or access.open_to_read(self._store, self._config)
+            self._written = None
             yield self._scoped(self._reader)
 
     def remember(self, fields: dict[str, Any]) -> str:
@@ -56,6 +56,15 @@ class Session:
             with self._reading:
                 self._written = episode_id
         return episode_id
+
+    def _is_current(self, reader: Memory) -> bool:
+        """Tell whether a reader still has the store's kind of clock, and our last write.
+
+        That of a large store catches up with the writer only now and then.
+        """
+        simulated = self._config.use_sim_time or reader.stats()['simulated']
+        same_clock = simulated == core_of(reader).config.use_sim_time
+        return bool(same_clock and (self._written is None or _holds(reader, self._written)))
 
     def _writer(self) -> Any:
         """Wait a little for a writer that is no node: it may be another server, in mid-write."""

@@ -57,17 +57,19 @@ function evidence(name, ids) {
 
 const offsetText = (seconds) => `${seconds < 0 ? '−' : '+'}${Math.abs(seconds).toFixed(1)} s`;
 
-/** A strip of frames for each camera, with the one nearest the moment marked. */
-function frameStrips(episode, onPick) {
-  const cameras = [...new Set((episode.frames ?? []).map((frame) => frame.camera))];
-  return cameras.map((camera) => {
-    const frames = episode.frames.filter((frame) => frame.camera === camera);
-    const [nearest] = bounds(frames.map((frame) => Math.abs(frame.offset)));
-    const tiles = frames.map((frame) => button(
-      Math.abs(frame.offset) === nearest ? 'tile.nearest' : 'tile',
+/** A strip of frames for each camera. The episode's own picture, of the moment, is marked. */
+function frameStrips({ frames = [], picture: own }, onPick) {
+  const cameras = [...new Set(frames.map((frame) => frame.camera))];
+  // Which of several cameras took that picture is not stored.
+  const moment = { camera: cameras.length === 1 ? cameras[0] : null, offset: 0, picture: own };
+  const all = own && frames.length ? [moment, ...frames] : frames;
+  return [...new Set(all.map((frame) => frame.camera))].map((camera) => {
+    const taken = all.filter((frame) => frame.camera === camera).sort((a, b) => a.offset - b.offset);
+    const tiles = taken.map((frame) => button(
+      frame === moment ? 'tile.moment' : 'tile',
       () => onPick(frame),
       picture(frame.picture),
-      make('small', offsetText(frame.offset)),
+      make('small', frame === moment ? 'moment' : offsetText(frame.offset)),
     ));
     return make('div', cameras.length > 1 && stored(camera, '.faint.line'), make('div.frames', tiles));
   });
@@ -113,7 +115,7 @@ function procedureCard(procedure) {
   const shown = badge(level, ['approved', 'automatic'].includes(level) ? 'good' : '');
   return make(
     'article.card',
-    entry(episode, `When ${subject} fails: ${trigger}`, facts(record, nsOf(episode)), shown),
+    entry(episode, `Fix for ${subject}: ${trigger}`, facts(record, nsOf(episode)), shown),
     make('ol', steps.map((step) => make('li', stored(step)))),
     [...procedure.corrections, ...limits].map((line) => stored(line, '.faint.prose')),
     evidence('Evidence', procedure.evidence),

@@ -19,6 +19,7 @@ function traceFigure({ name, unit, points }, [first, last]) {
   const [low, high] = bounds(points.map(([, value]) => value));
   const x = (time) => (100 * (time - first)) / (last - first || 1);
   const y = (value) => (high > low ? 90 - (80 * (value - low)) / (high - low) : 50);
+  const range = [...new Set([low, high].map((value) => +value.toPrecision(4)))];
   const line = points.map(([time, value]) => `${x(time)} ${y(value)}`).join('L');
   return make(
     'figure',
@@ -26,7 +27,7 @@ function traceFigure({ name, unit, points }, [first, last]) {
       'svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none' },
       svg('path', { class: 'moment', d: `M${x(0)} 0V100` }), svg('path', { d: `M${line}` }),
     ),
-    make('figcaption.stored', `${name}: ${+low.toPrecision(3)} to ${+high.toPrecision(3)} ${unit}`),
+    make('figcaption.stored', `${name}: ${range.join(' to ')} ${unit}`),
   );
 }
 

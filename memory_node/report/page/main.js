@@ -151,12 +151,11 @@ byId('close').onclick = () => choose(null);
 document.onkeydown = (event) => {
   if (event.key === 'Escape') choose(null);
 };
-window.onresize = () => {
-  mapView.view = null;
-  redraw();
-};
+new ResizeObserver(() => {
+  mapView.resize();
+  timelineView.draw();
+}).observe(byId('map'));
 
 introduce();
 fillControls();
 update();
-mapView.open(mapView.number); // Again, now that the legend has taken its room

@@ -17,6 +17,7 @@ class MapView {
     this.chosen = null;
     this.marks = [];
     this.view = null; // {x, y, scale}: the centre, and pixels to a metre
+    this.steered = false; // Until it is panned or zoomed, it stays fitted to its panel.
     this.listen();
   }
 
@@ -28,6 +29,12 @@ class MapView {
   open(mapNumber) {
     this.number = mapNumber;
     this.view = null;
+    this.steered = false;
+    this.draw();
+  }
+
+  resize() {
+    if (!this.steered) this.view = null;
     this.draw();
   }
 
@@ -37,6 +44,7 @@ class MapView {
     const scale = Math.min(2000, Math.max(1e-8, before * factor));
     const shift = 1 / before - 1 / scale;
     this.view = { x: x + towardsX * shift, y: y - towardsY * shift, scale };
+    this.steered = true;
     this.draw();
   }
 
@@ -54,6 +62,7 @@ class MapView {
       drag.moved ||= Math.hypot(right, down) > 4;
       if (!drag.moved) return;
       this.view = { x: x - right / scale, y: y + down / scale, scale };
+      this.steered = true;
       preview(null);
       this.draw();
     };
@@ -104,11 +113,11 @@ class MapView {
   }
 
   draw() {
-    const { pen, width, height } = blank(this.canvas);
     const layers = this.map && this.layers();
+    this.describe(layers); // First, as the legend takes its room from the canvas
+    const { pen, width, height } = blank(this.canvas);
     this.marks = [];
     this.view ??= layers && this.fitted(layers, width, height);
-    this.describe(layers);
     if (!this.view) {
       Object.assign(pen, { fillStyle: INK.faint, textAlign: 'center' });
       return pen.fillText('No positions to show', width / 2, height / 2);
