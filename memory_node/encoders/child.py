@@ -52,7 +52,7 @@ class Child:
             return 'stopped answering and was killed'
         return f'was killed by signal {-status}' if status < 0 else f'exited with status {status}'
 
-    def ask(self, lane: str, request: bytes | str) -> Vector:
+    def ask(self, lane: str, request: wire.Request) -> Vector:
         """Return the vector, or raise the child's error, or `ModelError` if it died or hung."""
         channel = self._channels[lane]
         try:

@@ -1,6 +1,7 @@
 """The image encoder. Its model runs in a child process, which cannot hold up or crash the node."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 from memory_node import checks, pictures
@@ -12,7 +13,7 @@ from memory_node.encoders.spaces import image_space
 from memory_node.encoders.supervisor import Supervisor
 from memory_node.errors import ModelError
 
-WORDS_IDLE_SECONDS = 300.0
+WORDS_IDLE_SECONDS = 60.0
 
 
 class ImageEncoder:
@@ -67,10 +68,13 @@ class ImageEncoder:
 
     def embed_words(self, text: str, *, timeout: float | None = None) -> Vector:
         """Embed the name or description of something to be found in pictures."""
-        if self._manifest.words is None:
-            raise ModelError('the image model has no text tower, so it cannot read words')
-        prompt = self._manifest.words.prompt.replace('{}', checks.text('text', text))
-        return self._lanes[wire.WORDS].embed(prompt, text, timeout)
+        return self._lanes[wire.WORDS].embed(self._prompt(text), text, timeout)
+
+    def embed_list(self, texts: Sequence[str]) -> list[Vector]:
+        """Do as `embed_words` for each, behind any query, and then unload the text tower."""
+        prompts = [self._prompt(text) for text in texts]
+        requests: list[wire.Request] = [*prompts[:-1], *map(wire.LastWords, prompts[-1:])]
+        return [self._lanes[wire.WORDS].embed(request, None, None) for request in requests]
 
     def cached_words(self, text: str) -> Vector | None:
         """Return the vector of `embed_words` if that needs no model."""
@@ -91,11 +95,16 @@ class ImageEncoder:
             lane.close()
         self._supervisor.close()
 
+    def _prompt(self, text: str) -> str:
+        if self._manifest.words is None:
+            raise ModelError('the image model has no text tower, so it cannot read words')
+        return self._manifest.words.prompt.replace('{}', checks.text('text', text))
+
     def _loaded(self) -> list[wire.Loaded]:
         child = self._supervisor.current()
         return [child.loaded[lane] for lane in wire.LANES if child and lane in child.loaded]
 
-    def _ask(self, lane: str, request: bytes | str) -> Vector:
+    def _ask(self, lane: str, request: wire.Request) -> Vector:
         child = self._supervisor.running()
         try:
             vector = child.ask(lane, request)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from memory_node.checks import Vector
 from memory_node.encoders.cache import QueryCache
 from memory_node.encoders.supervisor import CLOSED
+from memory_node.encoders.wire import Request
 from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
 
 ABANDONED_QUERIES = 8
@@ -15,7 +16,7 @@ ABANDONED_QUERIES = 8
 
 @dataclass(eq=False)
 class _Job:
-    request: bytes | str
+    request: Request
     key: Hashable | None
     waiters: int = 0
     done: threading.Event = field(default_factory=threading.Event)
@@ -29,7 +30,7 @@ class _Job:
 class Lane:
     """Runs requests one at a time on its own thread, so that a caller is free to stop waiting."""
 
-    def __init__(self, name: str, run: Callable[[bytes | str], Vector]) -> None:
+    def __init__(self, name: str, run: Callable[[Request], Vector]) -> None:
         self.cache = QueryCache()
         self._run = run
         self._changed = threading.Condition()
@@ -38,7 +39,7 @@ class Lane:
         self._closed = False
         self._thread = threading.Thread(target=self._work, name=f'embed {name}', daemon=True)
 
-    def embed(self, request: bytes | str, key: Hashable | None, timeout: float | None) -> Vector:
+    def embed(self, request: Request, key: Hashable | None, timeout: float | None) -> Vector:
         """Embed a query, which is cached under `key`, or with no key a piece of background work."""
         with self._changed:
             if self._closed:
@@ -63,7 +64,7 @@ class Lane:
                 job.done.set()
             self._changed.notify()
 
-    def _job_for(self, request: bytes | str, key: Hashable | None) -> _Job:
+    def _job_for(self, request: Request, key: Hashable | None) -> _Job:
         for job in self._jobs:
             if key is not None and job.key == key:
                 return job

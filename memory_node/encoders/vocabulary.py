@@ -11,13 +11,15 @@ from memory_node.checks import Vector
 from memory_node.config import Config
 from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.locations import model_dir
+from memory_node.settings.learning import drive
 
 
 class Vocabulary:
-    """`Config.vocabulary` in an image model's space."""
+    """The words of `Config.vocabulary` and then of `Config.drives`, in an image model's space."""
 
     def __init__(self, model: ImageEncoder, config: Config) -> None:
-        self.words = config.vocabulary if model.reads_words else ()
+        driving = (words for words, _ in map(drive, config.drives))
+        self.words = (*config.vocabulary, *driving) if model.reads_words else ()
         self._model = model
         self._folder = model_dir(config) / '.vocabularies'
         self._vectors: Vector | None = None
@@ -36,7 +38,7 @@ class Vocabulary:
         """Return a row for each word, running the text tower if it must."""
         with self._making:
             if (vectors := self.ready()) is None:
-                rows = [self._model.embed_words(word) for word in self.words]
+                rows = self._model.embed_list(self.words)
                 vectors = np.array(rows, np.float32).reshape(-1, self._model.dimension)
                 self._vectors = vectors
                 self._save(vectors)

@@ -16,12 +16,22 @@ _LENGTH = struct.Struct('<I')
 
 @dataclass(frozen=True)
 class Setup:
-    """The first message on each lane. A request is then bytes or text."""
+    """The first message on each lane. A `Request` follows."""
 
     manifest: ImageManifest
     provider: str
     threads: int
     words_idle_seconds: float
+
+
+@dataclass(frozen=True)
+class LastWords:
+    """Words after which their tower is unloaded at once."""
+
+    text: str
+
+
+Request = bytes | str | LastWords
 
 
 @dataclass(frozen=True)

@@ -51,10 +51,15 @@ def _serve(lane: str, channel: socket.socket) -> None:
             tower.unload()
             _give_back_memory()
         request = wire.receive(channel)
+        last = isinstance(request, wire.LastWords)
         try:
-            wire.send(channel, tower.get().embed(request))
+            reply = tower.get().embed(request.text if last else request)
         except MemoryNodeError as error:
-            wire.send(channel, error)
+            reply = error.with_traceback(None)  # Its frames would keep the tower loaded.
+        if last:
+            tower.unload()
+            _give_back_memory()
+        wire.send(channel, reply)
 
 
 def _load(lane: str, setup: wire.Setup, channel: socket.socket) -> Any:

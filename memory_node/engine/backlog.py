@@ -41,7 +41,10 @@ class Job:
 
 
 class Backlog:
-    """Embeds what a `flush` waits for first, then incidents, then the newest."""
+    """Embeds what a `flush` waits for first, then what came in this run, then what it inherited.
+
+    Within each, incidents go first and then the newest.
+    """
 
     def __init__(self, archive: Archive, writer: Writer, job: Job) -> None:
         self.last_error = ''
@@ -53,13 +56,15 @@ class Backlog:
         self._stopped = threading.Event()
         self._failures: Counter[int] = Counter()
         self._awaited: list[Any] = []
+        self._inherited = self._numbers_by_slot()
         self._thread = threading.Thread(target=self._run, name=f'memory-{job.of}', daemon=True)
         self._work.set()
         self._thread.start()
 
     def __len__(self) -> int:
+        """Count what came in this run. A store that is embedded anew must not slow the camera."""
         with self._changed:
-            return len(self.waiting())
+            return int(self._is_fresh(self.waiting()).sum())
 
     def wake(self) -> None:
         """Say that there may be new work."""
@@ -126,7 +131,9 @@ class Backlog:
             derived = {} if vector is None else job.derive(content, vector)
             with self._changed:
                 # It may have been forgotten, evicted or amended while the model ran.
-                still_wanted = columns['number'][slot] == number and slot in self.waiting()
+                still_wanted = columns['number'][slot] == number and len(
+                    self.waiting(np.array([slot]))
+                )
                 if vector is not None and still_wanted and job.read(slot) == content:
                     self._writer.embed(slot, job.space, vector, job.of, derived)
                 self.last_error = ''
@@ -151,15 +158,30 @@ class Backlog:
             slots = slots[~np.isin(self._numbers(slots), self._given_up())]
         if not len(slots):
             return None
-        awaited = np.isin(self._numbers(slots), self._awaited[0] if self._awaited else [])
-        slots = slots[awaited] if awaited.any() else slots
+        if self._awaited:
+            awaited = np.isin(self._numbers(slots), self._awaited[0])
+            slots = slots[awaited] if awaited.any() else slots
+        fresh = self._is_fresh(slots)
+        slots = slots[fresh] if fresh.any() else slots
         incidents = columns['importance'].take(slots) >= np.float32(INCIDENT_IMPORTANCE)
         slots = slots[incidents] if incidents.any() else slots
         return int(slots[columns['stamp'].take(slots).argmax()])
 
-    def waiting(self) -> Slots:
+    def waiting(self, among: Slots | None = None) -> Slots:
         """Return the slots that lack a vector. The caller holds the archive's lock."""
-        return self._archive.views.unembedded(self._job.wanted, self._job.space)
+        return self._archive.views.unembedded(self._job.wanted, self._job.space, among)
+
+    def _numbers_by_slot(self) -> Any:
+        """Return the number of each slot that waits, and 0 for the others up to the last."""
+        with self._changed:
+            slots = self.waiting()
+            numbers = self._numbers(slots)
+        by_slot = np.zeros(slots.max(initial=0) + 1, numbers.dtype)
+        by_slot[slots] = numbers
+        return by_slot
+
+    def _is_fresh(self, slots: Slots) -> Any:
+        return self._numbers(slots) != self._inherited.take(slots, mode='clip')
 
     def _numbers(self, slots: Slots) -> Any:
         return self._archive.views.columns['number'].take(slots)

@@ -21,7 +21,17 @@ class Sight:
     def __init__(self, model: ImageEncoder, config: Config) -> None:
         self.model = model
         self._vocabulary = Vocabulary(model, config)
-        self._rows = {terms.name_key(word): row for row, word in enumerate(self._vocabulary.words)}
+        self._tags = self._vocabulary.words[: len(config.vocabulary)]
+        self._rows = {terms.name_key(word): row for row, word in enumerate(self._tags)}
+        self._exact_rows = {words: row for row, words in enumerate(self._vocabulary.words)}
+
+    def embed(self, picture: bytes) -> Vector:
+        """Embed a picture that is to be tagged.
+
+        The vocabulary goes first, so that recording never needs both towers in memory at once.
+        """
+        self._vocabulary.vectors()
+        return self.model.embed_picture(picture)
 
     def threshold(self, frames: int) -> float:
         """Return the cosine from which words match a picture.
@@ -34,7 +44,8 @@ class Sight:
     def known(self, text: str) -> Vector | None:
         """Return the vector of some words, if that needs no model."""
         first, _, rest = text.partition(' ')
-        row = self._rows.get(terms.name_key(rest if first.lower() in _ARTICLES else text))
+        key = terms.name_key(rest if first.lower() in _ARTICLES else text)
+        row = self._rows.get(key, self._exact_rows.get(text))
         if row is not None and (vectors := self._vocabulary.ready()) is not None:
             vector: Vector = vectors[row]
             return vector
@@ -42,6 +53,6 @@ class Sight:
 
     def tags(self, picture: Vector, frames: int) -> list[str]:
         """Return the words of the vocabulary that a picture shows, the likeliest first."""
-        cosines = self._vocabulary.vectors() @ picture
+        cosines = self._vocabulary.vectors()[: len(self._tags)] @ picture
         shown = np.argsort(-cosines)[: int((cosines >= self.threshold(frames)).sum())]
-        return [self._vocabulary.words[row] for row in shown]
+        return [self._tags[row] for row in shown]

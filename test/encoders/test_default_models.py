@@ -67,3 +67,13 @@ def test_a_caption_finds_its_photo(encoders, shared_data):
     pictures = [encoders.image.embed_picture((folder / p['file']).read_bytes()) for p in photos]
     words = [encoders.image.embed_words(photo['captions'][0]) for photo in photos]
     assert (np.array(words) @ np.array(pictures).T).argmax(axis=1).tolist() == [0, 1, 2, 3]
+
+
+def test_the_fast_model_has_a_space_of_its_own_and_sees_much_the_same(encoders, open_encoders):
+    fast = open_encoders(image_model='siglip-fast').image
+    assert fast.space == 'siglip-fast-429da88f1916'
+    discs = [disc((0, 0, 220)), disc((220, 0, 0))]
+    assert fast.embed_picture(discs[0]) @ encoders.image.embed_picture(discs[0]) > 0.9
+    cosines = np.array([*map(fast.embed_picture, discs)]) @ fast.embed_words('a blue circle')
+    logits = fast.logit_scale * cosines + fast.logit_bias
+    assert logits[0] < fast.match_logit < logits[1]

@@ -71,3 +71,9 @@ def test_the_model_dir_comes_from_the_setting_then_the_environment(monkeypatch):
     monkeypatch.setenv('MEMORY_NODE_MODELS', '/models')
     assert model_dir(Config()) == Path('/models')
     assert model_dir(Config(model_dir='~/mine')) == Path('/home/robot/mine')
+
+
+def test_the_pi_preset_without_its_model_warns_as_the_default_does(tmp_path):
+    encoders = Encoders(Config(preset='pi', text_model='none', model_dir=tmp_path))
+    (warning,) = encoders.warnings()
+    assert encoders.image is None and 'siglip-fast is not in' in warning

@@ -163,6 +163,14 @@ def test_an_idle_text_tower_is_unloaded(tiny, open_encoders, monkeypatch, eventu
     eventually(needs_its_file_again)
 
 
+def test_the_text_tower_is_unloaded_after_a_list(tiny, open_encoders):
+    encoder = open_encoders(image_model=tiny.image()).image
+    assert [vector.argmax() for vector in encoder.embed_list(['green', 'red'])] == [1, 0]
+    (tiny.folder / 'text.onnx').unlink()
+    with pytest.raises(ModelError, match='cannot be loaded'):
+        encoder.embed_words('blue')
+
+
 def test_even_a_stopped_child_dies_with_a_killed_script_that_has_no_main_guard(tiny, eventually):
     script = tiny.folder / 'script.py'
     script.write_text(

@@ -14,6 +14,7 @@ from memory_node.cli import models
 from memory_node.config import Config
 from memory_node.encoders.fetch import minilm
 from memory_node.encoders.fetch.hub import HubFile
+from memory_node.encoders.locations import BUILT_IN
 from memory_node.errors import InvalidInputError, ModelError
 
 
@@ -69,7 +70,7 @@ def test_a_model_that_the_settings_turn_off_is_not_fetched(memctl, downloads):
 
 def test_list_fetches_nothing_and_shows_the_users_models(memctl, downloads, tiny, tmp_path):
     report = memctl('--list', text_model=(mine := str(tiny.text())))
-    assert states(report) == {'minilm': 'missing', 'siglip': 'missing', mine: 'ready'}
+    assert states(report) == {**dict.fromkeys(BUILT_IN, 'missing'), mine: 'ready'}
     assert not downloads and not (tmp_path / 'models').exists()
     with (console := Console(width=300)).capture() as shown:
         console.print(report.shown)

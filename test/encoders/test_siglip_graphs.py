@@ -6,7 +6,10 @@ import pytest
 from safetensors.numpy import save_file
 
 from memory_node.encoders.fetch import siglip_graphs
+from memory_node.encoders.fetch.graph import Graph
 from memory_node.encoders.fetch.layers import Float16Layers, Int8Layers
+from memory_node.encoders.fetch.merging import Patches
+from memory_node.encoders.fetch.positions import shrunk
 from memory_node.encoders.session import Session
 
 WIDTH = 128
@@ -48,11 +51,11 @@ def checkpoint(tmp_path):
     return siglip_graphs.Checkpoint(tmp_path / 'model.safetensors')
 
 
-def embed(path, inputs):
+def embed(path, inputs, dimension=DIMENSION):
     onnx.checker.check_model(str(path))
     session = Session(path, output='', threads=1)
     feeds = (dict.fromkeys(session.inputs, item) for item in inputs)
-    return np.array([session.embed(feed, 'none', DIMENSION) for feed in feeds])
+    return np.array([session.embed(feed, 'none', dimension) for feed in feeds])
 
 
 def assert_one_space(folder, inputs):
@@ -76,3 +79,42 @@ def test_both_text_towers_share_a_space_and_have_no_look(checkpoint, tmp_path):
     siglip_graphs.write_text_tower(checkpoint, tmp_path / 'int8.onnx', Int8Layers)
     siglip_graphs.write_text_tower(checkpoint, tmp_path / 'float16.onnx', Float16Layers)
     assert not assert_one_space(tmp_path, np.arange(12).reshape(2, 1, 6))[:, WIDTH:].any()
+
+
+def test_towers_that_merge_share_a_space_and_the_weights_of_one_that_does_not(checkpoint, tmp_path):
+    places, write = {}, siglip_graphs.write_picture_tower
+    write(checkpoint, tmp_path / 'whole.onnx', Int8Layers, 16, places=places)
+    write(checkpoint, tmp_path / 'int8.onnx', Int8Layers, 16, {0: 12}, [(0, 3)], places)
+    write(checkpoint, tmp_path / 'float16.onnx', Float16Layers, 16, {0: 12}, [(0, 3)])
+    assert (tmp_path / 'int8.weights').stat().st_size == 0
+    assert_one_space(tmp_path, np.random.default_rng(1).uniform(-1, 1, (2, 1, 3, 16, 16)))
+
+
+@pytest.mark.parametrize('precision', [Int8Layers, Float16Layers])
+def test_alike_rows_merge_and_attention_and_the_mean_still_count_each(tmp_path, precision):
+    with (tmp_path / 'merge.weights').open('wb') as weights:
+        layers = precision(graph := Graph(weights))
+        patches = Patches(layers, 3, registers=[4])
+        x = graph.input('rows', onnx.TensorProto.FLOAT, [1, 9, 4])
+        x = patches.arranged(graph.node('Cast', x, to=layers.element))
+        for keep in (6, 5):
+            x = patches.merge(x, x, keep)
+        query = layers.floats(np.zeros((1, 1, 4)))
+        attended = layers.attention(query, x, x, 1, 4, patches.emphasis())
+        result = graph.node('Concat', x, patches.mean(x), attended, axis=1)
+        graph.save(tmp_path / 'merge.onnx', layers.reshape(result, 1, 28), 28)
+    rows = np.eye(4)[[0, 0, 1, 0, 0, 1, 2, 2, 3]]
+    found = embed(tmp_path / 'merge.onnx', [rows[None]], 28).reshape(7, 4)
+    found /= found[0, 0]
+    assert found[0].tolist() == [1, 0, 0, 0]  # The register, though others are just like it
+    assert sorted(found[1:5].argmax(axis=1)) == [0, 1, 2, 3]
+    assert found[5:] == pytest.approx(np.array([rows.mean(axis=0)] * 2), abs=0.002)
+
+
+def test_a_register_moves_whole_and_leaves_no_trace_on_its_neighbours():
+    grid = np.ones((14, 14, 2))
+    grid[2, 13], grid[3, 13], grid[10, 0] = (50, 0), (0, 60), (7, 7)
+    positions, cells = shrunk(grid.reshape(196, 2), 5, [(2, 13), (3, 13), (10, 0)])
+    assert cells == [4, 9, 15]
+    assert positions[cells].tolist() == [[50, 0], [0, 60], [7, 7]]
+    assert np.delete(positions, cells, axis=0) == pytest.approx(1)
