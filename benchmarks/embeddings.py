@@ -11,10 +11,15 @@ from memory_node import Config
 from memory_node.encoders import Encoders
 
 _CACHE = Path(__file__).resolve().parents[1] / 'build' / 'embeddings'
+_PER_FILE = 10_000
 
 
 def of(texts: list[str]) -> NDArray[np.float32]:
     """Return one unit vector for each text."""
+    if len(texts) > _PER_FILE:
+        return np.concatenate(
+            [of(texts[at : at + _PER_FILE]) for at in range(0, len(texts), _PER_FILE)]
+        )
     model = Encoders(Config(image_model='none')).text
     if model is None:
         sys.exit('the text model is missing; run memctl models')

@@ -15,3 +15,18 @@ def top_ten(folder: Path, vectors: Any) -> Callable[[list[float]], Any]:
     database.executemany('INSERT INTO ep VALUES (?, ?)', rows)
     database.checkpoint()
     return lambda query: database.query('SELECT id FROM ep ORDER BY emb <-> ? LIMIT 10', [query])
+
+
+def with_columns(folder: Path, rows: list[list[Any]], dimension: int) -> Any:
+    """Return a database whose table `ep` has an id, ts, x, y, kind, note and emb in each row.
+
+    It has no index, as it answers every query of the benchmarks faster without one.
+    """
+    database = motedb.Database(str(folder / 'motedb-columns'), preset='robotics')
+    database.execute(
+        'CREATE TABLE ep (id INT PRIMARY KEY, ts DOUBLE, x FLOAT, y FLOAT, kind TEXT, note TEXT, '
+        f'emb VECTOR({dimension}))'
+    )
+    database.executemany('INSERT INTO ep VALUES (?, ?, ?, ?, ?, ?, ?)', rows)
+    database.checkpoint()
+    return database

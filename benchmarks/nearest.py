@@ -1,90 +1,118 @@
-"""`Memory.nearest` beside motedb-python: one core, real 384-d embeddings."""
+"""`Memory.nearest` beside motedb-python, USearch, FAISS and numpy: one core, real embeddings."""
 
 import argparse
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import numpy as np
 
-from benchmarks import embeddings, motedb_peer, notes, public_data, timing
+from benchmarks import embeddings, motedb_peer, notes, plot, public_data, timing, vector_peers
 from memory_node import Memory, Pose
 
 _QUERIES = 200
 _HOURS = 24
+_NEAR = (
+    'SELECT id FROM ep WHERE ts >= ? AND (x - 15) * (x - 15) + (y - 15) * (y - 15) <= 9 '
+    'ORDER BY emb <-> ? LIMIT 10'
+)
 
 
-def corpora(count: int) -> dict[str, tuple[list[str], list[str]]]:
-    """Return texts to store and texts to ask: alike, unrelated to their queries, and varied."""
+def corpora(count: int) -> Iterator[tuple[str, Any, Any]]:
+    """Yield vectors to store and to ask: alike, unrelated to their queries, and varied."""
     generated = notes.warehouse(count + _QUERIES, seed=2)
+    stored = embeddings.of(generated[:count])
+    yield 'warehouse notes', stored, embeddings.of(generated[count:])
     talks = public_data.read('locomo.json')
     turns = [turn for talk in talks for turn in talk['turns']][:count]
     questions = [question['question'] for talk in talks for question in talk['questions']]
-    return {
-        'warehouse notes': (generated[:count], generated[count:]),
-        'notes, asked about other things': (generated[:count], questions[::3][:_QUERIES]),
-        'conversation among notes': (
-            turns + generated[len(turns) : count],
-            questions[::3][:_QUERIES],
-        ),
-    }
+    asked = embeddings.of(questions[::3][:_QUERIES])
+    yield 'notes, asked about other things', stored, asked
+    yield 'conversation among notes', np.vstack([embeddings.of(turns), stored[len(turns) :]]), asked
 
 
-def measure(vectors: Any, queries: Any, folder: Path) -> None:
-    """Print the time and the recall of each kind of search."""
-    random = np.random.default_rng(0)
-    places = random.uniform(0, 30, (len(vectors), 2))
+def _recall(search: Callable[[Any], Any], vectors: Any, queries: Any, passes: Any) -> float:
+    shares = []
+    for query in queries:
+        exact = np.argsort(np.where(passes, -(vectors @ query), np.inf))[:10]
+        shares.append(np.isin(exact[passes[exact]], search(query)).mean())
+    return float(mean(shares))
+
+
+def measure(vectors: Any, queries: Any, folder: Path) -> dict[str, float]:
+    """Print the time and the recall of each search. Returns the seconds of the plain ones."""
+    places = np.random.default_rng(0).uniform(0, 30, (len(vectors), 2))
     stamps = 1.75e9 + np.linspace(0, _HOURS * 3600, len(vectors))
-    since = stamps[-1] - 6 * 3600
-    close = np.hypot(*(places - 15).T) <= 3
-    searches: dict[str, tuple[dict[str, Any], Any]] = {
-        'top 10': ({}, np.ones(len(vectors), bool)),
-        'within 12 h': ({'since': stamps[len(stamps) // 2]}, stamps >= stamps[len(stamps) // 2]),
-        'within 3 m and 6 h': (
-            {'near': Pose(15, 15), 'radius': 3, 'since': since},
-            close & (stamps >= since),
-        ),
-    }
+    since = float(stamps[-1] - 6 * 3600)
+    close = (np.hypot(*(places - 15).T) <= 3) & (stamps >= since)
     with Memory.open(folder / 'memory') as memory:
         ids = memory.remember_many(
             {'embedding': vector, 'pose': Pose(*place), 'stamp': stamp}
             for vector, place, stamp in zip(vectors, places, stamps, strict=True)
         )
         rows = {id: at for at, id in enumerate(ids)}
-        peer = motedb_peer.top_ten(folder, vectors)
-        rivals: dict[str, Callable[[Any], Any]] = {
-            name: lambda q, filters=filters: memory.nearest(q[0], 10, **filters)  # type: ignore[misc]
-            for name, (filters, _) in searches.items()
+        motedb = motedb_peer.top_ten(folder, vectors)
+        usearch, megabytes = vector_peers.by_usearch(vectors)
+        as_list = {query.tobytes(): query.tolist() for query in queries}
+        plain = {
+            'memory_node': memory.nearest,
+            'motedb-python': lambda query: motedb(as_list[query.tobytes()]),
+            'USearch HNSW': usearch,
+            'FAISS flat': vector_peers.by_faiss(vectors),
+            'numpy': vector_peers.by_numpy(vectors),
         }
-        inputs = [(query, query.tolist()) for query in queries]
-        seconds = timing.medians(rivals | {'peer': lambda q: peer(q[1])}, inputs)
-        print(f'  {"motedb-python, top 10":<24}{seconds["peer"] * 1e6:7.0f} us')
-        for name, (_, passes) in searches.items():
-            shares = []
-            for query in inputs:
-                exact = np.argsort(np.where(passes, -(vectors @ query[0]), np.inf))[:10]
-                exact = exact[passes[exact]]
-                found = [rows[id] for id, _ in rivals[name](query)]
-                shares.append(np.isin(exact, found).mean())
-            print(
-                f'  {name:<24}{seconds[name] * 1e6:7.0f} us  '
-                f'{seconds["peer"] / seconds[name]:5.1f} x  recall@10 {mean(shares):.3f}'
-            )
+        as_rows = {
+            'memory_node': lambda found: [rows[id] for id, _ in found],
+            'motedb-python': lambda found: [row[0] for row in found[1]],
+        }
+
+        def table(rivals: dict[str, Any], inputs: Any, passes: Any) -> dict[str, float]:
+            seconds = timing.medians(rivals, inputs, rounds=3)
+            for name, search in rivals.items():
+                found = as_rows.get(name, list)
+                recall = _recall(lambda q, s=search, f=found: f(s(q)), vectors, inputs, passes)
+                ratio = seconds[name] / seconds['memory_node']
+                took = f'{seconds[name] * 1e6:8.0f} us {ratio:7.2f} x'
+                print(f'    {name:<16}{took}  recall {recall:.3f}')
+            return seconds
+
+        print(f'  top 10 (USearch takes {megabytes:.0f} MB)')
+        seconds = table(plain, queries, np.ones(len(vectors), bool))
+        columns = zip(stamps.tolist(), places.tolist(), vectors, strict=True)
+        database = motedb_peer.with_columns(
+            folder,
+            [[at, ts, *xy, '', '', v.tolist()] for at, (ts, xy, v) in enumerate(columns)],
+            vectors.shape[1],
+        )
+        print('  within 3 m and 6 h')
+        filtered = {
+            'memory_node': partial(memory.nearest, near=Pose(15, 15), radius=3, since=since),
+            'motedb-python': lambda query: database.query(_NEAR, [since, as_list[query.tobytes()]]),
+        }
+        table(filtered, queries[:20], close)
+    return seconds
 
 
 def main() -> None:
-    """Measure on each corpus."""
+    """Measure on each corpus. A ratio is a search's time over memory_node's."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--episodes', type=int, default=10_000)
-    count = parser.parse_args().episodes
-    encoded = {name: [*map(embeddings.of, texts)] for name, texts in corpora(count).items()}
+    parser.add_argument('--episodes', type=int, nargs='+', default=[10_000])
+    parser.add_argument('--plot', metavar='FILE', help='draw the first corpus of each size')
+    options = parser.parse_args()
+    sets = {count: list(corpora(count)) for count in options.episodes}
     timing.pin_to_one_core()
-    for name, (vectors, queries) in encoded.items():
-        print(f'{count:,} episodes, {name}')
-        with tempfile.TemporaryDirectory() as folder:
-            measure(vectors, queries, Path(folder))
+    drawn: dict[str, dict[str, float]] = {}
+    for count, some in sets.items():
+        for name, vectors, queries in some:
+            print(f'{count:,} episodes, {name}', flush=True)
+            with tempfile.TemporaryDirectory() as folder:
+                seconds = measure(vectors, queries, Path(folder))
+            drawn.setdefault(f'Top 10 of {count:,}', seconds)
+    if options.plot:
+        plot.times(drawn, options.plot)
 
 
 if __name__ == '__main__':

@@ -77,11 +77,23 @@ class Geo:
             put(self, 'altitude', checks.number('altitude', self.altitude))
 
 
+def known_pose(
+    x: float, y: float, z: float, orientation: Quaternion, frame: str, map_id: str
+) -> Pose:
+    """Make a pose of values that were checked before, several times as fast as `Pose` does."""
+    pose, put = object.__new__(Pose), object.__setattr__
+    put(pose, 'x', x)
+    put(pose, 'y', y)
+    put(pose, 'z', z)
+    put(pose, 'orientation', orientation)
+    put(pose, 'frame', frame)
+    put(pose, 'map_id', map_id)
+    return pose
+
+
 def on_map(pose: Pose, map_id: str) -> Pose:
     """Return the same pose with another `map_id`."""
-    return Pose(
-        pose.x, pose.y, pose.z, frame=pose.frame, map_id=map_id, orientation=pose.orientation
-    )
+    return known_pose(pose.x, pose.y, pose.z, pose.orientation, pose.frame, map_id)
 
 
 def is_odometry(frame: str) -> bool:

@@ -1,6 +1,7 @@
 """Hebbian links: episodes that are recalled together come to call each other up."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 _STEP = 0.125
@@ -33,10 +34,13 @@ class Bonds:
 
     def of(self, number: int, now: float) -> dict[int, float]:
         """Return an episode's formed links, scaled to a bounded sum with their ratios kept."""
-        weights = {other: self._weight(number, other, now) for other in self._links.get(number, ())}
-        formed = {other: weight for other, weight in weights.items() if weight >= _FORMED}
+        formed = {
+            other: weight
+            for other, (stored, when) in self._links.get(number, {}).items()
+            if stored >= _FORMED and (weight := _decayed(stored, now - when)) >= _FORMED
+        }
         scale = min(1.0, _MOST_TOTAL / (sum(formed.values()) or 1))
-        return {other: weight * scale for other, weight in formed.items()}
+        return formed if scale == 1 else {other: weight * scale for other, weight in formed.items()}
 
     def put(self, a: int, b: int, weight: float, when: float) -> None:
         """Set one direction of a link, dropping the weakest link or the longest unused episode."""
@@ -55,4 +59,8 @@ class Bonds:
 
     def _weight(self, a: int, b: int, now: float) -> float:
         weight, when = self._links.get(a, {}).get(b, (0.0, now))
-        return float(weight * 0.5 ** (max(now - when, 0) / _HALF_LIFE))
+        return _decayed(weight, now - when)
+
+
+def _decayed(weight: float, age: float) -> float:
+    return weight * math.pow(0.5, age / _HALF_LIFE) if age > 0 else weight

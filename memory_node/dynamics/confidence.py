@@ -4,13 +4,16 @@ If it did, a planner that polls would come to trust its own stale belief.
 """
 
 import math
+from bisect import bisect
+from functools import lru_cache
 
 _ONE_REPORT = 0.7
 _CONTRADICTED = 0.5
-_LABELS = ((0.85, 'high'), (0.55, 'medium'), (0.3, 'low'), (0.0, 'uncertain'))
+_LABELS, _FROM = ('uncertain', 'low', 'medium', 'high'), (0.3, 0.55, 0.85)
 _FADED = 0.05
 
 
+@lru_cache(maxsize=256)
 def reliability(confidence: float, corroborations: int, contradictions: int) -> float:
     """Return a share from 0 to 1. Repeats are not independent, so each counts for less."""
     witnesses = 1 + math.log2(1 + corroborations)
@@ -20,5 +23,4 @@ def reliability(confidence: float, corroborations: int, contradictions: int) -> 
 
 def label(salience: float, reliable: float) -> str:
     """Put both axes in a word: that of the reliability, one step lower once it has faded."""
-    step = next(at for at, (least, _) in enumerate(_LABELS) if reliable >= least)
-    return _LABELS[min(step + (salience < _FADED), len(_LABELS) - 1)][1]
+    return _LABELS[max(bisect(_FROM, reliable) - (salience < _FADED), 0)]

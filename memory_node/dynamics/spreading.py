@@ -2,8 +2,14 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node.dynamics.activation import Floats
+
 _ORDER_SECONDS = 120.0
-_AGAINST_ORDER = 0.6
+_AGAINST_ORDER = 0.8
+_PASSED_ON = 0.6  # To the next but one
 _MOST_STRENGTH = 4.0
 
 
@@ -22,10 +28,12 @@ def by_link(fan: int) -> float:
     return strength(fan) / _MOST_STRENGTH
 
 
-def by_order(gap: float) -> float:
-    """Return the share that passes to what came next, `gap` seconds later; or before, if negative.
+def by_order(seconds: Floats, steps: NDArray[np.int_]) -> Floats:
+    """Return the share that passes to what came `steps` later, or before if that is negative.
 
     The link is directed, after spike-timing plasticity, and is weaker when followed backwards.
     It shows precedence, not cause.
     """
-    return math.exp(-abs(gap) / _ORDER_SECONDS) * (1 if gap >= 0 else _AGAINST_ORDER)
+    along = np.where(steps > 0, 1, _AGAINST_ORDER) * _PASSED_ON ** (np.abs(steps) - 1)
+    shares: Floats = np.exp(seconds / -_ORDER_SECONDS) * along
+    return shares

@@ -24,17 +24,25 @@ def with_room(array: _Array, rows: int) -> _Array:
     return grown
 
 
+def pick(array: _Array, slots: Slots) -> _Array:
+    """Return an array's values at some ascending slots; without a copy where none is skipped."""
+    count = len(slots)
+    picked: Any = array[:count] if count and slots[-1] == count - 1 else array.take(slots)
+    values: _Array = picked
+    return values
+
+
 def best(scores: NDArray[Any], k: int) -> Slots:
     """Return the positions of the `k` highest scores, highest first."""
     if k >= len(scores):
-        return np.argsort(-scores, kind='stable')
+        return (-scores).argsort(kind='stable')
     if len(scores) > 200 * k:
         # The k-th best of a sample is a floor for the k-th best of all, and leaves few to sort.
-        above = np.flatnonzero(scores >= np.partition(scores[::8], -k)[-k])
+        above: Slots = (scores >= np.partition(scores[::8], -k)[-k]).nonzero()[0]
         return above[_partitioned(scores.take(above), k)]
     return _partitioned(scores, k)
 
 
 def _partitioned(scores: NDArray[Any], k: int) -> Slots:
-    top = np.argpartition(scores, -k)[-k:]
-    return top[np.argsort(-scores[top], kind='stable')]
+    top = scores.argpartition(-k)[-k:]
+    return top[(-scores[top]).argsort(kind='stable')]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,31 +13,25 @@ _B = 0.75
 _SURPLUS = 0.1  # What brevity and repeats may add, so that they never make up for a missing word
 
 
-class WordScores(NamedTuple):
-    """By slot: BM25, and the share of the query's weight that the text holds at all.
+def score(postings: Postings, found: Sequence[Holders], slots: int) -> Scores:
+    """Score the first `slots` slots, given who holds each of a query's terms.
 
     BM25 is divided by what a text of average length with each term once would get. Dividing
     by the best score instead would crown a winner for any query.
     """
-
-    bm25: Scores
-    coverage: Scores
-
-
-def score(postings: Postings, found: Sequence[Holders], slots: int) -> WordScores:
-    """Score the first `slots` slots, given who holds each of a query's terms."""
-    bm25, coverage = np.zeros(slots, np.float32), np.zeros(slots, np.float32)
-    if not found or not postings.documents:
-        return WordScores(bm25, coverage)
-    rarity = [
-        math.log(1 + (postings.documents - len(holders.slots) + 0.5) / (len(holders.slots) + 0.5))
-        for holders in found
-    ]
-    per_word = np.float32(_K1 * _B * postings.documents / postings.total_length)
-    for (holders, counts, _), idf in zip(found, rarity, strict=True):
-        weight = idf / sum(rarity)
-        count = counts.astype(np.float32)
-        damping = postings.length.take(holders).astype(np.float32) * per_word + _K1 * (1 - _B)
-        bm25[holders] += weight * (_K1 + 1) * count / (count + damping)
-        coverage[holders] += weight
-    return WordScores(np.minimum(bm25, coverage + _SURPLUS * (bm25 - coverage)), coverage)
+    sizes = [len(holders.slots) for holders in found]
+    if not any(sizes):
+        return np.zeros(slots, np.float32)
+    rarity = [math.log(1 + (postings.documents - size + 0.5) / (size + 0.5)) for size in sizes]
+    total = sum(rarity)
+    weights = np.array([idf / total for idf in rarity]).repeat(sizes)
+    holders = np.concatenate([one.slots for one in found])
+    counts = np.concatenate([one.counts for one in found]).astype(np.float32)
+    damping = postings.length.take(holders).astype(np.float32)
+    damping *= _K1 * _B * postings.documents / postings.total_length
+    damping += counts + np.float32(_K1 * (1 - _B))
+    bm25 = np.bincount(holders, weights * (counts / damping), slots).astype(np.float32)
+    bm25 *= _K1 + 1
+    coverage = np.bincount(holders, weights, slots).astype(np.float32)
+    capped: Scores = np.minimum(bm25, coverage + np.float32(_SURPLUS) * (bm25 - coverage))
+    return capped

@@ -12,7 +12,6 @@ from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.index.arrays import Slots, with_room
 from memory_node.index.terms import name_key
-from memory_node.storage.runs import Id
 
 _TYPES = {
     'alive': np.bool_,
@@ -48,6 +47,7 @@ _TYPES = {
     'has_sound': np.bool_,
     'has_motion': np.bool_,
 }
+_MOST_FOUND = 2048
 _POSITION = ('x', 'y', 'z', 'latitude', 'longitude')
 
 
@@ -79,9 +79,22 @@ class Columns:
         self._codes = {'': 0}
         self._names = ['']
         self._free: list[int] = []
+        self._used = dict(self._arrays)  # The same, cut to `slots`
+        self._in_use: Slots | None = None
+        self._lately_found: dict[int, int] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._arrays[name][: self.slots]
+        column = self._used[name]
+        if len(column) != self.slots:
+            column = self._used[name] = self._arrays[name][: self.slots]
+        return column
+
+    def in_use(self) -> Slots:
+        """Return the slots that hold an episode. Callers share the array."""
+        if self._in_use is None:
+            self._in_use = np.flatnonzero(self['alive'])
+            self._in_use.flags.writeable = False
+        return self._in_use
 
     def code(self, name: str) -> int:
         """Return the number that stands for a string; -1 if no episode has had it."""
@@ -145,7 +158,8 @@ class Columns:
             'alive': True,
             **others,
         }
-        self.count += not self._arrays['alive'][slot]
+        if not self._arrays['alive'][slot]:
+            self.count, self._in_use = self.count + 1, None
         for name, value in row.items():
             self._arrays[name][slot] = value
 
@@ -161,16 +175,22 @@ class Columns:
             'has_motion',
         ):
             self._arrays[name][slot] = 0
-        self.count -= 1
+        self.count, self._in_use = self.count - 1, None
         heapq.heappush(self._free, slot)
 
     def find(self, name: str, value: int) -> int | None:
         """Return the slot whose `number` or `key` is `value`."""
         if not self.slots:
             return None
-        equal = self[name] == value
-        slot = int(equal.argmax())
-        return slot if equal[slot] else None
+        column, slot = self[name], self._lately_found.get(value, 0)
+        if column[slot] != value:
+            slot = int((column == value).argmax())
+            if column[slot] != value:
+                return None
+            if len(self._lately_found) >= _MOST_FOUND:
+                self._lately_found.clear()
+            self._lately_found[value] = slot
+        return slot
 
     def positions(self, slot: int) -> list[Pose | Geo]:
         """Return where a slot's episode is: in its frame, on the Earth, both or neither."""
@@ -187,7 +207,7 @@ class Columns:
         """Return the ids of the episodes in some slots."""
         numbers = self._arrays['number'].take(slots).tolist()
         seqs = self._arrays['seq'].take(slots).tolist()
-        return [str(Id(n - seq, seq)) for n, seq in zip(numbers, seqs, strict=True)]
+        return [f'{n - seq:016x}-{seq}' for n, seq in zip(numbers, seqs, strict=True)]
 
     def _coded(self, name: str) -> int:
         code = self._codes.setdefault(name, len(self._names))

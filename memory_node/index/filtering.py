@@ -16,8 +16,10 @@ from memory_node.query import Filters
 
 
 def select(views: Views, filters: Filters) -> Slots:
-    """Return the slots that pass. An episode lasts from its `stamp` to its `last_seen`."""
+    """Return the slots that pass, ascending. An episode lasts from `stamp` to `last_seen`."""
     columns = views.columns
+    if not (filters or filters.state):
+        return columns.in_use()
     passes = columns['alive'].copy()
     if filters.since is not None:
         passes &= columns['last_seen'] >= filters.since
@@ -39,7 +41,7 @@ def select(views: Views, filters: Filters) -> Slots:
         labelled = np.zeros(columns.slots, np.bool_)
         labelled[views.labels.find(name_key(label)).slots] = True
         passes &= labelled
-    slots = np.flatnonzero(passes)
+    slots = passes.nonzero()[0]
     if filters.near is None:
         return slots
     radius = math.inf if filters.radius is None else filters.radius

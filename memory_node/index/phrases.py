@@ -22,6 +22,9 @@ NEGATED = 1 << 31
 ELSEWHERE = 1 << 30  # Beside the rest of a role: named as somewhere to go to, or to come from
 _HEAD_BITS = 10
 _MOST_HEADS = 3
+_WITHOUT_ELSEWHERE = ~np.uint32(ELSEWHERE)
+_SHIFTS = np.arange(_MOST_HEADS, dtype=np.uint32)[:, None] * np.uint32(_HEAD_BITS)
+_ONE_HEAD = np.uint32((1 << _HEAD_BITS) - 1)
 _DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(token(verb).term for verb in english.SEEING_VERBS)
@@ -138,15 +141,14 @@ def is_measure(tokens: list[Token], at: int) -> bool:
 
 def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True) -> Mask:
     """Tell which of some roles are bound to one of `terms`, or are free."""
-    fits: Mask = held & ~np.uint32(ELSEWHERE) == FREE
-    if fits.all():
-        return fits if or_free else ~fits
-    fits &= or_free
+    heads = held & _WITHOUT_ELSEWHERE
+    if not heads.any():
+        return np.full(len(held), or_free)
     allowed = np.zeros(1 << _HEAD_BITS, np.bool_)
-    allowed[[_head_code(term) for term in terms]] = True
-    for at in range(_MOST_HEADS):
-        fits |= allowed.take((held >> _HEAD_BITS * at) & ((1 << _HEAD_BITS) - 1))
-    return fits
+    for term in terms:
+        allowed[_head_code(term)] = True
+    fits: Mask = np.logical_or.reduce(allowed.take(held >> _SHIFTS & _ONE_HEAD))
+    return fits | (heads == FREE) if or_free else fits
 
 
 def _role(bonds: Iterable[str]) -> int:

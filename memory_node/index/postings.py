@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.index.arrays import Mask, Slots, with_room
+from memory_node.index.arrays import Mask, Slots, pick, with_room
 
 _COUNT_BITS = 4
 _MOST_COUNTED = 2**_COUNT_BITS - 1
@@ -19,6 +19,9 @@ class Holders(NamedTuple):
     slots: Slots
     counts: NDArray[np.uint32]
     roles: NDArray[np.uint32]
+
+
+_NOBODY = Holders(np.zeros(0, np.intp), np.zeros(0, np.uint32), np.zeros(0, np.uint32))
 
 
 class Postings:
@@ -33,7 +36,7 @@ class Postings:
         self.total_length = 0
         self.length = np.zeros(0, np.uint32)  # By slot
         self._entries: dict[str, array[int]] = {}
-        self._slot = np.zeros(0, np.int32)  # By document number; -1 once retired
+        self._slot = np.zeros(0, np.intp)  # By document number; -1 once retired
         self._number = np.zeros(0, np.int32)  # By slot
         self._issued = 0
 
@@ -72,17 +75,22 @@ class Postings:
 
     def find(self, term: str) -> Holders:
         """Return who holds a term."""
-        entries, roles = np.array(self._entries.get(term, ()), np.uint32).reshape(-1, 2).T
-        slots = self._slot.take(entries >> _COUNT_BITS).astype(np.intp)
+        held = self._entries.get(term)
+        if held is None:
+            return _NOBODY
+        # A copy, since an array that lends its buffer out cannot grow.
+        entries, roles = np.frombuffer(held, np.uint32).reshape(-1, 2).T.copy()
+        slots = self._slot.take((entries >> _COUNT_BITS).astype(np.intp))
         if self._issued != self.documents:
             live = slots >= 0
             slots, entries, roles = slots[live], entries[live], roles[live]
         return Holders(slots, entries & _MOST_COUNTED, roles)
 
     def holds_any(self, slots: Slots) -> Mask:
-        """Tell for each slot whether it has terms."""
-        self.length = with_room(self.length, int(slots.max(initial=0)) + 1)
-        return self.length.take(slots) > 0
+        """Tell for each of some ascending slots whether it has terms."""
+        self.length = with_room(self.length, int(slots[-1]) + 1 if len(slots) else 0)
+        held: Mask = pick(self.length, slots) > 0
+        return held
 
     def _sweep(self) -> None:
         live = self._slot[: self._issued] >= 0

@@ -1,5 +1,7 @@
 """The vectors of one space, as int8 for a SIMD scan."""
 
+from typing import Any
+
 import numkong
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +32,7 @@ class Vectors:
         self._tiles = Tiles()
         self._signs: Signs | None = None
         self._added_since_signs = 0
+        self._all_in_order: Slots | None = None  # Slots known to be those of the rows
 
     def __len__(self) -> int:
         return self._count
@@ -55,7 +58,7 @@ class Vectors:
         self._codes[start:end], self._scale[start:end] = _quantise(vectors)
         self._slot[start:end] = slots
         self._row[slots] = np.arange(start + 1, end + 1)
-        self._count = end
+        self._count, self._all_in_order = end, None
         self._added_since_signs += len(slots)
         self._tiles.changed(0 if start < _SHORTLIST_FROM <= end else start, end)
         if self._signs:
@@ -74,7 +77,7 @@ class Vectors:
             self._signs.move(last, row)
         self._row[self._slot[row]] = row + 1
         self._row[slot] = 0
-        self._count = last
+        self._count, self._all_in_order = last, None
 
     def vector(self, slot: int) -> Vector:
         """Return the vector of a slot that has one."""
@@ -85,7 +88,11 @@ class Vectors:
         """Return the cosine of each slot to a unit vector; NaN where a slot has no vector."""
         if not self._count or not len(slots):
             return np.full(len(slots), np.nan, np.float32)
+        if slots is self._all_in_order:
+            return self._scan(query, None)
         rows = self._rows(slots)
+        if len(rows) == self._count and (rows == np.arange(self._count)).all():
+            self._all_in_order = slots
         cosines = self._scan(query, rows)
         cosines[rows < 0] = np.nan
         return cosines
@@ -142,7 +149,7 @@ class Vectors:
         self._row = with_room(self._row, int(slots.max(initial=0)) + 1)
         return self._row.take(slots).astype(np.intp) - 1
 
-    def _restored(self, rows: NDArray[np.integer]) -> Vector:
+    def _restored(self, rows: NDArray[Any]) -> Vector:
         restored: Vector = self._codes[rows] * self._scale[rows, None]
         return restored
 

@@ -127,14 +127,16 @@ class Views:
 
     def rarity(self, slots: Slots) -> NDArray[np.float64]:
         """Return 1 for an episode that is alone in what it says, falling as others say the same."""
-        alike = self._gists.take(self.columns['gist'].take(slots) % _GIST_BUCKETS)
         # Two gists may share a bucket by chance, so a few alike do not yet make a thing common.
-        rarity: NDArray[np.float64] = np.minimum(1, _STILL_RARE / np.maximum(alike, 1))
+        rarity: NDArray[np.float64] = _STILL_RARE / np.maximum(self.alike(slots), _STILL_RARE)
         return rarity
 
-    def is_alone(self, slot: int) -> bool:
-        """Tell whether surely no other episode says the same."""
-        return bool(self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] == 1)
+    def alike(self, slots: Slots) -> NDArray[np.uint32]:
+        """Return for each slot at most how many episodes say the same, itself included."""
+        counts: NDArray[np.uint32] = self._gists.take(
+            self.columns['gist'].take(slots) % _GIST_BUCKETS
+        )
+        return counts
 
     def linked(self, slot: int) -> list[int]:
         """Return the slots that an episode links to, and those that link to it."""
@@ -145,11 +147,11 @@ class Views:
         inward = self.links.find(own_id).slots.tolist() if own_id in self.links else []
         return [other for other in (*outward, *inward) if other is not None]
 
-    def neighbours(self, slot: int) -> tuple[int | None, int | None]:
-        """Return the slots of the texts just before and after one."""
+    def order(self) -> Order:
+        """Return the texts in the order of time."""
         if self._order is None or self._order[0] != self.revision:
             self._order = self.revision, Order(self.columns)
-        return self._order[1].neighbours(slot)
+        return self._order[1]
 
     def _remove_terms(self, slot: int) -> None:
         self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1

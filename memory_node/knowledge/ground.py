@@ -36,6 +36,10 @@ class Ground:
         """Return the episodes of some slots, without those that are gone."""
         return [episode for slot in slots if (episode := self.read(int(slot)))]
 
+    def read_many(self, slots: Iterable[int]) -> dict[int, Episode]:
+        """Return the same by slot."""
+        return {slot: episode for slot in slots if (episode := self.read(slot))}
+
     def in_order(self, slots: Slots, at: float | None = None) -> Slots:
         """Sort slots by when they were last seen, as of `at`; then by start, then as written."""
         columns = self.views.columns

@@ -23,13 +23,23 @@ class Trust(NamedTuple):
 
 def of(ground: Ground, found: dict[int, Episode]) -> list[Trust]:
     """Judge some episodes, given by slot."""
-    saliences = strength.of(ground, np.array(list(found), np.intp)).tolist()
+    views, slots = ground.views, np.array(list(found), np.intp)
+    saliences, misleadings = (
+        strength.of(ground, slots).tolist(),
+        views.uses.misled.take(slots).tolist(),
+    )
+    alone = ((views.alike(slots) == 1) | ~views.columns['says'].take(slots)).tolist()
     trust = []
-    for (slot, episode), salience in zip(found.items(), saliences, strict=True):
-        agree, disagree = _reports(ground, slot) if episode.state else (_repeats(ground, slot), 0)
-        agree += episode.seen_count - 1 + sum(link.type == 'evidence' for link in episode.links)
-        disagree += int(ground.views.uses.misled[slot])
-        reliability = confidence.reliability(episode.confidence, agree, disagree)
+    for (slot, episode), salience, misled, is_alone in zip(
+        found.items(), saliences, misleadings, alone, strict=True
+    ):
+        agree, disagree = _reports(ground, slot) if episode.state else (0, 0)
+        if not (episode.state or is_alone):
+            agree = _repeats(ground, slot)
+        agree += episode.seen_count - 1
+        if episode.links:
+            agree += sum(link.type == 'evidence' for link in episode.links)
+        reliability = confidence.reliability(episode.confidence, agree, disagree + misled)
         trust.append(Trust(reliability, salience, confidence.label(salience, reliability)))
     return trust
 
@@ -48,10 +58,10 @@ def _reports(ground: Ground, slot: int) -> tuple[int, int]:
 
 def _repeats(ground: Ground, slot: int) -> int:
     """Count the other episodes that say the same, at the same place."""
-    views, columns = ground.views, ground.views.columns
-    if not columns['says'][slot] or views.is_alone(slot):
+    columns = ground.views.columns
+    same = (columns['gist'] == columns['gist'][slot]).nonzero()[0]
+    if len(same) == 1:
         return 0
-    same = np.flatnonzero(columns['gist'] == columns['gist'][slot])
     same = same[columns['alive'][same]]
     for position in columns.positions(slot)[:1]:
         same = same[filtering.distances(columns, same, position) <= _SAME_PLACE]

@@ -1,90 +1,86 @@
 """What belongs with the best hits, and with what is in mind. It reorders, and never matches."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from memory_node.dynamics import spreading
-from memory_node.index.arrays import Scores, Slots, best
+from memory_node.dynamics.activation import Floats
+from memory_node.index.arrays import Scores, Slots, pick
+from memory_node.index.order import STEPS
 from memory_node.knowledge.ground import Ground
-from memory_node.recall.evidence import Evidence
 
-_SOURCES = 10
+SOURCES = 10
 _FEEDBACK = 0.1
-_SAME_SUBJECT = 0.5
+_STATED = 1.7  # A link that someone stated, beside one that was guessed
+_BY_CONTEXT = 0.25  # A link from what is in mind, beside having its subject
+_NEARLY_ALL = 0.99
+_LEAST_GAIN = 1e-4
 
 
-def add_to(evidence: Evidence, ground: Ground, slots: Slots, *, by_order: bool) -> None:
-    """Give the candidates their shares from associations, the context and feedback."""
-    config, uses = ground.config, ground.views.uses
-    if config.association_weight and len(slots):
-        drawn = _drawn(ground, slots, evidence, by_order=by_order)
-        if drawn.any():
-            evidence.parts['association'] = drawn
-            evidence.judged = evidence.judged | (drawn > 0)
-    if config.context_weight and (in_mind := uses.in_mind.items(ground.now)):
-        context = _context(ground, in_mind).take(slots)
-        if context.any():
-            evidence.parts['context'] = context * np.float32(config.context_weight)
-    if uses.has_feedback:
-        judged = uses.helped.take(slots).astype(np.float32) - uses.misled.take(slots)
-        evidence.parts['feedback'] = np.asarray(_FEEDBACK * np.tanh(judged / 2), np.float32)
+def feedback(ground: Ground, slots: Slots) -> Scores:
+    """Return what planners' word on each candidate adds to its score, or takes from it."""
+    uses = ground.views.uses
+    judged = pick(uses.helped, slots).astype(np.float32) - pick(uses.misled, slots)
+    return np.asarray(_FEEDBACK * np.tanh(judged / 2), np.float32)
 
 
-def _drawn(ground: Ground, slots: Slots, evidence: Evidence, *, by_order: bool) -> Scores:
-    """Draw each associate part of the way up to its source, so that none can pass it."""
-    relevance = evidence.relevance
-    # Frames in a row look alike anyway, so order passes on only what was read.
-    read = sum(evidence.parts.get(name, 0) for name in ('vector', 'words'))
-    drawn = np.zeros(len(slots), np.float32)
-    for at in best(relevance, _SOURCES).tolist():
-        slot = int(slots[at])
-        associates = list(_linked(ground, slot))
-        if by_order and isinstance(read, np.ndarray) and read[at] > relevance[at] / 2:
-            associates += _next_in_order(ground, slot)
-        for other, share in associates:
-            to = min(int(np.searchsorted(slots, other)), len(slots) - 1)
-            if slots[to] == other:
-                gain = ground.config.association_weight * share * (relevance[at] - relevance[to])
-                drawn[to] = max(drawn[to], gain)
-    return drawn
+def drawn(
+    ground: Ground, slots: Slots, relevance: Scores, sources: Slots, in_order: Slots
+) -> tuple[Slots, Floats]:
+    """Draw each associate part of the way up to its source, so that none can pass it.
+
+    All but `slots` are positions among them. Only the sources `in_order` draw their neighbours
+    in time. Returns positions, which may repeat, and their gains.
+    """
+    origins, others, shares = _associates(ground, slots.take(sources), in_order)
+    to = np.minimum(slots.searchsorted(others), len(slots) - 1)
+    shares = np.minimum(shares * ground.config.association_weight, _NEARLY_ALL)
+    gains = (relevance.take(sources).take(origins) - relevance.take(to)) * shares
+    gaining = (gains > _LEAST_GAIN) & (slots.take(to) == others)
+    return to[gaining], gains[gaining]
 
 
-def _context(ground: Ground, in_mind: dict[int, float]) -> Scores:
-    """Return, by slot, how much each episode belongs with those in mind."""
+def context(ground: Ground, slots: Slots) -> Scores | None:
+    """Return how much each candidate belongs with what is in mind, from 0 to 1, if anything is."""
     columns = ground.views.columns
-    context = np.zeros(columns.slots, np.float32)
-    for number, weight in in_mind.items():
-        if (slot := columns.find('number', number)) is None:
-            continue
-        own = context[slot]
-        if subject := columns['subject'][slot]:
-            np.maximum(
-                context, _SAME_SUBJECT * weight, out=context, where=columns['subject'] == subject
-            )
-        context[slot] = own  # Being in mind is no reason to come up again.
-        for other, share in (*_linked(ground, slot), *_next_in_order(ground, slot)):
-            context[other] = max(context[other], share * weight)
-    return context
+    held = ground.views.uses.in_mind.items(ground.now)
+    found = {slot: w for n, w in held.items() if (slot := columns.find('number', n)) is not None}
+    if not found:
+        return None
+    in_mind, weights = np.array(list(found)), np.array(list(found.values()))
+    belonging = np.zeros(columns.slots, np.float32)
+    subjects = columns['subject']
+    for weight, slot in sorted((weight, slot) for slot, weight in found.items()):
+        if subjects[slot]:
+            own = belonging[slot]
+            belonging[subjects == subjects[slot]] = weight
+            belonging[slot] = own  # Being in mind is no reason to come up again.
+    origins, others, shares = _associates(ground, in_mind, np.arange(len(found)))
+    np.maximum.at(belonging, others, np.float32(_BY_CONTEXT * shares * weights.take(origins)))
+    return pick(belonging, slots)
 
 
-def _linked(ground: Ground, slot: int) -> Iterator[tuple[int, float]]:
-    """Yield the slots that explicit and Hebbian links lead to, each with its share."""
-    views = ground.views
-    explicit = views.linked(slot)
-    yield from ((other, spreading.by_link(len(explicit))) for other in explicit)
-    if views.uses.bonds:
-        bonds = views.uses.bonds.of(int(views.columns['number'][slot]), ground.now)
-        for number, weight in bonds.items():
-            if (other := views.columns.find('number', number)) is not None:
-                yield other, weight
+def _associates(ground: Ground, sources: Slots, in_order: Slots) -> tuple[Slots, Slots, Floats]:
+    """Return each link's source, as its index in `sources`, the slot it leads to, and its share."""
+    others, seconds = ground.views.order().around(sources.take(in_order))
+    links = in_order.repeat(len(STEPS)), others.ravel(), spreading.by_order(seconds, STEPS).ravel()
+    if not (linked := _linked(ground, sources)):
+        return links
+    origins, slots, shares = (
+        np.concatenate(both) for both in zip(links, zip(*linked, strict=True), strict=True)
+    )
+    return origins, slots, shares
 
 
-def _next_in_order(ground: Ground, slot: int) -> list[tuple[int, float]]:
-    stamps = ground.views.columns['stamp']
-    before, after = ground.views.neighbours(slot)
-    return [
-        (other, spreading.by_order(direction * (abs(stamps[other] - stamps[slot]) + 1e-9)))
-        for other, direction in ((before, -1), (after, 1))
-        if other is not None
-    ]
+def _linked(ground: Ground, sources: Slots) -> list[tuple[int, int, float]]:
+    """Return the explicit and the Hebbian links, as `_associates` does."""
+    views, found = ground.views, []
+    bonds, columns = views.uses.bonds, views.columns
+    if views.links.documents:
+        for at, slot in enumerate(sources.tolist()):
+            explicit = views.linked(slot)
+            found += [(at, other, _STATED * spreading.by_link(len(explicit))) for other in explicit]
+    for at, number in enumerate(columns['number'].take(sources).tolist() if bonds else ()):
+        for bonded, weight in bonds.of(number, ground.now).items():
+            if (other := columns.find('number', bonded)) is not None:
+                found.append((at, other, weight))
+    return found

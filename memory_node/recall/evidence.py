@@ -31,8 +31,8 @@ class Evidence:
     @property
     def relevance(self) -> Scores:
         """The sum of the parts."""
-        total: Scores = sum(self.parts.values(), np.zeros(len(self.judged), np.float32))
-        return total
+        parts = list(self.parts.values()) or [np.zeros(len(self.judged), np.float32)]
+        return sum(parts[1:], parts[0])
 
     def joined(self, other: 'Evidence') -> 'Evidence':
         """Add another kind of signal.

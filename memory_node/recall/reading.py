@@ -6,7 +6,7 @@ import numpy as np
 
 from memory_node.config import Config
 from memory_node.index import bm25
-from memory_node.index.arrays import Mask, Scores, Slots
+from memory_node.index.arrays import Mask, Scores, Slots, pick
 from memory_node.index.english import Class
 from memory_node.index.views import Views
 from memory_node.recall.evidence import Evidence, cosines
@@ -34,8 +34,9 @@ def read(views: Views, slots: Slots, sought: Sought, probes: Probes, config: Con
     meaning = np.zeros(len(slots), np.float32)
     if probe := probes.meaning:
         raw = cosines(views, slots, probe.space, probe.vector)
-        found.judged = ~np.isnan(raw)
-        raw[~found.judged] = 0
+        found.judged = raw == raw  # NaN where there is no vector
+        if not found.judged.all():
+            raw[~found.judged] = 0
         found.parts['vector'] = raw * np.float32(1 - words_share) if sought.words else raw
         meaning = raw / np.float32(probe.threshold)
         found.matches, found.close = meaning >= 1, meaning >= 0.85
@@ -45,21 +46,24 @@ def read(views: Views, slots: Slots, sought: Sought, probes: Probes, config: Con
     scores = bm25.score(views.words, list(holders.values()), views.columns.slots)
 
     def having(words: list[Word]) -> Mask:
-        return holding(words, holders, views.columns.slots)[1].take(slots)
+        return pick(holding(words, holders, views.columns.slots)[1], slots)
 
     surely, loosely = holding(sought.needed, holders, views.columns.slots)
     own_vector = probes.meaning is not None and probes.meaning.is_callers
     if loosely.any():
-        literal = (surely if surely.any() else loosely).take(slots)
+        literal = pick(surely if surely.any() else loosely, slots)
         found.matches, found.close = literal, np.zeros(len(slots), np.bool_)
     elif not own_vector:
         unknown = _unknown_likeness(views, slots, probes)
         found.matches, found.close = _by_meaning(sought, views, having, meaning, unknown, probes)
     alone = _WORDS_ALONE if words_share or probe is None else 0
-    weight = np.where(found.judged, np.float32(words_share), np.float32(alone))
-    by_words = scores.bm25.take(slots) + _MATCH_BONUS * found.matches
-    found.parts['words'] = np.asarray(by_words * weight, np.float32)
-    found.judged = found.judged | views.words.holds_any(slots)
+    by_words = pick(scores, slots) + _MATCH_BONUS * found.matches
+    if found.judged.all():
+        by_words *= words_share
+    else:
+        by_words *= np.where(found.judged, np.float32(words_share), np.float32(alone))
+        found.judged = found.judged | views.words.holds_any(slots)
+    found.parts['words'] = np.asarray(by_words, np.float32)
     return found
 
 

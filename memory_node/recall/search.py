@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from memory_node.encoders import Encoders
 from memory_node.index import filtering
-from memory_node.index.arrays import Slots
+from memory_node.index.arrays import Slots, pick
 from memory_node.knowledge import states, trust
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Answer, Filters, Hit, Query
-from memory_node.recall import associating, matching, ranking, verdict
+from memory_node.recall import matching, ranking, verdict
 from memory_node.recall.evidence import Evidence
 from memory_node.recall.probes import Probes
 from memory_node.recall.sought import Sought
@@ -31,8 +31,6 @@ class Search:
         ground, query = self.ground, self.query
         slots, evidence = self.weighed()
         newest = self._newest_reports(slots)
-        if query.order == 'relevance' and query.has_content:
-            associating.add_to(evidence, ground, slots, by_order=bool(query.text))
         order = ranking.rank(ground, slots, evidence, query, newest)
         hits, used = self._hits(slots, evidence, order, newest)
         count = int(ground.views.columns['stands_for'].take(slots[evidence.matches]).sum())
@@ -65,29 +63,39 @@ class Search:
 
     def _newest_reports(self, slots: Slots) -> Slots | None:
         """Return `states.current`, if any of the candidates is a report of a state."""
-        if not self.ground.views.columns['state'].take(slots).any():
+        if not pick(self.ground.views.columns['state'], slots).any():
             return None
         return states.current(self.ground, self.query.filters.until)
 
     def _hits(
         self, slots: Slots, evidence: Evidence, order: ranking.Ranking, newest: Slots | None
     ) -> tuple[list[Hit], list[int]]:
-        shares = {name: part[order.positions].tolist() for name, part in evidence.parts.items()}
-        shares |= {name: part.tolist() for name, part in order.parts.items()}
-        matches = evidence.matches[order.positions].tolist()
-        ranked = {slot: at for at, slot in enumerate(slots[order.positions].tolist())}
-        found = {slot: episode for slot in ranked if (episode := self.ground.read(slot))}
-        hits = []
-        for (slot, episode), judged in zip(
-            found.items(), trust.of(self.ground, found), strict=True
-        ):
-            parts = {name: share[ranked[slot]] for name, share in shares.items()}
-            score, match = sum(parts.values()), matches[ranked[slot]]
-            superseded = newest is not None and newest[slot] not in (-1, slot)
-            hits.append(
-                Hit(episode, score, match, parts, superseded=superseded, **judged._asdict())
-            )
-        return hits, [slot for slot in found if matches[ranked[slot]]]
+        positions = order.positions
+        parts = {name: part.take(positions) for name, part in evidence.parts.items()} | order.parts
+        shares = zip(*(part.tolist() for part in parts.values()), strict=True)
+        chosen, matches = slots.take(positions).tolist(), evidence.matches.take(positions).tolist()
+        found = self.ground.read_many(chosen)
+        judged = dict(zip(found, trust.of(self.ground, found), strict=True))
+        hits, used = [], []
+        for slot, match, share in zip(chosen, matches, shares, strict=True):
+            if slot in found:
+                superseded = newest is not None and newest[slot] not in (-1, slot)
+                reliability, salience, confidence = judged[slot]
+                named = dict(zip(parts, share, strict=True))
+                hits.append(
+                    Hit(
+                        found[slot],
+                        sum(share),
+                        match,
+                        named,
+                        reliability,
+                        superseded,
+                        salience,
+                        confidence,
+                    )
+                )
+                used += [slot] * match
+        return hits, used
 
     def _visited(self) -> bool | None:
         filters, place = self.query.filters, self.sought.place

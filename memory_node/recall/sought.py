@@ -79,17 +79,26 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
 
     Loosely allows a noun that only describes another, as pallet does in 'pallet jack'.
     """
-    surely, loosely = np.zeros(slots, np.uint16), np.zeros(slots, np.uint16)
+    loosely = np.ones(slots, np.bool_)
     all_terms = [word.token.term for word in words]
+    for term in sorted(all_terms, key=lambda term: len(found[term].slots)):
+        holders = found[term].slots
+        holders = holders[loosely.take(holders)]
+        loosely = np.zeros(slots, np.bool_)
+        if not len(holders):
+            return loosely, loosely
+        loosely[holders] = True
+    surely = loosely.copy()
     for word in words:
+        if word.heads is None:
+            continue
         holders, _, roles = found[word.token.term]
-        fits = sure = (
-            np.ones(len(holders), np.bool_) if word.heads is None else roles < phrases.NEGATED
-        )
+        left = np.flatnonzero(loosely.take(holders))
+        holders, roles = holders.take(left), roles.take(left)
         if word.heads and word.heads != ['']:
-            fits = sure = phrases.bound_to(roles, word.heads)
-        elif word.token.kind is Class.NOUN and word.heads is not None:
-            sure = phrases.bound_to(roles, all_terms)
-        surely[holders[sure]] += 1
-        loosely[holders[fits]] += 1
-    return surely == len(words), loosely == len(words)
+            loosely[holders[~phrases.bound_to(roles, word.heads)]] = False
+        elif roles.any():
+            loosely[holders[roles >= phrases.NEGATED]] = False
+            if word.token.kind is Class.NOUN:
+                surely[holders[~phrases.bound_to(roles, all_terms)]] = False
+    return surely & loosely, loosely

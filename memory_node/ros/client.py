@@ -14,17 +14,20 @@ from memory_node.engine.scope import Names, Scope
 from memory_node.episode import Episode, check_fields
 from memory_node.errors import InvalidInputError
 from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
+from memory_node.fleet.subscriptions import Notification
+from memory_node.fleet.subscriptions_query import StandingQuery
 from memory_node.geometry import Geo, Pose
 from memory_node.index.views import PICTURE
 from memory_node.pictures import Picture
 from memory_node.query import Answer, Filters
-from memory_node.ros import answers, findings, messages
+from memory_node.ros import answers, findings, messages, subscriber
 from memory_node.ros.connection import Connection, Pending
 from memory_node.ros.requests import questions
 from memory_node.ros.requests.recall import attempts_request, recall_request
 from memory_node.ros.requests.remember import remember_request
+from memory_node.ros.subscriber import AsyncSubscription, Subscription
 
-__all__ = ['AsyncMemoryClient', 'MemoryClient']
+__all__ = ['AsyncMemoryClient', 'AsyncSubscription', 'MemoryClient', 'Notification', 'Subscription']
 
 _Arguments = ParamSpec('_Arguments')
 _Result = TypeVar('_Result')
@@ -210,6 +213,18 @@ class AsyncMemoryClient:
         messages.set_optional(request, 'timeout', waiting)
         return self._connection.call('flush', request, _nothing, self._timeout, extra=waiting)
 
+    def subscribe(self, /, name: str, text: str = '', **query: Any) -> Pending[AsyncSubscription]:
+        """Keep a standing query under a name, and hear of its new matches and of those missed.
+
+        `query` takes `kinds`, `namespaces`, `min_importance`, `near` and `radius`.
+        """
+        standing = StandingQuery.of(text, **query)
+        return subscriber.subscribe(self._connection, self._timeout, self._scope, name, standing)
+
+    def unsubscribe(self, name: str) -> Pending[None]:
+        """Remove a standing query, with all that waits for it."""
+        return subscriber.unsubscribe(self._connection, self._timeout, self._scope, name)
+
     def _read(self, service: str, request: Any, convert: Any) -> Pending[Any]:
         request.namespaces = list(self._scope.readable)
         return self._call(service, request, convert)
@@ -258,6 +273,11 @@ class MemoryClient:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def subscribe(self, /, name: str, text: str = '', **query: Any) -> Subscription:
+        """See `AsyncMemoryClient.subscribe`."""
+        return Subscription(self._client.subscribe(name, text, **query).result())
+
+    unsubscribe = _waiting(AsyncMemoryClient.unsubscribe)
     remember = _waiting(AsyncMemoryClient.remember)
     amend = _waiting(AsyncMemoryClient.amend)
     recall = _waiting(AsyncMemoryClient.recall)

@@ -54,7 +54,7 @@ class LearningSettings:
         'How far an episode is drawn up towards the score of a hit that it belongs with.',
     )
     context_weight: float = setting(
-        0.03, not_negative, 'The most that belonging with what was just recalled adds to a score.'
+        0.12, not_negative, 'The most that belonging with what was just recalled adds to a score.'
     )
     drives: tuple[str, ...] = setting(
         (),

@@ -27,7 +27,8 @@ def test_retention_is_exponential_and_never_above_one():
 
 
 def test_order_is_directed_and_fades_with_the_gap():
-    assert spreading.by_order(10) > spreading.by_order(-10) > spreading.by_order(600) > 0
+    shares = spreading.by_order(np.array([10, 10, 10, 600]), np.array([1, -1, 2, 1]))
+    assert shares[0] > shares[1] > shares[2] > shares[3] > 0
 
 
 def test_bonds_form_on_the_third_recall_are_bounded_and_decay():
