@@ -168,10 +168,10 @@ class Recorder:
                 text.embed,
                 self._of_text,
             )
-        if image := encoders.image:
+        if sight := self._sight:
             picture = partial(attachment, name=PICTURE)
             yield Job(
-                PICTURE, 'has_picture', image.space, picture, image.embed_picture, self._of_picture
+                PICTURE, 'has_picture', sight.model.space, picture, sight.embed, self._of_picture
             )
         sound, vibration = encoders.sound, encoders.vibration
         yield Job(

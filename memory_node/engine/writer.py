@@ -121,6 +121,11 @@ class Writer:
                     archive.index(slot, record)
                 if self.on_change:
                     self.on_change(slot, record)
+            for earlier in set(self._outdate(slot, write, {of})) - {space}:  # Another model's
+                if (vectors := self._views.vectors.get(earlier)) is not None:
+                    vectors.remove(slot)
+                    if not len(vectors):
+                        del self._views.vectors[earlier]
             self._store.queue.push(write)
             archive.index_vectors(space, [slot], vector[None])
 

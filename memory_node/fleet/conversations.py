@@ -1,6 +1,7 @@
 """The asking side of sync. A conversation yields requests, and is sent each one's reply."""
 
 import zlib
+from collections import OrderedDict
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +40,7 @@ class Peer:
     last_asked: float = 0.0
     is_silent: bool = False
     is_behind: bool = False
-    may_hold: dict[Id, None] = field(default_factory=dict)
+    may_hold: OrderedDict[Id, None] = field(default_factory=OrderedDict)
 
 
 def digest(*data: Any) -> int:

@@ -64,6 +64,7 @@ class Feed:
                     offer.runs[subject] = self._run(subject)
                 elif card := self._card(subject, pull):
                     offer.cards.append(card)
+        offer.cards.sort()  # By run, whose origin is then sent once
         return offer
 
     def _episodes(self, after: int, most: int) -> list[tuple[Any, ...]]:

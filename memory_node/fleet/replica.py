@@ -170,7 +170,7 @@ class Replica:
             if len(self._peers) >= MOST_PEERS:
                 self._drop(min(self._peers.values(), key=lambda one: one.heard))
             peer = self._peers[sender] = Peer(sender, hello, now)
-            peer.may_hold = dict(self._downloads.lacking)
+            peer.may_hold.update(self._downloads.lacking)
             self._is_unknown = True
         peer.hello, peer.heard, peer.is_silent = hello, now, False
 
