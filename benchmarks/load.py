@@ -25,6 +25,7 @@ _DOMAIN = 91
 _TARGET = 0.5
 _SAMPLES = 6
 _PROFILE = Path(__file__).parent.parent / 'config' / 'large_images.xml'
+LARGE_IMAGES = {f'{name}_DEFAULT_PROFILES_FILE': str(_PROFILE) for name in ('FASTRTPS', 'FASTDDS')}
 
 
 def cpu_seconds(pid: int) -> float:
@@ -38,7 +39,8 @@ def private_mb(pid: int) -> float:
     return int(re.findall(r'RssAnon:\s+(\d+)', Path(f'/proc/{pid}/status').read_text())[0]) / 1024
 
 
-def _start(stack: ExitStack, module: str, *arguments: str) -> 'subprocess.Popen[str]':
+def start(stack: ExitStack, module: str, *arguments: str) -> 'subprocess.Popen[str]':
+    """Run a benchmark's module until the stack is closed."""
     command, pipe = [sys.executable, '-m', f'benchmarks.{module}', *arguments], subprocess.PIPE
     process = stack.enter_context(
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
@@ -47,7 +49,8 @@ def _start(stack: ExitStack, module: str, *arguments: str) -> 'subprocess.Popen[
     return process
 
 
-def _reply(process: 'subprocess.Popen[str]') -> str:
+def reply(process: 'subprocess.Popen[str]') -> str:
+    """Return the next line that a process prints."""
     assert process.stdout and process.stderr
     if not (line := process.stdout.readline()):
         raise SystemExit(f'the robot ended: {process.stderr.read()}')
@@ -61,18 +64,17 @@ def main() -> int:
     parser.add_argument('--no-models', action='store_true')
     options = parser.parse_args()
     keep_traffic_local(_DOMAIN)
-    for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
-        os.environ[name] = str(_PROFILE)
+    os.environ.update(LARGE_IMAGES)
     models = {'text_model': 'none', 'image_model': 'none'} if options.no_models else {}
     with ExitStack() as stack:
         store = Path(stack.enter_context(tempfile.TemporaryDirectory()), 'robot.mem')
         node = stack.enter_context(NodeProcess({'store': str(store), **models}))
         plain, robot = (
-            _start(stack, 'load_plain'),
-            _start(stack, 'load_robot', f'{options.seconds}'),
+            start(stack, 'load_plain'),
+            start(stack, 'load_robot', f'{options.seconds}'),
         )
         node.wait_until_active()
-        _reply(robot)
+        reply(robot)
         pids = node.process.pid, plain.pid
         before, sizes = [cpu_seconds(pid) for pid in pids], []
         print(f'memory_node is process {pids[0]}', flush=True)
@@ -80,8 +82,8 @@ def main() -> int:
         for _ in range(_SAMPLES):
             time.sleep(options.seconds / _SAMPLES)
             sizes.append(private_mb(pids[0]))
-        planted = json.loads(_reply(robot))
-        ours, theirs = (cpu_seconds(pid) - start for pid, start in zip(pids, before, strict=True))
+        planted = json.loads(reply(robot))
+        ours, theirs = (cpu_seconds(pid) - was for pid, was in zip(pids, before, strict=True))
         with MemoryClient(timeout=600) as client:
             client.flush()
             found = {label: client.recall(kinds='event', labels=label).count for label in planted}

@@ -70,12 +70,12 @@ def _turns(topic: str, seconds: float) -> Iterator[tuple[float, str, int]]:
     return ((index / rate, topic, index) for index in range(int(seconds * rate)))
 
 
-def main(seconds: float) -> None:
-    """Publish, on time."""
+def main(seconds: float, listeners: float = 2) -> None:
+    """Publish, on time, once every topic has so many listeners."""
     rclpy.init()
     node, robot = rclpy.create_node('robot'), Robot(seconds)
     outlets = {t: node.create_publisher(kind, t, rate) for t, (kind, rate) in TOPICS.items()}
-    while any(outlet.get_subscription_count() < 2 for outlet in outlets.values()):
+    while any(outlet.get_subscription_count() < listeners for outlet in outlets.values()):
         time.sleep(0.1)
     print('ready', flush=True)
     input()
@@ -90,4 +90,4 @@ def main(seconds: float) -> None:
 
 
 if __name__ == '__main__':
-    main(float(sys.argv[1]))
+    main(*map(float, sys.argv[1:]))

@@ -8,6 +8,7 @@ from memory_node.engine import advising, recalling
 from memory_node.engine.core import Core
 from memory_node.engine.recalling import unscored
 from memory_node.episode import Episode
+from memory_node.errors import NotFoundError
 from memory_node.findings import Context, Lesson
 from memory_node.geometry import Geo, Pose
 from memory_node.knowledge import lessons, routes, sequence, states, wording
@@ -50,7 +51,7 @@ class Asking:
         }
         try:
             return calls.get(plan.call, self._search)(plan)
-        except _UnanswerableError as why:
+        except (_UnanswerableError, NotFoundError) as why:
             return Answer('uncertain', [], 0, str(why), understood=f'{plan.call}({plan.text!r})')
 
     def _search(self, plan: Plan) -> Answer:
@@ -95,6 +96,7 @@ class Asking:
         with self.core.ground() as ground:
             place = ground.views.places.named(plan.place, self.namespaces)
             found = ground.episodes([place.slot] if place else [])
+        found = [one for one in found if not self.namespaces or one.ns in self.namespaces]
         summary = (
             f'{plan.place} is{wording.where(found[0])}.' if found else 'No place has that name.'
         )

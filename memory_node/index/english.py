@@ -49,10 +49,10 @@ _VERBS = SEEING_VERBS | words("""
 """)
 ADJECTIVES = words("""
     adjacent adrift ajar askew asleep astray awake bare blank due evident frozen hidden inbound
-    laden nominal obvious operational outbound sideways unsteady upside
+    distant far laden nominal obvious operational outbound sideways unsteady upside
     absent active available bad big black blue bright brown busy central cold critical damp dark
     dead deep dirty dry east eastern empty false fast faulty fine flat free front full good gray
-    green grey heavy high hot huge idle inner intact large left light little long loose loud low
+    green grey heavy high hot huge idle inner intact large left little long loose loud low
     lower main narrow new normal north northern offline ok okay old online orange outer overdue pink
     present purple quiet ready rear red right rusty safe severe sharp short silver slight small
     south southern stable stationary steady strong sudden tall thick thin tiny true unavailable
@@ -73,13 +73,13 @@ BASE_FORMS = dict(
     became:become began:begin begun:begin bent:bend blew:blow blown:blow broke:break broken:break
     brought:bring burnt:burn came:come caught:catch drove:drive driven:drive fell:fall fallen:fall
     felt:feel flew:fly flown:fly found:find gave:give given:give gone:go went:go got:get grew:grow
-    grown:grow heard:hear held:hold hung:hang kept:keep knew:know known:know laid:lay lying:lie
+    grown:grow heard:hear held:hold hung:hang kept:keep knew:know known:know laid:lay led:lead
     lost:lose made:make met:meet ran:run risen:rise said:say sat:sit saw:see seen:see sent:send
     shown:show spilt:spill stood:stand stuck:stick taken:take took:take told:tell torn:tear
     blockage:block blockages:block failure:fail failures:fail leakage:leak spillage:spill
     success:succeed successes:succeed successful:succeed successfully:succeed collision:collide
-    bound:bind built:build shook:shake shaken:shake sank:sink sunk:sink swung:swing threw:throw
-    thrown:throw worn:wear wrote:write written:write collisions:collide grey:gray
+    lying:lie bound:bind built:build shook:shake shaken:shake sank:sink sunk:sink swung:swing
+    threw:throw thrown:throw worn:wear wrote:write written:write collisions:collide grey:gray
     """)
 )
 

@@ -77,11 +77,13 @@ class Places:
         return list(self._by_namespace.values()) if self.current() else []
 
     def named(self, name: str, namespaces: Sequence[str] | None = None) -> Place | None:
-        """Return the place of a name: as some namespaces have it, or else as any other does."""
+        """Return the place of a name: as some namespaces have it, or else the default one."""
         spelt = _name_of(name)
         newest = self.current().get(spelt)
-        own = filter(None, (self._by_namespace.get((spelt, ns)) for ns in namespaces or ()))
-        return max(own, key=_age, default=newest)
+        if not namespaces:
+            return newest
+        own = filter(None, (self._by_namespace.get((spelt, ns)) for ns in namespaces))
+        return max(own, key=_age, default=self._by_namespace.get((spelt, DEFAULT_NAMESPACE)))
 
     def at(self, position: Pose | Geo | None) -> Place | None:
         """Return the smallest place that a position is in."""

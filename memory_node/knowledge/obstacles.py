@@ -32,12 +32,15 @@ def now(ground: Ground, namespaces: tuple[str, ...] = ()) -> list[Obstacle]:
     reports = ground.episodes(
         slot for slot in slots.tolist() if not states.has_lapsed(ground, slot)
     )
-    located = (_located(ground, r) for r in reports if not namespaces or r.ns in namespaces)
+    located = (
+        _located(ground, r, namespaces) for r in reports if not namespaces or r.ns in namespaces
+    )
     return [obstacle for obstacle in located if obstacle]
 
 
-def _located(ground: Ground, report: Episode) -> Obstacle | None:
+def _located(ground: Ground, report: Episode, namespaces: tuple[str, ...]) -> Obstacle | None:
     place = ground.views.places.named(report.subject, (report.ns,))
+    place = place or ground.views.places.named(report.subject, namespaces)
     extent = report.extent
     if report.target:
         centre = report.target

@@ -21,7 +21,8 @@ _CUES = {
         r'where(?:abouts)?|when|still|ever|any\w*|there|what (?:time|did|have|has|was)|how long'
         r'|happen\w*|occur\w*|go\w* on|went on|took place|locat\w+|position|find|found|show|list'
         r'|look\w* for|see|seen|saw|sight\w*|spot\w*|observ\w+|detect\w*|notic\w+|remember'
-        r'|record\w*|report\w*|^\W*(?:have|has|had|did|is|are|was|were|do|does)'
+        r'|record\w*|report\w*|know (?:about|of)|tell (?:me|us) about'
+        r'|^\W*(?:have|has|had|did|is|are|was|were|do|does)'
     ),
     'events': r'happen\w*|occur\w*|going on|went on|see|seen|saw|events?|activity',
     'failure': (

@@ -26,10 +26,7 @@ _RADIUS = (
     rf'(?:(?:{_BOUND}) )?(?:a (?:radius|distance|range) of )?(?:an? (?=\w+[ -]?\w+ radius))?'
     rf'({DISTANCE})(?: radius| range)?(?: away)?'
 )
-_NEAR = (
-    r'near(?: to)?|nearby|around|close (?:to|by)|next to|beside|alongside|adjacent to|by'
-    r'|in the (?:vicinity|neighbou?rhood|area) of'
-)
+_NEAR = r'near(?: to)?|nearby|around|close (?:to|by)|next to|beside|alongside|adjacent to|by'
 
 
 @dataclass
@@ -53,6 +50,7 @@ class Where:
 def take(text: str, places: Places, *, nearest: bool) -> tuple[Where, str]:
     """Return the place in a question, and the question without it."""
     where = Where()
+    text = re.sub(r'\bin the (?:vicinity|neighbou?rhood|area) of\b', 'near', text, flags=re.I)
     if found := _search(rf'{_RADIUS} (?:of|from|around|to) ', text):
         where.radius = value(found[1], METRES)
         return where, _take_anchor(where, text, found, places) or _take_landmark(where, text, found)
@@ -68,7 +66,7 @@ def take(text: str, places: Places, *, nearest: bool) -> tuple[Where, str]:
             return where, rest
         where.around |= bool(is_near) and bool(_place_at(text[found.end() :], places))
     if found := _search(
-        r'(?:(?:right |over )?here|nearby|close by|in the (?:vicinity|area)(?! of))\b', text
+        r'(?:(?:right |over )?here|nearby|close by|in the (?:vicinity|area))\b', text
     ):
         where.here = True
         return where, _without(text, found.start(), found.end())

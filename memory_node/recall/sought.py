@@ -43,10 +43,10 @@ class Sought:
         """Read a query's text."""
         tokens = terms.tokens(text, query=True)
         mention = places.mentioned(tokens)
-        if mention is None:
+        place = places.named(mention[0].name, namespaces) if mention else None
+        if mention is None or place is None:
             return cls(text, words_of(tokens))
-        place, start, end = mention
-        place = places.named(place.name, namespaces) or place
+        _, start, end = mention
         before, after = tokens[:start], tokens[end:]
         while before and before[-1].kind is Class.FUNCTION:
             before.pop()

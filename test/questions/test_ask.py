@@ -63,6 +63,9 @@ def asked(tmp_path_factory):
         ('What happened right after the bump?', 'drove'),
         ('How do I get to the charger?', 'drove'),
         ('Where is the charger?', 'Charger'),
+        ('Any pallet in the vicinity of the charger?', 'pallet from yesterday'),
+        ("What didn't work when docking?", 'glare'),
+        ('What do you know about pallets?', 'newest pallet'),
     ],
 )
 def test_the_first_hit_answers(asked, question, first):

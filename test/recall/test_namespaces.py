@@ -50,6 +50,11 @@ def test_each_namespace_has_its_own_states_places_and_keys(memory):
     assert north.recall('giraffe', near=Pose(50, 0)).visited is False
     north.remember('again', key='dock')
     assert len(memory) == 6
+    stranger = memory.scoped('stranger')
+    assert stranger.ask('Where is the dock?').hits == []
+    assert stranger.ask('Any crate within 3 m of the dock?').hits == []
+    with pytest.raises(NotFoundError, match='no place'):
+        stranger.recall(near='dock')
 
 
 def test_simulation_and_reality_answer_only_their_own_questions(open_memory):
