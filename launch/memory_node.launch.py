@@ -12,7 +12,7 @@ CONFIG = Path(__file__).parent.parent / 'config'
 # Left empty, these keep what the parameter file says.
 OVERRIDES = {
     'store': (str, 'The folder of the store'),
-    'preset': (str, 'default, pi or jetson'),
+    'preset': (str, 'Sets of defaults, such as warehouse,pi'),
     'disk_budget_mb': (float, 'The most that the store may hold'),
     'use_sim_time': (bool, 'Take the time from /clock'),
     'autostart': (bool, 'Configure and activate the node'),

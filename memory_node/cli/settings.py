@@ -1,6 +1,5 @@
 """Settings from --config and --set."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -11,8 +10,9 @@ import yaml
 from memory_node import checks
 from memory_node.config import NODE_SETTINGS, Config
 from memory_node.errors import InvalidInputError
+from memory_node.settings import written
 
-_EXPONENT = re.compile(r'[-+]?\d+(\.\d*)?[eE][-+]?\d+')  # YAML 1.1 takes 1e3 for a string.
+_SECTION = 'ros__parameters'
 
 
 def load(file: str | None, assignments: Sequence[str]) -> tuple[Config, str]:
@@ -23,6 +23,7 @@ def load(file: str | None, assignments: Sequence[str]) -> tuple[Config, str]:
         if not equals:
             raise InvalidInputError(f'--set takes NAME=VALUE, not {assignment!r}')
         given[name.strip()] = _from_command_line(name.strip(), value)
+    given = written.as_meant(given, fields(Config))
     store = checks.text('store', given.get('store') or '')
     return Config(**{k: v for k, v in given.items() if k not in NODE_SETTINGS}), store
 
@@ -33,7 +34,7 @@ def _from_command_line(name: str, value: str) -> Any:
         return value
     if isinstance(defaults[name], tuple) and not value.startswith('['):
         return [value] if value.startswith('{') else [item.strip() for item in value.split(',')]
-    return _number_or(_parse(value, f'--set {name}'))
+    return _parse(value, f'--set {name}')
 
 
 def _from_file(file: Path) -> dict[str, Any]:
@@ -50,14 +51,16 @@ def _from_file(file: Path) -> dict[str, Any]:
         if not ours and len(sections) > 1:
             raise InvalidInputError(f'{file} has no parameters for memory_node or /**')
         content = {k: v for part in ours or sections.values() for k, v in part.items()}
-    return {str(name): _number_or(value) for name, value in content.items()}
+    return {str(n): value for n, value in content.items() if not str(n).startswith(written.ROS_OWN)}
 
 
 def _sections(content: dict[Any, Any], path: str) -> dict[str, dict[Any, Any]]:
     found = {}
     for name, value in content.items():
-        if name == 'ros__parameters' and isinstance(value or {}, dict):
+        if name == _SECTION and isinstance(value or {}, dict):
             found[path] = value or {}
+        elif name != _SECTION and str(name).replace('_', '') == _SECTION.replace('_', ''):
+            raise checks.unknown('section', name, [_SECTION])
         elif isinstance(value, dict):
             found |= _sections(value, f'{path}/{name}')
     return found
@@ -68,7 +71,3 @@ def _parse(text: str | bytes, source: str) -> Any:
         return yaml.safe_load(text)
     except yaml.YAMLError as error:
         raise InvalidInputError(f'{source} is not YAML: {" ".join(str(error).split())}') from None
-
-
-def _number_or(value: Any) -> Any:
-    return float(value) if isinstance(value, str) and _EXPONENT.fullmatch(value) else value

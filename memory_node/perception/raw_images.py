@@ -154,6 +154,8 @@ def _values(message: Any, kind: str, channels: int, rows: int) -> NDArray[Any]:
 
 
 def _planar(message: Any, conversion: int, stride: int) -> Picture:
+    if not (message.width and message.height):
+        raise UnusableError('empty frame')
     if message.width % 2 or message.height % 2:
         raise UnusableError('YUV 4:2:0 image has an odd size')
     rows = max(1, message.height * 3 // 2)

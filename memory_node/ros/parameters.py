@@ -10,11 +10,11 @@ from rclpy.node import Node
 from memory_node import checks
 from memory_node.config import NODE_SETTINGS, Config, default_store
 from memory_node.errors import InvalidInputError
+from memory_node.settings import written
 
 _CHANGE_WHILE_OPEN = frozenset(
     ('vector_weight', 'words_weight', 'visual_weight', 'activation_weight')
 ) | {'near_radius', 'model_timeout'}
-_ROS_OWN = ('use_sim_time', 'start_type_description_service', 'qos_overrides')
 
 
 class Parameters:
@@ -27,6 +27,7 @@ class Parameters:
         self.on_change: Callable[[Config], None] | None = None
         self._node = node
         overrides = {name: p.value for name, p in node._parameter_overrides.items()}
+        overrides = written.as_meant(overrides, fields(Config))
         descriptions = {f.name: f.metadata['description'] for f in fields(Config)} | NODE_SETTINGS
         self._given = {name: value for name, value in overrides.items() if name in descriptions}
         shown: dict[str, Any] = {'store': self.store, 'autostart': self.autostart}
@@ -37,7 +38,9 @@ class Parameters:
                 descriptor = ParameterDescriptor(description=description, dynamic_typing=True)
                 node.declare_parameter(name, value, descriptor, ignore_override=True)
         for name in overrides.keys() - descriptions.keys():
-            if not name.startswith(_ROS_OWN):  # Not an error: a file may serve several nodes.
+            if not name.startswith(
+                written.ROS_OWN
+            ):  # Not an error: a file may serve several nodes.
                 node.get_logger().warning(str(checks.unknown('parameter', name, descriptions)))
         self._known = set(descriptions)
         node.add_on_set_parameters_callback(self._check)

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from benchmarks import turnovers
 from memory_node import LimitError, NotFoundError, StoreError, StoreFullError
 
 MIB = 2**20
@@ -37,12 +38,12 @@ def test_the_folder_stays_in_budget_and_the_oldest_go_first(open_memory, store, 
 
 
 def test_small_episodes_turn_over_too(open_memory, store):
-    memory = open_memory(disk_budget_mb=2)
-    for batch in range(10):
-        ids = memory.remember_many({'text': f'note {batch} {n} ' * 20} for n in range(2000))
-    assert folder_size(store) <= 2 * MIB
-    assert 1000 < len(memory) < 8000
-    assert memory.recall('note 9 1999', k=1).hits[0].episode.id == ids[-1]
+    memory = open_memory(disk_budget_mb=1)
+    for batch in range(5):
+        ids = memory.remember_many({'text': f'note {batch} {n} ' * 20} for n in range(800))
+    assert folder_size(store) <= MIB
+    assert 500 < len(memory) < 2500
+    assert memory.recall('note 4 799', k=1).hits[0].episode.id == ids[-1]
 
 
 def test_a_store_of_pinned_episodes_refuses_more_and_can_be_freed(open_memory):
@@ -96,3 +97,32 @@ def test_when_the_disk_refuses_the_error_is_the_truth_and_nothing_else_is_lost(o
     memory.close()
     memory = open_memory()
     assert {hit.episode.id for hit in memory.recall(order='latest').hits} == {kept, waiting}
+
+
+def test_twenty_turnovers_stay_in_the_budget_and_hold_as_much_as_at_first(store):
+    rounds = list(turnovers.run(store, budget_mb=2, turnovers=20, pictures=1))
+    assert max(one.largest_folder for one in rounds) <= 2 * MIB
+    early, late = (sum(one.episodes for one in part) for part in (rounds[2:8], rounds[-6:]))
+    assert late > 0.7 * early and rounds[-1].evicted > 10 * rounds[-1].episodes
+
+
+@pytest.mark.parametrize('protected', [{'pinned': True}, {'state': 'open'}])
+def test_a_store_that_can_evict_nothing_says_so_until_it_can(open_memory, protected):
+    memory = open_memory(disk_budget_mb=1)
+    ids = [
+        memory.remember(
+            'door',
+            subject=f'door {n}',
+            attachments={'a': bytes(50_000)},
+            durable=False,
+            **protected,
+        )
+        for n in range(30)
+    ]
+    memory.flush()
+    stats = memory.stats()
+    assert stats['degraded'] and 'is full' in stats['warnings'][0]
+    assert stats['refused'] == len(ids) - memory.recall('door').count > 0
+    memory.forget(ids[0])
+    memory.remember('small')
+    assert not memory.stats()['degraded']

@@ -1,0 +1,135 @@
+"""Durable inserts and blobs beside motedb-python, and the time to open a store. One core.
+
+Both sides have each write on disk before the call returns, which takes motedb-python's `general`
+preset. Its `robotics` preset acknowledges first.
+"""
+
+import argparse
+import itertools
+import os
+import random
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import motedb
+import numpy as np
+
+from benchmarks import embeddings, notes, timing
+from memory_node import Config, Memory
+
+_CONFIG = Config(text_model='none', image_model='none')
+_BLOB_SIZES = (60_000, 1_000_000)  # A keyframe; a depth image
+_BLOB_BYTES = 24_000_000  # Of each size, in each round
+_ROUNDS = 5
+
+
+def inserts(folder: Path, texts: list[str], vectors: Any) -> None:
+    """Time notes with their vectors: one to a commit, and a hundred."""
+    peer, serial = _peer(folder, 'note TEXT, emb VECTOR(384)'), itertools.count()
+    insert = 'INSERT INTO ep VALUES (?, ?, ?)'
+    rows = [(text, vector, vector.tolist()) for text, vector in zip(texts, vectors, strict=True)]
+    with Memory.open(folder / 'memory', _CONFIG) as memory:
+        _compare(
+            'durable insert',
+            lambda row: memory.remember(row[0], embedding=row[1]),
+            lambda row: peer.execute(insert, [next(serial), row[0], row[2]]),
+            rows[:300],
+        )
+        _compare(
+            'durable insert of 100',
+            lambda some: memory.remember_many({'text': r[0], 'embedding': r[1]} for r in some),
+            lambda some: peer.executemany(insert, [[next(serial), r[0], r[2]] for r in some]),
+            [rows[at : at + 100] for at in range(0, 1000, 100)],
+        )
+    peer.close()
+
+
+def blobs(folder: Path, size: int) -> None:
+    """Time incompressible blobs: written, read at once, and read after opening again."""
+    peer, ids, serial = _peer(folder, 'data BLOB'), [], itertools.count()
+    memory = Memory.open(folder / 'memory', _CONFIG)
+    data = [os.urandom(size) for _ in range(_BLOB_BYTES // size // 4)]
+    _compare(
+        f'write {size // 1000} kB',
+        lambda blob: ids.append(memory.remember(attachments={'a': blob})),
+        lambda blob: peer.execute('INSERT INTO ep VALUES (?, ?)', [next(serial), blob]),
+        data,
+    )
+    reads: tuple[Callable[[int], bytes], ...] = (
+        lambda at: memory.attachment(ids[at], 'a'),
+        lambda at: peer.query('SELECT data FROM ep WHERE id = ?', [at])[1][0][0],
+    )
+    order = random.Random(0).sample(range(len(ids)), len(ids))
+    _compare(f'read {size // 1000} kB just written', *reads, order[: len(data)])
+    memory.close()
+    peer.checkpoint()
+    peer.close()
+    memory = Memory.open(folder / 'memory', _CONFIG)
+    peer = motedb.Database(str(folder / 'peer.mote'), preset='general')
+    _compare(f'read {size // 1000} kB after reopening', *reads, order, rounds=1)
+    assert reads[0](1) == reads[1](1) == data[0]
+    memory.close()
+    peer.close()
+
+
+def opening(folder: Path, texts: list[str], vectors: Any, largest: int) -> None:
+    """Time opening stores of three sizes."""
+    sizes = [largest // 100, largest // 10, largest]
+    for size in sizes:
+        with Memory.open(folder / str(size), _CONFIG) as memory:
+            memory.remember_many(
+                {'text': texts[at % len(texts)], 'embedding': vectors[at % len(texts)]}
+                for at in range(size)
+            )
+    seconds: dict[int, list[float]] = {size: [] for size in sizes}
+    for size in sizes * 3:
+        start = time.perf_counter()
+        with Memory.open(folder / str(size), _CONFIG):
+            seconds[size].append(time.perf_counter() - start)
+    for size, times in seconds.items():
+        took = float(np.median(times))
+        print(f'open {size:>7,} episodes{took:10.3f} s{took / size * 1e6:8.1f} us an episode')
+
+
+def _peer(folder: Path, columns: str) -> Any:
+    database = motedb.Database(str(folder / 'peer.mote'), preset='general')
+    database.execute(f'CREATE TABLE ep (id INT PRIMARY KEY, {columns})')
+    return database
+
+
+def _compare(
+    work: str,
+    ours: Callable[[Any], object],
+    peer: Callable[[Any], object],
+    inputs: list[Any],
+    rounds: int = _ROUNDS,
+) -> None:
+    seconds = timing.medians({'ours': ours, 'peer': peer}, inputs, rounds)
+    ratio = seconds['peer'] / seconds['ours']
+    print(f'{work:<32}{seconds["ours"] * 1e6:9.0f}{seconds["peer"] * 1e6:15.0f}{ratio:8.2f} x')
+
+
+def main() -> None:
+    """Measure each kind of work in a folder of its own."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--episodes', type=int, default=100_000, help='of the largest store opened')
+    largest = parser.parse_args().episodes
+    texts = notes.warehouse(2000, seed=4)
+    vectors = embeddings.of(texts)
+    timing.pin_to_one_core()
+    print(f'{"median us":<32}{"ours":>9}{"motedb-python":>15}')
+    works: list[Callable[[Path], None]] = [
+        lambda folder: inserts(folder, texts, vectors),
+        *(lambda folder, size=size: blobs(folder, size) for size in _BLOB_SIZES),  # type: ignore[misc]
+        lambda folder: opening(folder, texts, vectors, largest),
+    ]
+    for work in works:
+        with tempfile.TemporaryDirectory() as folder:
+            work(Path(folder))
+
+
+if __name__ == '__main__':
+    main()

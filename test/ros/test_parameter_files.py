@@ -1,0 +1,26 @@
+
+from rcl_interfaces.srv import GetParameters
+from rclpy.parameter import parameter_value_to_python
+
+AS_WRITTEN = """\
+/**:
+  ros__parameters:
+    text_model: none
+    image_model: none
+    commit_period: 1
+    near_radius: "4"
+    topics: /notes
+    map_id: 3
+    drives: []
+    stabilty_days: 3
+"""
+
+
+def test_the_node_reads_a_file_as_it_was_meant(start_node, peer, tmp_path):
+    file = tmp_path / 'from windows.yaml'
+    file.write_bytes(AS_WRITTEN.replace('\n', '\r\n').encode('utf-8-sig'))
+    node = start_node('--params-file', str(file))
+    names = ['commit_period', 'near_radius', 'topics', 'map_id']
+    values = peer.call(GetParameters, 'get_parameters', names=names).values
+    assert [*map(parameter_value_to_python, values)] == [1.0, 4.0, ['/notes'], '3']
+    assert "'stabilty_days'; did you mean 'stability_days'" in node.log()
