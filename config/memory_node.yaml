@@ -6,11 +6,12 @@
     # and leave topics out with '!/debug/*'.
     topics: ['auto']
 
-    # The folder of the store, and the most that it may hold. The oldest episodes go first.
+    # The folder of the store, and the most that it may hold. The weakest episodes go first.
     # store: '~/.ros/robot.mem'
     # disk_budget_mb: 2048
 
-    # Defaults for a kind of computer: 'default', 'pi' or 'jetson'.
+    # Defaults for a job ('warehouse', 'drone', 'inspection', 'keep_everything'), for a computer
+    # ('pi', 'jetson'), or both: 'warehouse,pi'.
     # preset: 'default'
 
     # What comes from topics is on disk within this many seconds. Less wears flash faster.
@@ -24,6 +25,9 @@
     # keyframe_distance: 1.0
     # keyframe_angle_deg: 30.0
     # keyframe_change: 0.01
+
+    # Mission priorities, such as ['leaks=0.9']. What matches one is kept for longer.
+    # drives: ['']
 
     # Models: a name from `memctl models`, the path of your own manifest, or 'none'.
     # text_model: 'minilm'
