@@ -20,7 +20,9 @@ def told(peer, key, words):
 
 
 def test_only_published_topics_are_taken_and_the_rest_is_explained(start_node, peer):
-    peer.node.create_subscription(CompressedImage, '/camera/image_raw/compressed', print, 1)
+    peer.node.create_subscription(
+        CompressedImage, '/camera/image_raw/compressed', lambda _: None, 1
+    )
     peer.node.create_publisher(PointCloud2, '/points', 1)
     start_node()
     peer.publisher(Image, '/camera/image_raw')
