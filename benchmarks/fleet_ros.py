@@ -10,17 +10,29 @@ from pathlib import Path
 
 from benchmarks.fleet import NO_MODELS, PERIOD, episodes
 from memory_node.ros.client import MemoryClient
-from memory_node.ros.process import NodeProcess, keep_traffic_local
+from memory_node.ros.process import NodeProcess
 
-_SECONDS = 40
-_SETTLE = 15
+_SECONDS = 30
+_SETTLE = 12
 
 
 def compare(sizes: list[int]) -> None:
-    """Run this module in a new network namespace."""
-    inside = ['sh', '-c', 'ip link set lo up && exec "$@"', 'sh', sys.executable, '-m', __name__]
-    command = ['unshare', '--map-root-user', '--net', *inside, *map(str, sizes)]
-    sys.exit(subprocess.run(command, check=False).returncode)
+    """Print the table from within a new network namespace, which has no way out."""
+    setup = 'ip link set lo up multicast on && ip route add default dev lo && exec "$@"'
+    program = f'from {__name__} import _table; _table({sizes})'
+    inside = ['sh', '-c', setup, 'sh', sys.executable, '-c', program]
+    # Discovery that is confined to localhost brings shared memory, which would not be counted.
+    network = {'ROS_AUTOMATIC_DISCOVERY_RANGE': 'SUBNET', 'FASTDDS_BUILTIN_TRANSPORTS': 'UDPv4'}
+    command = ['unshare', '--map-root-user', '--net', *inside]
+    sys.exit(subprocess.run(command, env=os.environ | network, check=False).returncode)
+
+
+def _table(sizes: list[int]) -> None:
+    print('| Robots | Sync | IP bytes a second | Packets a second | CPU | Episodes on each |')
+    print('|---|---|---|---|---|---|')
+    for robots in sizes:
+        for topic in ('', '/fleet'):
+            _measure(robots, topic)
 
 
 def _counters(nodes: list[NodeProcess]) -> list[float]:
@@ -59,13 +71,3 @@ def _measure(robots: int, topic: str) -> None:
             f'{100 * cpu:.1f}% | {least} of {len(recorded)} |',
             flush=True,
         )
-
-
-if __name__ == '__main__':
-    keep_traffic_local(0)
-    os.environ['FASTDDS_BUILTIN_TRANSPORTS'] = 'UDPv4'  # Shared memory would not be counted.
-    print('| Robots | Sync | IP bytes a second | Packets a second | CPU | Episodes on each |')
-    print('|---|---|---|---|---|---|')
-    for count in map(int, sys.argv[1:]):
-        for sync_topic in ('', '/fleet'):
-            _measure(count, sync_topic)

@@ -8,8 +8,8 @@ from typing import Any
 
 from memory_node.engine.core import Core
 from memory_node.errors import InvalidInputError
+from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
-from memory_node.fleet import wire
 from memory_node.fleet.cursors import Cursors
 from memory_node.fleet.intake import Intake
 from memory_node.storage import record as records
@@ -97,6 +97,7 @@ class CatchingUp:
                 )
                 continue
             for parcel in reply.parcels:
+                pacing.pause()
                 if records.id_of(parcel.record) in asked:
                     write = self._intake.take(parcel, reply.runs)
                     writes += [write] if write else []
@@ -104,6 +105,7 @@ class CatchingUp:
         return writes
 
     def _is_news(self, card: wire.Card) -> bool:
+        pacing.pause()
         with self._archive.lock:
             found = parcels.held(self._archive, card.id)
             if found is None:

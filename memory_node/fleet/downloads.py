@@ -7,8 +7,8 @@ from typing import Any
 
 from memory_node.engine.core import Core
 from memory_node.errors import InvalidInputError
+from memory_node.fleet import pacing, vetting, wire
 from memory_node.fleet import parcel as parcels
-from memory_node.fleet import vetting, wire
 from memory_node.fleet.conversations import Conversation, Peer, digest
 from memory_node.fleet.intake import Intake
 from memory_node.index.views import PICTURE
@@ -87,6 +87,7 @@ class Downloads:
             identity = next((one for one in peer.may_hold if one not in self._busy), None)
             if identity is None:
                 break
+            pacing.pause()
             with self._archive.lock:
                 found = parcels.held(self._archive, identity)
                 wanted = self._wanted(*found, embedded_there=same_model) if found else []

@@ -6,8 +6,8 @@ import numpy as np
 
 from memory_node.engine.core import Core
 from memory_node.errors import NotFoundError
+from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
-from memory_node.fleet import wire
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.fleet.terms import Terms
 from memory_node.index.arrays import with_room
@@ -57,6 +57,7 @@ class Feed:
             until = news[most - 1][0] if len(news) > most else archive.runs.change
         offer = wire.Offer(until, [], {}, {})
         for _, what, subject, *span in news[:most]:
+            pacing.pause()
             with archive.lock:
                 if what == 'forgotten':
                     offer.forgotten.setdefault(subject, []).append((span[0], span[1]))
@@ -97,6 +98,7 @@ class Feed:
         runs: dict[int, Run] = {}
         size = done = 0
         for identity in want.ids:
+            pacing.pause()
             with self._archive.lock:
                 if parcel := self._parcel(identity, want.spaces):
                     size += len(values.pack(parcel.record))

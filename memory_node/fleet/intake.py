@@ -9,6 +9,7 @@ from memory_node import signals
 from memory_node.engine.core import Core
 from memory_node.engine.draft import Draft
 from memory_node.errors import InvalidInputError
+from memory_node.fleet import pacing
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.fleet.terms import Terms
@@ -80,6 +81,7 @@ class Intake:
         doomed: list[str] = []
         news = False
         for first, last in spans:
+            pacing.pause()
             with archive.lock:
                 last = min(last, runs.seq) if origin == runs.origin else last
                 if first <= last:
@@ -92,6 +94,7 @@ class Intake:
                 self._recorder.writer.save_run()
                 archive.store.queue.push(Write([runs.put(origin)]))
         for episode_id in doomed:
+            pacing.pause()
             with archive.lock:
                 if parcels.held(archive, records.id_of({'id': episode_id})):
                     self._recorder.writer.forget(episode_id, own=False)
@@ -116,6 +119,7 @@ class Intake:
                 self._recorder.writer.save_run()
             archive.store.queue.push(Write([runs.put(origin)]))
         for slot in slots:
+            pacing.pause()
             with archive.lock:
                 if record := parcels.readable(archive, slot):
                     archive.index(slot, record)

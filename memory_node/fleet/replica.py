@@ -14,8 +14,8 @@ from typing import Any
 
 from memory_node.engine.core import Core
 from memory_node.errors import InvalidInputError, MemoryNodeError, StoreError
+from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
-from memory_node.fleet import wire
 from memory_node.fleet.allowance import Allowance
 from memory_node.fleet.conversations import LEAST_PATIENCE, CatchingUp, Conversation, Peer, digest
 from memory_node.fleet.downloads import Downloads, Order
@@ -56,7 +56,7 @@ class Replica:
     """One thread calls `receive` and `step`. `problem` is the last thing that went wrong."""
 
     def __init__(self, core: Core, send: Send, clock: Callable[[], float] = time.monotonic) -> None:
-        """Read through the store once, which takes about as long as opening it."""
+        """Read through the store once."""
         self.counts: Counter[str] = Counter()
         self.problem, self.problem_at = '', -math.inf
         self._archive, self._recorder = core.archive(), core.recorder()
@@ -159,6 +159,7 @@ class Replica:
             self._recorder.writer.on_change = self._feed.note
             self._recorder.writer.save_run()
         for slot in range(self._archive.views.columns.slots):
+            pacing.pause()
             with self._archive.lock:
                 if record := parcels.readable(self._archive, slot):
                     self._feed.note(slot, record)

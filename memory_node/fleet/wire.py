@@ -11,8 +11,8 @@ import numpy as np
 
 from memory_node import checks
 from memory_node.errors import InvalidInputError, LimitError
+from memory_node.fleet import pacing, vetting
 from memory_node.fleet import parcel as parcels
-from memory_node.fleet import vetting
 from memory_node.fleet.parcel import Parcel, Run, Version
 from memory_node.fleet.terms import Terms
 from memory_node.fleet.vetting import row, whole
@@ -236,6 +236,7 @@ def _records(done: Any, flat: Any, runs: Any) -> Records:
 
 
 def _parcel(record: Any, vectors: Any) -> Parcel:
+    pacing.pause()
     parcel = Parcel(vetting.record(record))
     for space, pair in vetting.table('vectors', vectors, MOST_VECTORS).items():
         data = vetting.octets('a vector', row('a vector', pair, 2)[1])

@@ -22,7 +22,7 @@ from memory_node import checks, msg
 from memory_node.engine.core import Core
 from memory_node.engine.recorder import no_peers
 from memory_node.errors import InvalidInputError
-from memory_node.fleet import wire
+from memory_node.fleet import pacing, wire
 from memory_node.fleet.replica import MOST_PEERS, Replica
 from memory_node.memory import core_of
 from memory_node.ros import diagnostics, messages
@@ -177,6 +177,7 @@ class _Worker(threading.Thread):
         self.join()
 
     def run(self) -> None:
+        pacing.be_gentle(until=self._ending)
         try:
             replica = self.replica = Replica(self._core, self._send)
         except Exception as error:

@@ -79,6 +79,7 @@ class Robot:
 
     def start(self):
         parameters = NO_MODELS | {'store': self.store, 'sync_topic': '/fleet', 'commit_period': 0.2}
+        parameters['topics'] = '/unused'  # A warning on /rosout would be one more episode.
         options = [word for pair in parameters.items() for word in ('-p', '{}:={}'.format(*pair))]
         node = ['-m', 'memory_node.ros.main', '--ros-args', '-r', f'__node:={self.name}', *options]
         self.node = self._python(*node)
@@ -121,8 +122,9 @@ class Namespaces:
         address = f'address add 192.0.2.{number}/24 dev eth0'
         self._ip(pid, 'link set lo up', address, 'link set eth0 up', 'route add default dev eth0')
         # Shared memory would reach across the partition.
-        network = {'ROS_AUTOMATIC_DISCOVERY_RANGE': 'SUBNET', 'ROS_LOCALHOST_ONLY': '0'}
-        return Robot(name, folder, self._inside(pid), FASTDDS_BUILTIN_TRANSPORTS='UDPv4', **network)
+        network = {'FASTDDS_BUILTIN_TRANSPORTS': 'UDPv4', 'ROS_AUTOMATIC_DISCOVERY_RANGE': 'SUBNET'}
+        prefix = [*self._inside(pid), 'env', '-u', 'ROS_LOCALHOST_ONLY']
+        return Robot(name, folder, prefix, **network)
 
     def _holder(self, command):
         """Start a process that keeps a namespace in being until its input closes."""
