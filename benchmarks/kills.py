@@ -19,7 +19,8 @@ from memory_node.storage import folder, layout
 from memory_node.storage.check import check
 from memory_node.storage.store import Store
 
-PHASES = ('opening', 'growth', 'eviction', 'consolidation', 'another commit', 'between commits')
+PHASES = ('growth', 'opening', 'eviction', 'consolidation', 'another commit', 'between commits')
+_OPENING = PHASES.index('opening')
 _KILLS_PER_STORE = 20  # Then a new one, since only a young store grows
 _LATER_AIMS = ('opening', 'eviction', 'eviction', 'consolidation', '', '', '', '')
 _LONGEST_AIM = 0.5
@@ -50,18 +51,18 @@ def run(kills: int, parent: Path, seed: int = 0) -> tuple[Counter[str], int]:
 
 def _kill_once(store: Path, seed: int, aim: str, pick: random.Random) -> tuple[str, list[bytes]]:
     with mmap.mmap(-1, len(PHASES)) as inside, tempfile.TemporaryFile() as said:
-        inside[0] = inside[-1] = 1
+        inside[_OPENING] = inside[-1] = 1
         child = os.fork()
         if not child:
-            _write_for_ever(store, seed, inside, said.fileno(), sleeps=aim == 'consolidation')
+            _write_for_ever(store, seed, inside, said.fileno(), aim)
         if aim not in ('opening', 'growth'):
-            _wait_until(lambda: not inside[0])
-        if aim != 'growth':
-            time.sleep(pick.uniform(0, 0.02 if aim == 'opening' else 0.1))
+            _wait_until(lambda: not inside[_OPENING])
+        time.sleep(pick.uniform(0, 0.02 if aim == 'opening' else 0.1))
         _wait_until(lambda: aim in ('', 'opening') or inside[PHASES.index(aim)])
         time.sleep(pick.uniform(0, 0.0005))
         os.kill(child, signal.SIGKILL)
-        if not os.WIFSIGNALED(status := os.waitpid(child, 0)[1]) or os.WTERMSIG(status) != 9:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if -status not in (signal.SIGKILL, signal.SIGALRM):  # Neither is handled.
             raise ledger.BrokenPromiseError(f'the writer ended by itself, with status {status}')
         said.seek(0)
         lines = [line for line in said if line.endswith(b'\n')]
@@ -74,14 +75,16 @@ def _wait_until(condition: Callable[[], object]) -> None:
         time.sleep(0.0001)
 
 
-def _write_for_ever(
-    store: Path, seed: int, inside: mmap.mmap, out: int, *, sleeps: bool
-) -> NoReturn:
+def _write_for_ever(store: Path, seed: int, inside: mmap.mmap, out: int, aim: str) -> NoReturn:
+    pick = random.Random(seed)
+
     def watch(owner: Any, method: str, phase: str, when: Any = lambda *_: True) -> None:
         call, at = getattr(owner, method), PHASES.index(phase)
 
         def watched(*arguments: Any) -> Any:
             inside[at] = bool(when(*arguments))
+            if phase == aim == 'growth' and pick.random() < 0.5:  # Too short for the parent to hit
+                signal.setitimer(signal.ITIMER_REAL, pick.uniform(1e-5, 5e-4))
             try:
                 return call(*arguments)
             finally:
@@ -93,14 +96,15 @@ def _write_for_ever(
         return any(key == layout.EVICTED for write in batch for _, key, _ in write.puts)
 
     try:
+        signal.alarm(30)  # In case the parent is gone
         watch(folder, 'allocate', 'growth')
         watch(folder, 'write_marker', 'growth')
         watch(Store, '_transact', 'eviction', evicts)
         watch(Store, '_transact', 'another commit')
         watch(Memory, 'consolidate', 'consolidation')
         memory = Memory.open(store, ledger.CONFIG)
-        inside[0] = 0
-        ledger.work(memory, seed, lambda line: os.write(out, line), sleeps=sleeps)
+        inside[_OPENING] = 0
+        ledger.work(memory, seed, lambda line: os.write(out, line), sleeps=aim == 'consolidation')
     except BaseException:
         traceback.print_exc()
     os._exit(1)

@@ -1,7 +1,7 @@
 """A writer that says what it has been promised, and the audit of a store against that.
 
-Frames are weak, so they alone are evicted. Laps are routine, which sleep merges. Keepsakes are
-pinned, then amended, then forgotten.
+Frames are weak and old, so they alone are evicted. Laps are routine, which sleep merges.
+Keepsakes are pinned, then amended, then forgotten.
 """
 
 import hashlib
@@ -54,7 +54,8 @@ def work(
     for step in range(steps):
         name, choice = f'{run} {step}', pick.random()
         if choice < 0.55:
-            frames = [_episode(f'frame {name} {n}', importance=0.01) for n in range(1 + step % 3)]
+            weak = {'importance': 0.01, 'stamp': time.time() - 2 * _THREE_DAYS}
+            frames = [_episode(f'frame {name} {n}', **weak) for n in range(1 + step % 3)]
             durable = pick.random() < 0.7
             ids = memory.remember_many(frames, durable=durable)
             if durable:
