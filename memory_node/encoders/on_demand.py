@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from memory_node.encoders import heap
 from memory_node.errors import ModelError
 
 RETRY_SECONDS = 30.0
@@ -34,8 +35,11 @@ class OnDemand(Generic[_Model]):
                     self.failure = f'a model library is missing: {error}' if missing else str(error)
                     self._retry_at = time.monotonic() + RETRY_SECONDS
                     raise ModelError(self.failure) from error
+                heap.trim()
             return self.loaded
 
     def unload(self) -> None:
         with self._lock:
-            self.loaded = None
+            if self.loaded is not None:
+                self.loaded = None
+                heap.trim()

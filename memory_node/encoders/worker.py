@@ -49,7 +49,6 @@ def _serve(lane: str, channel: socket.socket) -> None:
     while True:
         if lane == wire.WORDS and tower.loaded and not requests.select(setup.words_idle_seconds):
             tower.unload()
-            _give_back_memory()
         request = wire.receive(channel)
         last = isinstance(request, wire.LastWords)
         try:
@@ -58,7 +57,6 @@ def _serve(lane: str, channel: socket.socket) -> None:
             reply = error.with_traceback(None)  # Its frames would keep the tower loaded.
         if last:
             tower.unload()
-            _give_back_memory()
         wire.send(channel, reply)
 
 
@@ -87,12 +85,5 @@ def _load(lane: str, setup: wire.Setup, channel: socket.socket) -> Any:
         from memory_node.encoders.picture_tower import PictureTower
 
         tower = PictureTower(manifest, session)
-    _give_back_memory()
     wire.send(channel, wire.Loaded(session.provider, session.fallbacks))
     return tower
-
-
-def _give_back_memory() -> None:
-    """glibc keeps what was freed unless it is asked."""
-    if trim := getattr(ctypes.CDLL(None), 'malloc_trim', None):
-        trim(0)
