@@ -2,11 +2,15 @@ import os
 import random
 import resource
 import signal
+import subprocess
+import sys
+import threading
 
 import pytest
 
 from benchmarks import turnovers
 from memory_node import LimitError, NotFoundError, StoreError, StoreFullError
+from memory_node.storage import store as stores
 
 MIB = 2**20
 
@@ -126,3 +130,22 @@ def test_a_store_that_can_evict_nothing_says_so_until_it_can(open_memory, protec
     memory.forget(ids[0])
     memory.remember('small')
     assert not memory.stats()['degraded']
+
+
+def test_a_stuck_reader_holds_up_writes_but_cannot_break_the_budget(
+    open_memory, store, monkeypatch
+):
+    monkeypatch.setattr(stores, '_WAIT_FOR_READERS', 0.05)
+    memory = open_memory(disk_budget_mb=1)
+    code = 'import lmdb, sys; t = lmdb.open(sys.argv[1], readonly=True).begin(); print(); input()'
+    command = [sys.executable, '-uc', code, store]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        reader.stdout.readline()
+        with pytest.raises(StoreFullError, match='a reader'):
+            for _ in range(200):
+                memory.remember(attachments={'a': bytes(20_000)})
+        assert folder_size(store) <= MIB
+        monkeypatch.setattr(stores, '_WAIT_FOR_READERS', 60)
+        threading.Timer(0.1, reader.kill).start()
+        ids = [memory.remember(attachments={'a': bytes(20_000)}) for _ in range(60)]
+    assert memory.attachment(ids[-1], 'a') == bytes(20_000)

@@ -1,6 +1,7 @@
 """Full and read-only disks: a small tmpfs, which only one child process can see."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,14 @@ from memory_node.storage.check import check
 
 CONFIG = Config(text_model='none', image_model='none')
 OWN_MOUNTS = ['unshare', '--user', '--map-root-user', '--mount']
+SERVE = """
+import sys
+from memory_node import Config
+from memory_node.ros.opening import open_memory
+
+with open_memory(sys.argv[1], Config(text_model='none', image_model='none'), None) as memory:
+    print(len(memory), *memory.stats()['warnings'])
+"""
 
 
 def fill(disk):
@@ -95,12 +104,29 @@ CASES = [
 
 def test_a_full_or_read_only_disk_is_named_and_recall_goes_on(tmp_path):
     probe = [*OWN_MOUNTS, 'mount', '-t', 'tmpfs', 'tmpfs', tmp_path]
-    if not shutil.which('unshare') or subprocess.run(probe, capture_output=True).returncode:
+    if not can_run(probe):
         pytest.skip('this user may not mount a file system of its own')
     command = [*OWN_MOUNTS, sys.executable, __file__, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.split() == [case.__name__ for case in CASES]
+
+
+def test_a_store_without_write_permission_is_served(original, store):
+    powerless = [] if os.geteuid() else ['unshare', '--user']  # Root may write anything.
+    if powerless and not can_run([*powerless, 'true']):
+        pytest.skip('root cannot give up its powers here')
+    original.copy_to(store)
+    for path in (*store.iterdir(), store):
+        path.chmod(0o500)
+    done = subprocess.run([*powerless, sys.executable, '-c', SERVE, store], capture_output=True)
+    store.chmod(0o700)
+    assert done.stdout.startswith(b'%d degraded' % len(original.episodes)), done.stderr
+    assert b'Permission denied' in done.stdout
+
+
+def can_run(command):
+    return shutil.which(command[0]) and not subprocess.run(command, capture_output=True).returncode
 
 
 if __name__ == '__main__':
