@@ -13,6 +13,7 @@ from memory_node.memory import core_of
 from memory_node.storage import layout
 from memory_node.storage.environment import Table
 
+PATIENCE = 1000  # An emulated model takes minutes to start on a busy machine.
 COLOURS = {'red': (0, 0, 255), 'green': (0, 255, 0), 'blue': (255, 0, 0)}
 
 
@@ -28,7 +29,7 @@ def two_models(tmp_path):
         (tmp_path / name).mkdir()
         tiny = Tiny(tmp_path / name)
         models = {'text_model': tiny.text(name=f'{name}t'), 'image_model': tiny.image(name=name)}
-        pairs.append({**models, 'model_dir': tmp_path, 'vocabulary': []})
+        pairs.append({**models, 'model_dir': tmp_path, 'vocabulary': [], 'model_timeout': PATIENCE})
     return pairs
 
 
@@ -66,7 +67,7 @@ def test_the_new_vectors_come_unasked_and_take_the_place_of_the_old(open_memory,
         fill(memory)
         assert spaces(memory) == {'oldt': 3, 'old': 60, 'custom': 1}
     with open_memory(**new) as memory:
-        until(lambda: not memory.stats()['backlog'])
+        until(lambda: not memory.stats()['backlog'], PATIENCE)
         assert spaces(memory) == {'newt': 3, 'new': 60, 'custom': 1}
         assert memory.recall(image=picture('green')).count == 20
     memory = open_memory(**new)
@@ -99,7 +100,7 @@ def test_a_new_picture_goes_ahead_of_old_incidents(open_memory, two_models):
         fresh = core_of(memory).archive().slot_of(memory.remember(image=picture('blue')))
         embed = writer.embed
         writer.embed = lambda slot, *rest: (order.append(slot), embed(slot, *rest))
-    until(lambda: not memory.stats()['backlog'])
+    until(lambda: not memory.stats()['backlog'], PATIENCE)
     assert len(order) > 20 and order.index(fresh) <= 1  # One was already with the model.
 
 
@@ -125,5 +126,5 @@ def test_the_pi_preset_embeds_anew_what_the_default_model_stored(open_memory, mo
     memory.flush()
     (space,) = memory.stats()['spaces']
     assert space.startswith('siglip-fast-')
-    answer = memory.recall('a red circle', deadline=120)
+    answer = memory.recall('a red circle', deadline=PATIENCE)
     assert (answer.verdict, answer.count, answer.hits[0].episode.id) == ('found', 1, id)
