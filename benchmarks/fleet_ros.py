@@ -50,6 +50,7 @@ def _measure(robots: int, topic: str) -> None:
         nodes, clients = [], []
         for number in range(robots):
             parameters = {**NO_MODELS, 'store': str(folder / str(number)), 'sync_topic': topic}
+            parameters['topics'] = '/unused'  # Else each reads every robot's /diagnostics.
             name = f'robot{number}'
             nodes.append(stack.enter_context(NodeProcess(parameters, '-r', f'__node:={name}')))
             nodes[-1].wait_until_active(f'/{name}')
