@@ -142,7 +142,9 @@ def test_conflicts_resolve_alike_in_every_order_of_arrival(fleet):
         if memory is not sources[0]:
             memory.remember('so that all three reports have one sequence number')
         memory.remember(subject='corridor', state=value, stamp=NOW)
-        memory.remember(kind='place', subject='dock', pose=Pose(len(value), 0), stamp=NOW)
+        memory.remember(
+            kind='place', subject='dock', pose=Pose(sources.index(memory), 0), stamp=NOW
+        )
         memory.amend(shared, reasoning=value, labels=value, attributes={'seen': value})
     listeners = []
     for number, order in enumerate(itertools.permutations(sources)):
