@@ -108,13 +108,17 @@ def main() -> None:
         'large, driving': (args.episodes, None, True),
         'full and evicting, driving': (args.episodes, full_mb, True),
     }
-    period = Config().commit_period
-    print(f'GB a day; pages of {mmap.PAGESIZE} bytes, a commit each {period:g} s')
+    presets = ('default', 'pi')
+    print(f'GB a day, at pages of {mmap.PAGESIZE} bytes', *(f'{name:>8}' for name in presets))
     for name, (stored, budget, driving) in cases.items():
-        config = Config(image_model='none', disk_budget_mb=budget)
-        with tempfile.TemporaryDirectory() as folder:
-            day = run(Path(folder, 'store'), config, args.seconds, stored=stored, driving=driving)
-        print(f'{name:<28}{day / 1e9:6.2f}', flush=True)
+        print(f'{name:<32}', end='')
+        for preset in presets:
+            config = Config(preset=preset, image_model='none', disk_budget_mb=budget)
+            with tempfile.TemporaryDirectory() as folder:
+                store = Path(folder, 'store')
+                day = run(store, config, args.seconds, stored=stored, driving=driving)
+            print(f'{day / 1e9:9.2f}', end='', flush=True)
+        print()
 
 
 if __name__ == '__main__':

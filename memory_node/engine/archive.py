@@ -4,6 +4,7 @@ import math
 import threading
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from memory_node import checks
@@ -75,6 +76,18 @@ class Archive:
                 raise
             return None
         return records.to_episode(record, self.runs) if record else None
+
+    def episodes(self, slots: Sequence[int]) -> dict[int, Episode]:
+        """Return the same for several slots, in one transaction and without those that are gone."""
+        try:
+            packed = self.store.get_many([(Table.EPISODES, layout.slot_key(one)) for one in slots])
+        except values.DamagedValueError:
+            return {slot: episode for slot in slots if (episode := self.episode(slot))}
+        return {
+            slot: records.to_episode(record, self.runs)
+            for slot, value in zip(slots, packed, strict=True)
+            if (record := self._owned(slot, value))
+        }
 
     def attachment(self, slot: int, name: str) -> bytes:
         """Return the data of an attachment.

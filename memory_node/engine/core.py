@@ -103,7 +103,7 @@ class Core:
         return Ground(
             archive.views,
             archive.figures,
-            archive.episode,
+            archive.episodes,
             self.config,
             self.timeline.now(),
             archive.evicted['until'],

@@ -100,3 +100,16 @@ def test_keep_everything_refuses_rather_than_forgets(open_memory, clock):
         memory.remember_many([BLOB] * 50)
     assert memory.consolidate().merged == 0
     assert memory.recall(kinds='note', order='latest').count >= 198
+
+
+def test_a_large_store_evicts_neighbours_but_only_weak_ones(open_memory, clock):
+    memory = open_memory(clock=clock, disk_budget_mb=4)
+    for batch in range(40):
+        clock.time += DAY / 10
+        memory.remember_many(
+            {'text': f'note {batch} {n} {"x" * 300}', 'importance': 0.9 if n % 25 == 0 else 0.3}
+            for n in range(250)
+        )
+    kept = memory.recall(order='latest', k=10_000).hits
+    assert 2000 < len(kept) < 8000
+    assert sum(hit.episode.importance == 0.9 for hit in kept) == 400
