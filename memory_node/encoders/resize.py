@@ -6,6 +6,7 @@ OpenCV's bicubic filter does not widen when it shrinks, so it turns fine texture
 from functools import lru_cache
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +14,10 @@ _BAND_ROWS = 8
 
 
 def resize(grid: NDArray[Any], side: int) -> NDArray[np.float32]:
-    """Resize an array of rows, columns and channels to a square."""
+    """Resize an array of rows, columns and up to four channels to a square."""
     height, width, channels = grid.shape
     rows = _resized_rows(grid.reshape(height, -1), side)
-    columns = rows.reshape(side, width, channels).transpose(1, 0, 2).reshape(width, -1)
+    columns = cv2.transpose(rows.reshape(side, width, channels)).reshape(width, -1)
     return _resized_rows(columns, side).reshape(side, side, channels).transpose(1, 0, 2)
 
 
