@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Collection, Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ def shown(value: object) -> str:
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a finite float from `low` to `high`."""
-    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+    if type(value) not in (float, int) and (isinstance(value, bool) or not isinstance(value, Real)):
         raise InvalidInputError(f'{name} must be a number, not {shown(value)}')
     try:
         result = float(value)
@@ -42,7 +42,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 def integer(name: str, value: Any, low: float = 0, high: float = 2**32 - 1) -> int:
     """Return a whole number from `low` to `high`; 3.0 counts as 3."""
     result = number(name, value, low, high)
-    if not isinstance(value, Integral) and not result.is_integer():
+    if not result.is_integer():
         raise InvalidInputError(f'{name} must be a whole number, not {result:g}')
     return int(result)
 
@@ -76,7 +76,8 @@ def items(name: str, value: Any) -> list[Any]:
     """Return a bounded list. A lone string counts as a list of one."""
     if isinstance(value, str):
         return [value] if value else []
-    if isinstance(value, bytes | Mapping) or not isinstance(value, Iterable):
+    is_plain = type(value) in (list, tuple)  # The abstract classes are slow to test.
+    if not is_plain and (isinstance(value, bytes | Mapping) or not isinstance(value, Iterable)):
         raise InvalidInputError(f'{name} must be a list, not {shown(value)}')
     result = list(value)
     if len(result) > limits.LIST_ITEMS:

@@ -44,6 +44,10 @@ class Vectors:
         """Tell for each slot whether it has a vector."""
         return self._rows(slots) >= 0
 
+    def is_known_to_hold(self, slots: Slots | None) -> bool:
+        """Tell at no cost whether a scan has just shown that all these slots have a vector."""
+        return slots is not None and slots is self._all_in_order
+
     def reserve(self, rows: int) -> None:
         """Make room at once for as many rows as will be added."""
         self._codes = with_room(self._codes, rows)
@@ -88,7 +92,7 @@ class Vectors:
         """Return the cosine of each slot to a unit vector; NaN where a slot has no vector."""
         if not self._count or not len(slots):
             return np.full(len(slots), np.nan, np.float32)
-        if slots is self._all_in_order:
+        if self.is_known_to_hold(slots):
             return self._scan(query, None)
         rows = self._rows(slots)
         if len(rows) == self._count and (rows == np.arange(self._count)).all():

@@ -120,9 +120,10 @@ class Views:
 
     def unembedded(self, wanted: str, space: str, among: Slots | None = None) -> Slots:
         """Return the slots whose column `wanted` is set but that lack a vector in `space`."""
-        column = self.columns[wanted]
+        column, vectors = self.columns[wanted], self.vectors.get(space)
+        if vectors is not None and vectors.is_known_to_hold(among):
+            return np.zeros(0, np.intp)
         slots = np.flatnonzero(column) if among is None else among[column.take(among)]
-        vectors = self.vectors.get(space)
         return slots if vectors is None else slots[~vectors.holds(slots)]
 
     def rarity(self, slots: Slots) -> NDArray[np.float64]:

@@ -13,6 +13,8 @@ def is_simulated(ns: str) -> bool:
 
 def of(columns: Columns, ns: str) -> tuple[str, ...]:
     """Return the namespaces of the world that `ns` is in; none if the store has no other."""
+    if len(columns.namespaces) == 1 and ns in columns.namespaces:
+        return ()
     simulated = is_simulated(ns)
     same = [other for other in columns.namespaces if is_simulated(other) == simulated]
     return () if len(same) == len(columns.namespaces) else tuple(same or [ns or DEFAULT_NAMESPACE])

@@ -27,10 +27,11 @@ def now(ground: Ground, namespaces: tuple[str, ...] = ()) -> list[Obstacle]:
     namespaces = namespaces or worlds.of(columns, ground.config.ns)
     newest = states.current(ground)
     slots = np.flatnonzero(newest == np.arange(len(newest)))
-    barring = [columns.code(value.strip().casefold()) for value in ground.config.blocking_states]
-    slots = slots[np.isin(columns['state'].take(slots), barring)]
+    barring = {columns.code(value.strip().casefold()) for value in ground.config.blocking_states}
     reports = ground.episodes(
-        slot for slot in slots.tolist() if not states.has_lapsed(ground, slot)
+        slot
+        for slot, state in zip(slots.tolist(), columns['state'].take(slots).tolist(), strict=True)
+        if state in barring and not states.has_lapsed(ground, slot)
     )
     located = (
         _located(ground, r, namespaces) for r in reports if not namespaces or r.ns in namespaces

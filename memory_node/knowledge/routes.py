@@ -1,11 +1,15 @@
 """The way to a place: the path of the latest action that got there."""
 
+from functools import cached_property
+
 import numpy as np
 
+from memory_node.dynamics.activation import Floats
 from memory_node.episode import Episode
 from memory_node.findings import Route
 from memory_node.geometry import Pose, distance
-from memory_node.index import filtering
+from memory_node.index import filtering, places
+from memory_node.index.arrays import Slots
 from memory_node.index.terms import name_key
 from memory_node.knowledge import obstacles, states, wording
 from memory_node.knowledge.ground import Ground
@@ -13,6 +17,7 @@ from memory_node.knowledge.obstacles import Obstacle
 from memory_node.query import Filters
 
 _MOST_TRIED = 50
+_READ_AT_ONCE = 5
 _LEAST_TRAVEL = 1.0
 _MOST_POSES = 2000
 _LONGEST_UNTIMED = 900.0
@@ -27,35 +32,52 @@ def route(ground: Ground, name: str, namespaces: tuple[str, ...]) -> Route | Non
     arrives = columns['subject'].take(slots) == columns.code(name_key(name))
     if place:
         arrives |= filtering.distances(columns, slots, place.centre) <= place.extent
-    for slot in ground.in_order(slots[arrives])[::-1][:_MOST_TRIED]:
-        action = ground.read(int(slot))
-        poses = _path(ground, action) if action else []
-        # Picking a box up at the dock ends there too, but is no way of getting there.
-        reach = max(_LEAST_TRAVEL, place.extent if place else 0)
-        if action and any((distance(pose, poses[-1]) or 0) > reach for pose in poses):
-            return _described(ground, place.name if place else name, action, poses, namespaces)
+    # Picking a box up at the dock ends there too, but is no way of getting there.
+    reach = max(_LEAST_TRAVEL, place.extent if place else 0)
+    paths, tried = _Paths(ground), ground.in_order(slots[arrives])[::-1][:_MOST_TRIED].tolist()
+    for at in range(0, len(tried), _READ_AT_ONCE):
+        for slot, action in ground.read_many(tried[at : at + _READ_AT_ONCE]).items():
+            poses = paths.of(slot, action)
+            if any((distance(pose, poses[-1]) or 0) > reach for pose in poses):
+                return _described(ground, place.name if place else name, action, poses, namespaces)
     return None
 
 
-def _path(ground: Ground, action: Episode) -> list[Pose]:
-    """Return the track of an action's time; without one, the poses of that time's episodes."""
-    end = action.pose
-    if end is None:
-        return []
-    start = action.stamp if action.last_seen > action.stamp else _end_of_previous(ground, action)
-    poses = ground.figures.track.between(start, action.last_seen, end)
-    if len(poses) < 2:
-        during = Filters(since=start, until=action.last_seen, namespaces=action.ns, happenings=True)
-        slots = filtering.select(ground.views, during)
-        columns = ground.views.columns
-        slots = slots[(columns['stamp'].take(slots) >= start) & ~columns['foreign'].take(slots)]
-        others = ground.episodes(ground.in_order(slots)[-_MOST_POSES:])
-        poses = [
-            other.pose
-            for other in others
-            if other.id != action.id and other.pose and distance(other.pose, end) is not None
-        ]
-    return poses if poses and poses[-1] == end else [*poses, end]
+class _Paths:
+    """The track of an action's time; without one, the poses of that time's episodes."""
+
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground
+
+    def of(self, slot: int, action: Episode) -> list[Pose]:
+        ground, end = self._ground, action.pose
+        if end is None:
+            return []
+        timed = action.last_seen > action.stamp
+        start = action.stamp if timed else _end_of_previous(ground, action)
+        poses = ground.figures.track.between(start, action.last_seen, end)
+        if len(poses) < 2:
+            slots, stamps = self._placed
+            slots = slots[
+                stamps.searchsorted(start) : stamps.searchsorted(action.last_seen, 'right')
+            ]
+            slots = slots[slots != slot]
+            others = ground.episodes(ground.in_order(slots)[-_MOST_POSES:]) if len(slots) else []
+            poses = [
+                other.pose
+                for other in others
+                if other.ns == action.ns and other.pose and distance(other.pose, end) is not None
+            ]
+        return poses if poses and poses[-1] == end else [*poses, end]
+
+    @cached_property
+    def _placed(self) -> tuple[Slots, Floats]:
+        """The slots and the stamps of this robot's episodes that have a position, in order."""
+        columns = self._ground.views.columns
+        own = columns['alive'] & ~columns['foreign'] & (columns['frame'] != 0)
+        slots = (own & (columns['kind'] != columns.code(places.KIND))).nonzero()[0]
+        slots = slots[columns['stamp'].take(slots).argsort(kind='stable')]
+        return slots, columns['stamp'].take(slots)
 
 
 def _end_of_previous(ground: Ground, action: Episode) -> float:

@@ -1,5 +1,7 @@
 """How strong each episode is now. It is computed on read, and never written."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from memory_node.dynamics import forgetting
@@ -22,29 +24,35 @@ def of(ground: Ground, slots: Slots, fixes: Mask | None = None) -> Floats:
     columns, uses = ground.views.columns, ground.views.uses
     failed = columns['outcome'].take(slots) == columns.code('failed')
     failed = failed if fixes is None else failed | fixes.take(slots)
-    importance = columns['importance'].take(slots).astype(np.float64)
-    importance = np.maximum(importance, failed * INCIDENT_IMPORTANCE)
-    severe = importance >= np.float32(INCIDENT_IMPORTANCE) - 1e-6
+    importance = np.maximum(columns['importance'].take(slots), failed * INCIDENT_IMPORTANCE)
+    severe = importance >= INCIDENT_IMPORTANCE - 1e-6
     rarity = ground.views.rarity(slots)
-    judged = uses.helped.take(slots).astype(np.float64) - uses.misled.take(slots)
-    kinds = columns['kind'].take(slots)
-    base = np.full(len(slots), ground.config.stability_days * forgetting.DAY)
-    for kind, ratio in forgetting.BY_KIND.items():
-        if (code := columns.code(kind)) >= 0:
-            base[kinds == code] *= ratio
+    by_kind = _by_kind(tuple(map(columns.code, forgetting.BY_KIND)))
+    ratio, weight = by_kind.take(columns['kind'].take(slots), axis=1, mode='clip')
+    base = ratio * (ground.config.stability_days * forgetting.DAY)
     practice = uses.practice.take(slots) + np.log2(columns['seen_count'].take(slots))
     stability = forgetting.stability(base, importance, severe, rarity, practice)
-    used = np.where(uses.count.take(slots) > 0, uses.newest[slots, 0], -np.inf)
     seen = columns['last_seen'].take(slots)
-    quick = forgetting.retention(ground.now - np.maximum(seen, used), stability)
+    # The time of the newest use is 0 where there was none.
+    quick = forgetting.retention(ground.now - np.maximum(seen, uses.newest[slots, 0]), stability)
     _, slow = traces((ground.now - seen) / forgetting.DAY)
-    worth = importance * np.where(severe, 1, _COMMON_WEIGHT + (1 - _COMMON_WEIGHT) * rarity)
-    worth *= (1 + 0.5 * np.tanh(judged / 2)) * np.where(
-        kinds == columns.code('summary'), _SUMMARY_WEIGHT, 1
-    )
+    worth = importance * weight * np.maximum(severe, _COMMON_WEIGHT + (1 - _COMMON_WEIGHT) * rarity)
+    if uses.has_feedback:
+        judged = uses.helped.take(slots).astype(np.float64) - uses.misled.take(slots)
+        worth *= 1 + 0.5 * np.tanh(judged / 2)
     strength = np.minimum(worth, 1) * (quick + (1 - quick) * slow * importance)
-    result: Floats = np.where(columns['pinned'].take(slots), 1, strength)
+    result: Floats = np.maximum(strength, columns['pinned'].take(slots))
     return result
+
+
+@lru_cache(maxsize=8)
+def _by_kind(codes: tuple[int, ...]) -> Floats:
+    """Return rows of stability and of worth by a kind's code. The last is for all higher codes."""
+    table = np.ones((2, max(codes) + 2))
+    for code, (kind, ratio) in zip(codes, forgetting.BY_KIND.items(), strict=True):
+        if code >= 0:
+            table[:, code] = ratio, _SUMMARY_WEIGHT if kind == 'summary' else 1
+    return table
 
 
 def protected(ground: Ground) -> Mask:

@@ -44,18 +44,18 @@ def context(ground: Ground, slots: Slots) -> Scores | None:
     columns = ground.views.columns
     held = ground.views.uses.in_mind.items(ground.now)
     found = {slot: w for n, w in held.items() if (slot := columns.find('number', n)) is not None}
-    if not found:
+    subjects, in_mind = columns['subject'], np.array(list(found), np.intp)
+    linked, weights = _linked(ground, in_mind), list(found.values())
+    about = sorted((weight, slot) for slot, weight in found.items() if subjects.item(slot))
+    if not (linked or about):
         return None
-    in_mind, weights = np.array(list(found)), np.array(list(found.values()))
     belonging = np.zeros(columns.slots, np.float32)
-    subjects = columns['subject']
-    for weight, slot in sorted((weight, slot) for slot, weight in found.items()):
-        if subjects[slot]:
-            own = belonging[slot]
-            belonging[subjects == subjects[slot]] = weight
-            belonging[slot] = own  # Being in mind is no reason to come up again.
-    origins, others, shares = _associates(ground, in_mind, np.arange(len(found)))
-    np.maximum.at(belonging, others, np.float32(_BY_CONTEXT * shares * weights.take(origins)))
+    for weight, slot in about:
+        own = belonging[slot]
+        belonging[subjects == subjects[slot]] = weight
+        belonging[slot] = own  # Being in mind is no reason to come up again.
+    for at, other, share in linked:
+        belonging[other] = max(belonging.item(other), _BY_CONTEXT * share * weights[at])
     return pick(belonging, slots)
 
 

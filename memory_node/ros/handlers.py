@@ -18,6 +18,7 @@ from memory_node.ros import answers, findings, messages
 from memory_node.ros.lanes import Lane
 from memory_node.ros.requests import fields, questions, recall, remember
 from memory_node.sleep import cycle
+from memory_node.storage import record as records
 
 Plan = tuple[Lane | None, Callable[[], None]]
 _MANY_HITS = 100
@@ -194,7 +195,7 @@ class Handlers:
     def get(self, request: Any, response: Any) -> Plan:
         """Fetch an episode, with the attachments that are asked for."""
         core = core_of(self._memory)
-        fetches = request.attachments and not core.store.read_only and self._is_foreign(request.id)
+        fetches = request.attachments and not core.store.read_only and self._lacks(request)
 
         def work() -> None:
             if fetches:
@@ -233,10 +234,11 @@ class Handlers:
         names = checks.words('namespaces', request.namespaces)
         return Memory(core_of(self._memory), Scope(names, names)) if names else self._memory
 
-    def _is_foreign(self, episode_id: str) -> bool:
+    def _lacks(self, request: Any) -> bool:
         archive = core_of(self._memory).archive()
         with archive.lock:
-            return bool(archive.views.columns['foreign'][archive.slot_of(episode_id)])
+            record = archive.record(archive.slot_of(request.id))
+        return bool(record and set(request.attachments).intersection(records.absent(record)))
 
     def _answer(self, response: Any, answer: Answer) -> None:
         self.last_answer = answer

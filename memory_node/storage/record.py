@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from memory_node import checks
 from memory_node.episode import Episode, Link, check_fields
 from memory_node.errors import InvalidInputError
-from memory_node.geometry import Geo, Pose
+from memory_node.geometry import Geo, Pose, known_pose
 from memory_node.storage.runs import Id, Runs
 
 Record = dict[str, Any]
@@ -37,6 +37,10 @@ def _pose_to_disk(pose: Pose) -> list[Any]:
 
 
 def _pose_from_disk(raw: list[Any]) -> Pose:
+    return known_pose(raw[0], raw[1], raw[2], (raw[3], raw[4], raw[5], raw[6]), raw[7], raw[8])
+
+
+def _pose_from_outside(raw: list[Any]) -> Pose:
     return Pose(raw[0], raw[1], raw[2], 0.0, raw[7], map_id=raw[8], orientation=tuple(raw[3:7]))
 
 
@@ -57,6 +61,7 @@ _FROM_DISK: dict[str, Callable[[Any], Any]] = {
     'links': lambda raw: tuple(Link(*link[:2]) for link in raw),
     'attachments': lambda raw: {name: blob[0] for name, blob in raw.items()},
 }
+_FROM_OUTSIDE = _FROM_DISK | {'pose': _pose_from_outside, 'target': _pose_from_outside}
 
 
 def to_disk(episode_fields: Mapping[str, Any]) -> Record:
@@ -140,10 +145,10 @@ def shed(record: Record) -> None:
 def to_episode(record: Record, runs: Runs) -> Episode:
     """Apply the amendments and the clock corrections. Lists and maps add up; the rest replace."""
     now = {name: value for name, value in record.items() if name in _FIELDS}
-    _correct(now, id_of(record), runs)
+    _correct(now, record, runs)
     for amendment in record.get('amendments', ()):
         changes = {name: v for name, v in amendment['fields'].items() if name in _FIELDS}
-        _correct(changes, id_of(amendment), runs)
+        _correct(changes, amendment, runs)
         for name, value in changes.items():
             if name in _LISTS:
                 value = [*now.get(name, ()), *(v for v in value if v not in now.get(name, ()))]
@@ -174,7 +179,7 @@ def checked(part: Record) -> Record:
         try:
             if value is None or (name in _FROM_DISK and not isinstance(value, list)):
                 raise TypeError
-            given[name] = _FROM_DISK[name](value) if name in _FROM_DISK else value
+            given[name] = _FROM_OUTSIDE[name](value) if name in _FROM_DISK else value
         except (TypeError, LookupError):
             raise InvalidInputError(f'{name} cannot be {checks.shown(value)}') from None
     return to_disk(check_fields(given))
@@ -194,7 +199,7 @@ def _keep_held(now: Record, record: Record) -> None:
         now['attributes'] = now.get('attributes', {}) | {ELSEWHERE: elsewhere}
 
 
-def _correct(part: Record, written_by: Id, runs: Runs) -> None:
-    for name in _TIMES:
-        if name in part:
-            part[name] = runs.corrected(written_by, part[name])
+def _correct(part: Record, written_as: Record, runs: Runs) -> None:
+    if 'corrections' in runs.records.get(int(written_as['id'].partition('-')[0], 16), ()):
+        for name in part.keys() & _TIMES:
+            part[name] = runs.corrected(id_of(written_as), part[name])
