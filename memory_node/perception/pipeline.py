@@ -11,6 +11,7 @@ from memory_node.memory import Memory, core_of
 from memory_node.perception import robots, selection
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.counts import Counts, UnusableError
+from memory_node.perception.neighbours import Neighbours
 from memory_node.perception.outbox import Outbox
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
 from memory_node.perception.senses import SENSES
@@ -35,6 +36,7 @@ class Perception:
         self, memory: Memory, config: Config, *, live: bool, warn: Callable[[str], None]
     ) -> None:
         self.counts: dict[str, Counts] = defaultdict(Counts)
+        self.neighbours = Neighbours()
         self._core = core_of(memory)
         self._config = config
         self._live = live
@@ -61,6 +63,7 @@ class Perception:
         }
         self._foreign = {t: robot for t, robot in self._foreign.items() if t in types}
         self._foreign |= robots.of_others(types, namespace)
+        self.neighbours.meet(namespace, self._foreign)
         foreign = {t: robot for t, robot in self._foreign.items() if t not in named}
         if foreign.keys() & self._offers.keys():
             self.finish()
@@ -74,11 +77,6 @@ class Perception:
             offer = Offer(topic, type_name, topic in named, others)
             reasons[topic] = '' if topic in self._readers else self._take(offer)
         return reasons
-
-    @property
-    def other_robots(self) -> set[str]:
-        """The namespaces of the robots that `choose` has told from ours."""
-        return set(self._foreign.values()) - {''}
 
     def needs_every_field(self, topic: str) -> bool:
         """Tell whether a chosen topic goes to the user's rules or code, which may read anything."""
@@ -196,6 +194,7 @@ class Perception:
             self._core.place_at,
             self._warn,
             now,
+            neighbours=self.neighbours,
         )
         self._next_tick = self._next_step = self._next_release = now
         self._senses = [kind(self._scene) for kind in SENSES]

@@ -27,7 +27,7 @@ def of_others(types: Mapping[str, str], namespace: str) -> dict[str, str]:
         inhabited = any(type_name.startswith(_OF_A_MACHINE) for type_name in ours.values())
         for head, theirs in groups.items():
             prefix = f'{parent}/{head}' if head else parent
-            alike = bool(head) and _SERIAL.sub('', head) == _SERIAL.sub('', part)
+            alike = bool(head) and _are_alike(head, part)
             whole = alike or (inhabited and bool(head) and _is_robot(theirs, ours))
             for name in theirs:
                 topic = f'{prefix}/{name}'
@@ -37,6 +37,20 @@ def of_others(types: Mapping[str, str], namespace: str) -> dict[str, str]:
                     found[topic] = prefix if whole else ''
         parent = f'{parent}/{part}'
     return found
+
+
+def namesake(theirs: str, ours: str) -> str:
+    """Return the start of a namespace if that is another robot's by its name alone, else ''."""
+    prefix = ''
+    for their_part, our_part in zip(theirs.split('/')[1:], ours.split('/')[1:], strict=False):
+        prefix = f'{prefix}/{their_part}'
+        if their_part != our_part:
+            return prefix if their_part and our_part and _are_alike(their_part, our_part) else ''
+    return ''
+
+
+def _are_alike(one: str, other: str) -> bool:
+    return _SERIAL.sub('', one) == _SERIAL.sub('', other)
 
 
 def _is_robot(theirs: Mapping[str, str], ours: Mapping[str, str]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from memory_node.config import Config
 from memory_node.perception.clocks import Clocks, seconds
+from memory_node.perception.neighbours import Neighbours
 from memory_node.perception.outbox import Outbox, Sighting
 from memory_node.perception.whereabouts import Whereabouts
 
@@ -32,6 +33,7 @@ class Scene:
     warn: Callable[[str], None]
     now: float = 0.0
     identity: str = ''
+    neighbours: Neighbours = field(default_factory=Neighbours)
     on_sighting: list[Callable[[Sighting], None]] = field(default_factory=list)
     on_frame: list[Callable[[str, float, Any], None]] = field(default_factory=list)
 

@@ -21,6 +21,7 @@ _IMAGE_DEPTH = 30
 _DEPTH = 400
 _MOST_HELD = 2000
 _LOG = 'rcl_interfaces/msg/Log'
+_DIAGNOSTICS = 'diagnostic_msgs/msg/DiagnosticArray'
 
 
 class Listener:
@@ -37,7 +38,7 @@ class Listener:
         self._offered: dict[str, str] = {}
         self._accepted: set[str] = set()  # By perception, even if the type is not installed
         self._chosen: dict[str, str] = {}
-        self._unheeded_loggers: tuple[str, ...] = ()
+        self._reporters: dict[str, int] = {}  # How many publish each topic of diagnostics
         self._held: deque[Delivery] = deque(maxlen=_MOST_HELD)
         self._next_discovery = self._next_qos_check = 0.0
 
@@ -91,8 +92,13 @@ class Listener:
         inbox = self.inboxes[topic]
         batch = inbox.take(self.perception.skip)
         if self._chosen[topic] == _LOG:
-            unheeded = self._unheeded_loggers
-            batch = [one for one in batch if not f'{one[2].name}.'.startswith(unheeded)]
+            # What the node logs of its own trouble must not be stored, and cause more.
+            own = f'{self._node.get_logger().name}.'
+            batch = [one for one in batch if not f'{one[2].name}.'.startswith(own)]
+        # A robot that has just begun to publish must be known before its statuses are read.
+        known = self._reporters.get(topic)
+        if batch and known and known != self._node.count_publishers(topic):
+            self._note_reporters(topic, self.graph.publishers(topic))
         inbox.lost += max(0, len(self._held) + len(batch) - _MOST_HELD)
         self._held.extend(batch)
 
@@ -107,15 +113,19 @@ class Listener:
             self._accepted.add(topic)
             if self._chosen.setdefault(topic, types[topic]) != types[topic]:
                 self.left_out[topic] = f'was {self._chosen[topic]}; restart to read {types[topic]}'
-        # What the node logs of its own trouble must not be stored, and cause more.
-        robots = (name.strip('/').replace('/', '.') for name in self.perception.other_robots)
-        self._unheeded_loggers = tuple(f'{n}.' for n in (self._node.get_logger().name, *robots))
+
+    def _note_reporters(self, topic: str, publishers: list[Any]) -> None:
+        self._reporters[topic] = len(publishers)
+        nodes = ((publisher.node_namespace, publisher.node_name) for publisher in publishers)
+        self.perception.neighbours.hear_from(topic, nodes)
 
     def _subscribe(self, topic: str) -> None:
         """Subscribe, and again whenever the publishers offer another QoS."""
         publishers, type_name = self.graph.publishers(topic), self._chosen[topic]
         if not publishers:
             return
+        if type_name == _DIAGNOSTICS:
+            self._note_reporters(topic, publishers)
         qos = matching_qos(publishers, _IMAGE_DEPTH if 'Image' in type_name else _DEPTH)
         old = self.inboxes.get(topic)
         if old and (old.qos.reliability, old.qos.durability) == (qos.reliability, qos.durability):

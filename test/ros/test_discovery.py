@@ -1,3 +1,5 @@
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry
 from rcl_interfaces.msg import Log
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -69,3 +71,28 @@ def test_a_node_in_a_namespace_drops_another_robot_and_its_own_log(start_node, p
         log.publish(Log(level=40, name=name, msg='No path'))
     with MemoryClient('/alice/brain', timeout=60) as client:
         assert until(lambda: texts(client, 'event')) == ['Error from alice.planner: No path']
+
+
+def test_only_our_robots_statuses_are_taken_from_shared_diagnostics(start_node, peer):
+    context = peer.node.context
+    drivers = [
+        rclpy.create_node(name, namespace=namespace, context=context)
+        for namespace, name in (('/robot2', 'lift'), ('/robot1', 'arm'))
+    ]
+    try:
+        publishers = [n.create_publisher(DiagnosticArray, '/diagnostics', 5) for n in drivers]
+        start_node('-r', '__ns:=/robot1', wait=False)
+
+        def events():
+            for driver, publisher in zip(drivers, publishers, strict=True):
+                name = f'{driver.get_name()}: motor'
+                status = DiagnosticStatus(level=DiagnosticStatus.ERROR, name=name, message='hot')
+                publisher.publish(DiagnosticArray(status=[status]))
+            return texts(client, 'event')
+
+        with MemoryClient('/robot1/memory_node', timeout=60) as client:
+            until(events)
+            assert events() == ['Diagnostic error: arm: motor: hot']
+    finally:
+        for driver in drivers:
+            driver.destroy_node()

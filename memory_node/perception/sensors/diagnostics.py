@@ -29,7 +29,11 @@ class DiagnosticsReader(SensorReader):
             key, level = (status.hardware_id, status.name), _LEVELS.get(whole(status.level))
             if status.hardware_id == _OURS or (level == NORMAL and key not in self._components):
                 continue
-            if level is None:
+            if why := self.scene.neighbours.disown_status(
+                self.topic, status.name, status.hardware_id
+            ):
+                reason = why
+            elif level is None:
                 reason = 'unknown diagnostic level'
             elif (condition := self._condition(key)) is None:
                 reason = 'too many components'

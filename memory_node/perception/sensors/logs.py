@@ -36,6 +36,8 @@ class LogReader(SensorReader):
             return 'not an error'
         if _OURS.search(name):
             return "memory_node's own log"
+        if reason := self.scene.neighbours.disown_log(self.topic, name):
+            return reason
         fatal = level >= self.fatal_level
         logger = name if (name, fatal) in self._loggers or len(self.parts) < _MOST_LOGGERS else ''
         stamp = seconds(getattr(message, 'header', message).stamp)
