@@ -11,6 +11,9 @@ from memory_node.config import Config
 from memory_node.errors import InvalidInputError, TimedOutError
 from memory_node.memory import Memory
 from memory_node.perception import Perception
+from memory_node.perception.outbox import ALREADY_STORED
+
+_MOST_NAMED = 5
 
 
 @dataclass
@@ -53,6 +56,8 @@ def ingest(
         for name, counts in perception.counts.items():
             tally.topics[name].used = counts.stored
             tally.topics[name].skipped += counts.skipped
+        if tally.read and not tally.used:
+            tally.warn(f'nothing new was stored: {_why_nothing(tally)}')
         _await_embedding(memory, report)
         tally.warn(*bag.warnings, *memory.stats()['warnings'])
     return tally
@@ -92,6 +97,19 @@ def _choose(bag: Bag, perception: Perception, decoder: Decoder) -> dict[str, str
     unwanted = {name: decoder.why_not(bag.topics[name]) for name in +bag.counts}
     offered = {name: bag.topics[name].type_name for name, why in unwanted.items() if not why}
     return unwanted | perception.choose(offered)
+
+
+def _why_nothing(tally: Tally) -> str:
+    if tally.skipped[ALREADY_STORED]:
+        return 'the store already holds what is in this bag'
+    used = [name for name, topic in tally.topics.items() if topic.read > topic.skipped.total()]
+    if not used:
+        return 'every message was skipped. A states rule or a translator can read other types'
+    names = ', '.join(used[:_MOST_NAMED]) + (', ...' if len(used) > _MOST_NAMED else '')
+    return (
+        f'{names} had no picture, text, goal or unusual reading. '
+        "Poses make no episodes: they place the others, and make the robot's track"
+    )
 
 
 def _await_embedding(memory: Memory, report: Callable[[str, int, int], None]) -> None:

@@ -40,7 +40,8 @@ class Bag:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        # No shell expands the ~ of bag:=~/run. Path's own method raises for an unknown ~name.
+        self.path = Path(os.path.expanduser(path))  # noqa: PTH111
         self.topics: dict[str, Topic] = {}
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []

@@ -14,6 +14,7 @@ from memory_node.memory import Memory, core_of
 from memory_node.perception.counts import Counts
 from memory_node.perception.whereabouts import Whereabouts
 
+ALREADY_STORED = 'already stored'
 _INCIDENT_WAIT = 0.1
 _LONGEST_WAIT = 0.5
 _LONGEST_WAIT_FOR_LIVE_SOURCE = 1.5
@@ -111,7 +112,7 @@ class Outbox:
         recorder, counts = core_of(self._memory).recorder(), self._counts[sighting.topic]
         known = recorder.writer.id_for(key)
         if known and 'goal_id' not in fields:
-            counts.skipped['already stored'] += 1
+            counts.skipped[ALREADY_STORED] += 1
             return
         place: dict[str, Any] = {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}
         fields = {'stamp': stamp, 'source': sighting.topic, **place, **fields}

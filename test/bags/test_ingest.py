@@ -9,6 +9,7 @@ from memory_node.bags.ingest import ingest
 from memory_node.cli import ingest as command
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
+from memory_node.geometry import Pose
 from memory_node.memory import Memory
 from memory_node.simulation import messages
 
@@ -70,6 +71,7 @@ def test_ingesting_twice_stores_nothing_twice(mixed_bag, tmp_path):
     ingest(mixed_bag, tmp_path / 'store', NO_MODELS)
     again = ingest(mixed_bag, tmp_path / 'store', NO_MODELS)
     assert (again.used, again.skipped['already stored']) == (0, 3)
+    assert 'nothing new was stored: the store already holds what is in this bag' in again.warnings
     with Memory.open(tmp_path / 'store', NO_MODELS) as memory:
         assert len(memory) == 3
 
@@ -94,6 +96,23 @@ def test_a_refused_bag_or_topic_creates_no_store(mixed_bag, tmp_path):
     with pytest.raises(InvalidInputError, match='no topic fits /absent'):
         ingest(mixed_bag, tmp_path / 'store', NO_MODELS, topics=['/absent'])
     assert not (tmp_path / 'store').exists()
+
+
+@pytest.mark.parametrize(
+    ('kind', 'why'),
+    [('nav_msgs/msg/Odometry', '/odom had no picture'), ('acme/msg/Odd', 'every message was')],
+)
+def test_a_bag_that_gives_no_episode_says_why(tmp_path, kind, why):
+    pose = cdr(messages.odometry(START_NS / 1e9, Pose(1, 2)))
+    bag = write_mcap_topics(tmp_path / 'drive.mcap', [('/odom', kind, '', [(START_NS, pose)])])
+    tally = ingest(bag, tmp_path / 'store', NO_MODELS)
+    assert (tally.read, tally.used) == (1, 0)
+    assert tally.warnings[0].startswith(f'nothing new was stored: {why}')
+
+
+def test_a_bag_may_be_named_from_the_home_folder(mixed_bag, tmp_path, monkeypatch):
+    monkeypatch.setenv('HOME', str(tmp_path))
+    assert ingest(f'~/{mixed_bag.name}', tmp_path / 'store', NO_MODELS).used == 3
 
 
 def test_an_empty_bag_is_reported_plainly(tmp_path):
