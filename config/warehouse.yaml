@@ -10,13 +10,13 @@
     # map_id: 'ground floor'
 
     # The subjects of goals. A navigation takes the name of the place that it goes to.
-    # These and the rules below take full names: in a namespace, write /robot1/dock_robot.
+    # Here and in the rules below, a leading * stands for the robot's namespace, if it has one.
     actions:
-      - '/dock_robot=dock'
-      - '/undock_robot=undock'
-      - '/backup=recovery'
-      - '/spin=recovery'
-      - '/wait=recovery'
+      - '*/dock_robot=dock'
+      - '*/undock_robot=undock'
+      - '*/backup=recovery'
+      - '*/spin=recovery'
+      - '*/wait=recovery'
 
     # Metres from the scanner. Keep it below the clearance of the narrowest aisle.
     obstacle_distance: 0.4

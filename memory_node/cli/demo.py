@@ -41,7 +41,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
     from memory_node.ros.client import MemoryClient
     from memory_node.ros.process import NodeProcess, keep_traffic_local
     from memory_node.ros.replay import replay
-    from memory_node.simulation import PATROL_SETTINGS, write_patrol
+    from memory_node.simulation import PATROL_SETTINGS, docking, write_patrol
 
     for question in args.ask:  # Refused now, not after the replay
         if not checks.text('question', question, limits.QUESTION_BYTES).strip():
@@ -68,6 +68,9 @@ def run(args: argparse.Namespace, config: Config) -> Report:
             with MemoryClient() as client:
                 say('Waiting until the keyframes are embedded.')
                 client.flush()
+                if not args.bag:  # The demo stands in for the patrol's planner.
+                    for goal_id, reasoning in docking.reasons().items():
+                        client.remember(goal_id=goal_id, reasoning=reasoning)
                 asked = list(demo_questions.ask(client, questions))
                 episodes = client.recall(order='latest', k=1, reinforce=False).count
     data = {'simulated': not args.bag, 'messages': tally.used, 'episodes': episodes}

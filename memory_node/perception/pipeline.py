@@ -56,14 +56,16 @@ class Perception:
         """
         wanted = self._config.topics
         allowed = {t: kind for t, kind in types.items() if not selection.is_excluded(t, wanted)}
-        named = {
-            topic
-            for topic in allowed
-            if selection.is_named(topic, wanted) or any(s.asks_for(topic) for s in self._senses)
-        }
+        named = {t for t in allowed if selection.is_named(t, wanted) or self._is_asked_for(t)}
         self._foreign = {t: robot for t, robot in self._foreign.items() if t in types}
         self._foreign |= robots.of_others(types, namespace)
         self.neighbours.meet(namespace, self._foreign)
+        # A rule such as */state fits any namespace, so it is not a request for another robot's.
+        named -= {
+            topic
+            for topic in named & self._foreign.keys()
+            if not selection.is_named(topic, wanted) and self._is_asked_for(f'/anywhere{topic}')
+        }
         foreign = {t: robot for t, robot in self._foreign.items() if t not in named}
         if foreign.keys() & self._offers.keys():
             self.finish()
@@ -152,6 +154,9 @@ class Perception:
         if reason not in skipped:
             self._warn(f'{topic}: skipped a message: {error}')
         skipped[reason] += 1
+
+    def _is_asked_for(self, topic: str) -> bool:
+        return any(sense.asks_for(topic) for sense in self._senses)
 
     def _take(self, offer: Offer) -> str:
         """Give a topic its readers, or return why it has none."""

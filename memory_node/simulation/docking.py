@@ -15,13 +15,19 @@ _GOALS = (
     (script.FIRST_APPROACH, script.DOCKING_FAILED, _ABORTED),
     (script.SECOND_APPROACH, script.DOCKED, _SUCCEEDED),
 )
+_REASONS = ('came straight in at 0.9 m/s', 'backed off, then approached at 0.4 m/s')
+
+
+def reasons() -> dict[uuid.UUID, str]:
+    """Return what the robot's planner would say of each goal, which is on no topic."""
+    return {_id(goal[0]): reason for goal, reason in zip(_GOALS, _REASONS, strict=True)}
 
 
 def stream() -> Iterator[script.Entry]:
     """Yield each change. As from a real server, a message also lists the goals that are over."""
     over: list[Any] = []
     for start, end, outcome in _GOALS:
-        name = uuid.uuid5(uuid.NAMESPACE_OID, f'{ACTION} {start:.2f}')
+        name = _id(start)
         goal = messages.make(
             'action_msgs/GoalInfo',
             messages.make('unique_identifier_msgs/UUID', np.frombuffer(name.bytes, np.uint8)),
@@ -32,3 +38,7 @@ def stream() -> Iterator[script.Entry]:
             message = messages.make('action_msgs/GoalStatusArray', [*over, status])
             yield script.Entry(time, TOPIC, message, latched=True)
         over.append(status)
+
+
+def _id(start: float) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_OID, f'{ACTION} {start:.2f}')

@@ -43,6 +43,7 @@ def check_what_needs_no_model(answers):
         ('failed', at(script.DOCKING_FAILED)),
         ('succeeded', at(script.DOCKED)),
     ]
+    assert docking['hits'][1]['episode']['reasoning'].startswith('backed off')
     assert all(
         hit['episode']['source'].startswith('/') for a in answers.values() for hit in a['hits']
     )

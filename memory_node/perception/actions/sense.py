@@ -13,6 +13,7 @@ from memory_node.perception.actions.statuses import StatusReader, goal_id
 from memory_node.perception.place.readers import GOAL_POSES
 from memory_node.perception.rigid import Rigid
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
+from memory_node.perception.selection import fits
 from memory_node.perception.trail import floats
 from memory_node.settings.actions import subjects_of
 
@@ -94,6 +95,11 @@ class Actions(Sense):
                 Entry(goal, self.scene, known)
         self._revise()
 
+    def _subject_of(self, action: str) -> str:
+        """Return what the settings call an action: by its name, or else by the first pattern."""
+        fitting = (subject for name, subject in self._subjects.items() if fits(action, name[1:]))
+        return self._subjects.get(action) or next(fitting, '')
+
     def _revise(self) -> None:
         for entry in self._unsettled:
             entry.revise()
@@ -106,7 +112,7 @@ class Actions(Sense):
         if goal.start is not None:
             goal.start_pose = self.scene.whereabouts.pose(goal.start)
             goal.geo = self.scene.whereabouts.geo(goal.start)
-        goal.subject = self._subjects.get(goal.action, '')
+        goal.subject = self._subject_of(goal.action)
         early_id, feedback = self._early_feedback.pop(goal.action, ('', None))
         goal.feedback = feedback if early_id == goal.id else None
         self._aim(goal)
@@ -125,7 +131,7 @@ class Actions(Sense):
             goal.outcome, goal.preempted = 'canceled', True
         if goal.navigates:
             self._navigated = scene.now
-        goal.subject = self._subjects.get(goal.action, '')
+        goal.subject = self._subject_of(goal.action)
         if not goal.subject and nav2.is_routine_step(goal) and self._is_navigating(goal):
             return
         if is_complete(known := scene.outbox.stored_goal(goal.id)):
