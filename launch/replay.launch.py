@@ -7,8 +7,10 @@ from launch.actions import (
     DeclareLaunchArgument,
     ExecuteProcess,
     IncludeLaunchDescription,
+    RegisterEventHandler,
     Shutdown,
 )
+from launch.event_handlers import OnProcessExit
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.substitutions import ExecutableInPackage
@@ -17,8 +19,11 @@ HERE = Path(__file__).parent
 WAIT_FOR_NODE = '60'  # Seconds. It loads its models first.
 
 
-def stop_if_refused(event, context):
-    return [Shutdown(reason='the bag could not be played')] if event.returncode else []
+def stop_if_failed(event, context):
+    """Neither a node without its bag nor a bag without its node is of any use."""
+    if event.returncode and not context.is_shutdown:
+        return [Shutdown(reason='the bag could not be played into the node')]
+    return []
 
 
 def generate_launch_description():
@@ -35,7 +40,8 @@ def generate_launch_description():
             DeclareLaunchArgument(
                 'params_file', default_value=settings, description='The parameter file'
             ),
+            RegisterEventHandler(OnProcessExit(on_exit=stop_if_failed)),
             IncludeLaunchDescription(node, launch_arguments=[('use_sim_time', 'true')]),
-            ExecuteProcess(cmd=replay, name='replay', output='screen', on_exit=stop_if_refused),
+            ExecuteProcess(cmd=replay, name='replay', output='screen'),
         ]
     )
