@@ -32,12 +32,12 @@ def _use(memory: Memory) -> None:
 
 def _added(small: str, folder: str) -> float:
     """In a process of its own: use a tiny store first, so that only the large one counts."""
-    with Memory.open(small, _NO_MODELS) as memory:
-        _use(memory)
-    before = private_mb(os.getpid())
-    with Memory.open(folder, _NO_MODELS) as memory:
-        _use(memory)
-        return (private_mb(os.getpid()) - before) * 2**20 / 1e6
+    with Memory.open(small, _NO_MODELS) as first:
+        _use(first)
+        before = private_mb(os.getpid())
+        with Memory.open(folder, _NO_MODELS) as memory:
+            _use(memory)
+            return (private_mb(os.getpid()) - before) * 2**20 / 1e6
 
 
 def main() -> None:

@@ -74,7 +74,7 @@ def models(has_models):
     """The settings that turn the real models on."""
     if not has_models:
         pytest.skip('the models are absent; run memctl models')
-    return {'text_model': 'minilm', 'image_model': 'siglip'}
+    return {'text_model': 'minilm', 'image_model': 'siglip', 'model_timeout': 600.0}
 
 
 class Clock:

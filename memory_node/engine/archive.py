@@ -9,6 +9,7 @@ from typing import Any
 
 from memory_node import checks
 from memory_node.checks import Vector
+from memory_node.encoders import heap
 from memory_node.engine.spaces import Spaces
 from memory_node.episode import Episode
 from memory_node.errors import NotFoundError
@@ -48,6 +49,7 @@ class Archive:
         self._load_episodes()
         self._load_vectors()
         self._load_uses()
+        heap.trim()
         if store.fault:  # As far as an answer can tell, anything may be missing.
             self.evicted['until'] = math.inf
 

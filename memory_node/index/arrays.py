@@ -1,5 +1,7 @@
 """Arrays that grow by doubling."""
 
+import math
+import mmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +11,7 @@ Slots = NDArray[np.intp]
 Scores = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 _Array = TypeVar('_Array', bound=NDArray[Any])
+_MAPPED = range(2**13, 2**24)  # Bytes
 
 
 def with_room(array: _Array, rows: int) -> _Array:
@@ -18,10 +21,22 @@ def with_room(array: _Array, rows: int) -> _Array:
     """
     if rows <= len(array):
         return array
-    longer: Any = np.zeros((max(rows, 2 * len(array), 256), *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
+    longer: Any = _zeros((max(rows, 2 * len(array), 256), *array.shape[1:]), array.dtype)
+    if array.any():
+        longer[: len(array)] = array
     grown: _Array = longer
     return grown
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Map a middling array by itself.
+
+    The heap would keep each outgrown copy, and NumPy's huge pages would fill the spare room.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size not in _MAPPED:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), dtype).reshape(shape)
 
 
 def pick(array: _Array, slots: Slots) -> _Array:

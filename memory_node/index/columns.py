@@ -132,6 +132,7 @@ class Columns:
 
     def put(self, slot: int, episode: Episode, **others: float) -> None:
         """Fill a slot from an episode, and the columns that no field gives from `others`."""
+        is_fresh = slot >= self.slots
         self.set_aside(slot)
         self.namespaces.add(episode.ns)
         place = episode.target or episode.pose
@@ -161,7 +162,8 @@ class Columns:
         if not self._arrays['alive'][slot]:
             self.count, self._in_use = self.count + 1, None
         for name, value in row.items():
-            self._arrays[name][slot] = value
+            if value or not is_fresh:  # A column of zeros then takes no memory.
+                self._arrays[name][slot] = value
 
     def clear(self, slot: int) -> None:
         """Free a slot."""

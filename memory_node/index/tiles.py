@@ -23,7 +23,10 @@ class Tiles:
     def dots(self, rows: NDArray[np.int8], query: NDArray[np.int8]) -> NDArray[np.float32]:
         """Return each row's dot product with a query."""
         dots = np.empty(len(rows), np.float32)
-        for tile, start in enumerate(range(0, len(rows), _ROWS)):
+        whole = len(rows) // _ROWS * _ROWS
+        if whole < len(rows):  # The last rows change with every episode, so they are not packed.
+            dots[whole:] = np.asarray(numkong.dot(rows[whole:], query)).reshape(-1)
+        for tile, start in enumerate(range(0, whole, _ROWS)):
             if tile not in self._tiles:
                 self._tiles[tile] = numkong.dots_pack(rows[start : start + _ROWS], dtype='int8')
             found = numkong.dots_packed(query[None], self._tiles[tile])

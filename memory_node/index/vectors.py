@@ -13,7 +13,7 @@ from memory_node.index.tiles import Tiles
 
 # Tiles are the fastest scan while they fit in the processor's cache, but double the memory.
 # Beyond that, a shortlist by signs wins.
-_TILES_FROM = 1000
+_TILES_FROM = 2048
 _SHORTLIST_FROM = 30_000
 _SHORTLIST_DIMENSIONS = 128
 _ROWS_AT_ONCE = 512

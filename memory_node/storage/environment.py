@@ -15,7 +15,7 @@ from memory_node.storage.tables import Table
 __all__ = ['Environment', 'Table', 'open_lmdb']
 
 _MAX_TABLES = 64
-_CHUNKS_PER_TRANSACTION = 2000
+_CHUNKS_PER_TRANSACTION = 250
 _DAMAGE = (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.IncompatibleError)
 # LMDB 1.0 files do not open in the py-lmdb that ROS distributions ship.
 _OLD_FILE_FORMAT: dict[str, Any] = (
