@@ -11,11 +11,14 @@ from memory_node.episode import Episode
 from memory_node.errors import NotFoundError
 from memory_node.findings import Context, Lesson
 from memory_node.geometry import Geo, Pose
+from memory_node.index.terms import name_key
 from memory_node.knowledge import lessons, routes, sequence, states, wording
 from memory_node.query import Answer, Filters, Query
 from memory_node.questions import plan as plans
+from memory_node.questions import topic, values
 from memory_node.questions.plan import Plan
 from memory_node.questions.when import When
+from memory_node.recall.sought import Sought
 
 _ORDERS = {'': 'relevance', 'earliest': 'earliest', 'nearest': 'nearest'}
 
@@ -50,6 +53,8 @@ class Asking:
             'after': self._neighbours,
         }
         try:
+            if plan.doubt:
+                raise _UnanswerableError(plan.doubt)
             return calls.get(plan.call, self._search)(plan)
         except (_UnanswerableError, NotFoundError) as why:
             return Answer('uncertain', [], 0, str(why), understood=f'{plan.call}({plan.text!r})')
@@ -65,9 +70,18 @@ class Asking:
             if loose.count:
                 summary = f'Taking it to be about "{plan.core}": {_continued(loose.summary)}'
                 return replace(loose, verdict='uncertain', summary=summary)
+        if answer.count and answer.hits and _is_look_alike(answer.hits[0].episode, plan.core):
+            summary = f'The words of "{plan.core}" stand apart: {_continued(answer.summary)}'
+            return replace(answer, verdict='uncertain', summary=summary)
         if answer.verdict == 'uncertain' and plan.text:
             return replace(answer, hits=self._recall(plan, plan.text, 'relevance').hits)
+        if answer.verdict == 'none' and answer.visited and not self._names_a_thing(plan):
+            return replace(answer, summary='The robot was there, and remembers nothing happening.')
         return answer
+
+    def _names_a_thing(self, plan: Plan) -> bool:
+        with self.core.ground() as ground:
+            return bool(plan.subject or Sought.of(plan.text, ground.views.places).thing)
 
     def _recall(self, plan: Plan, text: str, order: str) -> Answer:
         filters = self._filters(plan)
@@ -84,9 +98,12 @@ class Asking:
     def _state(self, plan: Plan) -> Answer:
         with self.core.ground() as ground:
             state = states.state(ground, plan.subject, plan.when.at, self.namespaces)
+            own = states.values(ground, name_key(plan.subject))
         reply = ''
         if state.known and plan.value:
-            reply = 'Yes: ' if state.value.strip().casefold() == plan.value else 'No: '
+            agrees = values.agree(plan.value, state.value)
+            if agrees is not None or plan.value in own:
+                reply = 'Yes: ' if agrees else 'No: '
         verdict = 'found' if state.known else 'uncertain' if state.history else 'none'
         understood = wording.call('state', state.subject, at=plan.when.at)
         answer = unscored(self.core, state.evidence, reply + state.summary, understood, state=state)
@@ -231,6 +248,10 @@ class Asking:
             if position := hit.episode.target or hit.episode.pose or hit.episode.geo:
                 return position
         raise _UnanswerableError(f'Memory does not know where {words} is.')
+
+
+def _is_look_alike(episode: Episode, thing: str) -> bool:
+    return topic.is_split_in(thing, '\n'.join((episode.text, episode.subject, *episode.labels)))
 
 
 def _arguments(filters: Filters) -> dict[str, Any]:

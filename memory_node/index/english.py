@@ -57,7 +57,12 @@ ADJECTIVES = words("""
     present purple quiet ready rear red right rusty safe severe sharp short silver slight small
     south southern stable stationary steady strong sudden tall thick thin tiny true unavailable
     unknown unsafe upper upright vacant visible warm weak west western wet white wide wooden yellow
+    abnormal beige dusty flimsy foggy greasy icy inactive major minor moderate muddy oily partial
+    rough shallow shiny slippery smooth soft sticky tight uneven unusual urgent violet wobbly
 """)
+_ALSO_ADJECTIVES = words('clean clear close complete cut hit open set shut slow split spread')
+# These say what kind of thing the next noun is, as in drop box or lift shaft.
+NOUN_VERBS = _VERBS - _ALSO_ADJECTIVES - SEEING_VERBS
 _ADJECTIVE_ENDINGS = ('able', 'ible', 'ous', 'ful', 'less', 'ward', 'wards')
 # After a noun, these leave it the thing that is meant: a battery level is about the battery.
 LIGHT_NOUNS = words("""

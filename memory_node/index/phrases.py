@@ -2,11 +2,11 @@
 
 In 'blue pallet jack by red door 3', blue describes the jack and not the door, 3 names the door,
 and no pallet is mentioned. In 'no pallet here' there is none either. So each term gets a role:
-free, negated, or bound to up to three other words, which are kept as short hashes.
+free, negated, or bound to up to three other words, which are kept as short hashes. It may be both
+free and bound, as hay is in 'bale of hay'.
 """
 
 import zlib
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -25,21 +25,24 @@ _MOST_HEADS = 3
 _WITHOUT_ELSEWHERE = ~np.uint32(ELSEWHERE)
 _SHIFTS = np.arange(_MOST_HEADS, dtype=np.uint32)[:, None] * np.uint32(_HEAD_BITS)
 _ONE_HEAD = np.uint32((1 << _HEAD_BITS) - 1)
+_ALSO_FREE = (1 << _HEAD_BITS) - 1  # In the place of a head's hash
 _DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(token(verb).term for verb in english.SEEING_VERBS)
 _PASS_NEGATION_ON = english.words('a an any the longer more yet been be is was sign signs of')
 _LACKING = english.words('free clear empty devoid lack absence')
 _NOTHING = english.words('none nothing negative')
+_GONE = english.words('gone missing absent')
 _PRESENT = english.words('there here present visible sight anywhere')
 _AWAY = english.words('to from towards toward for leaving')
+_LINKS = english.words('of for to with is was')
 _UNITS = english.words('m s h km cm mm kg min ms v deg metres meters seconds minutes percent')
 
 
 @lru_cache(maxsize=4096)
 def _head_code(term: str) -> int:
     """Return the non-zero hash that stands for a word in a role."""
-    return zlib.crc32(term.encode()) % ((1 << _HEAD_BITS) - 1) + 1
+    return zlib.crc32(term.encode()) % (_ALSO_FREE - 1) + 1
 
 
 def heads(tokens: list[Token]) -> list[list[str] | None]:
@@ -52,6 +55,8 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
             numbered = at + 1 < len(tokens) and tokens[at + 1].kind is Class.NAME  # Bay no 3
             negating = not numbered
             bound.append([])
+        elif negating and word in ('sign', 'signs'):
+            bound.append(None)
         elif kind is Class.FUNCTION or (negating and word in _PASS_NEGATION_ON):
             lacking = word == 'of' and at > 0 and tokens[at - 1].word in _LACKING
             negating = lacking or (negating and word in _PASS_NEGATION_ON)
@@ -71,6 +76,8 @@ def _denied(tokens: list[Token]) -> set[int]:
     denied: set[int] = set()
     for at, (word, _, kind) in enumerate(tokens):
         if kind is not Class.NEGATION and word not in _NOTHING:
+            if word in _GONE:
+                denied |= _looked_for(tokens[:at])
             continue
         following = tokens[at + 1 : at + 4] if kind is Class.NEGATION else []
         after = [one for one in following if one.word not in ('be', 'been', 'in', 'to')]
@@ -89,6 +96,14 @@ def _denied(tokens: list[Token]) -> set[int]:
             if sought or ends or (at and tokens[at - 1] is PAUSE):
                 denied |= set(_phrase_from(tokens, start))
     return denied
+
+
+def _looked_for(tokens: list[Token]) -> set[int]:
+    """Return where the van stands in the start of 'looked for the van but it was gone'."""
+    if not any(one.word in ('it', 'they') for one in tokens[-3:]):
+        return set()
+    starts = [at + 1 for at, one in enumerate(tokens) if one.word == 'for']
+    return set(_phrase_from(tokens, starts[-1])) if starts else set()
 
 
 def _phrase_from(tokens: list[Token], start: int) -> range:
@@ -120,14 +135,34 @@ def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
                 bonds[term] = bonds.get(term, []) + bound
             elif bound is not None:
                 free.add(term)
-    return {
-        term: (
-            count,
-            (FREE if term in free else _role(bonds.get(term, ())))
-            | ELSEWHERE * (term not in at_hand),
-        )
-        for term, count in counts.items()
-    }
+                if kind is Class.NOUN:
+                    if at > 1 and (owner := _owner(tokens, at)):
+                        bonds[term] = [*bonds.get(term, ()), owner]
+                elif kind is not Class.FUNCTION and (head := kind_of(tokens, at)):
+                    bonds[term] = [*bonds.get(term, ()), head]
+    found = {}
+    for term, count in counts.items():
+        if term in bonds:
+            role = _role(bonds[term], also_free=term in free)
+        else:
+            role = FREE if term in free else NEGATED
+        found[term] = count, role if term in at_hand else role | ELSEWHERE
+    return found
+
+
+def kind_of(tokens: list[Token], at: int) -> str:
+    """Return the noun that a word names a kind of, as in 'drop box' or 'warning light'; or ''."""
+    if at + 1 == len(tokens) or tokens[at + 1].kind is not Class.NOUN:
+        return ''
+    word, _, kind = tokens[at]
+    return tokens[at + 1].term if kind is Class.LIGHT_NOUN or word in english.NOUN_VERBS else ''
+
+
+def _owner(tokens: list[Token], at: int) -> str:
+    """Return bale for the hay of 'bale of hay', and crate for the steel of 'the crate is steel'."""
+    link = at - 1 - (tokens[at - 1].word == 'the' or tokens[at - 1].kind is Class.ADJECTIVE)
+    is_linked = link > 0 and tokens[link].word in _LINKS
+    return tokens[link - 1].term if is_linked and tokens[link - 1].kind is Class.NOUN else ''
 
 
 def is_measure(tokens: list[Token], at: int) -> bool:
@@ -145,19 +180,21 @@ def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True
     if not heads.any():
         return np.full(len(held), or_free)
     allowed = np.zeros(1 << _HEAD_BITS, np.bool_)
+    allowed[_ALSO_FREE] = or_free
     for term in terms:
         allowed[_head_code(term)] = True
     fits: Mask = np.logical_or.reduce(allowed.take(held >> _SHIFTS & _ONE_HEAD))
     return fits | (heads == FREE) if or_free else fits
 
 
-def _role(bonds: Iterable[str]) -> int:
-    codes = {_head_code(term) for term in bonds}
-    if not codes:
-        return NEGATED
-    if len(codes) > _MOST_HEADS:
-        return FREE
-    return sum(code << _HEAD_BITS * at for at, code in enumerate(sorted(codes)))
+def _role(bonds: list[str], *, also_free: bool) -> int:
+    codes = list(dict.fromkeys(map(_head_code, bonds)))
+    if also_free or len(codes) > _MOST_HEADS:
+        codes = [*codes[: _MOST_HEADS - 1], _ALSO_FREE]
+    role = 0
+    for code in codes:
+        role = role << _HEAD_BITS | code
+    return role
 
 
 def _described(tokens: list[Token], at: int) -> list[str]:
@@ -170,7 +207,9 @@ def _described(tokens: list[Token], at: int) -> list[str]:
     nouns: list[str] = []
     after_noun = kind is Class.NOUN
     for then, following in enumerate(tokens[at + 1 : at + 4], at + 1):
-        if after_noun and _is_verb_in_s(tokens, at, then):
+        if after_noun and (
+            _is_verb_in_s(tokens, at, then) or (not nouns and _is_key(tokens, then))
+        ):
             break
         if following.kind is Class.NOUN:
             nouns.append(following.term)
@@ -181,6 +220,11 @@ def _described(tokens: list[Token], at: int) -> list[str]:
                 nouns.append(following.term)
             break
     return nouns
+
+
+def _is_key(tokens: list[Token], at: int) -> bool:
+    """Tell whether a word only names the figure after it, as in 'cone conf=0.9'."""
+    return at + 2 < len(tokens) and tokens[at + 1] is PAUSE and tokens[at + 2].word[:2] == '0.'
 
 
 def _is_verb_in_s(tokens: list[Token], start: int, at: int) -> bool:

@@ -38,6 +38,10 @@ PAUSE = Token('', '', Class.FUNCTION)  # Punctuation, which ends a phrase
 PERCENT = Token('', '', Class.FUNCTION)  # The same, told apart by identity
 _LETTER_A = Token('a', 'a', Class.NAME)
 _ARTICLE_A = Token('a', '', Class.FUNCTION)
+_NOUN_CAN = Token('can', 'can', Class.NOUN)
+_VERB_CAN = Token('can', 'could', Class.FUNCTION)
+_CAN = frozenset(('can', 'Can', 'CAN'))
+_AFTER_VERB_CAN = english.words('be have do i we you it they also still only now just the a an')
 
 
 @lru_cache(maxsize=4096)
@@ -65,6 +69,9 @@ def tokens(text: str, *, query: bool = False) -> list[Token]:
         elif word in ('a', 'A'):
             after = found[at + 1][1] if at + 1 < len(found) else ''
             result.append(_LETTER_A if _is_letter(word, result, after) else _ARTICLE_A)
+        elif word in _CAN:
+            after = found[at + 1][1] if at + 1 < len(found) else ''
+            result.append(_NOUN_CAN if _is_noun_can(result, after.lower()) else _VERB_CAN)
         else:
             result.append(token(word) if word else PAUSE)
     return result
@@ -82,6 +89,20 @@ def _is_letter(word: str, before: list[Token], after: str) -> bool:
         return True
     follows_word = bool(before) and before[-1].kind is not Class.FUNCTION
     return word == 'A' and (follows_word or after[0].isdecimal())
+
+
+def _is_noun_can(before: list[Token], after: str) -> bool:
+    """Tell 'the oil can is empty' from 'the robot can pass'."""
+    last = before[-1] if before else PAUSE
+    if last.word in ('a', 'the') or not (last.word or after):
+        return True
+    if last.kind is Class.FUNCTION or after in _AFTER_VERB_CAN:
+        return False
+    if after in ('', 'last', 'first'):
+        return True
+    kind = token(after).kind
+    is_inflected = after in english.BASE_FORMS or english.singular(after) != after
+    return is_inflected or kind in (Class.FUNCTION, Class.PARTICIPLE, Class.ADJECTIVE, Class.NAME)
 
 
 def _normalised(text: str) -> str:

@@ -1,5 +1,6 @@
 """What failed, what was tried next, and what worked."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
 
 _MOST_TRIED = 50
+_HUMP = re.compile('(?<=[a-z])(?=[A-Z])')  # As in NavigateToPose
+_DERIVING = ('i', 'eri', 'ment', 'ag', 'al')  # What the stemmer leaves of a noun's ending
 
 
 def subjects(ground: Ground) -> list[str]:
@@ -22,9 +25,36 @@ def subjects(ground: Ground) -> list[str]:
 
 
 def meant_by(ground: Ground, subject: str) -> set[str]:
-    """Return the subjects that a name stands for: itself, or else those that start with it."""
+    """Return the subjects that a name stands for: itself, or else those that start with it.
+
+    Failing both, and if it is no label, it stands for those that have all its words.
+    """
     key, known = name_key(subject), subjects(ground)
-    return {key} if key in known else {name for name in known if name.startswith(f'{key} ')}
+    if key in known:
+        return {key}
+    longer = {name for name in known if name.startswith(f'{key} ')}
+    if longer or not key or key in ground.views.labels:
+        return longer
+    names = {tally.subject for tally, count in ground.figures.tallies.counts.items() if count}
+    return {name_key(name) for name in names if _has_all(name, key.split())}
+
+
+def own_name(ground: Ground, key: str) -> str:
+    """Return a subject of actions as it was written."""
+    names = (tally.subject for tally in ground.figures.tallies.counts)
+    return next((name for name in names if name_key(name) == key), key)
+
+
+def _has_all(name: str, wanted: list[str]) -> bool:
+    parts = name_key(_HUMP.sub(' ', name)).split()
+    return all(any(_are_akin(term, part) for part in parts) for term in wanted)
+
+
+def _are_akin(one: str, other: str) -> bool:
+    """Tell whether two stems are one word's, as those of 'deliver' and 'delivery' are."""
+    short, long = sorted((one, other), key=len)
+    is_derived = len(short) >= 4 and long.startswith(short) and long[len(short) :] in _DERIVING
+    return one == other or is_derived
 
 
 def actions(ground: Ground, subject: str, filters: Filters) -> Slots:

@@ -16,9 +16,11 @@ _MOST_EVIDENCE = 5
 def state(ground: Ground, subject: str, at: float | None, namespaces: tuple[str, ...]) -> State:
     """Return a subject's state at a time; with None, as last reported."""
     columns = ground.views.columns
-    slots = filtering.select(
-        ground.views, Filters(subject=subject, until=at, namespaces=namespaces)
-    )
+    meant = subject
+    if columns.code(terms.name_key(subject)) < 0:
+        keys = shortened_to(terms.name_key(subject).split(), subjects(ground, namespaces))
+        meant = own_name(ground, keys[0]) if len(keys) == 1 else subject
+    slots = filtering.select(ground.views, Filters(subject=meant, until=at, namespaces=namespaces))
     slots = ground.in_order(slots[columns['state'].take(slots) != 0], at)
     history = ground.episodes(slots[-_MOST_HISTORY:])
     if not history:
@@ -73,18 +75,38 @@ def current(ground: Ground, until: float | None = None) -> Slots:
     return result
 
 
-def values(ground: Ground, subject: str) -> dict[str, str]:
-    """Return the values that a subject has had, by the terms of their words."""
+def values(ground: Ground, subject: str) -> list[str]:
+    """Return the values that a subject has had."""
     columns = ground.views.columns
     codes = columns['state'][columns['alive'] & (columns['subject'] == columns.code(subject))]
-    names = [columns.name(code) for code in np.unique(codes).tolist() if code]
-    return {token.term: name for name in names for token in terms.tokens(name, query=True)}
+    return [columns.name(code) for code in np.unique(codes).tolist() if code]
 
 
-def subjects(ground: Ground) -> list[str]:
+def own_name(ground: Ground, key: str) -> str:
+    """Return a subject as it was written."""
+    columns = ground.views.columns
+    slots = np.flatnonzero(columns['alive'] & (columns['subject'] == columns.code(key)))
+    return next((episode.subject for episode in ground.episodes(slots[-1:])), key)
+
+
+def shortened_to(said: list[str], keys: list[str]) -> list[str]:
+    """Return the subjects that some terms are short for: 'valve 3' for 'irrigation valve 3'."""
+    found = []
+    for key in keys:
+        parts = key.split()
+        nouns = [part for part in parts if len(part) > 1 and not part[0].isdecimal()]
+        rest = iter(parts)
+        is_number = said == parts[-len(said) :] and len(' '.join(said)) > 2  # '204', or 'Q1'
+        if nouns and (nouns[-1] in said or is_number) and all(term in rest for term in said):
+            found.append(key)
+    return found
+
+
+def subjects(ground: Ground, namespaces: tuple[str, ...] = ()) -> list[str]:
     """Return the `name_key` of each subject that has a state."""
     columns = ground.views.columns
-    codes = np.flatnonzero(
-        np.bincount(columns['subject'][columns['alive'] & (columns['state'] != 0)])
-    )
+    reports = columns['alive'] & (columns['state'] != 0)
+    if namespaces:
+        reports &= np.isin(columns['ns'], [columns.code(name) for name in namespaces])
+    codes = np.flatnonzero(np.bincount(columns['subject'][reports]))
     return [columns.name(code) for code in codes.tolist() if code]

@@ -72,7 +72,9 @@ def what(episode: Episode, *, reasoned: bool = False) -> str:
     )
     if not told:
         tags = f' ({", ".join(episode.labels[:3])})' if episode.labels else ''
-        return f'a picture{tags}' if 'image' in episode.attachments else f'episode {episode.id}'
+        if 'image' in episode.attachments:
+            return f'a picture{tags}'
+        return f'an episode{tags}' if tags else f'episode {episode.id}'
     return f'"{told if len(told) <= _LONGEST_QUOTE else told[: _LONGEST_QUOTE - 3] + "..."}"'
 
 

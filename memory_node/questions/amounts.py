@@ -7,10 +7,10 @@ _ONES = (
     'sixteen seventeen eighteen nineteen'
 )
 _TENS = 'twenty thirty forty fifty sixty seventy eighty ninety'
-_VALUES: dict[str, float] = {word: value for value, word in enumerate(_ONES.split())}
-_VALUES |= {word: 20 + 10 * at for at, word in enumerate(_TENS.split())}
+WHOLE_NUMBERS: dict[str, float] = {word: value for value, word in enumerate(_ONES.split())}
+WHOLE_NUMBERS |= {word: 20 + 10 * at for at, word in enumerate(_TENS.split())}
 _VAGUE = {'half': 0.5, 'quarter': 0.25, 'couple': 2, 'few': 3, 'several': 5, 'dozen': 12}
-_SPELT = '|'.join(sorted([*_VALUES, 'hundred'], key=len, reverse=True))
+_SPELT = '|'.join(sorted([*WHOLE_NUMBERS, 'hundred'], key=len, reverse=True))
 
 NUMBER = (
     rf'(?:\d{{1,12}}(?:\.\d+)?|\.\d+|(?:an? )?(?:{"|".join(_VAGUE)})(?: of)?(?:[ -]an?)?'
@@ -54,5 +54,5 @@ def _number(text: str) -> float:
         if word == 'hundred':
             total = 100 * (total or 1)
         else:
-            total += _VALUES.get(word, _VAGUE.get(word, 0))
+            total += WHOLE_NUMBERS.get(word, _VAGUE.get(word, 0))
     return total or float('zero' not in text)

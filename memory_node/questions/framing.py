@@ -21,6 +21,7 @@ _IDIOMS = {
         r'|(?:turn|show|crop|pop)\w* up|(?:lay|laid|set|had) eyes on|(?:catch|caught) sight of'
         r'|(?:go|went|gone|drive|drove|driven|fly|flew|flown|roll\w*|walk\w*) (?:past|by)'
         r'|cross\w* paths with|pick\w* up on|bump\w* into(?= an?\b)|come (?:into view|up)'
+        r'|(?:come|came) (?:by|round)|(?:come|came)(?=\W*$)'
     ),
     ',': (
         r'(?:take|takes|took|taken) place|(?:go|going|went|gone) on(?! the)'
@@ -28,6 +29,8 @@ _IDIOMS = {
         r'|in (?:total|all|memory|view|sight)|at (?:all|present|(?:any|some) (?:point|stage))'
         r'|right now|so far|thus far|to date|by any chance|or not|as far as|all told|of late'
         r'|(?:up|out) (?:to|until) now|(?:during|in|over) the (?:day|course of)|if (?:any|at all)'
+        r'|(?:doing|go|went|gone|got to|end(?:ed)? up)(?=\W*$)'
+        r'|(?:wrong|the matter)(?= with)|on[ -]site'
     ),
 }
 _PERCEIVING = terms_of(' '.join(english.SEEING_VERBS)) | terms_of("""
@@ -52,6 +55,10 @@ _FRAMING = terms_of("""
     everything anywhere somewhere everywhere anymore one whichever whatever wherever whenever
     anyone anybody yourself myself
 """)
+_ALSO_THINGS = terms_of("""
+    log record note register photograph image flag pass track clock surface display stand case sign
+    list report entry supply
+""")
 _SELF = english.words('robot drone rover')
 _ORDINALS = english.words('first last final')
 _LEADS_ON = english.words('of on about for at where when how whether if that what which')
@@ -65,10 +72,14 @@ def read(text: str, views: Views) -> list[Token]:
     tokens = terms.tokens(text, query=True)
     mention = views.places.mentioned(tokens)
     kept = range(mention[1], mention[2]) if mention else range(0)
-    return [
+    framed = [
         _framed(token) if at not in kept and _only_frames(tokens, at, views) else token
         for at, token in enumerate(tokens)
     ]
+    if not any(token.kind is Class.NOUN and at not in kept for at, token in enumerate(framed)):
+        for at in range(1, len(tokens)):  # With no other thing, 'the flag' is the thing.
+            framed[at] = tokens[at] if _may_be_thing(tokens, at) else framed[at]
+    return framed
 
 
 def without(tokens: list[Token], unwanted: frozenset[str]) -> list[Token]:
@@ -78,6 +89,14 @@ def without(tokens: list[Token], unwanted: frozenset[str]) -> list[Token]:
 
 def _framed(token: Token) -> Token:
     return Token(token.word, PERCEIVING if token.term in _PERCEIVING else FRAMING, Class.FUNCTION)
+
+
+def _may_be_thing(tokens: list[Token], at: int) -> bool:
+    after = tokens[at + 1] if at + 1 < len(tokens) else terms.PAUSE
+    stands_alone = tokens[at - 1].word == 'the' and after.word not in _LEADS_ON
+    is_read = at > 1 and tokens[at - 2].word in ('in', 'from', 'to', 'me', 'us', 'check', 'search')
+    speaks = after.term in _FRAMING or after.term in _PERCEIVING  # 'What does the log say?'
+    return tokens[at].term in _ALSO_THINGS and stands_alone and not (is_read or speaks)
 
 
 def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
@@ -90,6 +109,10 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
         return after.kind is Class.FUNCTION or after.term in _FRAMING
     if token.kind is Class.FUNCTION or token.word in ('closed', 'closing', 'closes'):
         return False
+    if token.word in ('sign', 'signs') and after.word != 'of':
+        return False
+    if token.word == 'hi' and at:  # 'A hi-vis vest'
+        return False
     is_adverb = (
         token.word.endswith('ly') and token.kind is Class.VERB and token.term not in views.words
     )
@@ -100,7 +123,7 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
         and before.kind is not Class.NAME
         and token.kind in (Class.NOUN, Class.LIGHT_NOUN)
     ):
-        return not _is_bound(after, token, views)  # 'Case 7'
+        return not is_bound(after, token, views)  # 'Case 7'
     if _is_compound(token, after, views) or _is_compound(before, token, views):
         return False
     # 'A log' and 'a hot spot' are things; 'a log of', 'the last spot' and 'a pallet log' are not.
@@ -110,7 +133,19 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
     return is_adverb or not stands_alone or leads_on
 
 
-def _is_bound(first: Token, second: Token, views: Views) -> bool:
+def starts_name(tokens: list[Token], at: int, views: Views) -> bool:
+    """Tell whether a word says what kind a thing is, as in 'the repair kit'."""
+    if not 0 < at < len(tokens) - 1 or tokens[at].kind in (Class.FUNCTION, Class.PARTICIPLE):
+        return False
+    return (
+        tokens[at + 1].kind is Class.NOUN
+        and is_bound(tokens[at], tokens[at + 1], views)
+        and (tokens[at - 1].word not in ('i', 'we', 'you', 'to'))
+    )
+
+
+def is_bound(first: Token, second: Token, views: Views) -> bool:
+    """Tell whether any episode has one word describing or naming the other."""
     return bool(
         phrases.bound_to(views.words.find(first.term).roles, [second.term], or_free=False).any()
     )

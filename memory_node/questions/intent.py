@@ -3,7 +3,10 @@
 import re
 
 BEFORE = r'before|prior to|preced\w+|leading up to|led up to|ahead of|in the run-up to|earlier than'
-AFTER = r'after(?:wards?)?|follow(?:ed|ing|s)|subsequent to|in the wake of|later than'
+AFTER = (
+    r'after(?:wards?)?|follow(?:ed|ing|s)|subsequent to|in the wake of'
+    r'|(?:react|respond)\w* to|later than'
+)
 
 _CUES = {
     'count': (
@@ -22,6 +25,7 @@ _CUES = {
         r'|happen\w*|occur\w*|go\w* on|went on|took place|locat\w+|position|find|found|show|list'
         r'|look\w* for|see|seen|saw|sight\w*|spot\w*|observ\w+|detect\w*|notic\w+|remember'
         r'|record\w*|report\w*|know (?:about|of)|tell (?:me|us) about'
+        r'|(?:wrong|up|the matter) with'
         r'|^\W*(?:have|has|had|did|is|are|was|were|do|does)'
     ),
     'events': r'happen\w*|occur\w*|going on|went on|see|seen|saw|events?|activity',
@@ -38,9 +42,13 @@ _CUES = {
     'remedy': (
         r'fix(?:e[ds]|ing)?|(?:re)?solv\w+|resolution|cured?|remed\w+|overc[ao]me|recover\w*'
         r'|sort(?:ed)? (?:\w+ )?out|solution|workaround|work around|lessons?|learn\w*|advice|advise'
-        r'|tips?|troubleshoot\w*|recommend\w*|suggest\w*|did the trick|get (?:past|around)'
+        r'|tips?|troubleshoot\w*|recommend\w*|suggest\w*|did the trick|get (?:past|around|rid of)'
         r'|what(?: \w+){0,3} (?:worked|works|helped|helps)|what went wrong|rectif\w+|repair\w*'
-        r'|what (?:made|got) .*(?:work|succeed|going)\w*'
+        r'|what (?:made|got) .*(?:work|succeed|going)\w*|how did \w+ (?:\w+ly )?manage'
+        r'|how (?:did|do|can) \w+ (?:\w+ly )?(?:get|make) .*\bwork(?:ing)?'
+        r'|(?:deal|dealt|cope|coped) with|how (?:did|do|should) \w+ handle|differently'
+        r'|what (?:should|can|do) \w+ (?:do|try) (?:if|when|about)|what did it take'
+        r"|why \w+(?:n't| not) .*\b(?:work|succeed)"
     ),
     'enquiry': r'what|how|why|which|should|help',
     'rate': (
@@ -48,6 +56,7 @@ _CUES = {
         r'|fraction|percent\w*|proportion|share of|odds|chances?(?! upon)|probabilit\w+|statistics?'
         r'|stats|outcomes?|usually|typically|normally|generally|tend\w*|perform\w*|fared?|score'
         r'|how often (?:do|does|is|are|you)|successes and failures|batting average'
+        r'|how (?:do|does|have|has) .* (?:go|gone|turn out)(?! to)(?! from)(?! back)'
     ),
     'route': (
         r'way|routes?|path(?:way)?|directions?|reach\w*|accessible|navigat\w+|itinerary|waypoints'

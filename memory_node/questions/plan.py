@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+from memory_node.index import terms
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
+from memory_node.index.views import Views
 from memory_node.knowledge import lessons, states
 from memory_node.knowledge.ground import Ground
-from memory_node.questions import framing, intent, subjects, topic, when, where
+from memory_node.questions import framing, intent, names, subjects, topic, values, when, where
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
 
@@ -26,12 +28,18 @@ _OF_ROUTES = framing.terms_of("""
 _OF_CAUSES = framing.terms_of("""
     cause reason root chain trigger lead come blame responsible prompt origin result do doing
 """)
+_MOST_LISTED = 4
 _ORDERS = ('count', 'nearest', 'earliest')
 _OUTCOMES = {'failure': 'failed', 'canceled': 'canceled', 'success': 'succeeded'}
 _ALSO_IN_NAMES = ('first', 'last', 'final', 'original')
 _HOW_OFTEN = re.compile(r'\bhow (?:often|frequently)\b', re.I)
 _WHEN_OR_WHERE = re.compile(
     r'^\W*(?:when|where)\b|\b(?:when|where) (?:did|was)\b|\bhow long ago\b', re.I
+)
+_YES_OR_NO = re.compile(
+    r'^\W*(?:is|are|was|were|has|have|can|could|how (?:is|was|long))\b(?! there| been)'
+    r'|\b(?:whether|if|since when|(?:wrong|up|the matter) with|like(?=\W*$))\b',
+    re.I,
 )
 _A_THING = 3  # The merit from which a phrase is surely what a question is about
 
@@ -46,6 +54,7 @@ class Plan:
         text: The words to search for.
         core: The same with only what is surely the thing.
         value: The value of a state that the question expects.
+        doubt: Why the question cannot be answered as it stands.
         order: For 'cause', 'before' and 'after': which match of `text` is meant.
         sought: For 'before' and 'after': the thing that is asked about, if not just anything.
         root: For 'cause': the first cause is wanted, and not the nearest.
@@ -63,6 +72,7 @@ class Plan:
     place: str = ''
     sought: str = ''
     root: bool = False
+    doubt: str = ''
 
 
 @dataclass(frozen=True)
@@ -85,11 +95,12 @@ def of(question: str, ground: Ground) -> Plan:
     views = ground.views
     text = ' '.join(question.replace('\u2019', "'").split())
     time, text = when.take(text, ground.now)
+    text = names.restored(text, views)
     position, text = where.take(text, views.places, nearest='nearest' in intent.cues(text))
     tokens = framing.read(text, views)
     mention = views.places.mentioned(tokens)
     rest = subjects.blanked(tokens, range(*mention[1:])) if mention else tokens
-    cues = intent.cues(_masked(text, tokens, mention[0].name if mention else ''))
+    cues = intent.cues(_masked(text, tokens, mention[0].name if mention else '', views))
     reading = _Reading(ground, text, tokens, rest, mention[0].name if mention else '', cues)
     plan = Plan(next((cue for cue in _ORDERS if cue in cues), 'latest'), time, position)
     for attempt in (_action, _route, _state, _sequence, _tally):
@@ -104,10 +115,11 @@ def of(question: str, ground: Ground) -> Plan:
     return plan
 
 
-def _masked(text: str, tokens: list[Token], place: str) -> str:
+def _masked(text: str, tokens: list[Token], place: str, views: Views) -> str:
     """Hide the cues that are part of a name, as in 'first aid kit' or 'returns area'."""
-    for token, following in pairwise(tokens):
-        if token.kind is not Class.FUNCTION and token.word in _ALSO_IN_NAMES:
+    for at, (token, following) in enumerate(pairwise(tokens)):
+        is_ordinal = token.kind is not Class.FUNCTION and token.word in _ALSO_IN_NAMES
+        if is_ordinal or (intent.cues(token.word) and framing.starts_name(tokens, at, views)):
             pattern = rf'\b{token.word}(?=\W+{re.escape(following.word)})'
             text = re.sub(pattern, 'x', text, flags=re.I)
     return re.sub(rf'\b{re.escape(place)}\b', 'x', text, flags=re.I) if place else text
@@ -116,8 +128,11 @@ def _masked(text: str, tokens: list[Token], place: str) -> str:
 def _action(plan: Plan, reading: _Reading) -> bool:
     """Read a question that names the subject of some actions, and no other thing."""
     cues = reading.cues
-    of_outcome = cues & {'failure', 'remedy', 'rate', 'success'} and 'route' not in cues
+    of_route = 'route' in cues and (reading.place or not cues & {'failure', 'remedy'})
+    of_outcome = cues & {'failure', 'remedy', 'rate', 'success'} and not of_route
     subject, at, place = _subject_and_place(reading)
+    if of_outcome and not subject:
+        subject, at = _subject_in_part(reading)
     if not subject:
         return False
     others = framing.without(subjects.blanked(reading.rest, at), _OF_ACTIONS)
@@ -128,13 +143,40 @@ def _action(plan: Plan, reading: _Reading) -> bool:
         as_thing or goes_on or of_sequence or reading.topic(others).merit >= _A_THING
     ):
         return False
-    plan.subject, plan.place = subject, place
+    plan.subject, plan.place = lessons.own_name(reading.ground, subject), place
     if call := _call_on_actions(plan, reading):
         plan.call = call
     else:
         plan.outcome = next((outcome for cue, outcome in _OUTCOMES.items() if cue in cues), '')
         plan.text = place
     return True
+
+
+def _subject_in_part(reading: _Reading) -> tuple[str, set[int]]:
+    """Return the one subject of actions that has all the question's own words."""
+    words, at = _words_of_action(reading)
+    meant = lessons.meant_by(reading.ground, words) if words else set()
+    if len(meant) != 1 or _is_of_state(reading):
+        return '', set()
+    (subject,) = meant
+    # 'A pump failure' may be the pump's own, and not one of 'inspect pump'.
+    has_verb = any(term[:4] == subject[:4].strip() for term in terms.name_key(words).split())
+    return (subject, at) if has_verb or reading.cues & {'remedy', 'rate'} else ('', set())
+
+
+def _words_of_action(reading: _Reading) -> tuple[str, set[int]]:
+    """Return the words that could name an action, and where they stand."""
+    tokens = framing.without(reading.rest, _OF_ACTIONS)
+    at = [n for n, token in enumerate(tokens) if token.kind not in (Class.FUNCTION, Class.NEGATION)]
+    return ' '.join(tokens[n].word for n in at), set(at)
+
+
+def _is_of_state(reading: _Reading) -> bool:
+    """Tell 'does the lift work' from 'does calling the lift work', if the lift has a state."""
+    known = states.subjects(reading.ground)
+    at = subjects.named_in(reading.tokens, known)[1]
+    at = at or subjects.named_in_part(reading.tokens, known)[1]
+    return _words_of_action(reading)[1] <= at and not reading.cues & {'remedy', 'rate'}
 
 
 def _subject_and_place(reading: _Reading) -> tuple[str, set[int], str]:
@@ -178,7 +220,11 @@ def _tally(plan: Plan, reading: _Reading) -> bool:
     else:
         return False
     plan.place = reading.place
-    plan.subject = plan.text = found.core if found.merit >= _A_THING or not reading.place else ''
+    plan.text = found.core if found.merit >= _A_THING or not reading.place else ''
+    words = _words_of_action(reading)[0]
+    if words and lessons.meant_by(reading.ground, words):
+        plan.text = words
+    plan.subject = plan.text = plan.text or ' '.join(re.findall(r'\w{3,}ing\b', words))
     return True
 
 
@@ -203,28 +249,51 @@ def _route(plan: Plan, reading: _Reading) -> bool:
 def _state(plan: Plan, reading: _Reading) -> bool:
     """Read a question that names a subject with a state, and no other thing."""
     cues, tokens = reading.cues, reading.tokens
-    subject, at = subjects.named_in(tokens, states.subjects(reading.ground))
-    if not subject:
+    known = states.subjects(reading.ground)
+    subject, at = subjects.named_in(tokens, known)
+    meant, at = ([subject], at) if subject else subjects.named_in_part(reading.rest, known)
+    if not meant:
         return False
-    values = states.values(reading.ground, subject)
-    others = subjects.blanked(tokens, at)
-    asked = {values[token.term] for token in others if token.term in values}
+    # The subject's place is kept by an article, so that a preposition before it stays one.
+    others = [terms.token('the') if n in at else token for n, token in enumerate(tokens)]
+    own = sorted({value for one in meant for value in states.values(reading.ground, one)})
+    value, asked = values.asked_in(others, own)
+    if not (subject or asked or _asks_for_state(plan, reading, others)):
+        return False
     lead = [token.word for token in tokens[max(0, min(at) - 2) : min(at)] if token.word != 'the']
     is_where = bool(lead) and lead[-1] in ('in', 'at', 'near', 'by', 'inside', 'along', 'around')
-    other = reading.topic(framing.without(others, frozenset(values)))
+    other = reading.topic(subjects.blanked(tokens, at | asked))
     if (is_where and (other.merit > 0 or 'events' in cues)) or (
         other.merit > _A_THING and not asked and 'state' not in cues
     ):
         return False
-    plan.subject, plan.value = subject, asked.pop() if len(asked) == 1 else ''
+    if len(meant) > 1 and not _YES_OR_NO.search(reading.text) and 'state' not in cues:
+        return False
+    written = [states.own_name(reading.ground, one) for one in meant[:_MOST_LISTED]]
+    plan.subject, plan.value = written[0], value
+    if len(meant) > 1:
+        more = ' or another' * (len(meant) > _MOST_LISTED)
+        plan.call, plan.doubt = 'state', f'That could mean {" or ".join(written)}{more}.'
+        return True
     if not cues & {'history', 'count', 'earliest', 'events'} or (
         'state' in cues and not cues & {'history', 'count'}
     ):
         plan.call = 'state'
+        if any(token.kind is Class.NEGATION for token in subjects.blanked(tokens, at | asked)):
+            plan.value = ''  # A yes to 'is it not open' could mean either.
     elif cues & {'before', 'after', 'cause'}:
         plan.subject = plan.value = ''
         return False
     return True
+
+
+def _asks_for_state(plan: Plan, reading: _Reading, others: list[Token]) -> bool:
+    """Tell 'is the cart OK' from 'is the cart here' and 'have I seen the cart'."""
+    placed = reading.place or plan.where != Where() or 'there' in reading.text.lower().split()
+    perceived = any(token.term == framing.PERCEIVING for token in others)
+    if placed or perceived or reading.cues & {'history', 'count', 'nearest'}:
+        return False
+    return 'state' in reading.cues or bool(_YES_OR_NO.search(reading.text))
 
 
 def _sequence(plan: Plan, reading: _Reading) -> bool:

@@ -1,18 +1,19 @@
 """Which of the subjects that a memory knows is named in a question."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from memory_node.index import english, terms
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
+from memory_node.knowledge import states
+
+_DOERS = english.words('i we you they someone somebody anyone anybody who')
 
 
 def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
     """Return the longest subject whose words are all there, and where they stand."""
-    said = [
-        terms.token(token.word).term if token.term.startswith('<') else token.term
-        for token in tokens
-    ]
+    said = _said(tokens)
     best: tuple[str, list[str]] = ('', [])
     for key in keys:
         parts = [part for part in key.split() if part == 'a' or part not in english.STOP_WORDS]
@@ -21,10 +22,34 @@ def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
     return best[0], {at for at, term in enumerate(said) if term in best[1]}
 
 
+def named_in_part(tokens: list[Token], keys: list[str]) -> tuple[list[str], set[int]]:
+    """Return the subjects that a whole noun phrase is short for, and where it stands."""
+    said = _said(tokens)
+    parts = {part for key in keys for part in key.split()} - english.STOP_WORDS | {'a'}
+    for is_part, run in groupby(range(len(said)), key=lambda at: said[at] in parts):
+        at = list(run)
+        before = tokens[at[0] - 1] if at[0] else terms.PAUSE
+        after = tokens[at[-1] + 1] if at[-1] + 1 < len(tokens) else terms.PAUSE
+        # 'A gate' is any, 'the side gate' is another, and 'the gate motor' is no gate.
+        follows_verb = at[0] > 1 and tokens[at[0] - 2].word in _DOERS
+        opens = before.kind is Class.FUNCTION or (follows_verb and before.kind is Class.VERB)
+        is_whole = opens and after.kind not in (Class.NOUN, Class.NAME)
+        is_definite = before.word not in ('a', 'an', 'any', 'many', 'some', 'which')
+        is_name = is_part and is_whole and is_definite
+        if is_name and (found := states.shortened_to([said[n] for n in at], keys)):
+            return found, set(at)
+    return [], set()
+
+
 def blanked(tokens: list[Token], positions: Iterable[int]) -> list[Token]:
     """Put a pause in place of some tokens."""
     gone = set(positions)
     return [terms.PAUSE if at in gone else token for at, token in enumerate(tokens)]
+
+
+def _said(tokens: list[Token]) -> list[str]:
+    """Return the terms, with those of framing words as they were."""
+    return [terms.token(t.word).term if t.term.startswith('<') else t.term for t in tokens]
 
 
 def _is_named(parts: list[str], said: list[str], tokens: list[Token]) -> bool:

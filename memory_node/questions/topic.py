@@ -5,12 +5,13 @@ phrase that stands most like the object of the question, and keeps what hangs on
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from memory_node.index import english, terms
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
 from memory_node.index.views import Views
-from memory_node.questions.framing import FRAMING, PERCEIVING
+from memory_node.questions.framing import FRAMING, PERCEIVING, is_bound
 
 _INDEFINITE = english.words('a an any some another every many')
 _DETERMINERS = _INDEFINITE | english.words('the all each that this those these most')
@@ -54,9 +55,26 @@ def of(tokens: list[Token], views: Views) -> Topic:
     )
     if place and merit < 0:
         return Topic(_joined([], place), _joined([], place))
+    if _at(tokens, start - 1).word == 'of' and _at(tokens, start - 2).kind is Class.NOUN:
+        start -= 2 * is_bound(tokens[end - 1], tokens[start - 2], views)  # 'A bale of hay'
     core = tokens[start:end]
     whole = [*_verb_before(tokens, start, views), *core, *_hanging(tokens, end)]
     return Topic(_joined(whole, place), _joined(core, place), merit)
+
+
+def is_split_in(thing: str, text: str) -> bool:
+    """Tell whether a text has two things for a name's two nouns: 'paper by a bin', 'paper bin'."""
+    tokens = terms.tokens(text)
+    said = [token.term for token in tokens]
+    for first, second in pairwise(terms.tokens(thing, query=True)):
+        pair = first.term, second.term
+        are_nouns = first.kind is second.kind is Class.NOUN
+        if are_nouns and set(pair) <= set(said) and pair not in pairwise(said):
+            start, end = map(said.index, pair)
+            between = {token.word for token in tokens[start:end]} - {'with'}
+            if between & _SPATIAL and tokens[end].kind is Class.NOUN:
+                return True
+    return False
 
 
 def _noun_phrases(tokens: list[Token], views: Views) -> list[tuple[int, int]]:

@@ -10,15 +10,23 @@ from memory_node.questions.amounts import DURATION, SECONDS, value
 _WEEKDAYS = ('monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday')
 _PARTS = {'morning': (0, 12), 'afternoon': (12, 18), 'evening': (18, 24), 'night': (18, 30)}
 _PART = '|'.join(_PARTS)
+_MONTHS = (
+    'jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)? '
+    'sep(?:t|tember)? oct(?:ober)? nov(?:ember)? dec(?:ember)?'
+)
+_MONTH = _MONTHS.replace(' ', '|')
+_NTH = r'\d\d?(?:st|nd|rd|th)?'
 _DAY = (
     rf'(?:the )?day before yesterday|yesterday|today|(?:last )?(?:{"|".join(_WEEKDAYS)})'
-    r'|\d{4}-\d\d-\d\d'
+    rf'|\d{{4}}-\d\d-\d\d|(?:(?:{_MONTH}) {_NTH}|(?:the )?{_NTH} (?:of )?(?:{_MONTH}))\b(?!:)'
+    r'(?:,? \d{4}\b)?'
 )
 _HALF = r'[ap]\.?m\b\.?'
 _CLOCK = rf"\d\d?:\d\d(?::\d\d)?(?: ?{_HALF})?|\d\d? ?(?:{_HALF}|o'clock)|\bnoon|midday|midnight"
 _MOMENT = (
     rf'(?:(?:about|around|roughly) )?{DURATION} (?:ago|back|earlier)'
-    rf'|(?:{_DAY})(?: at | |t)(?:{_CLOCK})|(?:{_CLOCK})(?:(?: on)? (?:{_DAY})| this (?:{_PART}))?'
+    rf'|(?:{_DAY})(?: at | |t)(?:{_CLOCK})|(?:{_CLOCK})'
+    rf'(?:(?: on)? (?:{_DAY})(?: (?:{_PART}))?| this (?:{_PART}))?'
     rf"|(?:{_DAY})(?:'s)?(?: (?:{_PART}))?|this (?:{_PART}|week|month|year)"
     r'|tonight|last night|overnight'
 )
@@ -44,7 +52,7 @@ class _Span:
 
 def take(text: str, now: float) -> tuple[When, str]:
     """Return the time in a question, and the question without it."""
-    when = When()
+    when, text = When(), _in_full(text)
 
     def rule(pattern: str, apply: Callable[..., None]) -> None:
         nonlocal text
@@ -98,6 +106,24 @@ def take(text: str, now: float) -> tuple[When, str]:
     return when, text
 
 
+def _in_full(text: str) -> str:
+    """Write out what is left unsaid in 'at 8 this morning' and 'Monday between 2 and 3 pm'."""
+    part = rf'\b((?:this|yesterday) (?:{_PART})) at ({_CLOCK}|\d\d?\b)'
+    text = re.sub(part, r'at \2 \1', text, flags=re.I)
+    hour = r'\b(at|since|before|after|until|around) (\d\d?)'
+    text = re.sub(rf'{hour}(?= (?:this|yesterday) (?:{_PART}))', r'\1 \2:00', text, flags=re.I)
+
+    def first_hour(found: re.Match[str]) -> str:
+        crosses_noon = int(found[2]) % 12 > int(found[4]) % 12
+        half = 'ap'[(found[5][0].lower() == 'p') != crosses_noon]
+        return f'{found[1]} {found[2]} {half}m {found[3]} {found[4]} {found[5]}'
+
+    hours = rf'\b(between|from) (\d\d?) (and|to|until|till) (\d\d?) ?({_HALF})'
+    text = re.sub(hours, first_hour, text, flags=re.I)
+    span = rf'(?:between|from) (?:{_CLOCK}) (?:and|to|until|till) (?:{_CLOCK})'
+    return re.sub(rf'\b(?:on )?({_DAY}),? ({span})', r'\2 \1', text, flags=re.I)
+
+
 def _span(words: str, now: float) -> _Span:
     if ago := re.search(rf'\b({DURATION}) (?:ago|back|earlier)$', words):
         length = value(ago[1], SECONDS)
@@ -126,6 +152,11 @@ def _span(words: str, now: float) -> _Span:
 
 
 def _day(words: str, today: datetime) -> datetime:
+    for month, name in enumerate(_MONTHS.split(), 1):
+        if re.search(rf'\b{name}\b', words):
+            number, *year = map(int, re.findall(r'\d+', words))
+            day = today.replace(year[0] if year else today.year, month, number)
+            return day if year or day <= today else day.replace(today.year - 1)
     if words[0].isdecimal():
         return datetime.fromisoformat(words)
     weekday = words.removeprefix('last ')

@@ -17,10 +17,14 @@ _SEEING = frozenset(terms.token(verb).term for verb in english.SEEING_VERBS)
 
 
 class Word(NamedTuple):
-    """A word of a query, with the terms that it is bound to there; None if it is negated."""
+    """A word of a query, with the terms that it is bound to there; None if it is negated.
+
+    `compound` is the noun that it makes one name with, as luggage does with cart.
+    """
 
     token: Token
     heads: list[str] | None
+    compound: str = ''
 
     @property
     def is_needed(self) -> bool:
@@ -68,16 +72,32 @@ class Sought:
 def words_of(tokens: list[Token], *, or_any: bool = True) -> list[Word]:
     """Return each term that carries meaning once; if none does, and `or_any`, all of them."""
     pairs = [
-        Word(*pair) for pair in zip(tokens, phrases.heads(tokens), strict=True) if pair[0].term
+        Word(tokens[at], heads, _compound(tokens, at, heads))
+        for at, heads in enumerate(phrases.heads(tokens))
+        if tokens[at].term
     ]
-    telling = [w for w in pairs if w.token.word not in english.STOP_WORDS or w.token.word == 'a']
+    telling = [
+        word
+        for word in pairs
+        if word.token.kind is not Class.FUNCTION or word.token.word not in english.STOP_WORDS
+    ]
     return list({w.token.term: w for w in telling or (pairs if or_any else [])}.values())
+
+
+def _compound(tokens: list[Token], at: int, heads: list[str] | None) -> str:
+    if at + 2 < len(tokens) and tokens[at + 2].kind is Class.NAME:
+        return ''  # 'Pallet aisle 3' is two things.
+    if tokens[at].kind is Class.NOUN:
+        return heads[0] if heads else ''
+    opens = not at or tokens[at - 1].kind in (Class.FUNCTION, Class.ADJECTIVE)
+    return phrases.kind_of(tokens, at) if opens else ''
 
 
 def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[Mask, Mask]:
     """Return, by slot, who has all the words as the query means them: surely, and loosely.
 
-    Loosely allows a noun that only describes another, as pallet does in 'pallet jack'.
+    Loosely allows a noun that only describes another, as pallet does in 'pallet jack', and the two
+    words of a compound apart from each other.
     """
     loosely = np.ones(slots, np.bool_)
     all_terms = [word.token.term for word in words]
@@ -95,6 +115,8 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
         holders, _, roles = found[word.token.term]
         left = np.flatnonzero(loosely.take(holders))
         holders, roles = holders.take(left), roles.take(left)
+        if word.compound:
+            surely[holders[~phrases.bound_to(roles, [word.compound], or_free=False)]] = False
         if word.heads and word.heads != ['']:
             loosely[holders[~phrases.bound_to(roles, word.heads)]] = False
         elif roles.any():

@@ -130,6 +130,12 @@ def test_here_is_never_taken_for_the_origin(asked):
         ('before Monday', None, -64),
         ('between 9 am and noon yesterday', -31, -28),
         ('more than twenty-four hours ago', None, -24),
+        ('on March 10th', -40, -16),
+        ('on the 9th of March 2026', -64, -40),
+        ('since 8 this morning', -8, None),
+        ('yesterday between 11 and 2 pm', -29, -26),
+        ('yesterday evening at 8', -20.25, -19.75),
+        ('on February 31', None, None),
         ('at 25:70', None, None),
     ],
 )

@@ -24,12 +24,34 @@ from memory_node.simulation.camera import Camera
         ('aisle 3', 'Spill in aisle 3', '3 spills in aisle 7'),
         ('rack B12', 'Box on rack B12', 'Box 12 on rack B7'),
         ('battery', 'Battery level 15%', 'Battery cabinet open'),
+        ('luggage cart', 'A luggage cart by some luggage', 'A cart next to some luggage'),
+        ('warning light', 'The warning light is on', 'Warning: low light'),
+        ('drop box', 'Key drop box is full', 'Dropped a box'),
+        ('watering can', 'Watering can left outside', 'I can start watering'),
+        ('oil can', 'An oil can on the floor', 'Oil can leak'),
+        ('sign', 'A sign on the wall', 'No sign of a cleaner'),
+        ('van', 'Waited for the van', 'Looked for the van but it was gone'),
         ('person near door', 'Saw two people by the door', 'Saw a dog near the door'),
     ],
 )
 def test_words_match_only_as_the_query_binds_them(memory, query, right, wrong):
     memory.remember_many([{'text': right}, {'text': wrong}])
     assert [hit.episode.text for hit in memory.recall(query, order='latest').hits] == [right]
+
+
+@pytest.mark.parametrize(
+    ('query', 'texts'),
+    [
+        ('hay bale', ['A hay bale', 'A bale of hay']),
+        ('steel crate', ['A steel crate', 'The crate is steel']),
+        ('open door', ['An open door', 'The door is open']),
+        ('pallet aisle 3', ['pallet aisle 3', 'A pallet in aisle 3']),
+        ('cone', ['A cone', 'cone conf=0.91', 'CONE minor']),
+    ],
+)
+def test_other_ways_to_say_a_thing_match_beside_the_plain_one(memory, query, texts):
+    memory.remember_many({'text': text} for text in texts)
+    assert memory.recall(query).count == len(texts)
 
 
 def test_a_look_alike_is_not_found_however_close_in_meaning(open_memory, models):
