@@ -16,7 +16,7 @@ from memory_node.knowledge import lessons, routes, sequence, states, wording
 from memory_node.query import Answer, Filters, Query
 from memory_node.questions import plan as plans
 from memory_node.questions import topic, values
-from memory_node.questions.plan import Plan
+from memory_node.questions.reading import Plan
 from memory_node.questions.when import When
 from memory_node.recall.sought import Sought
 

@@ -26,6 +26,8 @@ _WITHOUT_ELSEWHERE = ~np.uint32(ELSEWHERE)
 _SHIFTS = np.arange(_MOST_HEADS, dtype=np.uint32)[:, None] * np.uint32(_HEAD_BITS)
 _ONE_HEAD = np.uint32((1 << _HEAD_BITS) - 1)
 _ALSO_FREE = (1 << _HEAD_BITS) - 1  # In the place of a head's hash
+# Looking up an enum's member is slow, and these are tested for every word that is indexed.
+_FUNCTION, _NEGATION, _NAME, _NOUN = Class.FUNCTION, Class.NEGATION, Class.NAME, Class.NOUN
 _DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(token(verb).term for verb in english.SEEING_VERBS)
@@ -33,6 +35,7 @@ _PASS_NEGATION_ON = english.words('a an any the longer more yet been be is was s
 _LACKING = english.words('free clear empty devoid lack absence')
 _NOTHING = english.words('none nothing negative')
 _GONE = english.words('gone missing absent')
+_DENYING = english.NEGATIONS | _NOTHING | _GONE
 _PRESENT = english.words('there here present visible sight anywhere')
 _AWAY = english.words('to from towards toward for leaving')
 _LINKS = english.words('of for to with is was')
@@ -51,17 +54,17 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
     negating = False
     denied = _denied(tokens)
     for at, (word, term, kind) in enumerate(tokens):
-        if kind is Class.NEGATION:
+        if kind is _NEGATION:
             numbered = at + 1 < len(tokens) and tokens[at + 1].kind is Class.NAME  # Bay no 3
             negating = not numbered
             bound.append([])
         elif negating and word in ('sign', 'signs'):
             bound.append(None)
-        elif kind is Class.FUNCTION or (negating and word in _PASS_NEGATION_ON):
+        elif kind is _FUNCTION or (negating and word in _PASS_NEGATION_ON):
             lacking = word == 'of' and at > 0 and tokens[at - 1].word in _LACKING
             negating = lacking or (negating and word in _PASS_NEGATION_ON)
             bound.append([])
-        elif kind is Class.NAME:
+        elif kind is _NAME:
             negating = False
             bound.append(_named(tokens, at))
         else:
@@ -74,6 +77,8 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
 def _denied(tokens: list[Token]) -> set[int]:
     """Return where things stand that later words deny: 'checked for spills and found none'."""
     denied: set[int] = set()
+    if _DENYING.isdisjoint([one.word for one in tokens]):
+        return denied
     for at, (word, _, kind) in enumerate(tokens):
         if kind is not Class.NEGATION and word not in _NOTHING:
             if word in _GONE:
@@ -123,7 +128,7 @@ def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
     at_hand: set[str] = set()
     away = False
     for at, ((word, term, kind), bound) in enumerate(zip(tokens, heads(tokens), strict=True)):
-        if (kind is Class.FUNCTION and word != 'the') or word in _AWAY:
+        if (kind is _FUNCTION and word != 'the') or word in _AWAY:
             away = word in _AWAY and not (
                 at and tokens[at - 1].word in ('next', 'close', 'adjacent')
             )
@@ -135,10 +140,13 @@ def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
                 bonds[term] = bonds.get(term, []) + bound
             elif bound is not None:
                 free.add(term)
-                if kind is Class.NOUN:
-                    if at > 1 and (owner := _owner(tokens, at)):
+                if kind is _NOUN:
+                    may_link = at > 1 and (
+                        tokens[at - 1].word in _LINKS or tokens[at - 2].word in _LINKS
+                    )
+                    if may_link and (owner := _owner(tokens, at)):
                         bonds[term] = [*bonds.get(term, ()), owner]
-                elif kind is not Class.FUNCTION and (head := kind_of(tokens, at)):
+                elif kind is not _FUNCTION and (head := kind_of(tokens, at)):
                     bonds[term] = [*bonds.get(term, ()), head]
     found = {}
     for term, count in counts.items():

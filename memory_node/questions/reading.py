@@ -1,0 +1,57 @@
+"""A question as it has been read so far, and the call that it becomes."""
+
+from dataclasses import dataclass
+
+from memory_node.index.terms import Token
+from memory_node.knowledge.ground import Ground
+from memory_node.questions import topic
+from memory_node.questions.when import When
+from memory_node.questions.where import Where
+
+A_THING = 3  # The merit from which a phrase is surely what a question is about
+
+
+@dataclass
+class Plan:
+    """A call and its arguments.
+
+    Attributes:
+        call: 'state', 'place', 'lesson', 'rate', 'route', 'cause', 'before' or 'after'; for a
+            recall 'latest', 'earliest', 'nearest' or 'count', or '' if it is a plain one.
+        text: The words to search for.
+        core: The same with only what is surely the thing.
+        value: The value of a state that the question expects.
+        doubt: Why the question cannot be answered as it stands.
+        order: For 'cause', 'before' and 'after': which match of `text` is meant.
+        sought: For 'before' and 'after': the thing that is asked about, if not just anything.
+        root: For 'cause': the first cause is wanted, and not the nearest.
+    """
+
+    call: str
+    when: When
+    where: Where
+    text: str = ''
+    core: str = ''
+    subject: str = ''
+    outcome: str = ''
+    value: str = ''
+    order: str = 'latest'
+    place: str = ''
+    sought: str = ''
+    root: bool = False
+    doubt: str = ''
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A question without its time and position. `rest` is its tokens without a place's name."""
+
+    ground: Ground
+    text: str
+    tokens: list[Token]
+    rest: list[Token]
+    place: str
+    cues: set[str]
+
+    def topic(self, tokens: list[Token]) -> topic.Topic:
+        return topic.of(tokens, self.ground.views)
