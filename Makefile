@@ -35,7 +35,7 @@ demo: setup ## Run the node on a simulated patrol, or on BAG=path, and ask it qu
 	$(BIN)/memctl demo $(if $(BAG),"$(BAG)")
 
 test: setup ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: install ## Check the style, the types and the layers
 	$(BIN)/ruff check .

@@ -17,7 +17,10 @@ os.environ.pop('ROS_STATIC_PEERS', None)
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # Last, and only for `benchmarks`
 
-_domains = itertools.count(os.getpid() * 7)
+# Parallel workers take turns, so that no two ever have the same domain.
+_WORKERS = int(os.environ.get('PYTEST_XDIST_WORKER_COUNT', 1))
+_WORKER = int(os.environ.get('PYTEST_XDIST_WORKER', 'gw0').removeprefix('gw'))
+_turns = itertools.count(os.getpid() * 7)
 
 
 @pytest.fixture(scope='session')
@@ -33,7 +36,7 @@ def shared_data():
 @pytest.fixture
 def ros_domain(monkeypatch):
     """A ROS domain for this test alone."""
-    domain = 20 + next(_domains) % 70
+    domain = 20 + next(_turns) % (70 // _WORKERS) * _WORKERS + _WORKER
     monkeypatch.setenv('ROS_DOMAIN_ID', str(domain))
     return domain
 

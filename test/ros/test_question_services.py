@@ -190,7 +190,7 @@ def test_bad_questions_get_a_code_and_a_cause_and_the_node_goes_on(start_node, p
 
 
 def test_questions_that_wait_for_the_image_model_hold_up_no_other(start_node, client, models):
-    node = start_node(model_timeout=50, **models)
+    node = start_node(**models)
     client.remember(image=scenery(0))
     client.remember(subject='gate', state='open')
     client.flush()
