@@ -65,6 +65,9 @@ class Asking:
         if not plan.call:
             summary = f'Not understood, so this is a plain recall: {_continued(answer.summary)}'
             return replace(answer, summary=summary, understood=f'plain {answer.understood}')
+        if not answer.count and plan.described and self._has_pictures():
+            whole = self._recall(plan, plan.described, order)
+            answer = whole if whole.count else answer
         if not answer.count and plan.core not in ('', plan.text):
             loose = self._recall(plan, plan.core, order)
             if loose.count:
@@ -78,6 +81,10 @@ class Asking:
         if answer.verdict == 'none' and answer.visited and not self._names_a_thing(plan):
             return replace(answer, summary='The robot was there, and remembers nothing happening.')
         return answer
+
+    def _has_pictures(self) -> bool:
+        with self.core.ground() as ground:
+            return bool(ground.views.columns['has_picture'].any())
 
     def _names_a_thing(self, plan: Plan) -> bool:
         with self.core.ground() as ground:

@@ -23,6 +23,7 @@ _IDIOMS = {
         r'|cross\w* paths with|pick\w* up on|bump\w* into(?= an?\b)|come (?:into view|up)'
         r'|(?:come|came) (?:by|round)|(?:come|came)(?=\W*$)'
     ),
+    'by': r'in front of|on top of',
     ',': (
         r'(?:take|takes|took|taken) place|(?:go|going|went|gone) on(?! the)'
         r'|on (?:record|file|camera)'

@@ -3,6 +3,7 @@
 import re
 from itertools import pairwise
 
+from memory_node.index import terms
 from memory_node.index.english import Class
 from memory_node.index.terms import Token
 from memory_node.index.views import Views
@@ -24,6 +25,7 @@ _OF_CAUSES = framing.terms_of("""
 """)
 _ORDERS = ('count', 'nearest', 'earliest')
 _ALSO_IN_NAMES = ('first', 'last', 'final', 'original')
+_SCENE = re.compile(r'\b(?:see|seen|saw|spot(?:ted)?|noticed?|find|(?:is|was) there) (.+)', re.I)
 
 
 def of(question: str, ground: Ground) -> Plan:
@@ -44,11 +46,20 @@ def of(question: str, ground: Ground) -> Plan:
             return plan
     found = reading.topic(tokens)
     plan.text, plan.core = found.text, found.core
+    plan.described = _described(text, tokens, found.text)
     if plan.call == 'latest' and 'where' in cues and views.places.named(plan.text):
         plan.call, plan.place = 'place', reading.place
     elif not (cues & {'latest', 'sighting', *_ORDERS} or time != When() or position != Where()):
         plan.call, plan.text = '', question
     return plan
+
+
+def _described(text: str, tokens: list[Token], topic: str) -> str:
+    """Return a scene's whole description. An image model reads it better than a part of it."""
+    said = {token.term for token in terms.tokens(topic, query=True)}
+    says_more = any(token.kind is Class.NOUN and token.term not in said for token in tokens)
+    found = _SCENE.search(text) if says_more else None
+    return found[1].strip(' ,.?!') if found else ''
 
 
 def _masked(text: str, tokens: list[Token], place: str, views: Views) -> str:

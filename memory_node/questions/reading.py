@@ -20,6 +20,7 @@ class Plan:
             recall 'latest', 'earliest', 'nearest' or 'count', or '' if it is a plain one.
         text: The words to search for.
         core: The same with only what is surely the thing.
+        described: All that follows a verb of seeing, where that says more than `text`.
         value: The value of a state that the question expects.
         doubt: Why the question cannot be answered as it stands.
         order: For 'cause', 'before' and 'after': which match of `text` is meant.
@@ -32,6 +33,7 @@ class Plan:
     where: Where
     text: str = ''
     core: str = ''
+    described: str = ''
     subject: str = ''
     outcome: str = ''
     value: str = ''

@@ -46,6 +46,7 @@ def of(tokens: list[Token], views: Views) -> Topic:
     if mention := views.places.mentioned(tokens):
         _, start, end = mention
         tokens, place = [*tokens[:start], terms.PAUSE, *tokens[end:]], tokens[start:end]
+    tokens = [token for at, token in enumerate(tokens) if not _joins_adjectives(tokens, at)]
     phrases = _noun_phrases(tokens, views)
     if not phrases:
         rest = [token for token in tokens if token.kind in _VERBS and token.term in views.words]
@@ -75,6 +76,13 @@ def is_split_in(thing: str, text: str) -> bool:
             if between & _SPATIAL and tokens[end].kind is Class.NOUN:
                 return True
     return False
+
+
+def _joins_adjectives(tokens: list[Token], at: int) -> bool:
+    """Tell the 'and' of 'a red and white cone', which ends no phrase."""
+    before, after = _at(tokens, at - 1).kind, _at(tokens, at + 1).kind
+    goes_on = after is not Class.FUNCTION and _at(tokens, at + 2).kind is not Class.FUNCTION
+    return tokens[at].word == 'and' and before is Class.ADJECTIVE and goes_on
 
 
 def _noun_phrases(tokens: list[Token], views: Views) -> list[tuple[int, int]]:

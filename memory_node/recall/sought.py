@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from memory_node.index.postings import Holders, Postings
 from memory_node.index.terms import Token
 
 _SEEING = frozenset(terms.token(verb).term for verb in english.SEEING_VERBS)
+_LONGEST_KEPT = 500
 
 
 class Word(NamedTuple):
@@ -45,11 +47,11 @@ class Sought:
     @classmethod
     def of(cls, text: str, places: Places, namespaces: Sequence[str] | None = None) -> 'Sought':
         """Read a query's text."""
-        tokens = terms.tokens(text, query=True)
+        tokens, whole = _read(text) if len(text) <= _LONGEST_KEPT else _read.__wrapped__(text)
         mention = places.mentioned(tokens)
         place = places.named(mention[0].name, namespaces) if mention else None
         if mention is None or place is None:
-            return cls(text, words_of(tokens))
+            return cls(text, whole)
         _, start, end = mention
         before, after = tokens[:start], tokens[end:]
         while before and before[-1].kind is Class.FUNCTION:
@@ -67,6 +69,13 @@ class Sought:
     def unknown(self, postings: Postings) -> list[Word]:
         """Return the needed words that no episode has."""
         return [word for word in self.needed if word.token.term not in postings]
+
+
+@lru_cache(maxsize=256)
+def _read(text: str) -> tuple[list[Token], list[Word]]:
+    """Keep the reading of recent queries, as their embeddings are kept. Callers share the lists."""
+    tokens = terms.tokens(text, query=True)
+    return tokens, words_of(tokens)
 
 
 def words_of(tokens: list[Token], *, or_any: bool = True) -> list[Word]:

@@ -85,7 +85,7 @@ class Handlers:
         arguments['here'] = arguments['here'] or self._position()
         with core_of(self._memory).ground() as ground:
             plan = plans.of(request.question, ground)
-        searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.core)
+        searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.core, plan.described)
         lane = self._lane_for(request, slow=self._needs_model(plan.where.landmark, *searched))
         return (
             lane or (self._bulk if plan.call == 'route' else None),

@@ -29,5 +29,7 @@ class ActionSettings:
     """A part of `Config`."""
 
     actions: tuple[str, ...] = setting(
-        (), _entries, "The subject of an action's goals, such as /dock_robot=dock."
+        (),
+        _entries,
+        "The subject of an action's goals, such as /dock_robot=dock or */dock_robot=dock.",
     )

@@ -99,6 +99,7 @@ def test_the_answer_carries_the_typed_result_and_how_it_was_understood(asked):
     [
         ('Have I seen a giraffe?', 'none', 'Nothing'),
         ('Is there a giraffe near the pallet?', 'none', 'Nothing'),
+        ('Have I seen an old and rusty giraffe?', 'none', 'Nothing'),
         ('Did I see a pallet within 2 m of (90, 90)?', 'none', 'never been there'),
         ('Is door 2 open?', 'uncertain', 'unknown'),
         ('Is door 3 open?', 'none', 'Nothing'),

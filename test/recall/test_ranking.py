@@ -72,6 +72,7 @@ def test_notes_and_pictures_each_win_where_they_should(open_memory, models):
     *_, docking = memory.remember_many({'text': text} for text in notes)
     memory.flush()
     assert memory.recall(cone.words).hits[0].episode.id == picture
+    assert memory.ask(f'Have you seen a full view of {cone.words}?').hits[0].episode.id == picture
     assert memory.recall('failure to dock').hits[0].episode.id == docking
 
 
