@@ -54,7 +54,7 @@ def main() -> int:
         print(file=robot.stdin, flush=True)
         time.sleep(2)
         busy = _timed(client, seconds)
-        frames = client.recall(kinds='observation').count - 1
+        frames = client.recall(kinds='observation', since=time.time() - seconds).count
     for name, times in (('idle', idle), (f'busy, {frames} keyframes', busy)):
         median, p99 = np.percentile(times, (50, 99)) * 1e3
         print(f'{name:24} median {median:5.1f} ms, p99 {p99:5.1f} ms')

@@ -15,6 +15,7 @@ from memory_node import Memory, Pose
 
 _QUERIES = 200
 _HOURS = 24
+_LEAST_RECALL = 0.98
 _NEAR = (
     'SELECT id FROM ep WHERE ts >= ? AND (x - 15) * (x - 15) + (y - 15) * (y - 15) <= 9 '
     'ORDER BY emb <-> ? LIMIT 10'
@@ -37,7 +38,7 @@ def corpora(count: int) -> Iterator[tuple[str, Any, Any]]:
 def _recall(search: Callable[[Any], Any], vectors: Any, queries: Any, passes: Any) -> float:
     shares = []
     for query in queries:
-        exact = np.argsort(np.where(passes, -(vectors @ query), np.inf))[:10]
+        exact = np.argpartition(np.where(passes, -(vectors @ query), np.inf), 10)[:10]
         shares.append(np.isin(exact[passes[exact]], search(query)).mean())
     return float(mean(shares))
 
@@ -55,7 +56,10 @@ def measure(vectors: Any, queries: Any, folder: Path) -> dict[str, float]:
         )
         rows = {id: at for at, id in enumerate(ids)}
         motedb = motedb_peer.top_ten(folder, vectors)
-        usearch, megabytes = vector_peers.by_usearch(vectors)
+        everything = np.ones(len(vectors), bool)
+        usearch, note = vector_peers.by_usearch(
+            vectors, lambda search: _recall(search, vectors, queries, everything) >= _LEAST_RECALL
+        )
         as_list = {query.tobytes(): query.tolist() for query in queries}
         plain = {
             'memory_node': memory.nearest,
@@ -79,8 +83,8 @@ def measure(vectors: Any, queries: Any, folder: Path) -> dict[str, float]:
                 print(f'    {name:<16}{took}  recall {recall:.3f}')
             return seconds
 
-        print(f'  top 10 (USearch takes {megabytes:.0f} MB)')
-        seconds = table(plain, queries, np.ones(len(vectors), bool))
+        print(f'  top 10 (USearch: {note})')
+        seconds = table(plain, queries, everything)
         columns = zip(stamps.tolist(), places.tolist(), vectors, strict=True)
         database = motedb_peer.with_columns(
             folder,
@@ -92,7 +96,7 @@ def measure(vectors: Any, queries: Any, folder: Path) -> dict[str, float]:
             'memory_node': partial(memory.nearest, near=Pose(15, 15), radius=3, since=since),
             'motedb-python': lambda query: database.query(_NEAR, [since, as_list[query.tobytes()]]),
         }
-        table(filtered, queries[:20], close)
+        table(filtered, queries[:10], close)
     return seconds
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from usearch.index import Index
 
 Search = Callable[[Any], Any]
+_WIDEST = 4096
 
 
 def by_numpy(vectors: Any) -> Search:
@@ -29,8 +30,14 @@ def by_faiss(vectors: Any) -> Search:
     return lambda query: index.search(query[None], 10)[1][0]
 
 
-def by_usearch(vectors: Any) -> tuple[Search, float]:
-    """USearch's HNSW at its default settings, and the megabytes that it says it takes."""
+def by_usearch(vectors: Any, is_good: Callable[[Search], bool]) -> tuple[Search, str]:
+    """USearch's HNSW at its defaults, searching wider until it is good enough; and a note on it."""
     index = Index(ndim=vectors.shape[1], metric='cos')
     index.add(np.arange(len(vectors)), vectors, threads=1)
-    return lambda query: index.search(query, 10, threads=1).keys, index.memory_usage / 1e6
+
+    def search(query: Any) -> Any:
+        return index.search(query, 10, threads=1).keys
+
+    while not is_good(search) and index.expansion_search < _WIDEST:
+        index.expansion_search = index.expansion_search * 3 // 2
+    return search, f'expansion {index.expansion_search}, {index.memory_usage / 1e6:.0f} MB'
