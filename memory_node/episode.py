@@ -1,7 +1,7 @@
 """The one record that everything remembered takes the shape of."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, make_dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -54,6 +54,24 @@ class Episode:
     last_seen: float = 0.0
     seen_count: int = 1
     attachments: Mapping[str, str] = field(default_factory=dict)
+
+
+# The same slots, but not frozen, which makes it several times as quick to fill.
+_Thawed = make_dataclass(
+    '_Thawed',
+    [
+        (f.name, Any, field(default=f.default, default_factory=f.default_factory))
+        for f in fields(Episode)
+    ],
+    slots=True,
+)
+
+
+def known_episode(given: Mapping[str, Any]) -> Episode:
+    """Make an episode of fields that were read from a store."""
+    episode: Episode = _Thawed(**given)
+    episode.__class__ = Episode
+    return episode
 
 
 def check_fields(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -34,6 +34,6 @@ def by_order(seconds: Floats, steps: NDArray[np.int_]) -> Floats:
     The link is directed, after spike-timing plasticity, and is weaker when followed backwards.
     It shows precedence, not cause.
     """
-    along = np.where(steps > 0, 1, _AGAINST_ORDER) * _PASSED_ON ** (np.abs(steps) - 1)
+    along = [(1 if n > 0 else _AGAINST_ORDER) * _PASSED_ON ** (abs(n) - 1) for n in steps.tolist()]
     shares: Floats = np.exp(seconds / -_ORDER_SECONDS) * along
     return shares

@@ -138,7 +138,7 @@ class Archive:
 
     def _owned(self, slot: int, packed: bytes | None) -> Record | None:
         record: Record | None = values.unpack(packed) if packed else None
-        if record and records.id_of(record).number == self.views.columns['number'].item(slot):
+        if record and records.number_of(record) == self.views.columns['number'].item(slot):
             return record
         return None
 

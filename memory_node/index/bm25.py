@@ -30,8 +30,11 @@ def score(postings: Postings, found: Sequence[Holders], slots: int) -> Scores:
     damping = postings.length.take(holders).astype(np.float32)
     damping *= _K1 * _B * postings.documents / postings.total_length
     damping += counts + np.float32(_K1 * (1 - _B))
-    bm25 = np.bincount(holders, weights * (counts / damping), slots).astype(np.float32)
-    bm25 *= _K1 + 1
-    coverage = np.bincount(holders, weights, slots).astype(np.float32)
-    capped: Scores = np.minimum(bm25, coverage + np.float32(_SURPLUS) * (bm25 - coverage))
-    return capped
+    counts *= _K1 + 1
+    counts /= damping
+    bm25 = np.bincount(holders, weights * counts, slots).astype(np.float32)
+    counts *= _SURPLUS
+    counts += 1 - _SURPLUS
+    capped = np.bincount(holders, weights * counts, slots).astype(np.float32)
+    scores: Scores = np.minimum(bm25, capped, out=bm25)
+    return scores

@@ -185,9 +185,9 @@ class Columns:
         if not self.slots:
             return None
         column, slot = self[name], self._lately_found.get(value, 0)
-        if column[slot] != value:
+        if column.item(slot) != value:
             slot = int((column == value).argmax())
-            if column[slot] != value:
+            if column.item(slot) != value:
                 return None
             if len(self._lately_found) >= _MOST_FOUND:
                 self._lately_found.clear()

@@ -26,7 +26,8 @@ class Evidence:
     @classmethod
     def uniform(cls, count: int, *, passes: bool) -> 'Evidence':
         """Make the evidence of a query that tells no candidate from another."""
-        return cls({}, np.full(count, passes), np.full(count, passes), np.zeros(count, np.bool_))
+        fill = np.ones if passes else np.zeros
+        return cls({}, fill(count, np.bool_), fill(count, np.bool_), np.zeros(count, np.bool_))
 
     @property
     def relevance(self) -> Scores:

@@ -82,9 +82,9 @@ def _by_score(
     contenders = slots.take(positions)
     parts = {'activation': _activation(ground, contenders)}
     if gains:
-        drawn = np.zeros(len(slots))
-        np.maximum.at(drawn, *gains)
-        parts['association'] = drawn.take(positions)
+        drawn, ascending = np.zeros(len(slots), np.float32), gains[1].argsort()
+        drawn[gains[0].take(ascending)] = gains[1].take(ascending)  # The greatest is set last.
+        parts['association'] = drawn.take(positions).astype(np.float64)
     if context is not None and (belonging := context.take(positions)).max() > _CLEARLY_ABOVE:
         parts['context'] = belonging.astype(np.float64) * config.context_weight
     scores = sum(parts.values(), relevance.take(positions))

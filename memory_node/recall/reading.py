@@ -38,7 +38,7 @@ def read(views: Views, slots: Slots, sought: Sought, probes: Probes, config: Con
         if not found.judged.all():
             raw[~found.judged] = 0
         found.parts['vector'] = raw * np.float32(1 - words_share) if sought.words else raw
-        meaning = raw / np.float32(probe.threshold)
+        meaning = raw * np.float32(1 / probe.threshold)
         found.matches, found.close = meaning >= 1, meaning >= 0.85
     if not sought.words:
         return found
@@ -87,12 +87,13 @@ def _by_meaning(
     known = [word for word in needed if word not in unknown or word.token.kind in _DISTINGUISHING]
     things = [word for word in needed if word.token.kind not in _VERBS]
     matches = np.zeros(len(meaning), np.bool_)
-    close = having(things) if things else matches
+    in_part = len(things) < len(needed)  # Otherwise it is known that no text has them all.
+    close = having(things) if things and in_part else matches
     if unknown_likeness is not None:
         has_the_rest = having(known)
         matches = has_the_rest & (meaning >= 1) & (unknown_likeness >= _SYNONYM)
         close = close | (has_the_rest & (unknown_likeness >= _MAYBE_SYNONYM))
-    if len(needed) >= _SENTENCE and probes.meaning:
+    if len(needed) >= _SENTENCE and probes.meaning and (alike := meaning >= 1).any():
         distinguishing = [word for word in needed if word.token.kind in _DISTINGUISHING]
-        close = close | (having(distinguishing) & (meaning >= 1))
+        close = close | (having(distinguishing) & alike)
     return matches, close

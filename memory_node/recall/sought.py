@@ -110,9 +110,8 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
     """
     loosely = np.ones(slots, np.bool_)
     all_terms = [word.token.term for word in words]
-    for term in sorted(all_terms, key=lambda term: len(found[term].slots)):
-        holders = found[term].slots
-        holders = holders[loosely.take(holders)]
+    for at, holders in enumerate(sorted((found[term].slots for term in all_terms), key=len)):
+        holders = holders[loosely.take(holders)] if at else holders
         loosely = np.zeros(slots, np.bool_)
         if not len(holders):
             return loosely, loosely
@@ -122,7 +121,7 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
         if word.heads is None:
             continue
         holders, _, roles = found[word.token.term]
-        left = np.flatnonzero(loosely.take(holders))
+        left = loosely.take(holders).nonzero()[0]
         holders, roles = holders.take(left), roles.take(left)
         if word.compound:
             surely[holders[~phrases.bound_to(roles, [word.compound], or_free=False)]] = False

@@ -10,7 +10,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from memory_node import checks
-from memory_node.episode import Episode, Link, check_fields
+from memory_node.episode import Episode, Link, check_fields, known_episode
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose, known_pose
 from memory_node.storage.runs import Id, Runs
@@ -76,6 +76,12 @@ def id_of(record: Record) -> Id:
     """Return the id of a record or of an amendment."""
     origin, _, seq = record['id'].partition('-')
     return Id(int(origin, 16), int(seq))
+
+
+def number_of(record: Record) -> int:
+    """Return `id_of(record).number`, quickly."""
+    origin, _, seq = record['id'].partition('-')
+    return int(origin, 16) + int(seq)
 
 
 def parts(record: Record) -> list[Record]:
@@ -164,7 +170,7 @@ def to_episode(record: Record, runs: Runs) -> Episode:
     now['last_seen'] = max(now['stamp'], now.get('last_seen', now['stamp']))
     for name in _FROM_DISK.keys() & now.keys():
         now[name] = _FROM_DISK[name](now[name])
-    return Episode(**now)
+    return known_episode(now)
 
 
 def checked(part: Record) -> Record:

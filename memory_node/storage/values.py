@@ -17,6 +17,7 @@ from memory_node.errors import StoreError
 _PAGE_HEADER = 16
 _CHUNK_HEADER = struct.Struct('>I?')  # The CRC of the key and of all after it; whether more follow
 _INDEX = struct.Struct('>H')
+_FIRST = _INDEX.pack(0)
 _MOST_CHUNKS = 2**16
 
 
@@ -52,6 +53,9 @@ def put(txn: Any, table: Any, key: bytes, value: bytes, page_size: int) -> None:
 
 def get(txn: Any, table: Any, key: bytes) -> bytes | None:
     """Read a value, or None if there is none."""
+    first = txn.get(chunk_key := key + _FIRST, None, table)
+    if first is not None and is_sound(chunk_key, first) and not first[4]:  # Most are one chunk.
+        return bytes(first[_CHUNK_HEADER.size :])
     parts: list[bytes] = []
     while True:
         chunk_key = key + _INDEX.pack(len(parts))
