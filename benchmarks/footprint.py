@@ -11,7 +11,6 @@ if a target is missed.
 import argparse
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -21,7 +20,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from benchmarks import notes
+from benchmarks import load, notes
 from memory_node import Config, Memory
 from memory_node.encoders.image import WORDS_IDLE_SECONDS
 from memory_node.encoders.locations import model_dir
@@ -34,7 +33,6 @@ _RECORDING_MB, _QUERY_MB = 450, 700
 _SPARE_SECONDS = 10
 _PERIOD = 0.1
 _WORDS = ('a yellow wheelbarrow', 'a striped sign beside a grey wall', 'a giraffe')
-_PROFILE = Path(__file__).parent.parent / 'config' / 'large_images.xml'
 
 
 def sizes_mb(pid: int) -> Counter[str]:
@@ -118,15 +116,6 @@ def _prepare(folder: Path, episodes: int) -> dict[str, str]:
     return {'preset': 'pi', 'store': f'{folder}/robot.mem', 'model_dir': f'{folder}/models'}
 
 
-def _start(stack: ExitStack, module: str, *arguments: str) -> 'subprocess.Popen[str]':
-    command, pipe = [sys.executable, '-m', f'benchmarks.{module}', *arguments], subprocess.PIPE
-    process = stack.enter_context(
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
-    )
-    stack.callback(process.terminate)
-    return process
-
-
 def main() -> int:
     """Run the benchmark and print its figures."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -134,17 +123,14 @@ def main() -> int:
     parser.add_argument('--episodes', type=int, default=10_000, help='notes stored beforehand')
     options = parser.parse_args()
     keep_traffic_local(_DOMAIN)
-    for name in ('FASTRTPS_DEFAULT_PROFILES_FILE', 'FASTDDS_DEFAULT_PROFILES_FILE'):
-        os.environ[name] = str(_PROFILE)
+    os.environ.update(load.LARGE_IMAGES)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         node = stack.enter_context(NodeProcess(_prepare(folder, options.episodes)))
-        _start(stack, 'load_plain')  # The robot waits for a second listener.
         seconds = options.seconds + WORDS_IDLE_SECONDS + 6 * _SPARE_SECONDS
-        robot = _start(stack, 'load_robot', f'{seconds}')
+        robot = load.start(stack, 'load_robot', f'{seconds}', '1')
         node.wait_until_active()
-        if not (robot.stdout and robot.stdout.readline()):
-            sys.exit(f'the robot did not start: {robot.communicate()[1]}')
+        load.reply(robot)
         client = stack.enter_context(MemoryClient(timeout=600))
         print(f'memory_node is process {node.process.pid}', flush=True)
         print(file=robot.stdin, flush=True)

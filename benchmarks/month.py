@@ -100,6 +100,7 @@ def examine(month: Month, memory: Memory) -> dict[str, list[bool]]:
         hits = memory.recall(text, order='latest', reinforce=False).hits
         return any(hit.episode.text == text for hit in hits)
 
+    counted = memory.recall('battery', near=Pose(1, 1), radius=0, reinforce=False).count
     return {
         'incidents': [is_found(text) for text in (*month.incidents, *month.failures)],
         'states': [memory.state(name).value == value for name, value in month.states.items()],
@@ -107,6 +108,7 @@ def examine(month: Month, memory: Memory) -> dict[str, list[bool]]:
             getattr(memory.outcomes(task), outcome) == count
             for (task, outcome), count in month.outcomes.items()
         ],
+        'routine': [n < counted for n in range(_BEATS * _DAYS)],
         'leaks': [is_found(text) for text in month.leaks],
     }
 
@@ -122,14 +124,17 @@ def main() -> None:
         ) as whole:
             needed, count = whole.stats()['used_mb'], len(whole)
         print(f'{count:,} episodes take {needed:.0f} MiB; the budget is {needed / 10:.1f} MiB')
-    print(f'{"":26}incidents    states      both     rates     leaks   episodes kept')
+    print(f'{"":26}incidents    states      both     rates     leaks   routine      kept')
     for name, (settings, sleeps) in _WAYS.items():
         with tempfile.TemporaryDirectory() as folder:
             budget = {'disk_budget_mb': needed / 10}
             with live(month, Path(folder), settings | budget, sleeps=sleeps) as memory:
                 right, kept = examine(month, memory), len(memory)
         right['both'] = right['incidents'] + right['states']
-        shares = (mean(right[kind]) for kind in ('incidents', 'states', 'both', 'rates', 'leaks'))
+        shares = (
+            mean(right[kind])
+            for kind in ('incidents', 'states', 'both', 'rates', 'leaks', 'routine')
+        )
         print(f'{name:25}{"".join(f"{share:10.1%}" for share in shares)}{kept:10,}', flush=True)
 
 

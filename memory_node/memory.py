@@ -8,7 +8,7 @@ from typing import Any
 from memory_node import checks, limits, pictures, signals
 from memory_node.advice import Procedure
 from memory_node.config import Config
-from memory_node.engine import advising, draft, recalling, stats
+from memory_node.engine import advising, draft, nearest, recalling, stats
 from memory_node.engine.archive import not_found
 from memory_node.engine.asking import Asking
 from memory_node.engine.core import Core
@@ -244,18 +244,7 @@ class Memory:
         vector, k = checks.unit_vector(embedding), check_k(k)
         space, namespaces = check_space(space, vector), self._reading(namespaces)
         filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces)
-        archive = self._core.archive()
-        with archive.lock:
-            archive.spaces.check(space, len(vector))
-            vectors = archive.views.vectors.get(space)
-            if vectors is None:
-                return []
-            among = None
-            if filters:
-                self._core.locate(filters, default_radius=True)
-                among = filtering.select(archive.views, filters)
-            slots, cosines = vectors.nearest(vector, k, among)
-            return list(zip(archive.views.columns.ids(slots), cosines.tolist(), strict=True))
+        return nearest.search(self._core, vector, k, space, filters)
 
     def ask(
         self,

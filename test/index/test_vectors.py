@@ -51,3 +51,15 @@ def test_a_slot_without_a_vector_has_no_cosine():
     vectors.add([1], unit(np.array([[3.0, 4.0]])))
     cosines = vectors.cosines(np.array([1, 0], np.float32), np.array([0, 1, 900]))
     assert np.allclose(cosines, [np.nan, 0.6, np.nan], atol=0.01, equal_nan=True)
+
+
+def test_a_crowded_store_tells_close_neighbours_apart(memory, monkeypatch):
+    monkeypatch.setattr('memory_node.engine.nearest._CROWDED', 100)
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(300, 64))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    ids = memory.remember_many({'embedding': vector} for vector in vectors)
+    exact = vectors @ vectors[0]
+    found = memory.nearest(vectors[0], 10)
+    assert [id for id, _ in found] == [ids[at] for at in np.argsort(-exact)[:10]]
+    assert [cosine for _, cosine in found] == pytest.approx(np.sort(exact)[:-11:-1], abs=2e-4)
