@@ -1,4 +1,3 @@
-
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import parameter_value_to_python
 
