@@ -19,6 +19,8 @@ _INCIDENT_WAIT = 0.1
 _LONGEST_WAIT = 0.5
 _LONGEST_WAIT_FOR_LIVE_SOURCE = 1.5
 _MOST_WAITING = 200
+_LATEST_POSE = 30.0  # Reliable DDS holds a topic up until it has sent a lost message again.
+_MOST_UNPLACED = 1000
 _TOLD = ('text', 'subject', 'state')
 
 
@@ -54,6 +56,7 @@ class Outbox:
         self._counts = counts
         self._skip = skip
         self._waiting: deque[Sighting] = deque()
+        self._unplaced: deque[Sighting] = deque(maxlen=_MOST_UNPLACED)
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -100,6 +103,25 @@ class Outbox:
                     return
             self._store(self._waiting.popleft(), whereabouts)
 
+    def place_late(self, whereabouts: Whereabouts, now: float | None) -> None:
+        """Correct those that were stored before their pose came; with `now` None, try them all."""
+        for _ in range(len(self._unplaced)):
+            first = self._unplaced[0]
+            if whereabouts.is_settled(first.stamp):
+                place = _place(whereabouts, self._unplaced.popleft().stamp)
+                if known := {name: value for name, value in place.items() if value}:
+                    self.amend(first, **known)
+            elif now is None:
+                self._unplaced.rotate(-1)
+            elif now - first.arrival > _LATEST_POSE:
+                self._unplaced.popleft()
+            else:
+                return
+
+    def expect_no_poses(self) -> None:
+        """Leave what is stored where it is, as the poses to come are of another timeline."""
+        self._unplaced.clear()
+
     def _store(self, sighting: Sighting, whereabouts: Whereabouts) -> None:
         urgent, stamp = sighting.is_incident, sighting.stamp
         fields, sighting.fields, sighting.waiting = sighting.fields, {}, False
@@ -114,15 +136,21 @@ class Outbox:
         if known and 'goal_id' not in fields:
             counts.skipped[ALREADY_STORED] += 1
             return
-        place: dict[str, Any] = {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}
-        fields = {'stamp': stamp, 'source': sighting.topic, **place, **fields}
+        placed = fields.keys() & {'pose', 'geo', 'goal_id'} or whereabouts.is_settled(stamp)
+        fields = {'stamp': stamp, 'source': sighting.topic, **_place(whereabouts, stamp), **fields}
         try:
             sighting.id = self._memory.remember(durable=False, **fields)
         except (InvalidInputError, UnavailableError) as error:
             self._skip(sighting.topic, error)
             return
         counts.stored += not known
+        if not placed:
+            self._unplaced.append(sighting)
         if urgent:
             recorder.committer.hurry()
         while sighting.unsent:
             self.amend(sighting, **sighting.unsent.pop(0))
+
+
+def _place(whereabouts: Whereabouts, stamp: float) -> dict[str, Any]:
+    return {'pose': whereabouts.pose(stamp), 'geo': whereabouts.geo(stamp)}

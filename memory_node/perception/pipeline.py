@@ -131,6 +131,7 @@ class Perception:
         for sense in self._senses:
             sense.settle()
         self._outbox.release(self._scene.whereabouts, None)
+        self._outbox.place_late(self._scene.whereabouts, None)
 
     def here(self) -> Pose | None:
         """Return where the robot is now."""
@@ -188,8 +189,10 @@ class Perception:
             self._next_step, then = now + _STEP, now - _STEP
             whereabouts = self._scene.whereabouts
             self._core.pass_through(then, whereabouts.pose(then), whereabouts.geo(then))
+            self._outbox.place_late(whereabouts, now)
 
     def _start_afresh(self, now: float, whereabouts: Whereabouts) -> None:
+        self._outbox.expect_no_poses()
         self._scene = Scene(
             self._config,
             Clocks(),

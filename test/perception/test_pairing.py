@@ -105,3 +105,26 @@ def test_repeats_extend_a_note_and_changes_do_not(robot):
         ('shut', 1, 0),
         ('open', 1, 0),
     ]
+
+
+@pytest.mark.parametrize('flushed', [False, True])
+def test_poses_that_are_held_up_correct_what_was_stored_meanwhile(robot, flushed):
+    """As when reliable DDS waits to send one lost message again."""
+    for tick in range(121):
+        time = START + tick / 10
+        due = range(21, 91) if tick == 90 else [] if 20 < tick < 90 else [tick]
+        for sent in due:
+            robot.send('/odom', odometry(START + sent / 10, Pose(sent / 10, 0)), time)
+        if tick % 10 == 5:
+            robot.send('/notes', string(f'at {tick / 10}'), time)
+        if flushed and tick == 80:
+            assert robot.episodes()[-1].pose is None
+    assert [e.pose.x for e in robot.episodes()] == pytest.approx([n + 0.5 for n in range(12)])
+    assert [e.text for e in robot.episodes(near=Pose(6.5, 0), radius=0.2)] == ['at 6.5']
+
+
+def test_a_pose_of_the_next_lap_does_not_place_a_note_of_the_last(robot):
+    robot.send('/notes', string('nowhere'), START + 5)
+    for t in range(10):
+        robot.send('/pose', pose_stamped(START + t, Pose(t, 0)), START + t)
+    assert robot.episodes()[0].pose is None

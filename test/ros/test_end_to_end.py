@@ -39,6 +39,7 @@ def check_found_again(start_node, client, bag, pictures, captions, settings):
             if settings:
                 cropped = picture[8:-8, 8:-8]
                 answers += [client.recall(caption, deadline=60), client.recall(image=cropped)]
+            assert all(answer.hits for answer in answers), (n, restarted, answers)
             first = [answer.hits[0].episode for answer in answers]
             assert [episode.pose.x for episode in first] == pytest.approx(
                 [10 * n + 3] * len(first), abs=0.01
