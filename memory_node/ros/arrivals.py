@@ -14,7 +14,7 @@ class Arrivals:
     ) -> None:
         self.problem = ''
         self._clock = clock
-        self._simulated = simulated
+        self.simulated = simulated
         self._warn = warn
         self._unclocked_since: float | None = None
         self._before = self._now = (time.time(), clock())
@@ -24,10 +24,14 @@ class Arrivals:
         """The last reading."""
         return self._now[1]
 
+    def hear(self, seconds: float) -> None:
+        """Go by this time from /clock until the next is heard."""
+        self._clock = lambda: seconds
+
     def read_clock(self, *, has_messages: bool) -> bool:
         """Take a reading. Returns False while messages should wait for a first /clock."""
         wall, reading = time.time(), self._clock()
-        if self._simulated and not reading:
+        if self.simulated and not reading:
             if has_messages and self._unclocked_since is None:
                 self._unclocked_since = wall
             if self._unclocked_since is None or wall - self._unclocked_since < _CLOCK_GRACE:

@@ -7,9 +7,12 @@ from operator import itemgetter
 from typing import Any
 
 from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rosgraph_msgs.msg import Clock
 
 from memory_node.errors import MemoryNodeError
 from memory_node.perception import Perception
+from memory_node.perception.clocks import seconds
 from memory_node.ros.arrivals import Arrivals
 from memory_node.ros.graph import Graph
 from memory_node.ros.inbox import Delivery, Inbox, matching_qos
@@ -41,6 +44,10 @@ class Listener:
         self._reporters: dict[str, int] = {}  # How many publish each topic of diagnostics
         self._held: deque[Delivery] = deque(maxlen=_MOST_HELD)
         self._next_discovery = self._next_qos_check = 0.0
+        # After a long callback rclpy's clock is older than the messages that wait, and in a fast
+        # replay by so much that their stamps would seem to be of another clock.
+        newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._clock = Inbox(node, Clock, '/clock', newest) if arrivals.simulated else None
 
     def tick(self) -> None:
         """Read what has come, and now and then look for new topics."""
@@ -71,11 +78,15 @@ class Listener:
             self.settle()
         finally:
             self._results.close()
+            if self._clock:
+                self._clock.close()
             self._unsubscribe()
 
     def _drain(self) -> None:
         for topic in self.inboxes:
             self._collect(topic)
+        if self._clock and (heard := self._clock.take(self.perception.skip)):
+            self.arrivals.hear(seconds(heard[-1][2].clock))
         if not self.arrivals.read_clock(has_messages=bool(self._held)):
             return
         batch = sorted(self._held, key=itemgetter(0))
