@@ -1,23 +1,31 @@
-"""A lasting memory for robots. Importing this loads neither rclpy nor a model."""
+"""A lasting memory for robots.
 
-from memory_node.advice import Procedure
-from memory_node.config import Config
-from memory_node.episode import Episode, Link
-from memory_node.errors import (
-    InvalidInputError,
-    LimitError,
-    MemoryNodeError,
-    ModelError,
-    NotFoundError,
-    StoreError,
-    StoreFullError,
-    TimedOutError,
-    UnavailableError,
-)
-from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
-from memory_node.geometry import Geo, Pose
-from memory_node.memory import Memory
-from memory_node.query import Answer, Hit
+Python runs this file for `memory_node.msg` and `memory_node.srv` too, in interpreters that have
+only ROS. So it imports nothing until a name is used.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from memory_node.advice import Procedure
+    from memory_node.config import Config
+    from memory_node.episode import Episode, Link
+    from memory_node.errors import (
+        InvalidInputError,
+        LimitError,
+        MemoryNodeError,
+        ModelError,
+        NotFoundError,
+        StoreError,
+        StoreFullError,
+        TimedOutError,
+        UnavailableError,
+    )
+    from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
+    from memory_node.geometry import Geo, Pose
+    from memory_node.memory import Memory
+    from memory_node.query import Answer, Hit
 
 __all__ = [
     'Answer',
@@ -45,3 +53,19 @@ __all__ = [
     'TimedOutError',
     'UnavailableError',
 ]
+
+# From the lightest to the heaviest: only the last needs more than NumPy.
+_MODULES = ('errors', 'geometry', 'episode', 'advice', 'findings', 'query', 'config', 'memory')
+
+if not TYPE_CHECKING:  # A type checker would take any name to exist.
+
+    def __getattr__(name: str) -> Any:
+        for module in _MODULES if name in __all__ else ():
+            if value := getattr(importlib.import_module(f'{__name__}.{module}'), name, None):
+                globals()[name] = value
+                return value
+        raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -114,3 +114,20 @@ class Consolidation:
     procedures: int
     concluded: list[str]
     finished: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Notification:
+    """New matches of a standing query.
+
+    Attributes:
+        episodes: In the order that they came to match, as they are now.
+        missed: Matches that left the store, or a full queue, before they were delivered.
+        complete: False when `missed` is not 0, or eviction may have taken uncounted matches.
+        waiting: The matches still to come after these.
+    """
+
+    episodes: list[Episode]
+    missed: int = 0
+    complete: bool = True
+    waiting: int = 0

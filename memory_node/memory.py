@@ -19,9 +19,8 @@ from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, U
 from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
 from memory_node.index import filtering
-from memory_node.index.views import PICTURE
 from memory_node.knowledge import lessons, procedures, routes, sequence, states
-from memory_node.pictures import Picture
+from memory_node.pictures import PICTURE, Picture
 from memory_node.query import Answer, Filters, Query, check_k, check_space
 from memory_node.sleep import cycle
 

@@ -1,20 +1,25 @@
 """Pictures as BGR arrays and as JPEG or PNG bytes.
 
-OpenCV is imported on first use, so that a memory of text alone never pays for it.
+OpenCV is imported on first use, so that a memory of text alone never pays for it. A client of the
+node may have no OpenCV at all: it can still send images, and the node decodes them.
 """
 
+import importlib.util
 import struct
+import zlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memory_node import limits
-from memory_node.errors import InvalidInputError, LimitError
+from memory_node.errors import InvalidInputError, LimitError, UnavailableError
 
 Picture = NDArray[np.uint8]
+PICTURE = 'image'  # The attachment that the image model embeds
 JPEG = 'image/jpeg'
 PNG = 'image/png'
+_PNG_MAGIC = b'\x89PNG\r\n\x1a\n'
 _JPEG_QUALITY = 90
 _JPEG_LONGEST_SIDE = 65_500
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -40,7 +45,7 @@ def inspect(data: bytes) -> tuple[str, int, int]:
     if len(data) > limits.ATTACHMENT_BYTES:
         raise LimitError(f'image is {len(data)} bytes; the limit is {limits.ATTACHMENT_BYTES}')
     try:
-        if data.startswith(b'\x89PNG\r\n\x1a\n'):
+        if data.startswith(_PNG_MAGIC):
             media_type, (width, height) = PNG, struct.unpack_from('>II', data, 16)
         elif data.startswith(b'\xff\xd8'):
             media_type, (height, width) = JPEG, _jpeg_size(data)
@@ -56,6 +61,8 @@ def inspect(data: bytes) -> tuple[str, int, int]:
 
 def decode(data: bytes, flags: int | None = None) -> NDArray[Any]:
     """Decode JPEG or PNG bytes: to 8-bit BGR, or as OpenCV's `IMREAD_*` `flags` say."""
+    if not _has_opencv():
+        raise UnavailableError('decoding an image needs OpenCV; `attachment` returns its bytes')
     import cv2
 
     media_type, _, _ = inspect(data)
@@ -81,7 +88,8 @@ def as_file(image: Any) -> tuple[bytes, str]:
     """Return a caller's image, an array or the bytes of a file, as sound bytes and their type."""
     if isinstance(image, bytes | bytearray | memoryview):
         data = bytes(image)
-        decode(data)
+        if _has_opencv():
+            decode(data)
         return data, inspect(data)[0]
     if not isinstance(image, np.ndarray):
         raise InvalidInputError(
@@ -92,7 +100,23 @@ def as_file(image: Any) -> tuple[bytes, str]:
     if image.ndim != 2 and not (image.ndim == 3 and image.shape[2] in (1, 3, 4)):
         raise InvalidInputError(f'image must be grey, BGR or BGRA, not of shape {image.shape}')
     check_size(image.shape[1], image.shape[0])
-    return encode(np.ascontiguousarray(image[..., :3] if image.ndim == 3 else image)), JPEG
+    pixels = np.ascontiguousarray(image[..., :3] if image.ndim == 3 else image)
+    return (encode(pixels), JPEG) if _has_opencv() else (_png(pixels), PNG)
+
+
+def _has_opencv() -> bool:
+    return importlib.util.find_spec('cv2') is not None
+
+
+def _png(pixels: Picture) -> bytes:
+    height, width, channels = np.atleast_3d(pixels).shape
+    rows = np.pad(np.atleast_3d(pixels)[..., ::-1].reshape(height, -1), ((0, 0), (1, 0)))
+    header = struct.pack('>IIBB3x', width, height, 8, 2 if channels == 3 else 0)
+    chunks = b'IHDR' + header, b'IDAT' + zlib.compress(rows.tobytes(), 1), b'IEND'
+    return _PNG_MAGIC + b''.join(
+        struct.pack(f'>I{len(chunk)}sI', len(chunk) - 4, chunk, zlib.crc32(chunk))
+        for chunk in chunks
+    )
 
 
 def _jpeg_size(data: bytes) -> tuple[int, ...]:

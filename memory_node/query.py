@@ -1,5 +1,6 @@
 """What is asked of a memory, and what it answers."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,9 @@ from memory_node.geometry import Geo, Pose
 
 ORDERS = ('relevance', 'latest', 'earliest', 'nearest')
 CUSTOM_SPACE = 'custom'
+_NAME = re.compile(r'[A-Za-z](?:_?[A-Za-z0-9])*')
+_LONGEST_NAME = 64
+_ARGUMENTS = ('kinds', 'namespaces', 'min_importance', 'near', 'radius')
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,3 +172,76 @@ def check_space(space: Any, embedding: Any) -> str:
     if embedding is None and name not in ('', CUSTOM_SPACE):
         raise InvalidInputError(f'space {name!r} is given without an embedding')
     return name or CUSTOM_SPACE
+
+
+def check_name(name: Any) -> str:
+    """Return a subscription's name, which is also the last part of its topic."""
+    if not _NAME.fullmatch(checks.text('name', name, _LONGEST_NAME)):
+        raise InvalidInputError(
+            f'name {checks.shown(name)} must start with a letter, and have only letters, digits '
+            'and single underscores between them'
+        )
+    return str(name)
+
+
+@dataclass(frozen=True)
+class StandingQuery:
+    """All of its conditions must hold. It needs no model, so testing an episode is quick.
+
+    Without `namespaces` it reads those of one world: the `simulated` one, or the real one.
+    """
+
+    text: str
+    kinds: tuple[str, ...]
+    namespaces: tuple[str, ...]
+    min_importance: float
+    near: Any
+    radius: float | None
+    simulated: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        text: str = '',
+        *,
+        kinds: Any = None,
+        namespaces: Any = None,
+        min_importance: float = 0.0,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        **others: Any,
+    ) -> 'StandingQuery':
+        """Check a caller's arguments."""
+        if others:
+            raise checks.unknown('argument', min(others), _ARGUMENTS)
+        filters = Filters(near, radius, kinds=kinds, namespaces=namespaces)
+        text = checks.text('text', text, limits.QUESTION_BYTES).strip()
+        return cls(
+            text,
+            tuple(sorted(filters.kinds)),
+            tuple(sorted(filters.namespaces or ())),
+            checks.number('min_importance', min_importance, 0, 1),
+            filters.near,
+            filters.radius,
+        )
+
+    def to_disk(self) -> dict[str, Any]:
+        """Return a located query as plain data."""
+        plain, near = dict(vars(self)), self.near
+        del plain['near']
+        if isinstance(near, Pose):
+            plain['pose'] = [near.x, near.y, near.z, near.frame, near.map_id]
+        elif isinstance(near, Geo):
+            plain['geo'] = [near.latitude, near.longitude, near.altitude]
+        return plain
+
+    @classmethod
+    def from_disk(cls, plain: dict[str, Any]) -> 'StandingQuery':
+        """Undo `to_disk`."""
+        near: Pose | Geo | None = Geo(*plain['geo']) if 'geo' in plain else None
+        if 'pose' in plain:
+            x, y, z, frame, map_id = plain['pose']
+            near = Pose(x, y, z, frame=frame, map_id=map_id)
+        kinds, namespaces = tuple(plain['kinds']), tuple(plain['namespaces'])
+        rest = {name: plain[name] for name in ('text', 'min_importance', 'radius', 'simulated')}
+        return cls(kinds=kinds, namespaces=namespaces, near=near, **rest)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memory_node.errors import ModelError
-from memory_node.index.views import PICTURE
+from memory_node.pictures import PICTURE
 from memory_node.query import Answer
 from memory_node.ros.client import MemoryClient
 

@@ -9,7 +9,7 @@ from memory_node import checks, limits, pictures, signals
 from memory_node.checks import Vector
 from memory_node.episode import check_fields
 from memory_node.errors import InvalidInputError, LimitError
-from memory_node.index.views import PICTURE
+from memory_node.pictures import PICTURE
 from memory_node.query import check_space
 
 _OPAQUE = 'application/octet-stream'

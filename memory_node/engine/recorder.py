@@ -19,8 +19,9 @@ from memory_node.engine.usage import Usage
 from memory_node.engine.writer import Writer
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, ModelError, NotFoundError
-from memory_node.index.views import PICTURE, passage, sound_of
+from memory_node.index.views import passage, sound_of
 from memory_node.knowledge.ground import Ground
+from memory_node.pictures import PICTURE
 from memory_node.recall.probes import Prober
 from memory_node.storage.write_queue import Write
 

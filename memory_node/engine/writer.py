@@ -16,9 +16,10 @@ from memory_node.engine.draft import Draft
 from memory_node.episode import CONCLUSIONS
 from memory_node.errors import LimitError, MemoryNodeError, UnavailableError
 from memory_node.index.columns import key_hash
-from memory_node.index.views import PICTURE, passage
+from memory_node.index.views import passage
 from memory_node.knowledge.ground import Ground
 from memory_node.knowledge.tallies import Tally
+from memory_node.pictures import PICTURE
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
 from memory_node.storage.budget import MIB

@@ -11,7 +11,7 @@ from memory_node.fleet import pacing, vetting, wire
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet.conversations import Conversation, Peer, digest
 from memory_node.fleet.intake import Intake
-from memory_node.index.views import PICTURE
+from memory_node.pictures import PICTURE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id

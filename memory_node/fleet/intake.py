@@ -13,7 +13,8 @@ from memory_node.fleet import pacing
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.fleet.terms import Terms
-from memory_node.index.views import PICTURE, passage
+from memory_node.index.views import passage
+from memory_node.pictures import PICTURE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id

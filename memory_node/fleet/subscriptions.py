@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,11 +10,13 @@ from memory_node import checks
 from memory_node.engine.core import Core
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError
+from memory_node.findings import Notification
 from memory_node.fleet import subscriptions_disk as disk
 from memory_node.fleet.subscriptions_mailbox import Batch, Mailbox
-from memory_node.fleet.subscriptions_query import StandingQuery, check_name
+from memory_node.fleet.subscriptions_query import among, located, reads
 from memory_node.index.arrays import Slots, with_room
 from memory_node.index.views import Views
+from memory_node.query import StandingQuery, check_name
 from memory_node.storage import record as records
 from memory_node.storage.values import DamagedValueError
 
@@ -24,23 +25,6 @@ _MOST_AT_ONCE = 20
 _INDEXING_COST = 10_000  # Of one episode, against a word's look-up in each that is stored
 _SAVE_DELIVERIES = 60.0  # What a crash may have delivered twice
 _SAVE_THE_REST = 600.0  # A crash loses none of it but the order.
-
-
-@dataclass(frozen=True, slots=True)
-class Notification:
-    """New matches of a standing query.
-
-    Attributes:
-        episodes: In the order that they came to match, as they are now.
-        missed: Matches that left the store, or a full queue, before they were delivered.
-        complete: False when `missed` is not 0, or eviction may have taken uncounted matches.
-        waiting: The matches still to come after these.
-    """
-
-    episodes: list[Episode]
-    missed: int = 0
-    complete: bool = True
-    waiting: int = 0
 
 
 class Subscriptions:
@@ -91,7 +75,7 @@ class Subscriptions:
         self._core.recorder()
         with self._archive.lock:
             self._look()
-            query, old = query.located(self._core), self.mailboxes.get(name)
+            query, old = located(query, self._core), self.mailboxes.get(name)
             if old and (old.query, old.needs_acknowledgement) == (query, needs_acknowledgement):
                 return old
             if not old and len(self.mailboxes) >= MOST_SUBSCRIPTIONS:
@@ -101,7 +85,7 @@ class Subscriptions:
                 )
             columns = self._views.columns
             self._numbers = columns['number'].copy()
-            slots = query.among(self._views, np.flatnonzero(columns['alive']))
+            slots = among(query, self._views, np.flatnonzero(columns['alive']))
             new = Mailbox(query, needs_acknowledgement=needs_acknowledgement)
             new.make_room(columns.slots)
             new.met[slots] = True
@@ -171,7 +155,7 @@ class Subscriptions:
         for number in batch.numbers.tolist():
             slot = self._views.columns.find('number', number)
             episode = None if slot is None else self._archive.episode(slot)
-            if episode and mailbox.query.reads(episode.ns):
+            if episode and reads(mailbox.query, episode.ns):
                 episodes.append(episode)
             else:  # Damaged, or moved to where this subscriber may not look
                 mailbox.lose(np.array([number], np.int64))
@@ -211,9 +195,9 @@ class Subscriptions:
             if not len(unmet):
                 continue
             if excerpt:
-                new = slots.take(mailbox.query.among(excerpt, unmet))
+                new = slots.take(among(mailbox.query, excerpt, unmet))
             else:
-                new = mailbox.query.among(self._views, slots.take(unmet))
+                new = among(mailbox.query, self._views, slots.take(unmet))
             if len(new):
                 mailbox.add(new, self._numbers.take(new))
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.fleet.subscriptions_query import StandingQuery
 from memory_node.index.arrays import Mask, Slots, with_room
+from memory_node.query import StandingQuery
 
 Numbers = NDArray[np.int64]  # Of episodes' ids
 MOST_WAITING = 10_000

@@ -10,8 +10,8 @@ from memory_node import checks, limits, pictures
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.fleet.parcel import Embedding, Run
-from memory_node.index.views import PICTURE
 from memory_node.knowledge.procedures.ledger import Ledger
+from memory_node.pictures import PICTURE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id

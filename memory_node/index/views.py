@@ -15,11 +15,11 @@ from memory_node.index.places import Places
 from memory_node.index.postings import Postings
 from memory_node.index.uses import Uses
 from memory_node.index.vectors import Vectors
+from memory_node.pictures import PICTURE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
 
-PICTURE = 'image'  # The attachment that the image model embeds
 _GIST_BUCKETS = 2**16
 _STILL_RARE = 3
 _RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees

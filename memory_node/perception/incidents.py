@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from memory_node import pictures, signals
 from memory_node.engine.draft import goal_key
-from memory_node.index.views import PICTURE
 from memory_node.perception.audio import Microphones
 from memory_node.perception.incident_frames import IncidentFrames, Shot
 from memory_node.perception.incident_window import IncidentWindow
 from memory_node.perception.outbox import Sighting
 from memory_node.perception.ration import Ration
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
+from memory_node.pictures import PICTURE
 
 _Attachments = dict[str, tuple[bytes, str]]
 _NOTICED_WITHIN = 3.0  # An event may be made this long after its moment.

@@ -12,7 +12,7 @@ import numpy as np
 from memory_node.engine.archive import Archive
 from memory_node.episode import Episode
 from memory_node.errors import MemoryNodeError
-from memory_node.index.views import PICTURE
+from memory_node.pictures import PICTURE
 from memory_node.report import thumbnails
 from memory_node.report.selection import is_incident
 

@@ -13,13 +13,18 @@ from memory_node.advice import Procedure
 from memory_node.engine.scope import Names, Scope
 from memory_node.episode import Episode, check_fields
 from memory_node.errors import InvalidInputError
-from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
-from memory_node.fleet.subscriptions import Notification
-from memory_node.fleet.subscriptions_query import StandingQuery
+from memory_node.findings import (
+    Consolidation,
+    Context,
+    Lesson,
+    Notification,
+    Outcomes,
+    Route,
+    State,
+)
 from memory_node.geometry import Geo, Pose
-from memory_node.index.views import PICTURE
-from memory_node.pictures import Picture
-from memory_node.query import Answer, Filters
+from memory_node.pictures import PICTURE, Picture
+from memory_node.query import Answer, Filters, StandingQuery
 from memory_node.ros import answers, findings, messages, subscriber
 from memory_node.ros.connection import Connection, Pending
 from memory_node.ros.requests import questions

@@ -19,9 +19,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_full_topic_name import validate_full_topic_name
 
-from memory_node import errors
+from memory_node import errors, srv
 from memory_node.errors import InvalidInputError, MemoryNodeError, TimedOutError, UnavailableError
-from memory_node.ros import services, subscriptions
 from memory_node.ros.deferred import SERVICE_QOS
 
 _Result = TypeVar('_Result')
@@ -30,6 +29,7 @@ _ERRORS = {
     for kind in vars(errors).values()
     if isinstance(kind, type) and issubclass(kind, MemoryNodeError)
 }
+_SERVICES = {name.lower(): kind for name, kind in vars(srv).items() if hasattr(kind, 'Request')}
 _POLL = 0.05
 
 
@@ -87,7 +87,7 @@ class Connection:
         )
         self._clients: dict[str, Any] = {}
         self._denied: dict[str, str] = {}
-        for name, kind in (services.TYPES | subscriptions.TYPES).items():
+        for name, kind in _SERVICES.items():
             service = f'{node_name}/{name}'
             try:
                 self._clients[name] = self._node.create_client(

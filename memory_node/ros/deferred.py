@@ -7,6 +7,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
 Reply = Callable[[Any], None]
+NOTIFICATION_QOS = QoSProfile(depth=10)
 SERVICE_QOS = QoSProfile(depth=200)  # The default of 10 silently loses a burst of requests.
 
 

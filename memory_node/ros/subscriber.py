@@ -11,12 +11,12 @@ from typing import Any
 from memory_node import checks, msg, srv
 from memory_node.engine.scope import Scope
 from memory_node.errors import InvalidInputError, MemoryNodeError, NotFoundError, UnavailableError
-from memory_node.fleet.subscriptions import Notification
-from memory_node.fleet.subscriptions_query import StandingQuery, check_name
+from memory_node.findings import Notification
+from memory_node.query import StandingQuery, check_name
 from memory_node.ros import messages
 from memory_node.ros.connection import Connection, Pending
+from memory_node.ros.deferred import NOTIFICATION_QOS
 from memory_node.ros.requests.subscribe import subscribe_request
-from memory_node.ros.subscriptions import NOTIFICATION_QOS
 
 _CHECK_PERIOD = 2.0
 _IDS_KEPT = 10_000

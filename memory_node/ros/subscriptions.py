@@ -7,13 +7,13 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
-from rclpy.qos import QoSProfile
 
 from memory_node import msg, srv
 from memory_node.errors import UnavailableError
 from memory_node.fleet import subscriptions
 from memory_node.memory import core_of
 from memory_node.ros import diagnostics, messages
+from memory_node.ros.deferred import NOTIFICATION_QOS
 from memory_node.ros.duty import Active, Duty
 from memory_node.ros.handlers import Plan
 from memory_node.ros.lanes import Lane
@@ -21,7 +21,6 @@ from memory_node.ros.requests.subscribe import query_of
 from memory_node.ros.services import Services
 
 TYPES = {'subscribe': srv.Subscribe, 'acknowledge': srv.Acknowledge, 'unsubscribe': srv.Unsubscribe}
-NOTIFICATION_QOS = QoSProfile(depth=10)
 _RESEND = 2.0
 _SENDING_PER_TICK = 0.003
 

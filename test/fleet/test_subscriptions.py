@@ -8,8 +8,8 @@ from memory_node import Geo, Pose
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError, StoreError
 from memory_node.fleet import subscriptions, subscriptions_mailbox
 from memory_node.fleet.subscriptions import MOST_SUBSCRIPTIONS, Subscriptions
-from memory_node.fleet.subscriptions_query import StandingQuery
 from memory_node.memory import core_of
+from memory_node.query import StandingQuery
 from memory_node.storage import values
 from memory_node.storage.environment import Table
 

@@ -8,8 +8,8 @@ from typing import Any
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.findings import Lesson, State
 from memory_node.geometry import Geo, Pose
-from memory_node.index.views import PICTURE
 from memory_node.knowledge import wording
+from memory_node.pictures import PICTURE
 from memory_node.query import Answer
 
 Data = dict[str, Any]

@@ -19,8 +19,8 @@ from memory_node.cli.mcp_server.budget import Budget, fit
 from memory_node.cli.mcp_server.session import Session
 from memory_node.errors import MemoryNodeError
 from memory_node.geometry import Geo, Pose
-from memory_node.index.views import PICTURE
 from memory_node.memory import Memory
+from memory_node.pictures import PICTURE
 
 _INSTRUCTIONS = """\
 A robot's lasting memory. Before acting, check `state` and `lesson`; afterwards, record the \

@@ -3,7 +3,7 @@
 from typing import Any
 
 from memory_node import srv
-from memory_node.fleet.subscriptions_query import StandingQuery, check_name
+from memory_node.query import StandingQuery, check_name
 from memory_node.ros import messages
 from memory_node.ros.requests import fields
 
