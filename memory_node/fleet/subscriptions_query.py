@@ -16,7 +16,7 @@ from memory_node.index.columns import Columns
 from memory_node.index.views import Views
 from memory_node.query import Filters, StandingQuery
 from memory_node.recall import sought
-from memory_node.sleep.fading import SUMMARY
+from memory_node.summary import SUMMARY
 
 
 def located(query: StandingQuery, core: Core) -> StandingQuery:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_node import summary
 from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.index.arrays import Slots, with_room
@@ -38,6 +39,7 @@ _TYPES = {
     'foreign': np.bool_,  # It came from another robot
     'seen_count': np.uint32,
     'stands_for': np.uint32,  # The episodes merged into a summary; 1 for any other
+    'merged_kind': np.int32,  # The code of their kind; 0 for any other
     'gist': np.uint32,
     'says': np.bool_,  # It has text
     'has_blobs': np.bool_,
@@ -59,11 +61,6 @@ def frame_key(pose: Pose) -> str:
 def key_hash(key: str) -> int:
     """Return a non-zero 63-bit hash of a caller's key."""
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), 'big') >> 1 | 1
-
-
-def _stands_for(episode: Episode) -> int:
-    merged = episode.attributes.get('merged', '') if episode.kind == 'summary' else ''
-    return int(merged) if merged.isdecimal() and len(merged) < 10 else 1
 
 
 class Columns:
@@ -153,7 +150,8 @@ class Columns:
             'longitude': episode.geo.longitude if episode.geo else math.nan,
             'importance': episode.importance,
             'seen_count': episode.seen_count,
-            'stands_for': _stands_for(episode),
+            'stands_for': summary.count_of(episode),
+            'merged_kind': self._coded(summary.kind_of(episode)),
             'has_blobs': bool(episode.attachments),
             'pinned': episode.pinned,
             'alive': True,

@@ -26,7 +26,10 @@ def select(views: Views, filters: Filters) -> Slots:
     if filters.until is not None:
         passes &= columns['stamp'] <= filters.until
     if filters.kinds:
-        passes &= _any_of(columns, 'kind', filters.kinds)
+        of_kind = _any_of(columns, 'kind', filters.kinds)
+        if views.spans:
+            of_kind |= _any_of(columns, 'merged_kind', filters.kinds)
+        passes &= of_kind
     if filters.state:
         passes &= _any_of(columns, 'state', (filters.state,))
     if filters.happenings:
@@ -42,10 +45,31 @@ def select(views: Views, filters: Filters) -> Slots:
         labelled[views.labels.find(name_key(label)).slots] = True
         passes &= labelled
     slots = passes.nonzero()[0]
+    if views.spans and (filters.since is not None or filters.until is not None):
+        slots = slots[counts(views, slots, filters) != 0]
     if filters.near is None:
         return slots
     radius = math.inf if filters.radius is None else filters.radius
     return slots[distances(columns, slots, filters.near) <= radius]
+
+
+def counts(views: Views, slots: Slots, filters: Filters) -> NDArray[np.float64]:
+    """Return how many episodes each slot stands for within the filters' span of time.
+
+    It is NaN for a summary that did not keep its times, and may or may not have one in the span.
+    """
+    columns = views.columns
+    found = columns['stands_for'].take(slots).astype(np.float64)
+    if not views.spans:
+        return found
+    since = -math.inf if filters.since is None else filters.since
+    until = math.inf if filters.until is None else filters.until
+    cut = (columns['stamp'].take(slots) < since) | (columns['last_seen'].take(slots) > until)
+    for at in np.flatnonzero(cut & (found > 1)).tolist():
+        starts, ends = views.spans[slots[at]].T
+        inside = ((ends >= since) & (starts <= until)).sum()
+        found[at] = inside if inside or len(starts) == found[at] else math.nan
+    return found
 
 
 def distances(columns: Columns, slots: Slots, near: Pose | Geo) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node import signals
+from memory_node import signals, summary
 from memory_node.episode import Episode
 from memory_node.index import gist, phrases, terms
 from memory_node.index.arrays import Slots
@@ -55,6 +55,7 @@ class Views:
         self.places = Places()
         self.vectors: dict[str, Vectors] = {}
         self.uses = Uses()
+        self.spans: dict[int, NDArray[np.float64]] = {}  # By slot: `summary.spans_of`
         self.revision = 0
         self.after_put: list[Callable[[int], None]] = []  # These two are called with the slot.
         self.before_remove: list[Callable[[int], None]] = []
@@ -96,6 +97,8 @@ class Views:
             has_motion=record.get('has_motion', False),
         )
         self.places.put(slot, episode)
+        if summary.count_of(episode) > 1:
+            self.spans[slot] = np.array(summary.spans_of(episode)).reshape(-1, 2)
         if tokens:
             self.words.add(slot, phrases.roles(tokens))
         if episode.labels:
@@ -157,6 +160,7 @@ class Views:
     def _remove_terms(self, slot: int) -> None:
         self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
         self._linked_to.pop(slot, None)
+        self.spans.pop(slot, None)
         for postings in (self.words, self.labels, self.links):
             postings.remove(slot)
 

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from memory_node.encoders import Encoders
 from memory_node.index import filtering
 from memory_node.index.arrays import Slots, pick
@@ -33,7 +35,7 @@ class Search:
         newest = self._newest_reports(slots)
         order = ranking.rank(ground, slots, evidence, query, newest)
         hits, used = self._hits(slots, evidence, order, newest)
-        count = int(ground.views.columns['stands_for'].take(slots[evidence.matches]).sum())
+        count = int(filtering.counts(ground.views, slots[evidence.matches], query.filters).sum())
         visited = None
         if count:
             found, summary = 'found', verdict.of_matches(hits, count, query.order, ground.now)
@@ -59,7 +61,12 @@ class Search:
         if self.example is not None:
             slots = slots[slots != self.example]
         config = self.ground.config
-        return slots, matching.weigh(views, slots, self.query, self.sought, self.probes, config)
+        evidence = matching.weigh(views, slots, self.query, self.sought, self.probes, config)
+        if views.spans:
+            untimed = np.isnan(filtering.counts(views, slots, self.query.filters))
+            evidence.close = evidence.close | (evidence.matches & untimed)
+            evidence.matches = evidence.matches & ~untimed
+        return slots, evidence
 
     def _newest_reports(self, slots: Slots) -> Slots | None:
         """Return `states.current`, if any of the candidates is a report of a state."""

@@ -1,28 +1,29 @@
-"""What sleep does to weak episodes: routine is merged, and attachments are shed.
+"""What sleep does when the budget needs room: it merges routine, and sheds attachments."""
 
-The bar that an episode must be above rises as the store fills. In a store that is less than half
-full, only faded routine without attachments is touched.
-"""
-
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from memory_node import summary
 from memory_node.dynamics.forgetting import DAY
 from memory_node.engine import draft
 from memory_node.episode import INCIDENT_IMPORTANCE, Episode
-from memory_node.index.arrays import Slots
-from memory_node.index.views import passage
+from memory_node.index.arrays import Mask, Slots
 from memory_node.knowledge import strength
 from memory_node.knowledge.ground import Ground
 from memory_node.sleep.sleeper import Sleeper
 
-SUMMARY = 'summary'
-_ROOMY = 0.5
+_ROOMY = 0.75  # Sleep leaves a store alone while it is no fuller than this.
 _HIGHEST_BAR = 0.25
-_LEAST_ROUTINE = 5
-_CELL = 2.0
+_MIN_REPEATS, _MAX_REPEATS = 5, 250
+_MAX_TEXT = 250  # Bytes, so that the texts of a summary fit in one
+_CELL = 0.25  # Metres: about the error of a robot's position
+_GEO_CELL = 1e-5  # Degrees: about a metre
+_OUTLIER = 3.5 * 1.4826  # Median absolute deviations: 3.5 standard ones, were the values normal
+_NUMBER = re.compile(r'[-\u2212]?\d+(?:\.\d+)?')
 _AT_ONCE = 50
 
 
@@ -32,15 +33,35 @@ def bar(fill: float) -> float:
 
 
 def merge_routine(sleeper: Sleeper) -> Iterator[None]:
-    """Replace each past day's repeats of one thing at one spot with a summary that counts them."""
+    """Replace a past day's repeats of one thing at one spot with a summary, oldest day first."""
+    excess = (sleeper.fill() - _ROOMY) * sleeper.core.store.budget.data
+    if excess <= 0:
+        return
     with sleeper.ground() as ground:
-        groups = _routines(ground, bar(sleeper.fill()))
+        groups = _routines(ground, sleeper)
     for numbers, slots in groups:
+        found: dict[int, Episode] = {}
         for at in range(0, len(slots), _AT_ONCE):
             yield
             with sleeper.ground() as ground:
-                some = _unchanged(ground, slots[at : at + _AT_ONCE], numbers[at : at + _AT_ONCE])
-                _merge(sleeper, ground, some, f'summary {numbers[0]}')
+                found |= _unchanged(ground, slots[at : at + _AT_ONCE], numbers[at : at + _AT_ONCE])
+        for repeats in _repeats(found):
+            key = f'summary {found[repeats[0]].id}'
+            merged: list[Episode] = []
+            for at in range(0, len(repeats), _AT_ONCE):
+                yield
+                with sleeper.ground() as ground:
+                    some = [s for s in repeats[at : at + _AT_ONCE] if ground.read(s) == found[s]]
+                    if some:
+                        excess -= int(ground.views.columns['size'].take(some).sum())
+                        sleeper.counts['summaries'] += not merged
+                        sleeper.counts['merged'] += len(some)
+                        merged += [found[slot] for slot in some]
+                        # One write does both, so a crash neither loses nor doubles any.
+                        whole = draft.of_episode(summary.fields_of(merged) | {'key': key})
+                        sleeper.core.recorder().replace(some, whole)
+            if excess <= 0:
+                return
 
 
 def shed_attachments(sleeper: Sleeper) -> Iterator[None]:
@@ -70,37 +91,26 @@ def shed_attachments(sleeper: Sleeper) -> Iterator[None]:
                 sleeper.counts['shed'] += 1
 
 
-def _routines(ground: Ground, weak_below: float) -> list[tuple[Slots, Slots]]:
-    """Return the numbers and the slots of each group of repeats, oldest first."""
+def _routines(ground: Ground, sleeper: Sleeper) -> list[tuple[Slots, Slots]]:
+    """Return the numbers and the slots of each group that may be repeats, oldest first."""
     columns, uses = ground.views.columns, ground.views.uses
     days = columns['stamp'] // DAY
-    # Only whole days that ended a day ago, so that the result is the same whenever sleep runs.
-    routine = columns['alive'] & columns['says'] & (days < ground.now // DAY - 1)
+    routine = columns['alive'] & columns['wants_text'] & (days < ground.now // DAY - 1)
     routine &= columns['last_seen'] // DAY == days
     routine &= (columns['outcome'] == 0) & (columns['state'] == 0) & ~strength.protected(ground)
     routine &= columns['importance'] < np.float32(INCIDENT_IMPORTANCE)
-    routine &= uses.helped[: columns.slots] == 0
-    routine &= ~np.isin(
-        columns['kind'],
-        [columns.code(k) for k in (SUMMARY, 'insight', 'procedure', 'place', 'action')],
-    )
+    routine &= (uses.helped[: columns.slots] == 0) & ~columns['has_blobs'] & (columns['key'] == 0)
+    kept_kinds = (summary.SUMMARY, 'insight', 'procedure', 'place', 'action')
+    routine &= ~np.isin(columns['kind'], [columns.code(kind) for kind in kept_kinds])
     slots = np.flatnonzero(routine)
     slots = slots[~ground.views.links.holds_any(slots)]
-    slots = slots[~columns['has_blobs'].take(slots) | (strength.of(ground, slots) < weak_below)]
-    degrees = np.nan_to_num([columns[name].take(slots) for name in ('latitude', 'longitude')])
-    spot = [columns[axis].take(slots) // _CELL for axis in 'xyz'] + list(degrees * 1e4 // 1)
-    keys = np.array(
-        [
-            *(columns[name].take(slots) for name in ('gist', 'frame', 'foreign', 'ns')),
-            days.take(slots),
-            *spot,
-        ]
-    )
+    for space in sleeper.core.archive().spaces.all:
+        if space.get('of') != 'text' and (vectors := ground.views.vectors.get(space['name'])):
+            slots = slots[~vectors.holds(slots)]
+    keys = np.array([*(columns[name].take(slots) for name in ('gist', 'foreign')), days[slots]])
     order = np.lexsort((columns['stamp'].take(slots), *keys))
     starts = np.flatnonzero(np.diff(keys[:, order], axis=1).any(axis=0)) + 1
-    edges = np.concatenate(([0], starts, [len(slots)]))
-    many = np.flatnonzero(np.diff(edges) >= _LEAST_ROUTINE)
-    groups = (slots[order[edges[at] : edges[at + 1]]] for at in many)
+    groups = (group for group in np.split(slots[order], starts) if len(group) >= _MIN_REPEATS)
     return [(columns['number'].take(group), group) for group in groups]
 
 
@@ -112,31 +122,38 @@ def _unchanged(ground: Ground, slots: Slots, numbers: Slots) -> dict[int, Episod
     return {slot: e for slot, e in found.items() if e and e.id not in ground.views.links}
 
 
-def _merge(sleeper: Sleeper, ground: Ground, members: dict[int, Episode], key: str) -> None:
-    """Add episodes to a summary. One write does both, so a crash neither loses nor doubles any."""
-    if not members:
-        return
-    episodes = list(members.values())
-    count = len(episodes)
-    if known := sleeper.known(key):
-        (earlier,) = ground.episodes([sleeper.core.archive().slot_of(known)])
-        count += int(earlier.attributes['merged'])
-        episodes.append(earlier)
-    last = max(episodes, key=lambda episode: episode.last_seen)
-    kept = ('subject', 'pose', 'geo', 'target', 'extent', 'labels', 'ns', 'source', 'valence')
-    summary = draft.of_episode(
-        {
-            **{name: getattr(last, name) for name in kept},
-            'kind': SUMMARY,
-            'text': passage(replace(last, subject='')),
-            'stamp': min(episode.stamp for episode in episodes),
-            'last_seen': last.last_seen,
-            'seen_count': min(2**32 - 1, sum(episode.seen_count for episode in episodes)),
-            'importance': max(episode.importance for episode in episodes),
-            'attributes': {'merged': str(count), 'kind': episodes[0].kind},
-            'key': key,
-        }
-    )
-    sleeper.core.recorder().replace(list(members), summary)
-    sleeper.counts['merged'] += len(members)
-    sleeper.counts['summaries'] += not known
+def _repeats(episodes: dict[int, Episode]) -> Iterator[list[int]]:
+    """Yield the groups that differ only in their times and in measurements that are usual."""
+    groups: dict[Any, dict[int, list[float]]] = defaultdict(dict)
+    for slot, one in episodes.items():
+        if len(one.text.encode()) <= _MAX_TEXT and summary.ATTRIBUTES.isdisjoint(one.attributes):
+            measures = _measures(one.text)
+            shared = (getattr(one, name) for name in summary.SHARED_FIELDS)
+            key = one.kind, *shared, frozenset(one.attributes.items()), *_spot(one), len(measures)
+            groups[key][slot] = measures
+    for group in groups.values():
+        usual = np.array(list(group))[~_outliers(list(group.values()))].tolist()
+        for at in range(0, len(usual) - _MIN_REPEATS + 1, _MAX_REPEATS):
+            yield usual[at : at + _MAX_REPEATS]
+
+
+def _spot(episode: Episode) -> list[Any]:
+    geo = episode.geo
+    return [
+        geo and (round(geo.latitude / _GEO_CELL), round(geo.longitude / _GEO_CELL)),
+        *(
+            at and (at.frame, at.map_id, *(round(metres / _CELL) for metres in (at.x, at.y, at.z)))
+            for at in (episode.pose, episode.target)
+        ),
+    ]
+
+
+def _measures(text: str) -> list[float]:
+    """Return the numbers in a text, with their signs."""
+    return [float(number.replace('\u2212', '-')) for number in _NUMBER.findall(text)]
+
+
+def _outliers(measures: list[list[float]]) -> Mask:
+    """Tell for each row whether any of its values is far from the median of its column."""
+    deviations = np.abs(measures - np.median(measures, axis=0))
+    return np.asarray((deviations > _OUTLIER * np.median(deviations, axis=0)).any(axis=1))

@@ -122,7 +122,8 @@ def test_a_spot_is_found_on_the_earth_too(memory):
     assert distance(insight.geo, spot) < 0.1
 
 
-def test_merging_its_events_leaves_a_recurrence_standing(memory):
+def test_merging_its_events_leaves_a_recurrence_standing(open_memory, crowd):
+    crowd(memory := open_memory(disk_budget_mb=8))
     notes = [{'text': f'Shelf {n}', 'stamp': at(0, n), 'pose': Pose(n, 9)} for n in range(100)]
     slips = [
         {'kind': 'event', 'text': 'Wheel slip', 'stamp': at(day, 6, 30 * n), 'pose': Pose(5, 1)}

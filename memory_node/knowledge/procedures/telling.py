@@ -89,7 +89,8 @@ def _readings(episode: Episode) -> tuple[list[str], list[str], list[str]]:
 
 
 def _clauses(words: str) -> list[str]:
-    clauses = (clause.strip(' ,.()') for clause in _LIST.split(_BECAUSE.sub('', words)))
+    listed = _LIST.split(_BECAUSE.sub('', words))
+    clauses = (' '.join(clause.split()).strip(' ,.()') for clause in listed)
     return [c for c in clauses if c and not _DESCRIBES.search(c) and not code_in(c)]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from memory_node import summary
 from memory_node.checks import Vector
 from memory_node.episode import CONCLUSIONS, Episode
 from memory_node.index.terms import name_key
@@ -51,10 +52,13 @@ class Cluster:
 
 
 def moments(episode: Episode) -> list[float]:
-    """Return an episode's time. What a summary stands for is spread over its span."""
-    count = min(episode.seen_count, _MOST_OF_SUMMARY) if episode.kind == 'summary' else 1
-    step = (episode.last_seen - episode.stamp) / max(1, count - 1)
-    return [episode.stamp + n * step for n in range(count)]
+    """Return an episode's time, or those of what it stands for. Unknown ones are spread evenly."""
+    if episode.kind != summary.SUMMARY:
+        return [episode.stamp]
+    if 'times' in episode.attributes:
+        return [stamp for stamp, _ in summary.spans_of(episode)]
+    count = min(episode.seen_count, _MOST_OF_SUMMARY)
+    return list(np.linspace(episode.stamp, episode.last_seen, count).tolist())
 
 
 def of_events(snapshot: Snapshot, ns: str) -> Generator[None, None, list[Cluster]]:
