@@ -1,4 +1,4 @@
-"""A planner's questions about generated histories: as typed calls, by `ask`, and by cosine alone.
+"""A planner's questions about generated histories: as typed calls, by `ask`, and by cosine.
 
 The questions are model-written. The answers come from the generator, never from a memory.
 """
@@ -15,14 +15,15 @@ import numpy as np
 from benchmarks import embeddings, motedb_peer, timing
 from benchmarks.histories import about_actions, about_states, about_things, setting, store
 from benchmarks.histories.generate import generate
-from benchmarks.histories.question import Question
+from benchmarks.histories.question import Call, Question
 from memory_node import Answer, Memory, MemoryNodeError
 
 _FEWEST_EPISODES = 3000  # Below this, some kinds of question have nothing to ask about.
+_AS_CLOSE = 0.15
 
 
 class Result(NamedTuple):
-    """What came back and whether it was right. `cosine` is None where no one episode answers."""
+    """What came back and whether it was right. `cosine` is None unless a search answers it."""
 
     question: Question
     called: Any
@@ -32,7 +33,7 @@ class Result(NamedTuple):
     cosine: bool | None
 
 
-def examine(memory: Memory, question: Question, top_id: str) -> Result:
+def examine(memory: Memory, question: Question, top_id: str | None) -> Result:
     """Put one question both ways. An error is a miss."""
     called: Any
     asked: Any
@@ -46,8 +47,19 @@ def examine(memory: Memory, question: Question, top_id: str) -> Result:
         ask = question.ask_is_right(asked)
     except MemoryNodeError as error:
         asked, ask = error, False
-    cosine = any(one.id == top_id for one in question.answers) if question.answers else None
+    cosine = None if top_id is None else any(one.id == top_id for one in question.answers)
     return Result(question, called, asked, call, ask, cosine)
+
+
+def by_cosine(memory: Memory, call: Call, cosines: dict[str, float]) -> str:
+    """Return the id that plain vector search gives, with a typed call's words, filters and order.
+
+    Every episode within `_AS_CLOSE` of the best cosine counts as a match.
+    """
+    ordered = {'order': 'latest', **call.options, 'k': 10_000}
+    ids = [hit.episode.id for hit in memory.recall(**ordered).hits]
+    best = max((cosines[id] for id in ids), default=0)
+    return next((id for id in ids if not call.argument or cosines[id] >= best - _AS_CLOSE), '')
 
 
 def _share(marks: Sequence[bool | None]) -> str:
@@ -106,17 +118,18 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> None:
             for one in part.questions(history)
         ]
         texts = sorted({fact.fields['text'] for fact in history.facts})
-        words = [one.words for one in questions]
+        words = sorted({text for one in questions for text in (one.words, one.call.argument)})
         vectors = dict(
             zip(texts + words, [*embeddings.of(texts), *embeddings.of(words)], strict=True)
         )
-        # Newest first, so that cosine's ties go to the latest, which is most often wanted.
-        facts = history.facts[::-1]
-        stored = np.array([vectors[fact.fields['text']] for fact in facts])
-        results = [
-            examine(memory, one, facts[(stored @ vectors[one.words]).argmax()].id)
-            for one in questions
-        ]
+        ids = [fact.id for fact in history.facts]
+        stored = np.array([vectors[fact.fields['text']] for fact in history.facts])
+        results = []
+        for one in questions:
+            cosines = dict(zip(ids, (stored @ vectors[one.call.argument]).tolist(), strict=True))
+            is_search = one.answers and one.call.method == 'recall'
+            baseline = by_cosine(memory, one.call, cosines) if is_search else None
+            results.append(examine(memory, one, baseline))
         kinds, traps = defaultdict(list), defaultdict(list)
         for result in results:
             kinds[result.question.kind].append(result)
