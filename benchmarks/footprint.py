@@ -23,7 +23,7 @@ from statistics import median
 from benchmarks import load, notes
 from memory_node import Config, Memory
 from memory_node.encoders.image import WORDS_IDLE_SECONDS
-from memory_node.encoders.locations import model_dir
+from memory_node.encoders.manifest import model_dir
 from memory_node.ros.client import MemoryClient
 from memory_node.ros.process import NodeProcess, keep_traffic_local
 from memory_node.simulation.camera import Camera

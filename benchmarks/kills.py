@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from benchmarks import ledger
 from memory_node import Memory
 from memory_node.storage import folder, layout
-from memory_node.storage.check import check
+from memory_node.storage.recovery.check import check
 from memory_node.storage.store import Store
 
 PHASES = ('growth', 'opening', 'eviction', 'consolidation', 'another commit', 'between commits')

@@ -8,7 +8,7 @@ from functools import partial
 
 from memory_node import Memory
 from memory_node.fleet.replica import Replica
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 
 _STEP = 0.1
 
@@ -34,7 +34,7 @@ class Radio:
         """Turn sync on."""
         for memory in memories:
             send = partial(self._send, memory)
-            self.replicas[memory] = Replica(core_of(memory), send, lambda: self.now)
+            self.replicas[memory] = Replica(engine_of(memory), send, lambda: self.now)
             self.cpu[memory] = 0.0
 
     def leave(self, memory: Memory) -> None:

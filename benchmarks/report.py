@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from memory_node import Config, Memory, Pose, pictures, report
+from memory_node import Config, Memory, Pose, images, report
 from memory_node.query import Filters
 
 _START = 1_750_000_000.0
@@ -37,7 +37,7 @@ def photos(folder):
         found = [cv2.imread(str(path)) for path in sorted(folder.rglob('*.jpg'))[:200]]
     else:
         found = np.random.default_rng(0).integers(0, 255, (50, 30, 40, 3), np.uint8)
-    return [pictures.encode(cv2.resize(one, (640, 480))) for one in found]
+    return [images.encode(cv2.resize(one, (640, 480))) for one in found]
 
 
 def episodes(count, jpegs):

@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks import embeddings, notes
 from memory_node import Config, Memory, Pose
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.perception import Perception
 from memory_node.simulation import messages
 
@@ -34,7 +34,7 @@ def written(memory: Memory) -> int:
     LMDB writes whole pages but for that one, of which it writes a few bytes.
     """
     counts = dict(line.split(': ') for line in Path('/proc/self/io').read_text().splitlines())
-    return int(counts['wchar']) + core_of(memory).store.version()[1] * mmap.PAGESIZE
+    return int(counts['wchar']) + engine_of(memory).store.version()[1] * mmap.PAGESIZE
 
 
 def run(store: Path, config: Config, seconds: int, *, stored: int, driving: bool) -> float:
@@ -43,7 +43,7 @@ def run(store: Path, config: Config, seconds: int, *, stored: int, driving: bool
     texts = notes.warehouse(seconds + 2000, seed=3)
     by_hand = replace(config, commit_period=3600)
     with Memory.open(store, by_hand, clock=lambda: now[0]) as memory:
-        core = core_of(memory)
+        core = engine_of(memory)
         _fill(memory, texts[-2000:], stored)
         perception = Perception(memory, config, live=False, warn=print)
         perception.choose({'/notes': 'std_msgs/msg/String', '/odom': 'nav_msgs/msg/Odometry'})
@@ -69,7 +69,7 @@ def run(store: Path, config: Config, seconds: int, *, stored: int, driving: bool
 
 def _fill(memory: Memory, texts: list[str], count: int) -> None:
     """Store earlier notes, under the model's own space so that new vectors lie among theirs."""
-    model, random = core_of(memory).encoders.text, np.random.default_rng(0)
+    model, random = engine_of(memory).encoders.text, np.random.default_rng(0)
     vectors = _vectors(tuple(texts))
     memory.remember_many(
         {

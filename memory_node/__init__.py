@@ -8,7 +8,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from memory_node.advice import Procedure
     from memory_node.config import Config
     from memory_node.episode import Episode, Link
     from memory_node.errors import (
@@ -22,10 +21,19 @@ if TYPE_CHECKING:
         TimedOutError,
         UnavailableError,
     )
-    from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
     from memory_node.geometry import Geo, Pose
     from memory_node.memory import Memory
-    from memory_node.query import Answer, Hit
+    from memory_node.results import (
+        Answer,
+        Consolidation,
+        Context,
+        Hit,
+        Lesson,
+        Outcomes,
+        Procedure,
+        Route,
+        State,
+    )
 
 __all__ = [
     'Answer',
@@ -55,7 +63,7 @@ __all__ = [
 ]
 
 # From the lightest to the heaviest: only the last needs more than NumPy.
-_MODULES = ('errors', 'geometry', 'episode', 'advice', 'findings', 'query', 'config', 'memory')
+_MODULES = ('errors', 'geometry', 'episode', 'results', 'config', 'memory')
 
 if not TYPE_CHECKING:  # A type checker would take any name to exist.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, make_dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from memory_node import checks, limits
+from memory_node import validation
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.geometry import Geo, Pose
 
@@ -83,7 +83,7 @@ def check_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     clean = {}
     for name, value in given.items():
         if name not in _CHECKS:
-            raise checks.unknown('episode field', name, _CHECKS)
+            raise validation.unknown('episode field', name, _CHECKS)
         if value is not None:
             clean[name] = _CHECKS[name](name, value)
     return clean
@@ -95,7 +95,7 @@ def check_pose(name: str, value: Any) -> Pose:
         return value
     if isinstance(value, tuple | list) and 2 <= len(value) <= 5:
         return Pose(*value)
-    raise InvalidInputError(f'{name} must be a Pose, not {checks.shown(value)}')
+    raise InvalidInputError(f'{name} must be a Pose, not {validation.shown(value)}')
 
 
 def _geo(name: str, value: Any) -> Geo:
@@ -103,71 +103,73 @@ def _geo(name: str, value: Any) -> Geo:
         return value
     if isinstance(value, tuple | list) and 2 <= len(value) <= 3:
         return Geo(*value)
-    raise InvalidInputError(f'{name} must be a Geo, not {checks.shown(value)}')
+    raise InvalidInputError(f'{name} must be a Geo, not {validation.shown(value)}')
 
 
 def _stamp(name: str, value: Any) -> float:
-    return checks.number(f'{name} (seconds since 1970)', value, -_LAST_STAMP, _LAST_STAMP)
+    return validation.number(f'{name} (seconds since 1970)', value, -_LAST_STAMP, _LAST_STAMP)
 
 
 def _outcome(name: str, value: Any) -> str:
-    return checks.choice(name, value, OUTCOMES) if checks.word(name, value) else ''
+    return validation.choice(name, value, OUTCOMES) if validation.word(name, value) else ''
 
 
 def _rejected(name: str, value: Any) -> tuple[str, ...]:
-    options = tuple(checks.text(name, item) for item in checks.items(name, value))
-    checks.text(name, ''.join(options))
+    options = tuple(validation.text(name, item) for item in validation.items(name, value))
+    validation.text(name, ''.join(options))
     return options
 
 
 def _attributes(name: str, value: Any) -> dict[str, str]:
     if not isinstance(value, Mapping):
-        raise InvalidInputError(f'{name} must map strings to strings, not {checks.shown(value)}')
-    if len(value) > limits.LIST_ITEMS:
-        raise LimitError(f'{name} has {len(value)} items; the limit is {limits.LIST_ITEMS}')
+        raise InvalidInputError(
+            f'{name} must map strings to strings, not {validation.shown(value)}'
+        )
+    if len(value) > validation.MAX_LIST_ITEMS:
+        raise LimitError(f'{name} has {len(value)} items; the limit is {validation.MAX_LIST_ITEMS}')
     pairs = {
-        checks.word('attribute name', key): checks.text(f'attribute {key!r}', item)
+        validation.word('attribute name', key): validation.text(f'attribute {key!r}', item)
         for key, item in value.items()
     }
-    checks.text(name, ''.join(pairs.values()))
+    validation.text(name, ''.join(pairs.values()))
     return pairs
 
 
 def _links(name: str, value: Any) -> tuple[Link, ...]:
     if isinstance(value, Mapping):
-        value = [(kind, one) for kind, ids in value.items() for one in checks.items(name, ids)]
+        value = [(kind, one) for kind, ids in value.items() for one in validation.items(name, ids)]
     links = []
-    for pair in checks.items(name, value):
+    for pair in validation.items(name, value):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InvalidInputError(f'a link must be (type, id), not {checks.shown(pair)}')
-        kind = checks.choice('link type', pair[0], LINK_TYPES)
-        links.append(Link(kind, checks.word('link id', pair[1])))
+            raise InvalidInputError(f'a link must be (type, id), not {validation.shown(pair)}')
+        kind = validation.choice('link type', pair[0], LINK_TYPES)
+        links.append(Link(kind, validation.word('link id', pair[1])))
     return tuple(dict.fromkeys(links))
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     'stamp': _stamp,
-    'kind': checks.word,
-    'text': checks.text,
-    'reasoning': checks.text,
+    'kind': validation.word,
+    'text': validation.text,
+    'reasoning': validation.text,
     'rejected': _rejected,
     'pose': check_pose,
     'geo': _geo,
     'target': check_pose,
-    'extent': partial(checks.number, low=0),
-    'subject': checks.word,
-    'state': checks.word,
-    'valid_for': partial(checks.number, low=0),
+    'extent': partial(validation.number, low=0),
+    'subject': validation.word,
+    'state': validation.word,
+    'valid_for': partial(validation.number, low=0),
     'outcome': _outcome,
-    'labels': checks.words,
+    'labels': validation.words,
     'attributes': _attributes,
-    'importance': partial(checks.number, low=0, high=1),
-    'confidence': partial(checks.number, low=0, high=1),
-    'valence': partial(checks.number, low=-1, high=1),
-    'pinned': checks.flag,
-    'ns': checks.word,
-    'source': checks.word,
+    'importance': partial(validation.number, low=0, high=1),
+    'confidence': partial(validation.number, low=0, high=1),
+    'valence': partial(validation.number, low=-1, high=1),
+    'pinned': validation.flag,
+    'ns': validation.word,
+    'source': validation.word,
     'links': _links,
     'last_seen': _stamp,
-    'seen_count': partial(checks.integer, low=1),
+    'seen_count': partial(validation.integer, low=1),
 }

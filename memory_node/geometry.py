@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.errors import InvalidInputError
 
 Quaternion = tuple[float, float, float, float]
@@ -41,17 +41,17 @@ class Pose:
         map_id: str = '',
         orientation: Quaternion | None = None,
     ) -> None:
-        half = checks.number('pose yaw', yaw) / 2
+        half = validation.number('pose yaw', yaw) / 2
         if orientation is None:
             orientation = (0.0, 0.0, math.sin(half), math.cos(half))
         else:
             orientation = _unit_quaternion(orientation)
         put = object.__setattr__
-        put(self, 'x', checks.number('pose x', x, -_FARTHEST, _FARTHEST))
-        put(self, 'y', checks.number('pose y', y, -_FARTHEST, _FARTHEST))
-        put(self, 'z', checks.number('pose z', z, -_FARTHEST, _FARTHEST))
-        put(self, 'frame', checks.word('pose frame', frame).lstrip('/') or 'map')
-        put(self, 'map_id', checks.word('pose map_id', map_id))
+        put(self, 'x', validation.number('pose x', x, -_FARTHEST, _FARTHEST))
+        put(self, 'y', validation.number('pose y', y, -_FARTHEST, _FARTHEST))
+        put(self, 'z', validation.number('pose z', z, -_FARTHEST, _FARTHEST))
+        put(self, 'frame', validation.word('pose frame', frame).lstrip('/') or 'map')
+        put(self, 'map_id', validation.word('pose map_id', map_id))
         put(self, 'orientation', orientation)
 
     @property
@@ -71,10 +71,10 @@ class Geo:
 
     def __post_init__(self) -> None:
         put = object.__setattr__
-        put(self, 'latitude', checks.number('latitude', self.latitude, -90, 90))
-        put(self, 'longitude', checks.number('longitude', self.longitude, -180, 180))
+        put(self, 'latitude', validation.number('latitude', self.latitude, -90, 90))
+        put(self, 'longitude', validation.number('longitude', self.longitude, -180, 180))
         if self.altitude is not None:
-            put(self, 'altitude', checks.number('altitude', self.altitude))
+            put(self, 'altitude', validation.number('altitude', self.altitude))
 
 
 def known_pose(
@@ -119,7 +119,10 @@ def over_ground(latitude: Any, longitude: Any, to: Geo) -> Any:
 
 
 def _unit_quaternion(value: Quaternion) -> Quaternion:
-    parts = [checks.number('pose orientation', part) for part in checks.items('orientation', value)]
+    parts = [
+        validation.number('pose orientation', part)
+        for part in validation.items('orientation', value)
+    ]
     length = math.hypot(*parts)
     if len(parts) != 4 or length < 1e-6:
         raise InvalidInputError('pose orientation must be a quaternion (x, y, z, w), not all zero')

@@ -5,23 +5,30 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from memory_node import checks, limits, pictures, signals
-from memory_node.advice import Procedure
+from memory_node import draft, images, signals, validation
 from memory_node.config import Config
-from memory_node.engine import advising, draft, nearest, recalling, stats
+from memory_node.engine import advising, nearest, recalling, stats
 from memory_node.engine.archive import not_found
 from memory_node.engine.asking import Asking
-from memory_node.engine.core import Core
-from memory_node.engine.scope import Names, Scope
+from memory_node.engine.engine import Engine
 from memory_node.engine.timeline import Clock
 from memory_node.episode import Episode, check_pose
 from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
-from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
+from memory_node.images import IMAGE, BgrImage
 from memory_node.index import filtering
 from memory_node.knowledge import lessons, procedures, routes, sequence, states
-from memory_node.pictures import PICTURE, Picture
-from memory_node.query import Answer, Filters, Query, check_k, check_space
+from memory_node.query import Filters, Names, Query, Scope, check_k, check_space
+from memory_node.results import (
+    Answer,
+    Consolidation,
+    Context,
+    Lesson,
+    Outcomes,
+    Procedure,
+    Route,
+    State,
+)
 from memory_node.sleep import cycle
 
 
@@ -31,7 +38,7 @@ class Memory:
     Every method raises only `MemoryNodeError`s.
     """
 
-    def __init__(self, core: Core, scope: Scope | None = None) -> None:
+    def __init__(self, core: Engine, scope: Scope | None = None) -> None:
         """Use `Memory.open`."""
         self._core = core
         self._scope = scope or Scope()
@@ -59,9 +66,9 @@ class Memory:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path) or '\0' in str(path):
             raise InvalidInputError(f'the store must be the path of a folder, not {path!r}')
         if config is not None and not isinstance(config, Config):
-            raise InvalidInputError(f'config must be a Config, not {checks.shown(config)}')
+            raise InvalidInputError(f'config must be a Config, not {validation.shown(config)}')
         folder = Path(path).expanduser().resolve()
-        return cls(Core(folder, config or Config(), read_only=read_only, clock=clock))
+        return cls(Engine(folder, config or Config(), read_only=read_only, clock=clock))
 
     def close(self) -> None:
         """Put all on disk and release the store. Embedding goes on when it is next opened."""
@@ -116,8 +123,8 @@ class Memory:
             raise InvalidInputError('episodes must be a list of dicts')
         drafts = []
         for at, arguments in enumerate(episodes):
-            if at == limits.BATCH:
-                raise LimitError(f'a batch may have at most {limits.BATCH} episodes')
+            if at == validation.MAX_BATCH:
+                raise LimitError(f'a batch may have at most {validation.MAX_BATCH} episodes')
             try:
                 drafts.append(self._draft(arguments))
             except MemoryNodeError as error:
@@ -152,7 +159,7 @@ class Memory:
             TimedOutError: Embedding took more than `timeout` seconds. It goes on.
             ModelError: A model keeps failing. The episodes are on disk.
         """
-        seconds = None if timeout is None else checks.number('timeout', timeout, 0, 1e9)
+        seconds = None if timeout is None else validation.number('timeout', timeout, 0, 1e9)
         if not self._core.store.read_only:
             self._core.recorder().flush(seconds)
 
@@ -160,7 +167,7 @@ class Memory:
         self,
         text: str = '',
         *,
-        image: Picture | bytes | None = None,
+        image: BgrImage | bytes | None = None,
         audio: bytes | None = None,
         like: str | None = None,
         embedding: Any = None,
@@ -212,8 +219,8 @@ class Memory:
         query = Query(
             Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces),
             '' if text is None else text,
-            None if image is None else pictures.as_file(image)[0],
-            None if embedding is None else checks.unit_vector(embedding),
+            None if image is None else images.as_file(image)[0],
+            None if embedding is None else validation.unit_vector(embedding),
             check_space(space, embedding),
             k,
             order,
@@ -240,7 +247,7 @@ class Memory:
         namespaces: Names = None,
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
-        vector, k = checks.unit_vector(embedding), check_k(k)
+        vector, k = validation.unit_vector(embedding), check_k(k)
         space, namespaces = check_space(space, vector), self._reading(namespaces)
         filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces)
         return nearest.search(self._core, vector, k, space, filters)
@@ -259,10 +266,10 @@ class Memory:
 
         The episode that answers is the first hit. `Answer.understood` shows the call.
         """
-        if not checks.text('question', question, limits.QUESTION_BYTES).strip():
+        if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('the question is empty')
         here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
-        deadline = None if deadline is None else checks.number('deadline', deadline, 0, 86_400)
+        deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
         asking = Asking(
             self._core, here, self._reading(namespaces), check_k(k), reinforce, deadline
         )
@@ -270,7 +277,7 @@ class Memory:
 
     def state(self, subject: str, *, at: float | None = None, namespaces: Names = None) -> State:
         """Return what holds for a subject now, or what held `at` an earlier time."""
-        moment = None if at is None else self._core.stored_time(checks.number('at', at))
+        moment = None if at is None else self._core.stored_time(validation.number('at', at))
         with self._core.ground() as ground:
             return states.state(
                 ground, _name('subject', subject), moment, self._reading(namespaces)
@@ -285,7 +292,7 @@ class Memory:
 
     def outcomes(self, subject: str = '', *, place: str = '', namespaces: Names = None) -> Outcomes:
         """Count how actions ended: all, a subject's, or a named place's. Evicted ones count."""
-        subject, place = checks.word('subject', subject), checks.word('place', place)
+        subject, place = validation.word('subject', subject), validation.word('place', place)
         with self._core.ground() as ground:
             return lessons.outcomes(ground, subject, place, self._reading(namespaces))
 
@@ -293,7 +300,7 @@ class Memory:
         self,
         goal: str = '',
         *,
-        image: Picture | bytes | None = None,
+        image: BgrImage | bytes | None = None,
         near: Pose | Geo | str | None = None,
         radius: float | None = None,
         namespaces: Names = None,
@@ -307,7 +314,7 @@ class Memory:
             image: What the robot sees now.
             near: Where the robot is, or is going.
         """
-        picture = None if image is None else pictures.as_file(image)[0]
+        picture = None if image is None else images.as_file(image)[0]
         filters = Filters(near, radius, namespaces=self._reading(namespaces))
         query = Query(filters, goal, picture, k=k, deadline=deadline, text_in_pictures=False)
         return recalling.similar_attempts(self._core, query)
@@ -322,7 +329,7 @@ class Memory:
         archive = self._core.archive()
         with self._core.ground(archive) as ground:
             slot, episode = archive.slot_of(id), self.get(id)
-            of_kinds = () if kinds is None else checks.words('kinds', kinds)
+            of_kinds = () if kinds is None else validation.words('kinds', kinds)
             return sequence.context(
                 ground, slot, episode, check_k(k), of_kinds, self._scope.readable
             )
@@ -332,13 +339,13 @@ class Memory:
     ) -> Answer:
         """Return what is worth knowing at a position, and for a goal's subject, without a query."""
         filters = Filters(here, namespaces=self._reading(namespaces))
-        return advising.reminders(self._core, filters, checks.word('doing', doing))
+        return advising.reminders(self._core, filters, validation.word('doing', doing))
 
     def feedback(self, id: str, *, helped: bool) -> None:
         """Say that a hit helped, which strengthens it, or misled, which makes it less reliable."""
         recorder = self._core.recorder()
         self._require(id, self._scope.readable)
-        recorder.usage.judge(id, self._core.now(), helped=checks.flag('helped', helped))
+        recorder.usage.judge(id, self._core.now(), helped=validation.flag('helped', helped))
         recorder.committer.commit()
 
     def consolidate(self) -> Consolidation:
@@ -349,7 +356,7 @@ class Memory:
         self, subject: str = '', *, failure: str = '', namespaces: Names = None
     ) -> list[Procedure]:
         """Return what has been learnt to fix a subject's failures, or one in words; best first."""
-        subject, failure = checks.word('subject', subject), checks.text('failure', failure)
+        subject, failure = validation.word('subject', subject), validation.text('failure', failure)
         with self._core.ground() as ground:
             return procedures.offered(ground, subject, failure, self._reading(namespaces))
 
@@ -377,11 +384,11 @@ class Memory:
         self._require(id, self._scope.readable)
         archive = self._core.archive()
         with archive.lock:
-            return archive.attachment(archive.slot_of(id), checks.word('attachment name', name))
+            return archive.attachment(archive.slot_of(id), validation.word('attachment name', name))
 
-    def image(self, id: str) -> Picture:
+    def image(self, id: str) -> BgrImage:
         """Return an episode's picture as a BGR array."""
-        return pictures.decode(self.attachment(id, PICTURE))
+        return images.decode(self.attachment(id, IMAGE))
 
     def stats(self) -> dict[str, Any]:
         """Return figures about the store and the models, and any warnings."""
@@ -415,11 +422,11 @@ class Memory:
 
 
 def _name(what: str, value: str) -> str:
-    if not checks.word(what, value).strip():
+    if not validation.word(what, value).strip():
         raise InvalidInputError(f'the {what} is empty')
     return value
 
 
-def core_of(memory: Memory) -> Core:
+def engine_of(memory: Memory) -> Engine:
     """Give the package's own node and perception what the public calls do not."""
     return memory._core

@@ -1,73 +1,21 @@
-"""What is asked of a memory, and what it answers."""
+"""What is asked of a memory: filters, queries, and the namespaces that a caller may use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memory_node import checks, limits
-from memory_node.checks import Vector
-from memory_node.episode import OUTCOMES, Episode, check_pose
+from memory_node import validation
+from memory_node.episode import OUTCOMES, check_pose
 from memory_node.errors import InvalidInputError, LimitError
-from memory_node.findings import Lesson, Outcomes, Route, State
 from memory_node.geometry import Geo, Pose
+from memory_node.validation import Vector
 
 ORDERS = ('relevance', 'latest', 'earliest', 'nearest')
 CUSTOM_SPACE = 'custom'
 _NAME = re.compile(r'[A-Za-z](?:_?[A-Za-z0-9])*')
 _LONGEST_NAME = 64
 _ARGUMENTS = ('kinds', 'namespaces', 'min_importance', 'near', 'radius')
-
-
-@dataclass(frozen=True, slots=True)
-class Hit:
-    """One episode of an answer.
-
-    `parts` gives each signal's share of `score`, and adds up to it. `matches` says whether the
-    episode passed the test of being what was asked for. `superseded` marks a report of a state
-    that has a newer one. `reliability` and `salience`, its strength now, are from 0 to 1;
-    `confidence` puts them in a word: 'high', 'medium', 'low' or 'uncertain'.
-    """
-
-    episode: Episode
-    score: float
-    matches: bool
-    parts: Mapping[str, float]
-    reliability: float
-    superseded: bool = False
-    salience: float = 1.0
-    confidence: str = ''
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """The result of a recall.
-
-    Attributes:
-        verdict: 'found', 'uncertain' or 'none'.
-        hits: At most `k` episodes, in the order asked for.
-        count: All the matches, not only those in `hits`.
-        summary: One sentence.
-        complete: False when eviction may have removed matches.
-        skipped: The signals that were left out, each with its reason.
-        visited: When a place is asked about and nothing matches: whether the robot has been
-            there. Otherwise None.
-        understood: From `ask`: the call that the question became.
-        state, lesson, route, outcomes: That call's own result, where it has one.
-    """
-
-    verdict: str
-    hits: list[Hit]
-    count: int
-    summary: str
-    complete: bool = True
-    skipped: tuple[str, ...] = ()
-    visited: bool | None = None
-    understood: str = ''
-    state: State | None = None
-    lesson: Lesson | None = None
-    route: Route | None = None
-    outcomes: Outcomes | None = None
 
 
 @dataclass(slots=True)
@@ -88,27 +36,27 @@ class Filters:
 
     def __post_init__(self) -> None:
         if isinstance(self.near, str):
-            checks.word('near', self.near)
+            validation.word('near', self.near)
         elif self.near is not None and not isinstance(self.near, Pose | Geo):
             self.near = check_pose('near', self.near)
         if self.radius is not None:
-            self.radius = checks.number('radius', self.radius, 0)
+            self.radius = validation.number('radius', self.radius, 0)
             if self.near is None:
                 raise InvalidInputError('radius needs near, the place that it is measured from')
         if self.since is not None:
-            self.since = checks.number('since', self.since)
+            self.since = validation.number('since', self.since)
         if self.until is not None:
-            self.until = checks.number('until', self.until)
+            self.until = validation.number('until', self.until)
             if self.since is not None and self.since > self.until:
                 raise InvalidInputError(f'since ({self.since}) is after until ({self.until})')
-        self.kinds = () if self.kinds is None else checks.words('kinds', self.kinds)
-        self.labels = () if self.labels is None else checks.words('labels', self.labels)
+        self.kinds = () if self.kinds is None else validation.words('kinds', self.kinds)
+        self.labels = () if self.labels is None else validation.words('labels', self.labels)
         if self.namespaces is not None:
-            self.namespaces = checks.words('namespaces', self.namespaces)
+            self.namespaces = validation.words('namespaces', self.namespaces)
         if self.subject is not None:
-            self.subject = checks.word('subject', self.subject)
-        if self.outcome is not None and checks.word('outcome', self.outcome):
-            checks.choice('outcome', self.outcome, OUTCOMES)
+            self.subject = validation.word('subject', self.subject)
+        if self.outcome is not None and validation.word('outcome', self.outcome):
+            validation.choice('outcome', self.outcome, OUTCOMES)
 
     def __bool__(self) -> bool:
         timed = self.since is not None or self.until is not None
@@ -137,12 +85,12 @@ class Query:
     text_in_pictures: bool = True
 
     def __post_init__(self) -> None:
-        self.text = checks.text('text', self.text).strip()
-        self.like = checks.word('like', self.like)
+        self.text = validation.text('text', self.text).strip()
+        self.like = validation.word('like', self.like)
         self.k = check_k(self.k)
-        checks.choice('order', self.order, ORDERS)
+        validation.choice('order', self.order, ORDERS)
         if self.deadline is not None:
-            self.deadline = checks.number('deadline', self.deadline, 0, 86_400)
+            self.deadline = validation.number('deadline', self.deadline, 0, 86_400)
         if self.order == 'nearest' and self.filters.near is None:
             raise InvalidInputError("order 'nearest' needs near, the place to measure from")
         if not (self.has_content or self.filters or self.order != 'relevance'):
@@ -160,15 +108,15 @@ class Query:
 
 def check_k(value: Any) -> int:
     """Return how many hits are wanted."""
-    k = checks.integer('k', value, 1, float('inf'))
-    if k > limits.HITS:
-        raise LimitError(f'k is {k}; the limit is {limits.HITS}')
+    k = validation.integer('k', value, 1, float('inf'))
+    if k > validation.MAX_HITS:
+        raise LimitError(f'k is {k}; the limit is {validation.MAX_HITS}')
     return k
 
 
 def check_space(space: Any, embedding: Any) -> str:
     """Return the name of the space that a caller's embedding belongs to."""
-    name = '' if space is None else checks.word('space', space)
+    name = '' if space is None else validation.word('space', space)
     if embedding is None and name not in ('', CUSTOM_SPACE):
         raise InvalidInputError(f'space {name!r} is given without an embedding')
     return name or CUSTOM_SPACE
@@ -176,10 +124,10 @@ def check_space(space: Any, embedding: Any) -> str:
 
 def check_name(name: Any) -> str:
     """Return a subscription's name, which is also the last part of its topic."""
-    if not _NAME.fullmatch(checks.text('name', name, _LONGEST_NAME)):
+    if not _NAME.fullmatch(validation.text('name', name, _LONGEST_NAME)):
         raise InvalidInputError(
-            f'name {checks.shown(name)} must start with a letter, and have only letters, digits '
-            'and single underscores between them'
+            f'name {validation.shown(name)} must start with a letter, and have only letters, '
+            'digits and single underscores between them'
         )
     return str(name)
 
@@ -213,14 +161,14 @@ class StandingQuery:
     ) -> 'StandingQuery':
         """Check a caller's arguments."""
         if others:
-            raise checks.unknown('argument', min(others), _ARGUMENTS)
+            raise validation.unknown('argument', min(others), _ARGUMENTS)
         filters = Filters(near, radius, kinds=kinds, namespaces=namespaces)
-        text = checks.text('text', text, limits.QUESTION_BYTES).strip()
+        text = validation.text('text', text, validation.MAX_QUESTION_BYTES).strip()
         return cls(
             text,
             tuple(sorted(filters.kinds)),
             tuple(sorted(filters.namespaces or ())),
-            checks.number('min_importance', min_importance, 0, 1),
+            validation.number('min_importance', min_importance, 0, 1),
             filters.near,
             filters.radius,
         )
@@ -245,3 +193,42 @@ class StandingQuery:
         kinds, namespaces = tuple(plain['kinds']), tuple(plain['namespaces'])
         rest = {name: plain[name] for name in ('text', 'min_importance', 'radius', 'simulated')}
         return cls(kinds=kinds, namespaces=namespaces, near=near, **rest)
+
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """It changes what is in `own`, and stores in the first. Where either is empty, any will do."""
+
+    own: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+
+    def narrowed(self, ns: str, read: Names) -> 'Scope':
+        """Return the scope of a caller within this one."""
+        if not validation.word('ns', ns):
+            raise InvalidInputError('a scope needs the name of a namespace')
+        self.writing({'ns': ns})
+        others = () if read is None else validation.words('read', read)
+        return Scope((ns,), self.reading(tuple(dict.fromkeys((ns, *others)))))
+
+    def reading(self, namespaces: Names) -> tuple[str, ...]:
+        """Return the namespaces to read for a call that names these, or none."""
+        named = () if namespaces is None else validation.words('namespaces', namespaces)
+        for name in named if self.readable else ():
+            if name not in self.readable:
+                raise InvalidInputError(
+                    f'this caller may read {", ".join(map(repr, self.readable))}, not {name!r}'
+                )
+        return named or self.readable
+
+    def writing(self, fields: Mapping[str, Any], *, new: bool = True) -> Mapping[str, Any]:
+        """Return an episode's fields, in this scope's namespace if it is `new`."""
+        if not self.own or not isinstance(fields, Mapping):
+            return fields
+        if fields.get('ns') not in (None, '', *self.own):
+            raise InvalidInputError(
+                f'this caller writes to {self.own[0]!r}, not {validation.shown(fields["ns"])}'
+            )
+        return {**fields, 'ns': self.own[0]} if new else fields

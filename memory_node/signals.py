@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node import checks, limits
+from memory_node import validation
 from memory_node.errors import InvalidInputError, LimitError
 
 AUDIO = 'audio'
@@ -110,7 +110,7 @@ def read_window(data: bytes) -> list[Series]:
         raise InvalidInputError(f'window is not valid JSON: {error}') from None
     if not isinstance(window, dict) or not isinstance(window.get('series'), list):
         raise InvalidInputError('window must be a JSON object with a list named series')
-    if (version := checks.integer('window format', window.get('format', 1))) > _WINDOW_FORMAT:
+    if (version := validation.integer('window format', window.get('format', 1))) > _WINDOW_FORMAT:
         raise InvalidInputError(
             f'window format is {version}, and this release reads up to {_WINDOW_FORMAT}'
         )
@@ -165,8 +165,10 @@ def read_motion(data: bytes) -> Wave:
 def _bounded(name: str, data: Any) -> bytes:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise InvalidInputError(f'{name} must be the bytes of a file, not {type(data).__name__}')
-    if len(data) > limits.ATTACHMENT_BYTES:
-        raise LimitError(f'{name} is {len(data)} bytes; the limit is {limits.ATTACHMENT_BYTES}')
+    if len(data) > validation.MAX_ATTACHMENT_BYTES:
+        raise LimitError(
+            f'{name} is {len(data)} bytes; the limit is {validation.MAX_ATTACHMENT_BYTES}'
+        )
     return bytes(data)
 
 
@@ -193,7 +195,7 @@ def _series(given: Any) -> Series:
     if not isinstance(given, dict) or not {'name', 'times', 'values'} <= given.keys():
         raise InvalidInputError('each series of a window needs a name, times and values')
     name, unit, topic = (
-        checks.word(f'series {key}', given.get(key, '')) for key in ('name', 'unit', 'topic')
+        validation.word(f'series {key}', given.get(key, '')) for key in ('name', 'unit', 'topic')
     )
     try:
         times, values = (np.array(given[key], np.float64) for key in ('times', 'values'))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.perception import Perception
 from memory_node.simulation.messages import header, make
 
@@ -13,7 +13,7 @@ class Robot:
     def __init__(self, memory, *, live=False):
         self.memory = memory
         self.warnings = []
-        config = core_of(memory).config
+        config = engine_of(memory).config
         self.perception = Perception(memory, config, live=live, warn=self.warnings.append)
 
     def send(self, topic, message, arrival):

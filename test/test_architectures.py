@@ -14,8 +14,8 @@ from memory_node import Config, Memory, Pose
 
 OTHER = os.environ.get('MEMORY_NODE_OTHER_PYTHON', sys.executable)
 NOW = 1_750_000_000.0
-PICTURE = np.full((120, 160, 3), 255, np.uint8)
-PICTURE[np.hypot(*(np.mgrid[:120, :160] - [[[60]], [[80]]])) < 40] = (0, 0, 220)
+IMAGE = np.full((120, 160, 3), 255, np.uint8)
+IMAGE[np.hypot(*(np.mgrid[:120, :160] - [[[60]], [[80]]])) < 40] = (0, 0, 220)
 
 
 def vector(seed):
@@ -64,11 +64,11 @@ def visit(store, lap):
 def look(store, _):
     with Memory.open(store, Config(preset='pi', vocabulary=[])) as memory:
         if not len(memory):
-            memory.remember_many([{'image': PICTURE}, {'text': 'The corridor is blocked'}])
+            memory.remember_many([{'image': IMAGE}, {'text': 'The corridor is blocked'}])
             memory.flush()
         asked = [
             {'text': 'a red circle'},
-            {'image': PICTURE},
+            {'image': IMAGE},
             {'text': 'the hallway is obstructed'},
         ]
         answers = [memory.recall(**one, deadline=3000) for one in asked]

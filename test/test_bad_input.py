@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from robot import compressed, scenery
 
-from memory_node import Config, InvalidInputError, Memory, NotFoundError, Pose, limits, pictures
+from memory_node import Config, InvalidInputError, Memory, NotFoundError, Pose, images, validation
 from memory_node.perception import compressed_images, raw_images
 from memory_node.simulation.messages import header, make
 
@@ -67,9 +67,9 @@ def spoilt_files(draw):
 @given(spoilt_files() | st.binary(max_size=40))
 def test_a_file_is_refused_or_is_a_picture(data):
     with contextlib.suppress(InvalidInputError):
-        picture = pictures.decode(pictures.as_file(data)[0])
+        picture = images.decode(images.as_file(data)[0])
         assert picture.dtype == np.uint8 and picture.shape[2] == 3
-        assert 0 < picture[..., 0].size <= limits.IMAGE_PIXELS
+        assert 0 < picture[..., 0].size <= validation.MAX_IMAGE_PIXELS
 
 
 @seeded

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from memory_node.bags.reader import one_line
-from memory_node.bags.tally import Tally
+from memory_node.bags.report import BagReport
 
 OnProgress = Callable[[str, int, int], None]
 
@@ -41,7 +41,7 @@ def progress_bar() -> Iterator[OnProgress]:
         yield show
 
 
-def as_data(tally: Tally, used: str) -> dict[str, Any]:
+def as_data(tally: BagReport, used: str) -> dict[str, Any]:
     """Return the figures for JSON, with `used` as the name of what the messages became."""
     return {
         'messages': tally.read,
@@ -60,7 +60,7 @@ def as_data(tally: Tally, used: str) -> dict[str, Any]:
     }
 
 
-def as_table(tally: Tally, used: str, closing: str) -> Group:
+def as_table(tally: BagReport, used: str, closing: str) -> Group:
     """Return a row for each topic, then the warnings, then a closing sentence."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column('Topic', overflow='fold')

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 
 from memory_node.bags.decoder import Decoder
 from memory_node.bags.reader import Bag
-from memory_node.bags.tally import OTHER_TYPE, Tally
+from memory_node.bags.report import OTHER_TYPE, BagReport
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError, TimedOutError
 from memory_node.memory import Memory
-from memory_node.perception import Perception
-from memory_node.perception.outbox import ALREADY_STORED
+from memory_node.perception import ALREADY_STORED, Perception
 
 _MOST_NAMED = 5
 
@@ -31,7 +30,7 @@ def ingest(
     *,
     topics: Sequence[str] = (),
     on_progress: Callable[[str, int, int], None] | None = None,
-) -> Tally:
+) -> BagReport:
     """Remember what a bag holds, and return when all of it is embedded and on disk.
 
     `topics`, names or patterns, take the place of the setting. `on_progress` is called with a
@@ -48,7 +47,7 @@ def ingest(
         only_exclusions = all(pattern.startswith('!') for pattern in topics)
         config = replace(config, topics=('auto', *topics) if only_exclusions else tuple(topics))
     report = on_progress or (lambda stage, done, total: None)
-    tally = Tally.of(bag)
+    tally = BagReport.of(bag)
     clock = _LogClock(bag.start_ns / 1e9)
     with Memory.open(store, replace(config, use_sim_time=True), clock=clock) as memory:
         perception = Perception(memory, config, live=False, warn=tally.warn)
@@ -67,7 +66,7 @@ def _feed(
     bag: Bag,
     perception: Perception,
     clock: _LogClock,
-    tally: Tally,
+    tally: BagReport,
     report: Callable[[str, int, int], None],
 ) -> None:
     decoder = Decoder()
@@ -99,7 +98,7 @@ def _choose(bag: Bag, perception: Perception, decoder: Decoder) -> dict[str, str
     return unwanted | perception.choose(offered)
 
 
-def _why_nothing(tally: Tally) -> str:
+def _why_nothing(tally: BagReport) -> str:
     if tally.skipped[ALREADY_STORED]:
         return 'the store already holds what is in this bag'
     used = [name for name, topic in tally.topics.items() if topic.read > topic.skipped.total()]

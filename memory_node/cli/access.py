@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from memory_node.config import Config
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.ros import require_ros
 from memory_node.storage.folder import SecondWriterError
 
@@ -21,7 +21,7 @@ def open_to_read(store: str, config: Config) -> Memory:
 
 def now(memory: Memory) -> float:
     """Return the present, as that memory has it."""
-    return core_of(memory).now()
+    return engine_of(memory).now()
 
 
 def open_to_write(store: str, config: Config) -> Any:
@@ -41,5 +41,5 @@ def open_to_write(store: str, config: Config) -> Any:
 def open_to_change(store: str, config: Config) -> Any:
     """Return `open_to_write` for a store that must exist, with now as `open_to_read` has it."""
     with open_to_read(store, config) as memory:
-        config = core_of(memory).config
+        config = engine_of(memory).config
     return open_to_write(store, config)

@@ -9,12 +9,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from memory_node.advice import Procedure
 from memory_node.episode import Episode, Link
-from memory_node.findings import Outcomes
 from memory_node.geometry import Pose
-from memory_node.knowledge import wording
-from memory_node.query import Answer
+from memory_node.results import Answer, Outcomes, Procedure
+from memory_node.text import wording
 
 _VERDICT_STYLES = {'found': 'bold green', 'uncertain': 'bold yellow', 'none': 'bold red'}
 _DERIVED: dict[type, tuple[str, ...]] = {Pose: ('yaw',), Outcomes: ('success_rate',)}

@@ -2,11 +2,11 @@
 
 import argparse
 
-from memory_node.advice import LEVELS
 from memory_node.cli import access, answers
 from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
+from memory_node.results import LEVELS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,14 +4,14 @@ import argparse
 
 from rich.console import Group
 
-from memory_node import checks, limits
+from memory_node import validation
 from memory_node.cli import access, answers, arguments
 from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.geometry import Geo, Pose
-from memory_node.knowledge import wording
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.questions import plan as plans
+from memory_node.text import wording
 
 _LOOK_BACK = 200
 
@@ -44,8 +44,10 @@ def run(args: argparse.Namespace, config: Config) -> Report:
 
 
 def _needs_here(memory: Memory, question: str) -> bool:
-    with core_of(memory).ground() as ground:
-        plan = plans.of(checks.text('question', question, limits.QUESTION_BYTES), ground)
+    with engine_of(memory).ground() as ground:
+        plan = plans.of(
+            validation.text('question', question, validation.MAX_QUESTION_BYTES), ground
+        )
     where = plan.where
     return where.here or (plan.call == 'nearest' and not (where.near or where.landmark))
 
@@ -56,6 +58,6 @@ def _last_position(memory: Memory) -> Pose | Geo | None:
     last = next((e for e in episodes if (e.pose or e.geo) and e.kind != 'place'), None)
     if last is None or last.pose is None:
         return last.geo if last else None
-    with core_of(memory).ground() as ground:
+    with engine_of(memory).ground() as ground:
         since = ground.figures.track.between(last.stamp, float('inf'), last.pose)
     return since[-1] if since else last.pose

@@ -8,7 +8,7 @@ from rich.text import Text
 from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.storage import folder
-from memory_node.storage.backup import back_up
+from memory_node.storage.recovery.backup import back_up
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

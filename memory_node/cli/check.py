@@ -11,8 +11,8 @@ from rich.text import Text
 
 from memory_node.cli.printed import Report
 from memory_node.config import Config
-from memory_node.storage.check import check
-from memory_node.storage.repair import Repair, repair
+from memory_node.storage.recovery.check import check
+from memory_node.storage.recovery.repair import Repair, repair
 
 _MOST_LISTED = 20
 

@@ -11,14 +11,14 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from memory_node import checks, limits
+from memory_node import validation
 from memory_node.cli import answers
 from memory_node.cli.printed import Report
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
-from memory_node.knowledge import wording
-from memory_node.query import Answer
+from memory_node.results import Answer
 from memory_node.ros import require_ros
+from memory_node.text import wording
 
 _DOMAINS = range(20, 90)
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
     from memory_node.simulation import PATROL_SETTINGS, docking, write_patrol
 
     for question in args.ask:  # Refused now, not after the replay
-        if not checks.text('question', question, limits.QUESTION_BYTES).strip():
+        if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('--ask needs a question')
     questions = [*(demo_questions.ON_ANY_BAG if args.bag else demo_questions.ON_PATROL), *args.ask]
     keep_traffic_local(_DOMAINS[os.getpid() % len(_DOMAINS)])

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memory_node.errors import ModelError
-from memory_node.pictures import PICTURE
-from memory_node.query import Answer
+from memory_node.images import IMAGE
+from memory_node.results import Answer
 from memory_node.ros.client import MemoryClient
 
 ON_PATROL = (
@@ -30,9 +30,9 @@ def ask(client: MemoryClient, questions: Sequence[str]) -> Iterator[tuple[str, A
     for question in questions:
         yield question, client.ask(question, k=_HITS, reinforce=False)
     latest = client.recall(order='latest', k=_LOOK_BACK, reinforce=False)
-    frames = (hit.episode for hit in latest.hits if PICTURE in hit.episode.attachments)
+    frames = (hit.episode for hit in latest.hits if IMAGE in hit.episode.attachments)
     if frame := next(frames, None):
-        picture = client.attachment(frame.id, PICTURE)
+        picture = client.attachment(frame.id, IMAGE)
         try:
             answer = client.recall(image=picture, order='earliest', k=_HITS, reinforce=False)
         except ModelError as error:

@@ -3,12 +3,12 @@
 import argparse
 from contextlib import closing
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.cli.mcp_server.budget import LEAST_TOKENS, Budget
 from memory_node.cli.mcp_server.session import Session
 from memory_node.config import Config
-from memory_node.engine.scope import Scope
 from memory_node.errors import InvalidInputError, UnavailableError
+from memory_node.query import Scope
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: Config) -> None:
     """Serve until the client closes standard input."""
     budget = Budget(
-        checks.integer('--max-tokens', args.max_tokens, LEAST_TOKENS, 1_000_000),
-        checks.integer('--max-images', args.max_images, 0, 100),
+        validation.integer('--max-tokens', args.max_tokens, LEAST_TOKENS, 1_000_000),
+        validation.integer('--max-images', args.max_images, 0, 100),
     )
     ns, *others = args.namespace or [None]
     if others:

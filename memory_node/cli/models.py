@@ -9,12 +9,18 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 from rich.table import Table
 from rich.text import Text
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.cli.printed import Report
 from memory_node.config import Config
-from memory_node.encoders.fetch.install import install
-from memory_node.encoders.locations import BUILT_IN, MANIFEST, manifest_path, model_dir
-from memory_node.encoders.manifest import ImageManifest, read_manifest
+from memory_node.encoders.convert.install import install
+from memory_node.encoders.manifest import (
+    BUILT_IN,
+    MANIFEST,
+    ImageManifest,
+    manifest_path,
+    model_dir,
+    read_manifest,
+)
 from memory_node.errors import ModelError
 
 
@@ -38,7 +44,9 @@ def run(args: argparse.Namespace, config: Config) -> Report:
     ]
     present = sorted(path.parent.name for path in folder.glob(f'*/{MANIFEST}'))
     known = list(dict.fromkeys([*BUILT_IN, *present, *in_use]))
-    names = [checks.choice('model', name, known if args.list else BUILT_IN) for name in args.names]
+    names = [
+        validation.choice('model', name, known if args.list else BUILT_IN) for name in args.names
+    ]
     wanted = [] if args.list else names or [name for name in in_use if name in BUILT_IN]
     fetched = _get(wanted, folder, args.gpu or _runs_on_gpu(config)) if wanted else []
     listed = names if args.list and names else known

@@ -3,10 +3,10 @@
 import argparse
 import time
 
+from memory_node import draft
 from memory_node.cli import access, arguments
 from memory_node.cli.printed import Report
 from memory_node.config import Config
-from memory_node.engine import draft
 from memory_node.episode import OUTCOMES
 from memory_node.memory import Memory
 

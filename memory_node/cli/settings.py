@@ -7,10 +7,9 @@ from typing import Any
 
 import yaml
 
-from memory_node import checks
-from memory_node.config import NODE_SETTINGS, Config
+from memory_node import validation
+from memory_node.config import NODE_SETTINGS, Config, values
 from memory_node.errors import InvalidInputError
-from memory_node.settings import written
 
 _SECTION = 'ros__parameters'
 
@@ -23,8 +22,8 @@ def load(file: str | None, assignments: Sequence[str]) -> tuple[Config, str]:
         if not equals:
             raise InvalidInputError(f'--set takes NAME=VALUE, not {assignment!r}')
         given[name.strip()] = _from_command_line(name.strip(), value)
-    given = written.as_meant(given, fields(Config))
-    store = checks.text('store', given.get('store') or '')
+    given = values.as_meant(given, fields(Config))
+    store = validation.text('store', given.get('store') or '')
     return Config(**{k: v for k, v in given.items() if k not in NODE_SETTINGS}), store
 
 
@@ -51,7 +50,7 @@ def _from_file(file: Path) -> dict[str, Any]:
         if not ours and len(sections) > 1:
             raise InvalidInputError(f'{file} has no parameters for memory_node or /**')
         content = {k: v for part in ours or sections.values() for k, v in part.items()}
-    return {str(n): value for n, value in content.items() if not str(n).startswith(written.ROS_OWN)}
+    return {str(n): value for n, value in content.items() if not str(n).startswith(values.ROS_OWN)}
 
 
 def _sections(content: dict[Any, Any], path: str) -> dict[str, dict[Any, Any]]:
@@ -60,7 +59,7 @@ def _sections(content: dict[Any, Any], path: str) -> dict[str, dict[Any, Any]]:
         if name == _SECTION and isinstance(value or {}, dict):
             found[path] = value or {}
         elif name != _SECTION and str(name).replace('_', '') == _SECTION.replace('_', ''):
-            raise checks.unknown('section', name, [_SECTION])
+            raise validation.unknown('section', name, [_SECTION])
         elif isinstance(value, dict):
             found |= _sections(value, f'{path}/{name}')
     return found

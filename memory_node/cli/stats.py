@@ -8,8 +8,8 @@ from rich.table import Table
 from memory_node.cli.answers import plain
 from memory_node.cli.printed import Report
 from memory_node.config import Config
-from memory_node.knowledge.wording import clock_time
 from memory_node.memory import Memory
+from memory_node.text.wording import clock_time
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

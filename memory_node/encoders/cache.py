@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from memory_node.checks import Vector
+from memory_node.validation import Vector
 
 CAPACITY = 256
 

@@ -7,9 +7,9 @@ import socket
 import subprocess
 import sys
 
-from memory_node.checks import Vector
 from memory_node.encoders import wire
 from memory_node.errors import MemoryNodeError, ModelError
+from memory_node.validation import Vector
 
 NICENESS = 10
 HUNG_SECONDS = 180.0

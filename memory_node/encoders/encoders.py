@@ -5,22 +5,24 @@ from typing import TypeVar
 
 from memory_node import signals
 from memory_node.config import Config
+from memory_node.config.perception import SPECTRUM
 from memory_node.encoders import signature
 from memory_node.encoders.image import ImageEncoder
-from memory_node.encoders.locations import BUILT_IN, manifest_path, model_dir
 from memory_node.encoders.manifest import (
+    BUILT_IN,
     AudioManifest,
     ImageManifest,
     Manifest,
     TextManifest,
     VibrationManifest,
     WaveManifest,
+    manifest_path,
+    model_dir,
     read_manifest,
 )
 from memory_node.encoders.text import TextEncoder
 from memory_node.encoders.waves import SignatureEncoder, WaveEncoder, WaveModelEncoder
 from memory_node.errors import ModelError
-from memory_node.settings.incidents import SPECTRUM
 
 _Manifest = TypeVar('_Manifest', bound=Manifest)
 _OPTIONAL = {'text_model': ('minilm',), 'image_model': ('siglip', 'siglip-fast')}

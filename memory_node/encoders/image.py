@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from functools import cached_property, partial
 
-from memory_node import checks, pictures
-from memory_node.checks import Vector
+from memory_node import images, validation
 from memory_node.encoders import wire
 from memory_node.encoders.lane import Lane
 from memory_node.encoders.manifest import ImageManifest, Words
 from memory_node.encoders.spaces import image_space
 from memory_node.encoders.supervisor import Supervisor
 from memory_node.errors import ModelError
+from memory_node.validation import Vector
 
 WORDS_IDLE_SECONDS = 60.0
 
@@ -62,7 +62,7 @@ class ImageEncoder:
             InvalidInputError: The picture is broken or too large.
         """
         data = bytes(data)
-        pictures.inspect(data)
+        images.inspect(data)
         key = hashlib.sha256(data).digest() if query else None
         return self._lanes[wire.PICTURES].embed(data, key, timeout)
 
@@ -98,7 +98,7 @@ class ImageEncoder:
     def _prompt(self, text: str) -> str:
         if self._manifest.words is None:
             raise ModelError('the image model has no text tower, so it cannot read words')
-        return self._manifest.words.prompt.replace('{}', checks.text('text', text))
+        return self._manifest.words.prompt.replace('{}', validation.text('text', text))
 
     def _loaded(self) -> list[wire.Loaded]:
         child = self._supervisor.current()

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from memory_node.checks import Vector
 from memory_node.encoders.cache import QueryCache
 from memory_node.encoders.supervisor import CLOSED
 from memory_node.encoders.wire import Request
 from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
+from memory_node.validation import Vector
 
 ABANDONED_QUERIES = 8
 

@@ -4,13 +4,15 @@
 # ruff: noqa: RUF009
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from memory_node import checks, limits
+from memory_node import validation
+from memory_node.config import Config
 from memory_node.errors import InvalidInputError, ModelError
 
 FORMAT = 1
@@ -21,22 +23,22 @@ def _key(check: Callable[[str, Any], Any], default: Any = MISSING) -> Any:
 
 
 def _one_of(*choices: str) -> Callable[[str, Any], str]:
-    return partial(checks.choice, choices=choices)
+    return partial(validation.choice, choices=choices)
 
 
 def _file(name: str, value: Any) -> Path:
-    return Path(checks.text(name, value))
+    return Path(validation.text(name, value))
 
 
 def _per_channel(name: str, value: Any, low: float = -1e6) -> tuple[float, ...]:
     values = value if isinstance(value, list) else [value] * 3
     if len(values) != 3:
         raise InvalidInputError(f'{name} must be one number or three, not {len(values)}')
-    return tuple(checks.number(name, item, low) for item in values)
+    return tuple(validation.number(name, item, low) for item in values)
 
 
 def _prompt(name: str, value: Any) -> str:
-    prompt = checks.text(name, value)
+    prompt = validation.text(name, value)
     if '{}' not in prompt:
         raise InvalidInputError(f'{name} must hold {{}} where the words go')
     return prompt
@@ -44,18 +46,18 @@ def _prompt(name: str, value: Any) -> str:
 
 def _object(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise InvalidInputError(f'{name} must be a JSON object, not {checks.shown(value)}')
+        raise InvalidInputError(f'{name} must be a JSON object, not {validation.shown(value)}')
     return value
 
 
 def _sizes(name: str, value: Any) -> dict[str, int]:
     return {
-        file: checks.integer(f'{name}.{file}', size, high=2**53)
+        file: validation.integer(f'{name}.{file}', size, high=2**53)
         for file, size in _object(name, value).items()
     }
 
 
-_cosine = partial(checks.number, low=-1, high=1)
+_cosine = partial(validation.number, low=-1, high=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,10 +66,10 @@ class Tokens:
 
     model: Path = _key(_file)
     tokenizer: Path = _key(_file)
-    output: str = _key(checks.word, '')
+    output: str = _key(validation.word, '')
     pooling: str = _key(_one_of('mean', 'cls', 'last', 'none'), 'mean')
-    max_tokens: int = _key(partial(checks.integer, low=3, high=65_536), 256)
-    pad_id: int | None = _key(checks.integer, None)
+    max_tokens: int = _key(partial(validation.integer, low=3, high=65_536), 256)
+    pad_id: int | None = _key(validation.integer, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,16 +78,16 @@ class Words(Tokens):
 
     gpu_model: Path | None = _key(_file, None)
     prompt: str = _key(_prompt, '{}')
-    logit_scale: float = _key(partial(checks.number, low=1e-6), 100.0)
-    logit_bias: float = _key(checks.number, -30.0)
-    match_logit: float = _key(checks.number, -5.0)
+    logit_scale: float = _key(partial(validation.number, low=1e-6), 100.0)
+    logit_bias: float = _key(validation.number, -30.0)
+    match_logit: float = _key(validation.number, -5.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Model:
-    name: str = _key(checks.word, '')
-    dimension: int = _key(partial(checks.integer, low=1, high=limits.EMBEDDING_DIMENSIONS))
-    source: str = _key(checks.word, '')
+    name: str = _key(validation.word, '')
+    dimension: int = _key(partial(validation.integer, low=1, high=validation.MAX_DIMENSIONS))
+    source: str = _key(validation.word, '')
     sizes: dict[str, int] | None = _key(_sizes, None)
 
 
@@ -93,8 +95,8 @@ class _Model:
 class TextManifest(_Model, Tokens):
     """A model of text."""
 
-    query_prefix: str = _key(checks.text, '')
-    document_prefix: str = _key(checks.text, '')
+    query_prefix: str = _key(validation.text, '')
+    document_prefix: str = _key(validation.text, '')
     match_cosine: float = _key(_cosine, 0.6)
 
 
@@ -104,9 +106,9 @@ class ImageManifest(_Model):
 
     model: Path = _key(_file)
     gpu_model: Path | None = _key(_file, None)
-    output: str = _key(checks.word, '')
+    output: str = _key(validation.word, '')
     pooling: str = _key(_one_of('mean', 'cls', 'none'), 'cls')
-    size: int = _key(partial(checks.integer, low=1, high=4096))
+    size: int = _key(partial(validation.integer, low=1, high=4096))
     fit: str = _key(_one_of('stretch', 'crop'), 'stretch')
     mean: tuple[float, ...] = _key(_per_channel, (0.0, 0.0, 0.0))
     std: tuple[float, ...] = _key(partial(_per_channel, low=1e-6), (1.0, 1.0, 1.0))
@@ -121,10 +123,10 @@ class WaveManifest(_Model):
     """A model of waveforms."""
 
     model: Path = _key(_file)
-    output: str = _key(checks.word, '')
+    output: str = _key(validation.word, '')
     pooling: str = _key(_one_of('mean', 'cls', 'last', 'none'), 'mean')
-    sample_rate: int = _key(partial(checks.integer, low=1, high=192_000))
-    seconds: float | None = _key(partial(checks.number, low=0.01, high=60), None)
+    sample_rate: int = _key(partial(validation.integer, low=1, high=192_000))
+    seconds: float | None = _key(partial(validation.number, low=0.01, high=60), None)
     match_cosine: float = _key(_cosine, 0.8)
 
 
@@ -153,13 +155,13 @@ def read_manifest(path: Path) -> Manifest:
     """
     try:
         given = dict(_object('the manifest', json.loads(path.read_bytes())))
-        version = checks.integer('format', given.pop('format', FORMAT))
+        version = validation.integer('format', given.pop('format', FORMAT))
         if version > FORMAT:
             raise InvalidInputError(f'format is {version}, and this release reads up to {FORMAT}')
         if 'kind' not in given:
             _refuse_unknown(given, {key.name for kind in KINDS.values() for key in fields(kind)})
             raise InvalidInputError(f'kind is missing; use one of {", ".join(KINDS)}')
-        kind = KINDS[checks.choice('kind', given.pop('kind'), KINDS)]
+        kind = KINDS[validation.choice('kind', given.pop('kind'), KINDS)]
         manifest = cast(Manifest, _section(kind, given, path.absolute().parent))
         _check_sizes(path.parent, manifest.sizes or {})
     except OSError as error:
@@ -196,7 +198,7 @@ def _refuse_unknown(given: dict[str, Any], known: set[str], prefix: str = '') ->
     choices = sorted(prefix + name for name in (known if prefix else known | {'kind', 'format'}))
     for name in given:
         if name not in known:
-            raise checks.unknown('key', prefix + name, choices)
+            raise validation.unknown('key', prefix + name, choices)
 
 
 def _check_sizes(folder: Path, sizes: dict[str, int]) -> None:
@@ -206,3 +208,34 @@ def _check_sizes(folder: Path, sizes: dict[str, int]) -> None:
             raise InvalidInputError(f'sizes lists {name}, which is missing')
         if (found := (folder / name).stat().st_size) != size:
             raise InvalidInputError(f'{name} is {found} bytes, but sizes says {size}')
+
+
+MANIFEST = 'manifest.json'
+# What `memctl models` gets, with each manifest's place in the model dir. A folder comes as a whole.
+BUILT_IN = {
+    'minilm': Path('minilm', MANIFEST),
+    'siglip': Path('siglip', MANIFEST),
+    'siglip-fast': Path('siglip', 'fast.json'),
+}
+
+
+def model_dir(config: Config) -> Path:
+    """Return the folder that holds one folder for each model."""
+    if chosen := config.model_dir or os.environ.get('MEMORY_NODE_MODELS'):
+        return _expanded(chosen)
+    cache = os.environ.get('XDG_CACHE_HOME', '')
+    # The XDG specification says to ignore a relative path.
+    return _expanded(cache if cache.startswith('/') else '~/.cache') / 'memory_node' / 'models'
+
+
+def manifest_path(config: Config, model: str) -> Path:
+    """Return the manifest of `model`: a name in the model dir, or a manifest, or its folder."""
+    if '/' not in model and not model.endswith(('.json', '.onnx')):
+        return model_dir(config) / BUILT_IN.get(model, Path(model, MANIFEST))
+    path = _expanded(model)
+    return path / MANIFEST if path.is_dir() else path
+
+
+def _expanded(path: str) -> Path:
+    # Path.expanduser raises for a user with no home, as in some containers.
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111

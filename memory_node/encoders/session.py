@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node import checks
-from memory_node.checks import Vector
+from memory_node import validation
 from memory_node.errors import InvalidInputError, ModelError
+from memory_node.validation import Vector
 
 # Read when the library loads. A robot's memory must not call home.
 os.environ.setdefault('ORT_DISABLE_TELEMETRY', '1')
@@ -78,7 +78,7 @@ class Session:
         self.inputs = {node.name: node for node in self._session.get_inputs()}
         outputs = [node.name for node in self._session.get_outputs()]
         if output and output not in outputs:
-            raise ModelError(f'{self.path}: {checks.unknown("output", output, outputs)}')
+            raise ModelError(f'{self.path}: {validation.unknown("output", output, outputs)}')
         self._output = output or outputs[0]
 
     def embed(
@@ -104,7 +104,7 @@ class Session:
                 f'but dimension is {dimension} in its manifest'
             )
         try:
-            return checks.unit_vector(result.ravel())
+            return validation.unit_vector(result.ravel())
         except InvalidInputError as error:
             raise ModelError(f'{self.path} failed: its {error}') from None
 

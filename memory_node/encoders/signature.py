@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from memory_node import checks
-from memory_node.checks import Vector
+from memory_node import validation
 from memory_node.signals import Wave
+from memory_node.validation import Vector
 
 _Array = NDArray[Any]
 _OCTAVES = 8
@@ -53,14 +53,14 @@ def signature(wave: Wave, scale: Scale) -> Vector:
     power, hertz = _spectra(wave, scale)
     spectrum, frames, brief = _foreground(power)
     if not spectrum.any():
-        return checks.unit_vector(np.arange(DIMENSION) == DIMENSION - 1)
+        return validation.unit_vector(np.arange(DIMENSION) == DIMENSION - 1)
     pitches, tonal_share = _pitches(spectrum, hertz, frames, scale)
     tonal = _ramp(tonal_share, 0.03, 0.15)
     fading = np.minimum(1, scale.common / hertz) ** 4
     colour = _unit((_spread(hertz, _COLOURS, _COLOUR_BLUR, scale) @ (spectrum * fading)) ** 0.75)
     lasting = 1 - brief
     parts = [lasting * tonal * pitches, lasting * (1 - tonal) * colour, brief * colour]
-    return checks.unit_vector(np.append(np.concatenate(parts), 1e-6))
+    return validation.unit_vector(np.append(np.concatenate(parts), 1e-6))
 
 
 def around_loudest(samples: _Array, length: int) -> _Array:

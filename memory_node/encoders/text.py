@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from memory_node.checks import Vector
 from memory_node.encoders.cache import QueryCache
 from memory_node.encoders.manifest import TextManifest
 from memory_node.encoders.on_demand import OnDemand
 from memory_node.encoders.spaces import text_space
+from memory_node.validation import Vector
 
 if TYPE_CHECKING:
     from memory_node.encoders.text_tower import TextTower

@@ -3,10 +3,10 @@
 import numpy as np
 from tokenizers import Tokenizer
 
-from memory_node.checks import Vector
 from memory_node.encoders.manifest import Tokens
 from memory_node.encoders.session import Session, one_line
 from memory_node.errors import ModelError
+from memory_node.validation import Vector
 
 _OPTIONAL_INPUTS = ('attention_mask', 'token_type_ids', 'position_ids')
 

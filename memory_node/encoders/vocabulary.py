@@ -7,11 +7,11 @@ import threading
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.config import Config
+from memory_node.config.memory import drive
 from memory_node.encoders.image import ImageEncoder
-from memory_node.encoders.locations import model_dir
-from memory_node.settings.learning import drive
+from memory_node.encoders.manifest import model_dir
+from memory_node.validation import Vector
 
 
 class Vocabulary:

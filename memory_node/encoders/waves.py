@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.encoders import signature
 from memory_node.encoders.manifest import AudioManifest, WaveManifest
 from memory_node.encoders.on_demand import OnDemand
 from memory_node.encoders.spaces import wave_space
 from memory_node.errors import ModelError
 from memory_node.signals import Wave
+from memory_node.validation import Vector
 
 if TYPE_CHECKING:
     from memory_node.encoders.session import Session

@@ -82,8 +82,8 @@ def _load(lane: str, setup: wire.Setup, channel: socket.socket) -> Any:
 
         tower = TextTower(words, manifest.dimension, session)
     else:
-        from memory_node.encoders.picture_tower import PictureTower
+        from memory_node.encoders.image_tower import ImageTower
 
-        tower = PictureTower(manifest, session)
+        tower = ImageTower(manifest, session)
     wire.send(channel, wire.Loaded(session.provider, session.fallbacks))
     return tower

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from memory_node.advice import Procedure
-from memory_node.engine import draft, recalling
-from memory_node.engine.core import Core
+from memory_node import draft
+from memory_node.engine import recalling
+from memory_node.engine.engine import Engine
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError
-from memory_node.findings import Lesson
 from memory_node.index import filtering
 from memory_node.knowledge import lessons, procedures
 from memory_node.knowledge import reminders as remarks
 from memory_node.knowledge.ground import Ground
-from memory_node.query import Answer, Filters
+from memory_node.query import Filters
+from memory_node.results import Answer, Lesson, Procedure
 
 
 def lesson(ground: Ground, subject: str, filters: Filters) -> Lesson | None:
@@ -26,7 +26,7 @@ def lesson(ground: Ground, subject: str, filters: Filters) -> Lesson | None:
     return replace(found, procedure=offered[0] if offered else None)
 
 
-def reminders(core: Core, filters: Filters, doing: str) -> Answer:
+def reminders(core: Engine, filters: Filters, doing: str) -> Answer:
     """Answer with what is worth knowing at `filters.near`."""
     with core.ground() as ground:
         core.locate(filters, default_radius=False)
@@ -36,7 +36,7 @@ def reminders(core: Core, filters: Filters, doing: str) -> Answer:
     return recalling.unscored(core, (episode for _, episode in found), f'{summary}.')
 
 
-def approve(core: Core, episode: Episode, level: str, bounds: Mapping[str, str]) -> Procedure:
+def approve(core: Engine, episode: Episode, level: str, bounds: Mapping[str, str]) -> Procedure:
     """Set a procedure's level, and return it as it then is."""
     recorder = core.recorder()
     if episode.kind != 'procedure':

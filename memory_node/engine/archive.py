@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from memory_node import checks
-from memory_node.checks import Vector
+from memory_node import validation
 from memory_node.encoders import heap
 from memory_node.engine.spaces import Spaces
 from memory_node.episode import Episode
@@ -18,11 +17,12 @@ from memory_node.index.views import Views
 from memory_node.knowledge.figures import Figures
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id, Runs
 from memory_node.storage.store import Store
 from memory_node.storage.use_log import UseLog
+from memory_node.validation import Vector
 
 EVICTED = layout.EVICTED
 _VECTORS_AT_ONCE = 128
@@ -59,7 +59,7 @@ class Archive:
         Raises:
             NotFoundError: No episode has it.
         """
-        parsed = Id.parse(checks.word('id', episode_id))
+        parsed = Id.parse(validation.word('id', episode_id))
         slot = self.views.columns.find('number', parsed.number) if parsed else None
         if slot is None or parsed is None or self.views.columns['seq'][slot] != parsed.seq:
             raise not_found(episode_id)
@@ -110,9 +110,9 @@ class Archive:
             else:
                 self.store.damaged.add((Table.BLOBS, key))
                 raise values.DamagedValueError(
-                    f'the attachment {checks.shown(name)} is damaged: it fails its CRC'
+                    f'the attachment {validation.shown(name)} is damaged: it fails its CRC'
                 )
-        raise NotFoundError(f'the episode has no attachment named {checks.shown(name)}')
+        raise NotFoundError(f'the episode has no attachment named {validation.shown(name)}')
 
     def index(self, slot: int, record: Record) -> Episode:
         """Bring the views up to date with a record."""
@@ -195,4 +195,4 @@ class Archive:
 
 def not_found(episode_id: str) -> NotFoundError:
     """Make the error for an id that names nothing."""
-    return NotFoundError(f'unknown id {checks.shown(episode_id)}: no episode has it')
+    return NotFoundError(f'unknown id {validation.shown(episode_id)}: no episode has it')

@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memory_node.engine import advising, recalling
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.engine.recalling import unscored
 from memory_node.episode import Episode
 from memory_node.errors import NotFoundError
-from memory_node.findings import Context, Lesson
 from memory_node.geometry import Geo, Pose
-from memory_node.index.terms import name_key
-from memory_node.knowledge import lessons, routes, sequence, states, wording
-from memory_node.query import Answer, Filters, Query
+from memory_node.knowledge import lessons, routes, sequence, states
+from memory_node.query import Filters, Query
 from memory_node.questions import plan as plans
 from memory_node.questions import topic, values
 from memory_node.questions.reading import Plan
 from memory_node.questions.when import When
 from memory_node.recall.sought import Sought
+from memory_node.results import Answer, Context, Lesson
+from memory_node.text import wording
+from memory_node.text.terms import name_key
 
 _ORDERS = {'': 'relevance', 'earliest': 'earliest', 'nearest': 'nearest'}
 
@@ -31,7 +32,7 @@ class _UnanswerableError(Exception):
 class Asking:
     """One question's circumstances."""
 
-    core: Core
+    core: Engine
     here: Pose | Geo | None
     namespaces: tuple[str, ...]
     k: int

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.engine.archive import Archive
 from memory_node.engine.writer import Writer
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.errors import InvalidInputError, MemoryNodeError, ModelError, TimedOutError
 from memory_node.index.arrays import Slots
+from memory_node.validation import Vector
 
 _TRIES = 3
 _PAUSE_AFTER_FAILURE = 1.0

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from memory_node.engine.writer import Writer
 from memory_node.errors import StoreError
 from memory_node.storage.budget import MIB
+from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
-from memory_node.storage.tables import Table
 from memory_node.storage.write_queue import Write
 
 _EARLY_BYTES = 4 * MIB

@@ -1,11 +1,11 @@
 """Mission priorities: how much a new text or picture matters to them."""
 
-from memory_node.checks import Vector
 from memory_node.config import Config
-from memory_node.index import phrases, terms
+from memory_node.config.memory import drive
 from memory_node.recall.probes import Prober
 from memory_node.recall.sought import words_of
-from memory_node.settings.learning import drive
+from memory_node.text import phrases, terms
+from memory_node.validation import Vector
 
 _RELATED = 0.75  # Of the model's match cosine: a drive is a theme, so it is looser than a query.
 

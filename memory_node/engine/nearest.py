@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.engine.archive import Archive
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.index import filtering
 from memory_node.index.arrays import Scores, Slots, best
 from memory_node.query import Filters
 from memory_node.storage import layout, values
-from memory_node.storage.tables import Table
+from memory_node.storage.layout import Table
+from memory_node.validation import Vector
 
 _CROWDED = 30_000  # Among so many, neighbours lie closer together than int8 can tell.
 _MOST_REREAD = 100
 
 
 def search(
-    core: Core, vector: Vector, k: int, space: str, filters: Filters
+    core: Engine, vector: Vector, k: int, space: str, filters: Filters
 ) -> list[tuple[str, float]]:
     """Return the ids and cosines of the `k` most similar vectors that pass the filters."""
     archive = core.archive()

@@ -6,19 +6,20 @@ from typing import Any
 
 from memory_node import signals
 from memory_node.engine.archive import Archive, not_found
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.episode import Episode
 from memory_node.errors import NotFoundError
 from memory_node.index.views import sound_of
 from memory_node.knowledge import trust
-from memory_node.query import Answer, Hit, Query
+from memory_node.query import Query
 from memory_node.recall import attempts
 from memory_node.recall.probes import Example
 from memory_node.recall.search import Search
 from memory_node.recall.sought import Sought
+from memory_node.results import Answer, Hit
 
 
-def recall(core: Core, query: Query, *, reinforce: bool) -> Answer:
+def recall(core: Engine, query: Query, *, reinforce: bool) -> Answer:
     """Answer a query."""
     with searching(core, query) as search:
         answer, used = search.answer()
@@ -27,14 +28,14 @@ def recall(core: Core, query: Query, *, reinforce: bool) -> Answer:
     return answer
 
 
-def similar_attempts(core: Core, query: Query) -> Answer:
+def similar_attempts(core: Engine, query: Query) -> Answer:
     """Answer with how attempts like a query ended."""
     with searching(core, query) as search:
         return attempts.similar(search)
 
 
 @contextmanager
-def searching(core: Core, query: Query) -> Iterator[Search]:
+def searching(core: Engine, query: Query) -> Iterator[Search]:
     """Encode a query, and hold the memory still while it is searched."""
     archive = core.archive()
     with archive.lock:
@@ -51,7 +52,7 @@ def searching(core: Core, query: Query) -> Iterator[Search]:
 
 
 def unscored(
-    core: Core, episodes: Iterable[Episode], summary: str, understood: str = '', **results: Any
+    core: Engine, episodes: Iterable[Episode], summary: str, understood: str = '', **results: Any
 ) -> Answer:
     """Make the answer of a call that picks its episodes without scoring them."""
     archive, found = core.archive(), {}
@@ -65,7 +66,7 @@ def unscored(
     return Answer(verdict, hits, len(hits), summary, understood=understood, **results)
 
 
-def is_slow(core: Core, text: str) -> bool:
+def is_slow(core: Engine, text: str) -> bool:
     """Tell whether a query of some words must wait for the image model."""
     archive = core.archive()
     with archive.lock:

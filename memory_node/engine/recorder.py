@@ -7,23 +7,23 @@ from functools import partial
 from typing import Any
 
 from memory_node import signals
-from memory_node.checks import Vector
 from memory_node.config import Config
+from memory_node.draft import Draft
 from memory_node.engine.archive import Archive
 from memory_node.engine.backlog import Backlog, Job
 from memory_node.engine.committer import Committer
-from memory_node.engine.draft import Draft
 from memory_node.engine.drives import Drives
 from memory_node.engine.spaces import wrong_dimension
 from memory_node.engine.usage import Usage
 from memory_node.engine.writer import Writer
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, ModelError, NotFoundError
+from memory_node.images import IMAGE
 from memory_node.index.views import passage, sound_of
 from memory_node.knowledge.ground import Ground
-from memory_node.pictures import PICTURE
 from memory_node.recall.probes import Prober
 from memory_node.storage.write_queue import Write
+from memory_node.validation import Vector
 
 
 def no_peers(episode_id: str, names: Sequence[str]) -> None:
@@ -170,9 +170,9 @@ class Recorder:
                 self._of_text,
             )
         if sight := self._sight:
-            picture = partial(attachment, name=PICTURE)
+            picture = partial(attachment, name=IMAGE)
             yield Job(
-                PICTURE, 'has_picture', sight.model.space, picture, sight.embed, self._of_picture
+                IMAGE, 'has_picture', sight.model.space, picture, sight.embed, self._of_picture
             )
         sound, vibration = encoders.sound, encoders.vibration
         yield Job(

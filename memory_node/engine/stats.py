@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.storage.budget import MIB
 from memory_node.storage.folder import FORMAT
 
 
-def gather(core: Core) -> dict[str, Any]:
+def gather(core: Engine) -> dict[str, Any]:
     """Return a memory's figures as plain data."""
     archive, encoders, store = core.archive(), core.encoders, core.store
     warnings, trouble = encoders.warnings(), store.trouble()

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.storage.runs import Correction
 
 Clock = Callable[[], float]
@@ -79,7 +79,7 @@ class Timeline:
         return self.reading() + self.guess
 
     def _read(self) -> float:
-        return time.time() if self._clock is None else checks.number('the clock', self._clock())
+        return time.time() if self._clock is None else validation.number('the clock', self._clock())
 
     def _correct(self, expected: float, step: float) -> None:
         low, high = self._start - _SLACK, expected + _SLACK

@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from memory_node import limits, signals
-from memory_node.checks import Vector
+from memory_node import signals, validation
+from memory_node.draft import Draft
 from memory_node.engine import eviction
 from memory_node.engine.archive import EVICTED, Archive, not_found
-from memory_node.engine.draft import Draft
 from memory_node.episode import CONCLUSIONS
 from memory_node.errors import LimitError, MemoryNodeError, UnavailableError
+from memory_node.images import IMAGE
 from memory_node.index.columns import key_hash
 from memory_node.index.views import passage
 from memory_node.knowledge.ground import Ground
 from memory_node.knowledge.tallies import Tally
-from memory_node.pictures import PICTURE
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
 from memory_node.storage.budget import MIB
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
 from memory_node.storage.write_queue import Write
+from memory_node.validation import Vector
 
 _MOST_QUEUED = 96 * MIB
 _LARGEST_RECORD = MIB
@@ -95,7 +95,7 @@ class Writer:
                 return None
             if passage(after) != passage(before):
                 stale.add('text')
-            if PICTURE in stale:
+            if IMAGE in stale:
                 record.pop('tags', None)
             outdated = [*self._outdate(slot, write, stale), *draft.vectors]
             self._queue(slot, record, draft, write, outdated)
@@ -113,7 +113,7 @@ class Writer:
             owner = int(self._views.columns['number'][slot])
             write = Write([self._vector_put(slot, owner, space, vector, of)], owner=owner)
             # A picture's vector is news for peers, which may lack the picture to make their own.
-            if (derived or of == PICTURE) and (record := archive.record(slot)):
+            if (derived or of == IMAGE) and (record := archive.record(slot)):
                 drive = max(derived.get('drive', 0), record.get('drive', 0))
                 record |= derived | ({'drive': drive} if drive else {})
                 record['change'] = self._next_change(own='peer' not in record)
@@ -309,8 +309,11 @@ class Writer:
         """Add a draft's attachments to a write, and list them in `part` of the record."""
         if not draft.attachments:
             return
-        if len(records.listed(record).keys() | draft.attachments.keys()) > limits.LIST_ITEMS:
-            raise LimitError(f'an episode may have at most {limits.LIST_ITEMS} attachments')
+        if (
+            len(records.listed(record).keys() | draft.attachments.keys())
+            > validation.MAX_LIST_ITEMS
+        ):
+            raise LimitError(f'an episode may have at most {validation.MAX_LIST_ITEMS} attachments')
         part['attachments'] = {
             name: [media_type, len(data), zlib.crc32(data)]
             for name, (data, media_type) in draft.attachments.items()

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
@@ -51,7 +51,7 @@ def digest(*data: Any) -> int:
 class CatchingUp:
     """Reads peers' feeds, and takes the records that this store lacks."""
 
-    def __init__(self, core: Core, intake: Intake, reply_bytes: int) -> None:
+    def __init__(self, core: Engine, intake: Intake, reply_bytes: int) -> None:
         self.cursors = Cursors(core.store)
         self._archive = core.archive()
         self._intake = intake

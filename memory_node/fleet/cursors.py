@@ -3,7 +3,7 @@
 from collections import deque
 
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 from memory_node.storage.write_queue import Write
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, vetting, wire
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet.conversations import Conversation, Peer, digest
 from memory_node.fleet.intake import Intake
-from memory_node.pictures import PICTURE
+from memory_node.images import IMAGE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
@@ -34,7 +34,7 @@ class Order:
 class Downloads:
     """What is wanted: a caller's orders, pictures to embed, or with `sync_attachments` all."""
 
-    def __init__(self, core: Core, intake: Intake) -> None:
+    def __init__(self, core: Engine, intake: Intake) -> None:
         self.fetched = 0
         self.lacking: dict[Id, None] = {}
         self._archive = core.archive()
@@ -107,7 +107,7 @@ class Downloads:
             return absent
         to_embed = self._pictures and not (embedded_there or record.get('own_vector'))
         if to_embed and not parcels.has_vector(self._archive, slot, self._pictures):
-            return [PICTURE] if PICTURE in absent else []
+            return [IMAGE] if IMAGE in absent else []
         return []
 
     def _missing(self, order: Order) -> dict[str, list[Any]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.errors import NotFoundError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
@@ -23,7 +23,7 @@ _OLDEST_RUN_TOLD = 200
 class Feed:
     """Answers peers. It keeps each slot's latest change in RAM, so an answer reads only news."""
 
-    def __init__(self, core: Core, reply_bytes: int) -> None:
+    def __init__(self, core: Engine, reply_bytes: int) -> None:
         self._archive = core.archive()
         self._terms = Terms.of(core.config)
         self._reply_bytes = reply_bytes

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from memory_node import signals
-from memory_node.engine.core import Core
-from memory_node.engine.draft import Draft
+from memory_node.draft import Draft
+from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.fleet.terms import Terms
+from memory_node.images import IMAGE
 from memory_node.index.views import passage
-from memory_node.pictures import PICTURE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
@@ -30,7 +30,7 @@ class Intake:
     out: 'gone', 'filtered', 'other_clock', 'same_conclusion' or 'unfit'.
     """
 
-    def __init__(self, core: Core, *, simulated: bool) -> None:
+    def __init__(self, core: Engine, *, simulated: bool) -> None:
         self.counts: Counter[str] = Counter()
         self.terms = Terms.of(core.config)
         self._config = core.config
@@ -226,12 +226,12 @@ def _merged(ours: Record, theirs: Record) -> Record:
         merged = {name: value for name, value in theirs.items() if name not in kept}
         merged |= {name: ours[name] for name in kept if name in ours}
     records.join(merged, theirs.get('amendments', []))
-    picture = records.listed(merged).get(PICTURE)
-    if picture != records.listed(ours).get(PICTURE):
+    picture = records.listed(merged).get(IMAGE)
+    if picture != records.listed(ours).get(IMAGE):
         merged.pop('tags', None)
         if picture and not merged.get('blobs'):
             merged.pop('shed', None)
-    if theirs.get('tags') and picture == records.listed(theirs).get(PICTURE):
+    if theirs.get('tags') and picture == records.listed(theirs).get(IMAGE):
         merged.setdefault('tags', theirs['tags'])
     for name in ('drive', 'own_vector'):
         if theirs.get(name, 0) > merged.get(name, 0):

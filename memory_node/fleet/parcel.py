@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.engine.archive import Archive
 from memory_node.episode import CONCLUSIONS
 from memory_node.geometry import is_odometry
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
+from memory_node.validation import Vector
 
 LOCAL = ('change', 'peer', 'blobs', 'shed', 'tally', 'has_motion')
 _GRANT = 'approval'

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError, MemoryNodeError, StoreError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
@@ -55,7 +55,9 @@ class _Open:
 class Replica:
     """One thread calls `receive` and `step`. `problem` is the last thing that went wrong."""
 
-    def __init__(self, core: Core, send: Send, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, core: Engine, send: Send, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         """Read through the store once."""
         self.counts: Counter[str] = Counter()
         self.problem, self.problem_at = '', -math.inf

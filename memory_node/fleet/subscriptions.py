@@ -6,17 +6,17 @@ from collections.abc import Collection
 
 import numpy as np
 
-from memory_node import checks
-from memory_node.engine.core import Core
+from memory_node import validation
+from memory_node.engine.engine import Engine
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError
-from memory_node.findings import Notification
 from memory_node.fleet import subscriptions_disk as disk
 from memory_node.fleet.subscriptions_mailbox import Batch, Mailbox
 from memory_node.fleet.subscriptions_query import among, located, reads
 from memory_node.index.arrays import Slots, with_room
 from memory_node.index.views import Views
 from memory_node.query import StandingQuery, check_name
+from memory_node.results import Notification
 from memory_node.storage import record as records
 from memory_node.storage.values import DamagedValueError
 
@@ -35,7 +35,7 @@ class Subscriptions:
         problem: What went wrong as they were read from the store, or ''.
     """
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Engine) -> None:
         self.mailboxes: dict[str, Mailbox] = {}
         self.problem = ''
         self._core = core
@@ -111,7 +111,7 @@ class Subscriptions:
             NotFoundError: None has that name.
         """
         if name not in self.mailboxes:
-            raise NotFoundError(f'no subscription is named {checks.shown(name)}')
+            raise NotFoundError(f'no subscription is named {validation.shown(name)}')
         return self.mailboxes[name]
 
     def check_scope(self, name: str, scope: Collection[str]) -> None:

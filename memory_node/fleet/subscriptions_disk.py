@@ -7,7 +7,7 @@ from memory_node.engine.archive import Archive
 from memory_node.fleet.subscriptions_mailbox import Mailbox
 from memory_node.query import StandingQuery
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.write_queue import Write
 
 _NAME = 'subscriptions'

@@ -6,23 +6,24 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from memory_node import checks
-from memory_node.engine.core import Core
+from memory_node import validation
+from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Pose, is_odometry
-from memory_node.index import filtering, terms, worlds
+from memory_node.index import filtering, worlds
 from memory_node.index.arrays import Slots
 from memory_node.index.columns import Columns
 from memory_node.index.views import Views
 from memory_node.query import Filters, StandingQuery
 from memory_node.recall import sought
 from memory_node.summary import SUMMARY
+from memory_node.text import terms
 
 
-def located(query: StandingQuery, core: Core) -> StandingQuery:
+def located(query: StandingQuery, core: Engine) -> StandingQuery:
     """Fix the area and the world, so that no later change of them makes old episodes new."""
     if query.text and not _words(query.text):
-        raise InvalidInputError(f'text {checks.shown(query.text)} has no word to look for')
+        raise InvalidInputError(f'text {validation.shown(query.text)} has no word to look for')
     area = Filters(query.near, query.radius, namespaces=query.namespaces)
     area.namespaces = area.namespaces or worlds.of(core.archive().views.columns, core.config.ns)
     core.locate(area, default_radius=True)

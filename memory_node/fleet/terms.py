@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.config import Config
 from memory_node.episode import DEFAULT_NAMESPACE
 from memory_node.fleet import vetting
@@ -27,9 +27,9 @@ class Terms(NamedTuple):
         """Check the terms that a peer sent."""
         importance, kinds, namespaces = vetting.row('terms', value, 3)[:3]
         return cls(
-            checks.number('importance', importance, 0, 1),
-            checks.words('kinds', kinds),
-            checks.words('namespaces', namespaces),
+            validation.number('importance', importance, 0, 1),
+            validation.words('kinds', kinds),
+            validation.words('namespaces', namespaces),
         )
 
     def admit(self, record: Record) -> bool:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from memory_node import checks, limits, pictures
+from memory_node import images, validation
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.fleet.parcel import Embedding, Run
+from memory_node.images import IMAGE
 from memory_node.knowledge.procedures.ledger import Ledger
-from memory_node.pictures import PICTURE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
@@ -27,7 +27,7 @@ def whole(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
     """Return an integer. Unlike `checks.integer`, this is exact beyond 53 bits."""
     if type(value) is not int or not low <= value <= high:
         raise InvalidInputError(
-            f'{name} must be a whole number from {low} to {high}, not {checks.shown(value)}'
+            f'{name} must be a whole number from {low} to {high}, not {validation.shown(value)}'
         )
     return value
 
@@ -35,7 +35,7 @@ def whole(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
 def row(name: str, value: Any, least: int = 0, most: float = math.inf) -> list[Any]:
     """Return a list of a fitting length."""
     if not isinstance(value, list):
-        raise InvalidInputError(f'{name} must be a list, not {checks.shown(value)}')
+        raise InvalidInputError(f'{name} must be a list, not {validation.shown(value)}')
     if not least <= len(value) <= most:
         raise InvalidInputError(f'{name} cannot have {len(value)} items')
     return value
@@ -44,7 +44,7 @@ def row(name: str, value: Any, least: int = 0, most: float = math.inf) -> list[A
 def table(name: str, value: Any, most: float = math.inf) -> dict[str, Any]:
     """Return a map whose keys are strings."""
     if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
-        raise InvalidInputError(f'{name} must be a map of names, not {checks.shown(value)}')
+        raise InvalidInputError(f'{name} must be a map of names, not {validation.shown(value)}')
     if len(value) > most:
         raise LimitError(f'{name} has {len(value)} items; the limit is {most}')
     return value
@@ -53,7 +53,7 @@ def table(name: str, value: Any, most: float = math.inf) -> dict[str, Any]:
 def octets(name: str, value: Any) -> bytes:
     """Return bytes."""
     if not isinstance(value, bytes):
-        raise InvalidInputError(f'{name} must be bytes, not {checks.shown(value)}')
+        raise InvalidInputError(f'{name} must be bytes, not {validation.shown(value)}')
     return value
 
 
@@ -65,11 +65,11 @@ def plain(value: Any, depth: int = 0) -> Any:
         for item in [*table('data', value), *value.values()] if isinstance(value, dict) else value:
             plain(item, depth + 1)
     elif isinstance(value, str):
-        checks.text('a string', value, 2**24)
+        validation.text('a string', value, 2**24)
     elif type(value) is int:
         whole('a number', value, -(2**63), 2**64 - 1)
     elif not isinstance(value, bool | float | bytes | None):
-        raise InvalidInputError(f'{checks.shown(value)} is not plain data')
+        raise InvalidInputError(f'{validation.shown(value)} is not plain data')
     return value
 
 
@@ -82,7 +82,7 @@ def identity(value: Any) -> Id:
     """Return the id that a string spells."""
     parsed = Id.parse(value) if isinstance(value, str) else None
     if parsed is None:
-        raise InvalidInputError(f'{checks.shown(value)} is not an id')
+        raise InvalidInputError(f'{validation.shown(value)} is not an id')
     return parsed
 
 
@@ -101,12 +101,12 @@ def record(value: Any) -> Record:
     clean = _part(given)
     amendments = [_amendment(one) for one in row('amendments', clean.pop('amendments', []))]
     records.join(clean, amendments)
-    table('attachments', records.listed(clean), limits.LIST_ITEMS)
-    checks.text('key', clean.get('key', ''), 2 * limits.TEXT_BYTES)
-    checks.number('drive', clean.get('drive', 0), 0, 1)
-    checks.words('tags', row('tags', clean.get('tags', [])))
+    table('attachments', records.listed(clean), validation.MAX_LIST_ITEMS)
+    validation.text('key', clean.get('key', ''), 2 * validation.MAX_TEXT_BYTES)
+    validation.number('drive', clean.get('drive', 0), 0, 1)
+    validation.words('tags', row('tags', clean.get('tags', [])))
     for name in ('own_vector', 'has_motion', 'peer', 'shed'):
-        checks.flag(name, clean.get(name, False))
+        validation.flag(name, clean.get(name, False))
     for number in row('revision', clean.get('revision', [0, 0]), 2, 2):
         whole('revision', number, 0, _LAST_ORIGIN)
     return clean
@@ -116,16 +116,16 @@ def run(value: Any) -> Run:
     """Return a run's record."""
     given: Run = plain(table('a run', value))
     for name in ('simulated', 'local'):
-        checks.flag(name, given.get(name, False))
+        validation.flag(name, given.get(name, False))
     whole('revision', given.get('revision', 0), 0, 2**32)
     for one in row('corrections', given.get('corrections', []), 0, _MOST_CORRECTIONS):
         low, high, offset = (
-            checks.number('a correction', n) for n in row('a correction', one, 4, 4)[:3]
+            validation.number('a correction', n) for n in row('a correction', one, 4, 4)[:3]
         )
         for moved in (low + offset, high + offset):
-            checks.number('a corrected time', moved, -_FARTHEST_TIME, _FARTHEST_TIME)
+            validation.number('a corrected time', moved, -_FARTHEST_TIME, _FARTHEST_TIME)
         if one[3] != math.inf:
-            checks.number('a correction', one[3])
+            validation.number('a correction', one[3])
     for name in ('forgotten', 'evicted'):
         for one in row(name, given.get(name, [])):
             span(one)
@@ -134,21 +134,21 @@ def run(value: Any) -> Run:
 
 def embedding(space: str, of: Any, vector: Any) -> Embedding:
     """Return a vector of length one. It is not scaled again, which would change its last bits."""
-    if not checks.word('space', space):
+    if not validation.word('space', space):
         raise InvalidInputError('a space needs a name')
-    checks.unit_vector(vector)
+    validation.unit_vector(vector)
     given = np.asarray(vector, np.float64)
     if given.ndim != 1 or abs(math.sqrt(given.dot(given)) - 1) > 0.01:
         raise InvalidInputError(f'the vector in space {space!r} is not of length one')
-    return Embedding(checks.word('what a vector is of', of), given.astype(np.float32))
+    return Embedding(validation.word('what a vector is of', of), given.astype(np.float32))
 
 
 def attachment(name: str, data: bytes, listing: list[Any]) -> bytes:
     """Return the data of an attachment, if it is what its record lists."""
     if [len(data), zlib.crc32(data)] != listing[1:3]:
         raise InvalidInputError(f'attachment {name!r} is damaged: it fails its size or its CRC')
-    if name == PICTURE:
-        pictures.inspect(data)
+    if name == IMAGE:
+        images.inspect(data)
     return data
 
 
@@ -163,9 +163,9 @@ def _amendment(value: Any) -> Record:
 
 def _part(given: Record) -> Record:
     for name, listing in table('attachments', given.get('attachments', {})).items():
-        checks.word('attachment name', name)
-        checks.word('media type', row('an attachment', listing, 3)[0])
-        whole('the size of an attachment', listing[1], 0, limits.ATTACHMENT_BYTES)
+        validation.word('attachment name', name)
+        validation.word('media type', row('an attachment', listing, 3)[0])
+        whole('the size of an attachment', listing[1], 0, validation.MAX_ATTACHMENT_BYTES)
         whole('the CRC of an attachment', listing[2], 0, 2**32 - 1)
     table('embeddings', given.get('embeddings', {}))
     clean = given | records.checked(given)
@@ -185,8 +185,8 @@ def _ledger(ledger: Ledger | None) -> None:
         texts.append(row('a use in a ledger', use, 2, 2)[0])
         times.append(use[1])
     for text in (ledger.key, ledger.code, ledger.trigger, ledger.success, *texts):
-        checks.text('a text in a ledger', text)
+        validation.text('a text in a ledger', text)
     for time in times:
-        checks.number('a time in a ledger', time)
+        validation.number('a time in a ledger', time)
     for count in (ledger.successes, ledger.failures):
         whole('a count in a ledger', count)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgpack
 import numpy as np
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.fleet import pacing, vetting
 from memory_node.fleet import parcel as parcels
@@ -143,7 +143,7 @@ def envelope(data: bytes) -> Envelope:
             f'the message has version {content[0]}, and this release reads version {VERSION}'
         )
     _, kind, serial, *fields = row('a message', content, 3)
-    return Envelope(checks.choice('type', kind, _READERS), whole('serial', serial), fields)
+    return Envelope(validation.choice('type', kind, _READERS), whole('serial', serial), fields)
 
 
 def decode(opened: Envelope) -> Message:
@@ -200,7 +200,7 @@ def _by_origin(name: str, pairs: Any, check: Callable[[Any], Any]) -> dict[int, 
 def _hello(change: Any, own_change: Any, simulated: Any, terms: Any, pictures: Any) -> Hello:
     changes = whole('change', change), whole('change', own_change)
     digests = whole('a digest', terms), whole('a digest', pictures)
-    return Hello(*changes, checks.flag('simulated', simulated), *digests)
+    return Hello(*changes, validation.flag('simulated', simulated), *digests)
 
 
 def _lineage(origins: Any) -> Lineage:
@@ -208,7 +208,7 @@ def _lineage(origins: Any) -> Lineage:
 
 
 def _pull(after: Any, terms: Any, pictures: Any) -> Pull:
-    return Pull(whole('after', after), Terms.read(terms), checks.word('space', pictures))
+    return Pull(whole('after', after), Terms.read(terms), validation.word('space', pictures))
 
 
 def _offer(until: Any, cards: Any, forgotten: Any, runs: Any) -> Offer:
@@ -224,7 +224,9 @@ def _offer(until: Any, cards: Any, forgotten: Any, runs: Any) -> Offer:
 
 
 def _want(ids: Any, spaces: Any) -> Want:
-    return Want([identity for identity, _ in _ungrouped(ids)], [*checks.words('spaces', spaces)])
+    return Want(
+        [identity for identity, _ in _ungrouped(ids)], [*validation.words('spaces', spaces)]
+    )
 
 
 def _records(done: Any, flat: Any, runs: Any) -> Records:
@@ -249,7 +251,7 @@ def _parcel(record: Any, vectors: Any) -> Parcel:
 def _read(identity: Any, name: Any, crc: Any, offset: Any) -> Read:
     origin, seq = row('an id', identity, 2, 2)
     checked = Id(vetting.origin(origin), whole('a sequence number', seq, 1, vetting.LAST_SEQ))
-    return Read(checked, checks.word('name', name), whole('crc', crc), whole('offset', offset))
+    return Read(checked, validation.word('name', name), whole('crc', crc), whole('offset', offset))
 
 
 def _piece(data: Any) -> Piece:

@@ -12,7 +12,7 @@ from memory_node import summary
 from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.index.arrays import Slots, with_room
-from memory_node.index.terms import name_key
+from memory_node.text.terms import name_key
 
 _TYPES = {
     'alive': np.bool_,

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_node import places
 from memory_node.geometry import Geo, Pose, over_ground
-from memory_node.index import places
 from memory_node.index.arrays import Mask, Slots
 from memory_node.index.columns import Columns, frame_key
-from memory_node.index.terms import name_key
 from memory_node.index.views import Views
 from memory_node.query import Filters
+from memory_node.text.terms import name_key
 
 
 def select(views: Views, filters: Filters) -> Slots:

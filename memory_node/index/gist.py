@@ -3,8 +3,8 @@
 import zlib
 
 from memory_node.episode import Episode
-from memory_node.index import phrases
-from memory_node.index.terms import Token
+from memory_node.text import phrases
+from memory_node.text.terms import Token
 
 
 def of(episode: Episode, tokens: list[Token]) -> int:

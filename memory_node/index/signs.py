@@ -4,7 +4,7 @@ import numkong
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.checks import Vector
+from memory_node.validation import Vector
 
 _HAS_BIT_COUNT = hasattr(np, 'bitwise_count')  # NumPy 2
 _WORDS_AT_ONCE = 2**17  # The working set of one pass stays in the processor's cache.

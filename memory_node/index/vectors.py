@@ -6,10 +6,10 @@ import numkong
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.checks import Vector
 from memory_node.index.arrays import Mask, Scores, Slots, best, with_room
 from memory_node.index.signs import Signs
 from memory_node.index.tiles import Tiles
+from memory_node.validation import Vector
 
 # Tiles are the fastest scan while they fit in the processor's cache, but double the memory.
 # Beyond that, a shortlist by signs wins.

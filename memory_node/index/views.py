@@ -7,18 +7,19 @@ from numpy.typing import NDArray
 
 from memory_node import signals, summary
 from memory_node.episode import Episode
-from memory_node.index import gist, phrases, terms
+from memory_node.images import IMAGE
+from memory_node.index import gist
 from memory_node.index.arrays import Slots
 from memory_node.index.columns import Columns, key_hash
 from memory_node.index.order import Order
-from memory_node.index.places import Places
 from memory_node.index.postings import Postings
 from memory_node.index.uses import Uses
 from memory_node.index.vectors import Vectors
-from memory_node.pictures import PICTURE
+from memory_node.places import Places
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
+from memory_node.text import phrases, terms
 
 _GIST_BUCKETS = 2**16
 _STILL_RARE = 3
@@ -92,7 +93,7 @@ class Views:
             and not (episode.target and (episode.state or episode.outcome)),
             says=bool(text),
             wants_text=ours and bool(text),
-            has_picture=ours and PICTURE in episode.attachments,
+            has_picture=ours and IMAGE in episode.attachments,
             has_sound=sound_of(episode) is not None,
             has_motion=record.get('has_motion', False),
         )

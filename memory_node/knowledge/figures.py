@@ -5,7 +5,7 @@ import hashlib
 from memory_node.knowledge import coverage, tallies, track, trends
 from memory_node.knowledge.shelf import Shelf
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 
 _UNDONE = 'undone'

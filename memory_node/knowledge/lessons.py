@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from memory_node.findings import Lesson, Outcomes
 from memory_node.index import filtering
 from memory_node.index.arrays import Slots
-from memory_node.index.terms import name_key
-from memory_node.knowledge import wording
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
+from memory_node.results import Lesson, Outcomes
+from memory_node.text import wording
+from memory_node.text.terms import name_key
 
 _MOST_TRIED = 50
 _HUMP = re.compile('(?<=[a-z])(?=[A-Z])')  # As in NavigateToPose

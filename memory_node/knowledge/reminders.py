@@ -8,9 +8,10 @@ from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.geometry import Geo, Pose, distance
 from memory_node.index import filtering
 from memory_node.index.arrays import Slots
-from memory_node.index.terms import name_key
-from memory_node.knowledge import lessons, obstacles, wording
+from memory_node.knowledge import lessons, obstacles
 from memory_node.knowledge.ground import Ground
+from memory_node.text import wording
+from memory_node.text.terms import name_key
 
 _WEEK = 7 * 86_400.0
 _MOST = 7

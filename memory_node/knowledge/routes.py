@@ -4,17 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
+from memory_node import places
 from memory_node.dynamics.activation import Floats
 from memory_node.episode import Episode
-from memory_node.findings import Route
 from memory_node.geometry import Pose, distance
-from memory_node.index import filtering, places
+from memory_node.index import filtering
 from memory_node.index.arrays import Slots
-from memory_node.index.terms import name_key
-from memory_node.knowledge import obstacles, states, wording
+from memory_node.knowledge import obstacles, states
 from memory_node.knowledge.ground import Ground
 from memory_node.knowledge.obstacles import Obstacle
 from memory_node.query import Filters
+from memory_node.results import Route
+from memory_node.text import wording
+from memory_node.text.terms import name_key
 
 _MOST_TRIED = 50
 _READ_AT_ONCE = 5

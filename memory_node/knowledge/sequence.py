@@ -3,11 +3,11 @@
 import numpy as np
 
 from memory_node.episode import Episode
-from memory_node.findings import Context
 from memory_node.index import filtering
 from memory_node.index.arrays import Slots, best
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
+from memory_node.results import Context
 
 _LONGEST_CHAIN = 100
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from memory_node.findings import UNKNOWN, State
-from memory_node.index import filtering, terms
+from memory_node.index import filtering
 from memory_node.index.arrays import Slots
-from memory_node.knowledge import wording
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
+from memory_node.results import UNKNOWN, State
+from memory_node.text import terms, wording
 
 _MOST_HISTORY = 30
 _MOST_EVIDENCE = 5

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from memory_node.episode import Episode
-from memory_node.findings import Outcomes
-from memory_node.index.places import Places
-from memory_node.index.terms import name_key
+from memory_node.places import Places
+from memory_node.results import Outcomes
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
+from memory_node.text.terms import name_key
 
 NAME = 'tally'
 _LONGEST_KEY = 480  # LMDB's limit, less a chunk's index

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from memory_node.index.terms import name_key
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
+from memory_node.text.terms import name_key
 
 NAME = 'trend'
 _KEPT = 10

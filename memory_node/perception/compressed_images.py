@@ -7,12 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from memory_node import pictures
+from memory_node import images
 from memory_node.errors import InvalidInputError, LimitError
+from memory_node.images import BgrImage
 from memory_node.perception import raw_images
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.raw_images import Depth
-from memory_node.pictures import Picture
 
 _REFUSED = re.compile(r'rvl|h\.?26[45]|hevc|av1|vp[89]|theora|zstd|tiff|webp')
 _DEPTH_HEADER = struct.Struct('<iff')  # The method, then the two terms of inverse depth
@@ -30,12 +30,12 @@ def is_depth(message: Any) -> bool:
     return 'compresseddepth' in form or (form.startswith('16uc1') and 'png' in form)
 
 
-def picture(message: Any, least_side: int | None = None) -> Picture:
+def picture(message: Any, least_side: int | None = None) -> BgrImage:
     """Decode a picture. With `least_side`, a JPEG may be decoded at a fraction of its size."""
     data, media_type, width, height = _file(message, 0)
     form = message.format.lower()
     mosaic = re.match(r'\s*bayer_(rggb|bggr|gbrg|grbg)', form)
-    if mosaic or media_type == pictures.PNG:
+    if mosaic or media_type == images.PNG:
         values = _decode(data, cv2.IMREAD_UNCHANGED)
         values = raw_images.eight_bit(values) if values.dtype == np.uint16 else values
         if values.ndim == 2:
@@ -54,7 +54,7 @@ def as_stored(message: Any, longest_side: int) -> bytes | None:
     """Return the message's own JPEG if it can be kept as it is."""
     data, media_type, width, height = _file(message, 0)
     plain = not re.search(r'bayer|compressed\s+rgb', message.format.lower())
-    fits = media_type == pictures.JPEG and max(width, height) <= longest_side
+    fits = media_type == images.JPEG and max(width, height) <= longest_side
     lean = len(data) <= width * height + _JPEG_HEADERS  # Some drivers send their whole buffer.
     return data if plain and fits and lean else None
 
@@ -81,7 +81,7 @@ def _depth_file(message: Any) -> tuple[bytes, bool]:
     """Return the PNG, and whether a header comes before it."""
     has_header = bytes(message.data[:4]) != b'\x89PNG'
     data, media_type, _, _ = _file(message, _DEPTH_HEADER.size * has_header)
-    if media_type != pictures.PNG or data[24:26] != b'\x10\0':  # Its bits, and that it is grey
+    if media_type != images.PNG or data[24:26] != b'\x10\0':  # Its bits, and that it is grey
         raise UnusableError('compressed depth is not a 16-bit PNG')
     if data.rfind(b'IEND') < 0:
         raise UnusableError('broken image', 'the PNG is cut short')
@@ -94,7 +94,7 @@ def _file(message: Any, skip: int) -> tuple[bytes, str, int, int]:
     if not data:
         raise UnusableError('empty frame')
     try:
-        return data, *pictures.inspect(data)
+        return data, *images.inspect(data)
     except LimitError as error:
         raise UnusableError('frame too large', str(error)) from None
     except InvalidInputError as error:
@@ -106,6 +106,6 @@ def _file(message: Any, skip: int) -> tuple[bytes, str, int, int]:
 
 def _decode(data: bytes, flags: int) -> Any:
     try:
-        return pictures.decode(data, flags)
+        return images.decode(data, flags)
     except InvalidInputError as error:
         raise UnusableError('broken image', str(error)) from None

@@ -5,13 +5,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from memory_node import pictures
+from memory_node import images
+from memory_node.images import BgrImage
 from memory_node.perception import keyframes
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.frame_files import as_depth_png, codec_of
 from memory_node.perception.raw_images import Depth
 from memory_node.perception.recent import Recent
-from memory_node.pictures import Picture
 
 DEPTH = 'depth'
 _FRAMES_KEPT = 20
@@ -28,7 +28,7 @@ class DepthFrames:
         self.topic = topic
         self.frames: Recent[Any] = Recent(_FRAMES_KEPT)
         self._fault: UnusableError | None = None
-        self._shades: Picture | None = None
+        self._shades: BgrImage | None = None
 
     def add(self, time: float, message: Any) -> None:
         """Keep a frame.
@@ -50,7 +50,7 @@ class DepthFrames:
     def attachments(self, message: Any, longest_side: int) -> dict[str, tuple[bytes, str]]:
         """Return what a keyframe stores of a frame: nothing, if it is broken."""
         try:
-            return {DEPTH: (as_depth_png(message, longest_side), pictures.PNG)}
+            return {DEPTH: (as_depth_png(message, longest_side), images.PNG)}
         except UnusableError as fault:
             self._fault = fault
             return {}
@@ -64,7 +64,7 @@ class DepthFrames:
             return None
         return metres
 
-    def shaded(self, message: Any) -> Picture:
+    def shaded(self, message: Any) -> BgrImage:
         """Return a small picture of a frame, in which changes can be looked for."""
         metres = codec_of(message).depth(message, keyframes.LEAST_SIDE)
         greys = np.log(np.maximum(metres, _NEAREST) / _NEAREST) * _GREYS_PER_E_FOLD

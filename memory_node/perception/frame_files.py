@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from memory_node import pictures
+from memory_node import images
 from memory_node.perception import compressed_images, raw_images
 
 
@@ -21,7 +21,7 @@ def as_jpeg(message: Any, longest_side: int, *, hasty: bool = False) -> bytes:
     if codec is compressed_images and (own := compressed_images.as_stored(message, longest_side)):
         return own
     picture = codec.picture(message, longest_side if hasty or codec is compressed_images else None)
-    return pictures.encode(_fitted(picture, longest_side, cv2.INTER_AREA))
+    return images.encode(_fitted(picture, longest_side, cv2.INTER_AREA))
 
 
 def as_depth_png(message: Any, longest_side: int) -> bytes:

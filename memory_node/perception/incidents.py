@@ -3,15 +3,15 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from memory_node import pictures, signals
-from memory_node.engine.draft import goal_key
+from memory_node import images, signals
+from memory_node.draft import goal_key
+from memory_node.images import IMAGE
 from memory_node.perception.audio import Microphones
 from memory_node.perception.incident_frames import IncidentFrames, Shot
 from memory_node.perception.incident_window import IncidentWindow
 from memory_node.perception.outbox import Sighting
 from memory_node.perception.ration import Ration
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
-from memory_node.pictures import PICTURE
 
 _Attachments = dict[str, tuple[bytes, str]]
 _NOTICED_WITHIN = 3.0  # An event may be made this long after its moment.
@@ -79,7 +79,7 @@ class Incidents(Sense):
             if known and any(name.startswith(_GATHERED) for name in known.attachments):
                 return  # By an earlier run, as when a bag is read again
         own = dict(fields.get('attachments') or {})
-        has_image = PICTURE in own or fields.get('image') is not None
+        has_image = IMAGE in own or fields.get('image') is not None
         moment = fields.get('last_seen') or sighting.stamp
         incident = _Incident(sighting, moment, severe, frozenset(own), has_image)
         if (self._in_full if severe else self._vibrations).take(now):
@@ -125,7 +125,7 @@ class Incidents(Sense):
                 incident.shots.add(shot)
                 size += len(shot.jpeg())
                 name = f'frame {shot.topic[-200:]} {shot.time - incident.moment:+.2f}s'
-                added[name] = (shot.jpeg(), pictures.JPEG)
+                added[name] = (shot.jpeg(), images.JPEG)
         return added
 
     def _image(self, incident: _Incident, shots: list[Shot]) -> _Attachments:
@@ -134,4 +134,4 @@ class Incidents(Sense):
         nearest = min(shots, key=lambda shot: abs(shot.time - incident.moment))
         incident.has_image = True
         incident.shots.add(nearest)
-        return {PICTURE: (nearest.jpeg(), pictures.JPEG)}
+        return {IMAGE: (nearest.jpeg(), images.JPEG)}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from memory_node.config import Config
 from memory_node.geometry import Pose, distance
+from memory_node.images import BgrImage
 from memory_node.perception.rigid import angle_between
-from memory_node.pictures import Picture
 
 _CELLS = (40, 30)
 LEAST_SIDE = 120  # Several pixels to a cell, so that their noise averages out
@@ -43,7 +43,7 @@ class Keyframes:
         self._habit = np.zeros(_CELLS[::-1], np.float32)  # How often each cell has changed lately
         self._cuts = float(_MOST_CUTS_SAVED)
 
-    def passes_over(self, picture: Picture, time: float, pose: Pose | None, backlog: int) -> str:
+    def passes_over(self, picture: BgrImage, time: float, pose: Pose | None, backlog: int) -> str:
         """Return why a frame is not kept, or '' if it is. `backlog` frames wait for the model."""
         cells = _cells(picture)
         view, kept, previous = _View(time, cells, pose), self._kept, self._previous
@@ -76,7 +76,7 @@ class Keyframes:
         self._kept = view
         return ''
 
-    def keep(self, picture: Picture, time: float, pose: Pose | None) -> None:
+    def keep(self, picture: BgrImage, time: float, pose: Pose | None) -> None:
         """Take note of a frame that is kept for another reason."""
         if self._kept is None or time > self._kept.time:
             self._kept = _View(time, _cells(picture), pose)
@@ -102,7 +102,7 @@ class Keyframes:
             self._noise = 0.8 * self._noise + 0.2 * typical if self._noise else typical
 
 
-def _cells(picture: Picture) -> NDArray[np.float32]:
+def _cells(picture: BgrImage) -> NDArray[np.float32]:
     """Return each channel's mean in each cell, raised a little so that black has a ratio."""
     small: Any = picture
     if min(small.shape[:2]) < LEAST_SIDE:  # Too few pixels in a cell, so borrow some.

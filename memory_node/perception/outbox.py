@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_node.engine.draft import goal_key
 from memory_node.episode import INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.perception.counts import Counts
 from memory_node.perception.whereabouts import Whereabouts
 
@@ -70,7 +69,7 @@ class Outbox:
     def stored_goal(self, goal_id: str) -> Episode | None:
         """Return the episode that a goal has in the store."""
         with suppress(NotFoundError):
-            if known := core_of(self._memory).recorder().writer.id_for(goal_key(goal_id)):
+            if known := engine_of(self._memory).writer.id_for(goal_id=goal_id):
                 return self._memory.get(known)
         return None
 
@@ -125,14 +124,13 @@ class Outbox:
     def _store(self, sighting: Sighting, whereabouts: Whereabouts) -> None:
         urgent, stamp = sighting.is_incident, sighting.stamp
         fields, sighting.fields, sighting.waiting = sighting.fields, {}, False
+        writer, counts = engine_of(self._memory).writer, self._counts[sighting.topic]
         if 'goal_id' in fields:
-            key = goal_key(fields['goal_id'])
+            known = writer.id_for(goal_id=fields['goal_id'])
         else:
             content = fields.get('image') or repr([fields.get(name) for name in _TOLD]).encode()
             fields.setdefault('key', f'{sighting.topic} {stamp:.6f} {zlib.crc32(content):08x}')
-            key = core_of(self._memory).key_in(fields.get('ns'), fields['key'])
-        recorder, counts = core_of(self._memory).recorder(), self._counts[sighting.topic]
-        known = recorder.writer.id_for(key)
+            known = writer.id_for(fields['key'], ns=fields.get('ns'))
         if known and 'goal_id' not in fields:
             counts.skipped[ALREADY_STORED] += 1
             return
@@ -147,7 +145,7 @@ class Outbox:
         if not placed:
             self._unplaced.append(sighting)
         if urgent:
-            recorder.committer.hurry()
+            writer.commit_soon()
         while sighting.unsent:
             self.amend(sighting, **sighting.unsent.pop(0))
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, StoreError
 from memory_node.geometry import Geo, Pose
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.perception import robots, selection
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.counts import Counts, UnusableError
@@ -37,7 +37,7 @@ class Perception:
     ) -> None:
         self.counts: dict[str, Counts] = defaultdict(Counts)
         self.neighbours = Neighbours()
-        self._core = core_of(memory)
+        self._engine = engine_of(memory)
         self._config = config
         self._live = live
         self._warn = warn
@@ -46,7 +46,7 @@ class Perception:
         self._foreign: dict[str, str] = {}
         self._senses: list[Sense] = []
         self._next_tick = self._next_step = self._next_release = 0.0
-        self._start_afresh(0.0, Whereabouts(config, self._core.frames.follow))
+        self._start_afresh(0.0, Whereabouts(config, self._follow_odometry))
 
     def choose(self, types: Mapping[str, str], namespace: str = '/') -> dict[str, str]:
         """Given topics and their types, return for each why it is left out, or '' if it is not.
@@ -70,7 +70,7 @@ class Perception:
         if foreign.keys() & self._offers.keys():
             self.finish()
             self._offers.clear()
-            self._start_afresh(self._scene.now, Whereabouts(self._config, self._core.frames.follow))
+            self._start_afresh(self._scene.now, Whereabouts(self._config, self._follow_odometry))
         picked = allowed.keys() - foreign.keys() if selection.AUTO in wanted else named
         others = {topic: kind for topic, kind in allowed.items() if topic in picked}
         reasons = dict.fromkeys(types, 'not in topics')
@@ -188,7 +188,7 @@ class Perception:
         if now >= self._next_step:
             self._next_step, then = now + _STEP, now - _STEP
             whereabouts = self._scene.whereabouts
-            self._core.pass_through(then, whereabouts.pose(then), whereabouts.geo(then))
+            self._engine.writer.add_pose(then, whereabouts.pose(then), whereabouts.geo(then))
             self._outbox.place_late(whereabouts, now)
 
     def _start_afresh(self, now: float, whereabouts: Whereabouts) -> None:
@@ -199,7 +199,7 @@ class Perception:
             whereabouts,
             self._outbox,
             self._backlog,
-            self._core.place_at,
+            self._engine.reader.place_at,
             self._warn,
             now,
             neighbours=self.neighbours,
@@ -210,6 +210,8 @@ class Perception:
         for offer in list(self._offers.values()):
             self._take(offer)
 
+    def _follow_odometry(self, frame: str, run: str) -> None:
+        self._engine.writer.follow_odometry(frame, run)  # A read-only node is never fed.
+
     def _backlog(self) -> int:
-        backlog = self._core.recorder().backlogs.get('image')
-        return len(backlog) if self._live and backlog is not None else 0
+        return self._engine.writer.backlog_size('image') if self._live else 0

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node import checks, pictures
+from memory_node import images, validation
 from memory_node.errors import InvalidInputError
+from memory_node.images import BgrImage
 from memory_node.perception.counts import UnusableError
-from memory_node.pictures import Picture
 
 Depth = NDArray[np.float32]  # Metres; NaN where there is no reading
 
@@ -54,13 +54,13 @@ def is_depth(message: Any) -> bool:
     return _encoding(message) in _DEPTH
 
 
-def picture(message: Any, least_side: int | None = None) -> Picture:
+def picture(message: Any, least_side: int | None = None) -> BgrImage:
     """Decode a picture. With `least_side`, pixels may be skipped down to about that size."""
     encoding = _encoding(message)
     if encoding in _PLANAR:
         return _planar(message, _PLANAR[encoding], _stride(message, least_side))
     if encoding not in _COLOUR:
-        raise UnusableError(f'unsupported encoding {checks.shown(message.encoding)}')
+        raise UnusableError(f'unsupported encoding {validation.shown(message.encoding)}')
     size, channels, conversion = _COLOUR[encoding]
     values = _values(message, f'u{size}', channels, message.height)
     if channels == 2 and message.width % 2:
@@ -102,11 +102,11 @@ def in_metres(values: NDArray[Any], scale: float) -> Depth:
     return metres
 
 
-def eight_bit(values: NDArray[Any]) -> Picture:
+def eight_bit(values: NDArray[Any]) -> BgrImage:
     """Reduce 16-bit values. Many cameras fill only the low 10, 12 or 14 bits."""
     highest = int(values.max())
     bits = next(bits for bits in (8, 10, 12, 14, 16) if highest < 2**bits)
-    reduced: Picture = (values >> (bits - 8)).astype(np.uint8)
+    reduced: BgrImage = (values >> (bits - 8)).astype(np.uint8)
     return reduced
 
 
@@ -135,7 +135,7 @@ def _values(message: Any, kind: str, channels: int, rows: int) -> NDArray[Any]:
     """Return a view of the pixels as rows, columns and channels, without the rows' padding."""
     width, dtype = int(message.width), np.dtype(('>' if message.is_bigendian else '<') + kind)
     try:
-        pictures.check_size(width, int(message.height))
+        images.check_size(width, int(message.height))
     except InvalidInputError as error:
         empty = not width or not message.height
         raise UnusableError('empty frame' if empty else 'frame too large', str(error)) from None
@@ -153,7 +153,7 @@ def _values(message: Any, kind: str, channels: int, rows: int) -> NDArray[Any]:
     return np.ndarray((rows, width, channels), dtype, data, strides=strides)
 
 
-def _planar(message: Any, conversion: int, stride: int) -> Picture:
+def _planar(message: Any, conversion: int, stride: int) -> BgrImage:
     if not (message.width and message.height):
         raise UnusableError('empty frame')
     if message.width % 2 or message.height % 2:

@@ -2,12 +2,12 @@
 
 import re
 
-from memory_node.index import terms
-from memory_node.index.english import Class
 from memory_node.knowledge import lessons, states
 from memory_node.questions import framing, subjects
 from memory_node.questions.reading import A_THING, Plan, Reading
 from memory_node.questions.when import When
+from memory_node.text import terms
+from memory_node.text.lexicon import Class
 
 _OF_ACTIONS = framing.terms_of("""
     fail abort wrong unsuccessful succeed work complete manage finish cancel attempt try goal action

@@ -2,13 +2,13 @@
 
 import re
 
-from memory_node.index import terms
-from memory_node.index.english import Class
-from memory_node.index.terms import Token
 from memory_node.knowledge import states
 from memory_node.questions import framing, subjects, values
 from memory_node.questions.reading import A_THING, Plan, Reading
 from memory_node.questions.where import Where
+from memory_node.text import terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
 _MOST_LISTED = 4
 _YES_OR_NO = re.compile(

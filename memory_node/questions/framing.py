@@ -2,15 +2,15 @@
 
 import re
 
-from memory_node.index import english, phrases, terms
-from memory_node.index.english import Class
-from memory_node.index.terms import Token
 from memory_node.index.views import Views
+from memory_node.text import lexicon, phrases, terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
 
 def terms_of(words: str) -> frozenset[str]:
     """Return the terms of some words, so that any tense or plural of them fits."""
-    return frozenset(terms.token(word).term for word in english.words(words))
+    return frozenset(terms.token(word).term for word in lexicon.words(words))
 
 
 # A framing word stays in the question as a function word, with one of these for its term.
@@ -34,7 +34,7 @@ _IDIOMS = {
         r'|(?:wrong|the matter)(?= with)|on[ -]site'
     ),
 }
-_PERCEIVING = terms_of(' '.join(english.SEEING_VERBS)) | terms_of("""
+_PERCEIVING = terms_of(' '.join(lexicon.SEEING_VERBS)) | terms_of("""
     log record note register capture photograph image flag pass catch recall recollect remember
     appear surface report mention spy track clock
 """)
@@ -60,9 +60,9 @@ _ALSO_THINGS = terms_of("""
     log record note register photograph image flag pass track clock surface display stand case sign
     list report entry supply
 """)
-_SELF = english.words('robot drone rover')
-_ORDINALS = english.words('first last final')
-_LEADS_ON = english.words('of on about for at where when how whether if that what which')
+_SELF = lexicon.words('robot drone rover')
+_ORDINALS = lexicon.words('first last final')
+_LEADS_ON = lexicon.words('of on about for at where when how whether if that what which')
 _MOSTLY = 0.6
 
 

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from memory_node.index import phrases, terms
-from memory_node.index.english import Class
 from memory_node.index.views import Views
 from memory_node.questions.amounts import WHOLE_NUMBERS
+from memory_node.text import phrases, terms
+from memory_node.text.lexicon import Class
 
 _SPELT = re.compile(rf'\b(\w+) (?:number )?({"|".join(WHOLE_NUMBERS)})\b(?!-)', re.IGNORECASE)
 _SOMEWHERE = re.compile(r'\b(?:in|at|to|near|by|on|inside|along|around|of|reach) the (\w+)', re.I)

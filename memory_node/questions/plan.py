@@ -3,9 +3,6 @@
 import re
 from itertools import pairwise
 
-from memory_node.index import terms
-from memory_node.index.english import Class
-from memory_node.index.terms import Token
 from memory_node.index.views import Views
 from memory_node.knowledge import states
 from memory_node.knowledge.ground import Ground
@@ -15,6 +12,9 @@ from memory_node.questions.about_states import read_state
 from memory_node.questions.reading import A_THING, Plan, Reading
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
+from memory_node.text import terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
 _OF_ROUTES = framing.terms_of("""
     go reach reachable drive fly navigate travel move walk head arrive way route path direction take

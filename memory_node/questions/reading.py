@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from memory_node.index.terms import Token
 from memory_node.knowledge.ground import Ground
 from memory_node.questions import topic
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
+from memory_node.text.terms import Token
 
 A_THING = 3  # The merit from which a phrase is surely what a question is about
 

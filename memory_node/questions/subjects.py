@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from memory_node.index import english, terms
-from memory_node.index.english import Class
-from memory_node.index.terms import Token
 from memory_node.knowledge import states
+from memory_node.text import lexicon, terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
-_DOERS = english.words('i we you they someone somebody anyone anybody who')
+_DOERS = lexicon.words('i we you they someone somebody anyone anybody who')
 
 
 def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
@@ -16,7 +16,7 @@ def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
     said = _said(tokens)
     best: tuple[str, list[str]] = ('', [])
     for key in keys:
-        parts = [part for part in key.split() if part == 'a' or part not in english.STOP_WORDS]
+        parts = [part for part in key.split() if part == 'a' or part not in lexicon.STOP_WORDS]
         if len(parts) > len(best[1]) and _is_named(parts, said, tokens):
             best = key, parts
     return best[0], {at for at, term in enumerate(said) if term in best[1]}
@@ -25,7 +25,7 @@ def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
 def named_in_part(tokens: list[Token], keys: list[str]) -> tuple[list[str], set[int]]:
     """Return the subjects that a whole noun phrase is short for, and where it stands."""
     said = _said(tokens)
-    parts = {part for key in keys for part in key.split()} - english.STOP_WORDS | {'a'}
+    parts = {part for key in keys for part in key.split()} - lexicon.STOP_WORDS | {'a'}
     for is_part, run in groupby(range(len(said)), key=lambda at: said[at] in parts):
         at = list(run)
         before = tokens[at[0] - 1] if at[0] else terms.PAUSE

@@ -7,27 +7,27 @@ phrase that stands most like the object of the question, and keeps what hangs on
 from dataclasses import dataclass
 from itertools import pairwise
 
-from memory_node.index import english, terms
-from memory_node.index.english import Class
-from memory_node.index.terms import Token
 from memory_node.index.views import Views
 from memory_node.questions.framing import FRAMING, PERCEIVING, is_bound
+from memory_node.text import lexicon, terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
-_INDEFINITE = english.words('a an any some another every many')
-_DETERMINERS = _INDEFINITE | english.words('the all each that this those these most')
-_POSSESSIVE = english.words('my your our its his her their')
-_SUBJECTS = english.words('i we you to please can could would will')
-_OBJECTS = _DETERMINERS | english.words('me us up out if whether')
-_CLAUSES = english.words('of where when how whether if what which why who as')
-_SPATIAL = english.words("""
+_INDEFINITE = lexicon.words('a an any some another every many')
+_DETERMINERS = _INDEFINITE | lexicon.words('the all each that this those these most')
+_POSSESSIVE = lexicon.words('my your our its his her their')
+_SUBJECTS = lexicon.words('i we you to please can could would will')
+_OBJECTS = _DETERMINERS | lexicon.words('me us up out if whether')
+_CLAUSES = lexicon.words('of where when how whether if what which why who as')
+_SPATIAL = lexicon.words("""
     in at on near by beside behind under above below inside outside next close to with across
     against along around over into through between onto from
 """)
-_COPULAS = english.words(
+_COPULAS = lexicon.words(
     'is are was were be been being has have had got not still again ever that which'
 )
-_ADVERBS = english.words('am are have had ever last first just also not still already been')
-_LIGHT = english.words('last first')
+_ADVERBS = lexicon.words('am are have had ever last first just also not still already been')
+_LIGHT = lexicon.words('last first')
 _VERBS = (Class.VERB, Class.PARTICIPLE)
 
 

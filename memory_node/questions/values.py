@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from memory_node.index import terms
-from memory_node.index.english import Class
-from memory_node.index.terms import Token
+from memory_node.text import terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
 # Each line has ways to say one thing, and then ways to say its opposite.
 _OPPOSITES = """

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
-from memory_node.index import terms
-from memory_node.index.english import Class
-from memory_node.index.places import Places
+from memory_node.places import Places
 from memory_node.questions.amounts import DISTANCE, METRES, value
+from memory_node.text import terms
+from memory_node.text.lexicon import Class
 
 _NUMBER = r'[-+]?\d{1,9}(?:\.\d+)?'
 _HERE = (

@@ -4,12 +4,14 @@ import numpy as np
 
 from memory_node.index import filtering
 from memory_node.index.arrays import Scores, Slots
-from memory_node.knowledge import lessons, trust, wording
+from memory_node.knowledge import lessons, trust
 from memory_node.knowledge.ground import Ground
-from memory_node.query import Answer, Filters, Hit
+from memory_node.query import Filters
 from memory_node.recall.evidence import cosines
 from memory_node.recall.probes import Probe
 from memory_node.recall.search import Search
+from memory_node.results import Answer, Hit
+from memory_node.text import wording
 
 _BEFORE = 5.0  # An attempt without a picture of its own has the frames from this long before it.
 

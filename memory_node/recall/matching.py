@@ -7,15 +7,16 @@ thing that was never seen.
 import numpy as np
 
 from memory_node.config import Config
-from memory_node.index import filtering, phrases
+from memory_node.index import filtering
 from memory_node.index.arrays import Mask, Slots
-from memory_node.index.terms import name_key
 from memory_node.index.views import Views
 from memory_node.query import Query
 from memory_node.recall import reading
 from memory_node.recall.evidence import Evidence, cosines
 from memory_node.recall.probes import Probe, Probes
 from memory_node.recall.sought import Sought, holding
+from memory_node.text import phrases
+from memory_node.text.terms import name_key
 
 _DOUBTFUL_MARGIN = -0.05
 _ELSEWHERE = np.float32(0.5)  # What relevance is worth outside the place that the query names

@@ -9,7 +9,6 @@ from functools import partial
 from typing import TypeVar
 
 from memory_node import signals
-from memory_node.checks import Vector
 from memory_node.config import Config
 from memory_node.encoders import Encoders
 from memory_node.errors import ModelError, TimedOutError
@@ -17,6 +16,7 @@ from memory_node.index.views import Views
 from memory_node.query import Query
 from memory_node.recall.sight import Sight
 from memory_node.recall.sought import Sought
+from memory_node.validation import Vector
 
 _Result = TypeVar('_Result')
 _OWN_MATCH_COSINE = 0.8

@@ -7,11 +7,11 @@ import numpy as np
 from memory_node.config import Config
 from memory_node.index import bm25
 from memory_node.index.arrays import Mask, Scores, Slots, pick
-from memory_node.index.english import Class
 from memory_node.index.views import Views
 from memory_node.recall.evidence import Evidence, cosines
 from memory_node.recall.probes import Probes
 from memory_node.recall.sought import Sought, Word, holding
+from memory_node.text.lexicon import Class
 
 _WORDS_ALONE = 0.8  # What all the words are worth without a vector: about as much as with one
 _MATCH_BONUS = np.float32(0.15)

@@ -10,11 +10,12 @@ from memory_node.index import filtering
 from memory_node.index.arrays import Slots, pick
 from memory_node.knowledge import states, trust
 from memory_node.knowledge.ground import Ground
-from memory_node.query import Answer, Filters, Hit, Query
+from memory_node.query import Filters, Query
 from memory_node.recall import matching, ranking, verdict
 from memory_node.recall.evidence import Evidence
 from memory_node.recall.probes import Probes
 from memory_node.recall.sought import Sought
+from memory_node.results import Answer, Hit
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.config import Config
 from memory_node.encoders import ImageEncoder
 from memory_node.encoders.vocabulary import Vocabulary
-from memory_node.index import terms
+from memory_node.text import terms
+from memory_node.validation import Vector
 
 _CALIBRATED_FRAMES = 50
 _LOGITS_PER_LOG_FRAMES = 0.5

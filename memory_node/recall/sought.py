@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memory_node.index import english, phrases, terms
 from memory_node.index.arrays import Mask
-from memory_node.index.english import Class
-from memory_node.index.places import Place, Places
 from memory_node.index.postings import Holders, Postings
-from memory_node.index.terms import Token
+from memory_node.places import Place, Places
+from memory_node.text import lexicon, phrases, terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
 
-_SEEING = frozenset(terms.token(verb).term for verb in english.SEEING_VERBS)
+_SEEING = frozenset(terms.token(verb).term for verb in lexicon.SEEING_VERBS)
 _LONGEST_KEPT = 500
 
 
@@ -88,7 +88,7 @@ def words_of(tokens: list[Token], *, or_any: bool = True) -> list[Word]:
     telling = [
         word
         for word in pairs
-        if word.token.kind is not Class.FUNCTION or word.token.word not in english.STOP_WORDS
+        if word.token.kind is not Class.FUNCTION or word.token.word not in lexicon.STOP_WORDS
     ]
     return list({w.token.term: w for w in telling or (pairs if or_any else [])}.values())
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from memory_node.knowledge import wording
-from memory_node.query import Hit
+from memory_node.results import Hit
+from memory_node.text import wording
 
 _FIRST_HIT = {'relevance': 'best', 'latest': 'latest', 'earliest': 'first', 'nearest': 'nearest'}
 _ABSENT = {

@@ -7,13 +7,14 @@ import numpy as np
 
 from memory_node.engine import stats
 from memory_node.episode import Episode
-from memory_node.index.terms import name_key
-from memory_node.knowledge import procedures, states, strength, wording
+from memory_node.knowledge import procedures, states, strength
 from memory_node.knowledge.ground import Ground
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
 from memory_node.report import maps, selection
 from memory_node.report.media import Media
+from memory_node.text import wording
+from memory_node.text.terms import name_key
 
 _AS_THEY_ARE = (
     *('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'source'),
@@ -23,7 +24,7 @@ _AS_THEY_ARE = (
 
 def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
     """Read a memory as it is at one moment. `filters` may name namespaces and a span of time."""
-    core = core_of(memory)
+    core = engine_of(memory)
     figures = stats.gather(core)
     archive = core.archive()
     with core.ground(archive) as ground:

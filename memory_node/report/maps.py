@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from typing import Any
 
+from memory_node import places
 from memory_node.episode import Episode
 from memory_node.geometry import EARTH_RADIUS, Geo, Pose
-from memory_node.index import places
-from memory_node.index.terms import name_key
 from memory_node.knowledge import obstacles, routes
 from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
+from memory_node.text.terms import name_key
 
 _METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
 _MOST_ROUTES = 100

@@ -12,7 +12,7 @@ import numpy as np
 from memory_node.engine.archive import Archive
 from memory_node.episode import Episode
 from memory_node.errors import MemoryNodeError
-from memory_node.pictures import PICTURE
+from memory_node.images import IMAGE
 from memory_node.report import thumbnails
 from memory_node.report.selection import is_incident
 
@@ -39,12 +39,12 @@ class Media:
         for slot, episode in reversed(episodes.items()):
             if is_incident(episode) and self._spent < BUDGET_BYTES / 2:
                 self._add_incident(slot, episode)
-        pictured = [slot for slot, episode in episodes.items() if PICTURE in episode.attachments]
+        pictured = [slot for slot, episode in episodes.items() if IMAGE in episode.attachments]
         side = _LARGE if len(pictured) <= _MOST_LARGE else _SMALL
         random.Random(0).shuffle(pictured)
         for slot in sorted(pictured, key=lambda slot: -episodes[slot].importance):
             if 'picture' not in self._shown[slot] and self._spent < BUDGET_BYTES:
-                self._shown[slot]['picture'] = self._picture(slot, PICTURE, side)
+                self._shown[slot]['picture'] = self._picture(slot, IMAGE, side)
         self.left_out = sum(not self._shown[slot].get('picture') for slot in pictured)
 
     def of(self, slot: int) -> dict[str, Any]:
@@ -53,8 +53,8 @@ class Media:
 
     def _add_incident(self, slot: int, episode: Episode) -> None:
         shown = self._shown[slot]
-        if PICTURE in episode.attachments:
-            shown['picture'] = self._picture(slot, PICTURE, _LARGE)
+        if IMAGE in episode.attachments:
+            shown['picture'] = self._picture(slot, IMAGE, _LARGE)
         named = filter(None, map(_FRAME.fullmatch, episode.attachments))
         shown['frames'] = [
             {'camera': camera, 'offset': offset, 'picture': picture}

@@ -4,9 +4,9 @@ import numpy as np
 
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.index import filtering
-from memory_node.index.places import KIND as PLACE
 from memory_node.knowledge import states
 from memory_node.knowledge.ground import Ground
+from memory_node.places import KIND as PLACE
 from memory_node.query import Filters
 
 MOST_EPISODES = 50_000

@@ -1,12 +1,12 @@
 """Small copies of stored pictures."""
 
-from memory_node import pictures
-from memory_node.pictures import Picture
+from memory_node import images
+from memory_node.images import BgrImage
 
 _QUALITY = 70
 
 
-def shrunk(data: bytes, side: int) -> Picture:
+def shrunk(data: bytes, side: int) -> BgrImage:
     """Decode a JPEG or PNG so that neither side is longer than `side`.
 
     Raises:
@@ -14,7 +14,7 @@ def shrunk(data: bytes, side: int) -> Picture:
     """
     import cv2
 
-    _, width, height = pictures.inspect(data)
+    _, width, height = images.inspect(data)
     # A JPEG decodes several times faster at a fraction of its size.
     reductions = (
         (8, cv2.IMREAD_REDUCED_COLOR_8),
@@ -22,7 +22,7 @@ def shrunk(data: bytes, side: int) -> Picture:
         (2, cv2.IMREAD_REDUCED_COLOR_2),
     )
     most = min(max(width, height) // side, width, height)
-    picture = pictures.decode(data, next((flag for by, flag in reductions if by <= most), None))
+    picture = images.decode(data, next((flag for by, flag in reductions if by <= most), None))
     scale = side / max(picture.shape[:2])
     if scale < 1:
         size = [max(1, round(length * scale)) for length in picture.shape[1::-1]]
@@ -30,7 +30,7 @@ def shrunk(data: bytes, side: int) -> Picture:
     return picture
 
 
-def encode(picture: Picture) -> bytes:
+def encode(picture: BgrImage) -> bytes:
     """Compress a BGR array as a JPEG that is good enough to look at."""
     import cv2
 

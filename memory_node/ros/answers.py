@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from memory_node import msg
-from memory_node.query import Answer, Hit
+from memory_node.results import Answer, Hit
 from memory_node.ros import findings, messages
 
 _FINDINGS: dict[str, tuple[Callable[[Any, Any], None], Callable[[Any], Any]]] = {

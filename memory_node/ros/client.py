@@ -8,23 +8,23 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from memory_node import checks, pictures, srv
-from memory_node.advice import Procedure
-from memory_node.engine.scope import Names, Scope
+from memory_node import images, srv, validation
 from memory_node.episode import Episode, check_fields
 from memory_node.errors import InvalidInputError
-from memory_node.findings import (
+from memory_node.geometry import Geo, Pose
+from memory_node.images import IMAGE, BgrImage
+from memory_node.query import Filters, Names, Scope, StandingQuery
+from memory_node.results import (
+    Answer,
     Consolidation,
     Context,
     Lesson,
     Notification,
     Outcomes,
+    Procedure,
     Route,
     State,
 )
-from memory_node.geometry import Geo, Pose
-from memory_node.pictures import PICTURE, Picture
-from memory_node.query import Answer, Filters, StandingQuery
 from memory_node.ros import answers, findings, messages, subscriber
 from memory_node.ros.connection import Connection, Pending
 from memory_node.ros.requests import questions
@@ -48,8 +48,8 @@ class AsyncMemoryClient:
     def __init__(
         self, node: str = '/memory_node', *, timeout: float = 30.0, domain_id: int | None = None
     ) -> None:
-        self._timeout = checks.number('timeout', timeout, 0)
-        self._connection = Connection(checks.word('node', node).rstrip('/'), domain_id)
+        self._timeout = validation.number('timeout', timeout, 0)
+        self._connection = Connection(validation.word('node', node).rstrip('/'), domain_id)
         self._scope = Scope()
 
     def close(self) -> None:
@@ -127,7 +127,7 @@ class AsyncMemoryClient:
         self,
         goal: str = '',
         *,
-        image: Picture | bytes | None = None,
+        image: BgrImage | bytes | None = None,
         near: Pose | Geo | str | None = None,
         radius: float | None = None,
         namespaces: Names = None,
@@ -161,7 +161,7 @@ class AsyncMemoryClient:
     def feedback(self, id: str, *, helped: bool) -> Pending[None]:
         """See `Memory.feedback`."""
         request = srv.Feedback.Request(
-            id=checks.word('id', id), helped=checks.flag('helped', helped)
+            id=validation.word('id', id), helped=validation.flag('helped', helped)
         )
         return self._read('feedback', request, _nothing)
 
@@ -177,7 +177,7 @@ class AsyncMemoryClient:
         request = questions.by_names(
             srv.Procedures, self._scope.reading(namespaces), subject=subject
         )
-        request.failure = checks.text('failure', failure)
+        request.failure = validation.text('failure', failure)
         return self._call('procedures', request, _procedures)
 
     def approve(
@@ -185,8 +185,8 @@ class AsyncMemoryClient:
     ) -> Pending[Procedure]:
         """See `Memory.approve`. The node must have `allow_approvals` on."""
         request = srv.Approve.Request(
-            id=checks.word('id', id),
-            level=checks.word('level', level),
+            id=validation.word('id', id),
+            level=validation.word('level', level),
             bounds=messages.pair_messages(check_fields({'attributes': bounds or {}})['attributes']),
         )
         return self._change(
@@ -195,26 +195,26 @@ class AsyncMemoryClient:
 
     def get(self, id: str) -> Pending[Episode]:
         """See `Memory.get`."""
-        request = srv.Get.Request(id=checks.word('id', id))
+        request = srv.Get.Request(id=validation.word('id', id))
         return self._read('get', request, lambda response: messages.episode_of(response.episode))
 
     def attachment(self, id: str, name: str) -> Pending[bytes]:
         """See `Memory.attachment`."""
         return self._read('get', _attachment_request(id, name), _data)
 
-    def image(self, id: str) -> Pending[Picture]:
+    def image(self, id: str) -> Pending[BgrImage]:
         """See `Memory.image`."""
-        request = _attachment_request(id, PICTURE)
-        return self._read('get', request, lambda response: pictures.decode(_data(response)))
+        request = _attachment_request(id, IMAGE)
+        return self._read('get', request, lambda response: images.decode(_data(response)))
 
     def forget(self, id: str) -> Pending[None]:
         """See `Memory.forget`."""
-        return self._change('forget', srv.Forget.Request(id=checks.word('id', id)), _nothing)
+        return self._change('forget', srv.Forget.Request(id=validation.word('id', id)), _nothing)
 
     def flush(self, timeout: float | None = None) -> Pending[None]:
         """See `Memory.flush`. With no `timeout`, it waits for as long as the node is there."""
         request = srv.Flush.Request()
-        waiting = None if timeout is None else checks.number('timeout', timeout, 0)
+        waiting = None if timeout is None else validation.number('timeout', timeout, 0)
         messages.set_optional(request, 'timeout', waiting)
         return self._connection.call('flush', request, _nothing, self._timeout, extra=waiting)
 
@@ -307,7 +307,7 @@ class MemoryClient:
 
 def _attachment_request(episode_id: str, name: str) -> Any:
     return srv.Get.Request(
-        id=checks.word('id', episode_id), attachments=[checks.word('attachment name', name)]
+        id=validation.word('id', episode_id), attachments=[validation.word('attachment name', name)]
     )
 
 

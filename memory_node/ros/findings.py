@@ -10,9 +10,8 @@ from typing import Any
 from geometry_msgs.msg import PoseStamped
 
 from memory_node import msg
-from memory_node.advice import Procedure
 from memory_node.episode import Episode
-from memory_node.findings import Consolidation, Context, Lesson, Outcomes, Route, State
+from memory_node.results import Consolidation, Context, Lesson, Outcomes, Procedure, Route, State
 from memory_node.ros import messages
 
 _ENDINGS = ('succeeded', 'failed', 'canceled')

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from memory_node import checks, msg
+from memory_node import msg, validation
 from memory_node.engine import recalling
-from memory_node.engine.scope import Scope
 from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
-from memory_node.memory import Memory, core_of
-from memory_node.query import Answer
+from memory_node.memory import Memory, engine_of
+from memory_node.query import Scope
 from memory_node.questions import plan as plans
+from memory_node.results import Answer
 from memory_node.ros import answers, findings, messages
 from memory_node.ros.lanes import Lane
 from memory_node.ros.requests import fields, questions, recall, remember
@@ -83,7 +83,7 @@ class Handlers:
         """Answer a question. It is read here too, to learn which words it will search for."""
         arguments = questions.ask_arguments(request)
         arguments['here'] = arguments['here'] or self._position()
-        with core_of(self._memory).ground() as ground:
+        with engine_of(self._memory).ground() as ground:
             plan = plans.of(request.question, ground)
         searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.core, plan.described)
         lane = self._lane_for(request, slow=self._needs_model(plan.where.landmark, *searched))
@@ -163,7 +163,7 @@ class Handlers:
 
         def work() -> None:
             for name, value in asdict(
-                cycle.run(core_of(self._memory), self.closing.is_set)
+                cycle.run(engine_of(self._memory), self.closing.is_set)
             ).items():
                 setattr(response, name, value)
 
@@ -182,7 +182,7 @@ class Handlers:
 
     def approve(self, request: Any, response: Any) -> Plan:
         """Set a procedure's level."""
-        if not core_of(self._memory).config.allow_approvals:
+        if not engine_of(self._memory).config.allow_approvals:
             raise UnavailableError('approvals are switched off: allow_approvals is false')
 
         def work() -> None:
@@ -194,7 +194,7 @@ class Handlers:
 
     def get(self, request: Any, response: Any) -> Plan:
         """Fetch an episode, with the attachments that are asked for."""
-        core = core_of(self._memory)
+        core = engine_of(self._memory)
         fetches = request.attachments and not core.store.read_only and self._lacks(request)
 
         def work() -> None:
@@ -231,11 +231,11 @@ class Handlers:
 
     def _within(self, request: Any) -> Memory:
         """Return the memory that a request about one episode may reach."""
-        names = checks.words('namespaces', request.namespaces)
-        return Memory(core_of(self._memory), Scope(names, names)) if names else self._memory
+        names = validation.words('namespaces', request.namespaces)
+        return Memory(engine_of(self._memory), Scope(names, names)) if names else self._memory
 
     def _lacks(self, request: Any) -> bool:
-        archive = core_of(self._memory).archive()
+        archive = engine_of(self._memory).archive()
         with archive.lock:
             record = archive.record(archive.slot_of(request.id))
         return bool(record and set(request.attachments).intersection(records.absent(record)))
@@ -245,7 +245,7 @@ class Handlers:
         answers.fill_answer(response, answer)
 
     def _needs_model(self, *texts: str) -> bool:
-        return any(recalling.is_slow(core_of(self._memory), text) for text in texts if text)
+        return any(recalling.is_slow(engine_of(self._memory), text) for text in texts if text)
 
     def _lane_for(self, request: Any, *, slow: bool) -> Lane | None:
         if slow:

@@ -8,7 +8,7 @@ from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
 
 from memory_node.knowledge import obstacles
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.ros import mask
 from memory_node.ros.duty import LATCHED, Active, Duty
 from memory_node.ros.services import Services
@@ -27,12 +27,12 @@ class Keepout(Duty):
 
     def start(self, active: Active) -> None:
         """Advertise the mask if it is on."""
-        if core_of(active.memory).config.keepout_resolution is not None and not self._publisher:
+        if engine_of(active.memory).config.keepout_resolution is not None and not self._publisher:
             self._publisher = self.node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
 
     def tick(self, active: Active) -> None:
         """Publish the mask if it is on and has changed."""
-        core = core_of(active.memory)
+        core = engine_of(active.memory)
         config = core.config
         if config.keepout_resolution is None:
             return

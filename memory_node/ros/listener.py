@@ -11,8 +11,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 
 from memory_node.errors import MemoryNodeError
-from memory_node.perception import Perception
-from memory_node.perception.clocks import seconds
+from memory_node.perception import Perception, seconds
 from memory_node.ros.arrivals import Arrivals
 from memory_node.ros.graph import Graph
 from memory_node.ros.inbox import Delivery, Inbox, matching_qos

@@ -9,7 +9,7 @@ from typing import Any
 from rclpy.node import Node
 from visualization_msgs.msg import MarkerArray
 
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.ros import marker_arrays, shapes
 from memory_node.ros.duty import LATCHED, Active, Duty
 from memory_node.ros.services import Services
@@ -48,7 +48,7 @@ class Markers(Duty):
 
     def tick(self, active: Active) -> None:
         """Draw the one layer that is most overdue."""
-        now, period = time.monotonic(), core_of(active.memory).config.marker_period
+        now, period = time.monotonic(), engine_of(active.memory).config.marker_period
         due = []
         for name, layer in self._layers.items():
             listeners = layer.publisher.get_subscription_count()
@@ -73,7 +73,7 @@ class Markers(Duty):
 
 
 def _shapes_of(layer: str, active: Active) -> list[shapes.Shape]:
-    core = core_of(active.memory)
+    core = engine_of(active.memory)
     locate = partial(core.frames.for_asking, archive=core.archive())
     with core.ground() as ground:
         if layer == 'answer':

@@ -14,7 +14,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, ModelError
 from memory_node.geometry import Geo, Pose
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.perception import Perception
 from memory_node.ros import diagnostics
 from memory_node.ros.arrivals import Arrivals
@@ -98,7 +98,7 @@ class MemoryNode(LifecycleNode):
         clock = self._seconds if config.use_sim_time else None
         self._memory = memory = open_memory(self.settings.store, config, clock)
         self._handlers = Handlers(memory, self._settle_topics, self._position)
-        core = core_of(memory)
+        core = engine_of(memory)
         namespace = self.get_namespace().rstrip('/')
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
         if not core.store.read_only:
@@ -113,10 +113,10 @@ class MemoryNode(LifecycleNode):
 
     def _start(self) -> None:
         assert self._memory is not None and self._handlers is not None
-        config = core_of(self._memory).config
+        config = engine_of(self._memory).config
         perception = Perception(self._memory, config, live=True, warn=self._warn)
         arrivals = Arrivals(self._seconds, simulated=config.use_sim_time, warn=self._warn)
-        degraded = core_of(self._memory).store.read_only
+        degraded = engine_of(self._memory).store.read_only
         self._listener = None if degraded else Listener(self, perception, arrivals)
         self._duties = [d for d in self._all_duties if not degraded or type(d) in _ONLY_READING]
         self._active = Active(self._memory, perception, self._handlers)
@@ -132,7 +132,7 @@ class MemoryNode(LifecycleNode):
         listener, self._listener = self._listener, None
         if listener and self._memory:
             listener.close()
-            core_of(self._memory).recorder().committer.hurry()
+            engine_of(self._memory).recorder().committer.hurry()
 
     def _close(self) -> None:
         try:
@@ -194,7 +194,7 @@ class MemoryNode(LifecycleNode):
 
     def _reweigh(self, config: Config) -> None:
         if self._memory:
-            core = core_of(self._memory)
+            core = engine_of(self._memory)
             core.config = replace(config, topics=core.config.topics)
 
     def _resolved(self, pattern: str) -> str:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from memory_node.config import Config
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.engine.timeline import Clock
 from memory_node.errors import StoreFullError
 from memory_node.memory import Memory
@@ -24,7 +24,7 @@ def open_memory(store: str, config: Config, clock: Clock | None) -> Memory:
     except (DamagedStoreError, UnwritableStoreError, StoreFullError) as error:
         path = Path(store).expanduser().resolve()
         remains = Store(path, None, read_only=True, fault=f'degraded to read-only: {error}')
-    return Memory(Core(path, config, read_only=True, clock=clock, store=remains))
+    return Memory(Engine(path, config, read_only=True, clock=clock, store=remains))
 
 
 def _open_to_write(store: str, config: Config, clock: Clock | None) -> Memory:

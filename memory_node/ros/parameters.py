@@ -7,10 +7,9 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 
-from memory_node import checks
-from memory_node.config import NODE_SETTINGS, Config, default_store
+from memory_node import validation
+from memory_node.config import NODE_SETTINGS, Config, default_store, values
 from memory_node.errors import InvalidInputError
-from memory_node.settings import written
 
 _CHANGE_WHILE_OPEN = frozenset(
     ('vector_weight', 'words_weight', 'visual_weight', 'activation_weight')
@@ -27,7 +26,7 @@ class Parameters:
         self.on_change: Callable[[Config], None] | None = None
         self._node = node
         overrides = {name: p.value for name, p in node._parameter_overrides.items()}
-        overrides = written.as_meant(overrides, fields(Config))
+        overrides = values.as_meant(overrides, fields(Config))
         descriptions = {f.name: f.metadata['description'] for f in fields(Config)} | NODE_SETTINGS
         self._given = {name: value for name, value in overrides.items() if name in descriptions}
         shown: dict[str, Any] = {'store': self.store, 'autostart': self.autostart}
@@ -38,22 +37,20 @@ class Parameters:
                 descriptor = ParameterDescriptor(description=description, dynamic_typing=True)
                 node.declare_parameter(name, value, descriptor, ignore_override=True)
         for name in overrides.keys() - descriptions.keys():
-            if not name.startswith(
-                written.ROS_OWN
-            ):  # Not an error: a file may serve several nodes.
-                node.get_logger().warning(str(checks.unknown('parameter', name, descriptions)))
+            if not name.startswith(values.ROS_OWN):  # Not an error: a file may serve several nodes.
+                node.get_logger().warning(str(validation.unknown('parameter', name, descriptions)))
         self._known = set(descriptions)
         node.add_on_set_parameters_callback(self._check)
 
     @property
     def store(self) -> str:
         """The store's folder."""
-        return checks.text('store', self._given.get('store') or default_store())
+        return validation.text('store', self._given.get('store') or default_store())
 
     @property
     def autostart(self) -> bool:
         """Whether the node configures and activates itself."""
-        return checks.flag('autostart', self._given.get('autostart', True))
+        return validation.flag('autostart', self._given.get('autostart', True))
 
     def config(self) -> Config:
         """Return the settings as they stand."""

@@ -7,8 +7,8 @@ from rclpy.node import Node
 
 from memory_node import msg
 from memory_node.geometry import Geo, Pose, distance
-from memory_node.memory import core_of
-from memory_node.perception.actions.sense import Actions
+from memory_node.memory import engine_of
+from memory_node.perception import Actions
 from memory_node.ros import answers
 from memory_node.ros.duty import LATCHED, Active, Duty
 from memory_node.ros.services import Services
@@ -35,7 +35,7 @@ class Reminding(Duty):
         if waited < _PERIOD or not self._publisher.get_subscription_count():
             return
         here, doing = active.perception.position(), active.perception.sense(Actions).doing()
-        seen = core_of(active.memory).archive().views.revision, doing
+        seen = engine_of(active.memory).archive().views.revision, doing
         if seen == self._seen and waited < _STALE_AFTER and not has_moved(self._here, here, _MOVED):
             return
         self._looked, self._here, self._seen = time.monotonic(), here, seen

@@ -17,11 +17,11 @@ from rclpy.serialization import deserialize_message
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.bags.contents import ROS_ENCODINGS, RawMessage, Topic
 from memory_node.bags.decoder import DAMAGED, Decoder
 from memory_node.bags.reader import Bag
-from memory_node.bags.tally import OTHER_TYPE, Tally
+from memory_node.bags.report import OTHER_TYPE, BagReport
 from memory_node.errors import InvalidInputError, UnavailableError
 
 _TICK = 0.02  # The seconds between messages on /clock.
@@ -41,7 +41,7 @@ def replay(
     wait_for_subscribers: float = 10.0,
     on_progress: Callable[[str, int, int], None] | None = None,
     stop: threading.Event | None = None,
-) -> Tally:
+) -> BagReport:
     """Advertise a bag's topics, wait for subscribers, play, and wait until they have it all.
 
     `wait_for_subscribers` is the most seconds to wait. `on_progress` is called with a stage
@@ -51,13 +51,13 @@ def replay(
         InvalidInputError: The bag is refused, or none of its messages can be published.
         UnavailableError: ROS cannot be started.
     """
-    rate = checks.number('rate', rate)
+    rate = validation.number('rate', rate)
     if rate <= 0:
         raise InvalidInputError(f'rate must be above 0, not {rate:g}')
-    patience = checks.number('the wait for subscribers', wait_for_subscribers, 0)
+    patience = validation.number('the wait for subscribers', wait_for_subscribers, 0)
     bag = Bag(bag_path)
     chosen = bag.select(topics)
-    tally = Tally.of(bag)
+    tally = BagReport.of(bag)
     report = on_progress or (lambda stage, done, total: None)
     stop = stop or threading.Event()
     if total := bag.counts.total():
@@ -215,7 +215,7 @@ def _play(
     bag: Bag,
     outlets: _Outlets,
     clock: _BagClock,
-    tally: Tally,
+    tally: BagReport,
     report: Callable[[str, int, int], None],
 ) -> None:
     total = bag.counts.total()

@@ -9,9 +9,7 @@ from typing import Any
 
 from rclpy.node import Node
 
-from memory_node.perception import Perception
-from memory_node.perception.actions import Actions
-from memory_node.perception.actions.goal import FEEDBACK
+from memory_node.perception import FEEDBACK, Actions, Perception
 
 _TIMEOUT = 10.0
 _ASK_AGAIN = 2.0  # A reply is lost if the server has not yet discovered the client.

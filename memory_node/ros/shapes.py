@@ -11,7 +11,7 @@ from memory_node.index import worlds
 from memory_node.index.columns import frame_key
 from memory_node.knowledge import obstacles
 from memory_node.knowledge.ground import Ground
-from memory_node.query import Answer
+from memory_node.results import Answer
 from memory_node.storage.runs import Id
 
 Colour = tuple[float, float, float, float]

@@ -10,14 +10,14 @@ from rclpy.node import Node
 
 from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
-from memory_node.index.terms import name_key
-from memory_node.memory import Memory, core_of
-from memory_node.perception.actions.sense import Actions
+from memory_node.memory import Memory, engine_of
+from memory_node.perception import Actions
 from memory_node.ros import diagnostics
 from memory_node.ros.duty import Active, Duty
 from memory_node.ros.reminding import has_moved
 from memory_node.ros.services import Services
 from memory_node.sleep import cycle
+from memory_node.text.terms import name_key
 
 _PERIOD = 0.5
 _MOVED = 0.5
@@ -44,7 +44,7 @@ class Sleeping(Duty):
 
     def tick(self, active: Active) -> None:
         """Start a cycle if there is something new to sleep on, or end one."""
-        core, now = core_of(active.memory), time.monotonic()
+        core, now = engine_of(active.memory), time.monotonic()
         after = core.config.sleep_after
         if now - self._looked < _PERIOD or not after or core.store.read_only:
             return
@@ -78,7 +78,7 @@ class Sleeping(Duty):
 
     def _is_charging(self, memory: Memory) -> bool:
         """Go by this robot's own events since the node started."""
-        core = core_of(memory)
+        core = engine_of(memory)
         with core.ground() as ground:
             views, ours = ground.views, core.archive().runs.origin
             events = [
@@ -90,7 +90,7 @@ class Sleeping(Duty):
         return max(events, default=(0, False))[1]
 
     def _sleep(self, active: Active) -> None:
-        core, began = core_of(active.memory), time.monotonic()
+        core, began = engine_of(active.memory), time.monotonic()
         try:
             finished = cycle.run(core, self._wake.is_set).finished
         except Exception as error:  # It is tried again later.

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from memory_node import checks, msg, srv
-from memory_node.engine.scope import Scope
+from memory_node import msg, srv, validation
 from memory_node.errors import InvalidInputError, MemoryNodeError, NotFoundError, UnavailableError
-from memory_node.findings import Notification
-from memory_node.query import StandingQuery, check_name
+from memory_node.query import Scope, StandingQuery, check_name
+from memory_node.results import Notification
 from memory_node.ros import messages
 from memory_node.ros.connection import Connection, Pending
 from memory_node.ros.deferred import NOTIFICATION_QOS
@@ -73,7 +72,7 @@ class AsyncSubscription:
             NotFoundError: Someone has removed or replaced the query.
             UnavailableError: This subscription, or its client, is closed.
         """
-        waiting = None if timeout is None else checks.number('timeout', timeout, 0)
+        waiting = None if timeout is None else validation.number('timeout', timeout, 0)
         wait = _Wait(None if waiting is None else time.monotonic() + waiting)
         self._connection.soon(partial(self._begin, wait))
         return wait.result

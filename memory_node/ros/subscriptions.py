@@ -11,7 +11,7 @@ from rclpy.node import Node
 from memory_node import msg, srv
 from memory_node.errors import UnavailableError
 from memory_node.fleet import subscriptions
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.ros import diagnostics, messages
 from memory_node.ros.deferred import NOTIFICATION_QOS
 from memory_node.ros.duty import Active, Duty
@@ -44,7 +44,7 @@ class Subscriptions(Duty):
 
     def start(self, active: Active) -> None:
         """Read the standing queries, and find what they have missed."""
-        book = subscriptions.Subscriptions(core_of(active.memory))
+        book = subscriptions.Subscriptions(engine_of(active.memory))
         self._open = book, active, Lane('saving of subscriptions', 1, 64)
         if book.problem:
             self.node.get_logger().warning(book.problem)
@@ -129,7 +129,7 @@ class Subscriptions(Duty):
     def _commit(self) -> Plan:
         assert self._open is not None
         _, active, lane = self._open
-        return lane, core_of(active.memory).recorder().committer.commit
+        return lane, engine_of(active.memory).recorder().committer.commit
 
     def _advertise(self, name: str) -> _Outlet:
         if name not in self._outlets:

@@ -18,13 +18,13 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
-from memory_node import checks, msg
-from memory_node.engine.core import Core
+from memory_node import msg, validation
+from memory_node.engine.engine import Engine
 from memory_node.engine.recorder import no_peers
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet.replica import MOST_PEERS, Replica
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.ros import diagnostics, messages
 from memory_node.ros.duty import Active, Duty
 from memory_node.ros.services import Services
@@ -65,7 +65,7 @@ class Sync(Duty):
 
     def start(self, active: Active) -> None:
         """Join the fleet."""
-        core = core_of(active.memory)
+        core = engine_of(active.memory)
         self._topic = core.config.sync_topic
         if not self._topic:
             return
@@ -83,7 +83,8 @@ class Sync(Duty):
         except InvalidTopicNameException:
             self.stop()
             raise InvalidInputError(
-                f'sync_topic must be a ROS topic such as /fleet, not {checks.shown(self._topic)}'
+                'sync_topic must be a ROS topic such as /fleet, '
+                f'not {validation.shown(self._topic)}'
             ) from None
         self._worker = worker
         worker.start()
@@ -146,7 +147,7 @@ class Sync(Duty):
 class _Worker(threading.Thread):
     """Runs the replica. `wake` tells the executor that `outgoing` has something."""
 
-    def __init__(self, core: Core, wake: Any, logger: Any) -> None:
+    def __init__(self, core: Engine, wake: Any, logger: Any) -> None:
         super().__init__(name='memory-sync', daemon=True)
         self.origin = core.archive().runs.origin
         self.outgoing: deque[tuple[int | None, bytes]] = deque(maxlen=_MOST_WAITING)
@@ -232,6 +233,6 @@ def _read(serialised: bytes) -> Any:
         raise InvalidInputError('the message is not a memory_node/msg/Sync') from None
     if not _RUN.fullmatch(letter.sender):
         raise InvalidInputError(
-            f'the sender {checks.shown(letter.sender)} is not the name of a run'
+            f'the sender {validation.shown(letter.sender)} is not the name of a run'
         )
     return letter

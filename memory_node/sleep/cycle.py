@@ -3,15 +3,15 @@
 import time
 from collections.abc import Callable
 
-from memory_node.engine.core import Core
-from memory_node.findings import Consolidation
+from memory_node.engine.engine import Engine
+from memory_node.results import Consolidation
 from memory_node.sleep import fading, insights, procedures
 from memory_node.sleep.sleeper import Sleeper
 
 _PAUSE = 0.0005  # Long enough for a waiting thread to take the lock
 
 
-def run(core: Core, stop: Callable[[], bool] = bool) -> Consolidation:
+def run(core: Engine, stop: Callable[[], bool] = bool) -> Consolidation:
     """Conclude first, while all the evidence is there, and then let the weak fade.
 
     It ends early once `stop()` is true. What it has done by then stands.

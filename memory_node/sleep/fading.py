@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from memory_node import summary
+from memory_node import draft, summary
 from memory_node.dynamics.forgetting import DAY
-from memory_node.engine import draft
 from memory_node.episode import INCIDENT_IMPORTANCE, Episode
 from memory_node.index.arrays import Mask, Slots
 from memory_node.knowledge import strength

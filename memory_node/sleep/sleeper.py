@@ -4,8 +4,8 @@ from collections import Counter
 from contextlib import AbstractContextManager
 from typing import Any
 
-from memory_node.engine import draft
-from memory_node.engine.core import Core
+from memory_node import draft
+from memory_node.engine.engine import Engine
 from memory_node.knowledge.ground import Ground
 
 
@@ -15,7 +15,7 @@ class Sleeper:
     It holds `ground()` within a slice and never across a yield, so slots may change meanwhile.
     """
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Engine) -> None:
         self.core = core
         self.counts: Counter[str] = Counter()
         self.concluded: list[str] = []

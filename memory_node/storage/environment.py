@@ -10,7 +10,7 @@ import lmdb
 
 from memory_node.errors import StoreError
 from memory_node.storage import folder, values
-from memory_node.storage.tables import Table
+from memory_node.storage.layout import Table
 
 __all__ = ['Environment', 'Table', 'open_lmdb']
 

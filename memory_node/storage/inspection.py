@@ -6,8 +6,8 @@ from pathlib import Path
 
 from memory_node.storage import folder
 from memory_node.storage.environment import Environment
-from memory_node.storage.pages import FIRST, BadPageError, Pages
-from memory_node.storage.survey import Survey, broken_value_pages
+from memory_node.storage.recovery.integrity import IntegrityScan, broken_value_pages
+from memory_node.storage.recovery.pages import FIRST, BadPageError, Pages
 
 _QUICK_TO_READ = 2**14  # Pages
 
@@ -34,16 +34,18 @@ def damaged_pages(path: Path, *, thorough: bool) -> list[str]:
         broken = broken_value_pages(pages, survey.value_pages)
         if broken:
             with held_still(path):
-                broken = broken_value_pages(pages, broken.intersection(Survey(pages).value_pages))
+                broken = broken_value_pages(
+                    pages, broken.intersection(IntegrityScan(pages).value_pages)
+                )
     return [f'page {number} has a broken header' for number in sorted(broken)]
 
 
-def _surveyed(path: Path, pages: Pages) -> Survey:
+def _surveyed(path: Path, pages: Pages) -> IntegrityScan:
     with held_still(path):
-        survey = Survey(pages)
+        survey = IntegrityScan(pages)
     if survey.problems and folder.has_writer(path):  # It may have started meanwhile.
         with held_still(path):
-            return Survey(pages)
+            return IntegrityScan(pages)
     return survey
 
 

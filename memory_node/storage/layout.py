@@ -1,12 +1,12 @@
-"""The keys of an episode's record, vectors and blobs. All start with its slot, which is reused."""
+"""The tables of a store, and their keys. An episode's all start with its slot, which is reused."""
 
 import struct
+from enum import Enum
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.storage import values
-from memory_node.storage.tables import Table
+from memory_node.validation import Vector
 
 _SLOT = struct.Struct('>I')
 _PART = struct.Struct('>IH')
@@ -14,6 +14,20 @@ _OWNER = struct.Struct('>Q')
 SPACES = values.pack('spaces')  # This and the next are keys in `meta`.
 EVICTED = values.pack('evicted')
 MOST_PARTS = 2**16
+
+
+class Table(Enum):
+    """The named databases of format 1. A file that lacks one of them is damaged."""
+
+    META = b'meta'
+    RUNS = b'runs'
+    EPISODES = b'episodes'
+    VECTORS = b'vectors'
+    BLOBS = b'blobs'
+    USES = b'uses'
+    FIGURES = b'figures'
+
+    __hash__ = object.__hash__  # Enum's own is slow, and tables are keys on every write.
 
 
 def slot_key(slot: int) -> bytes:

@@ -11,7 +11,7 @@ from memory_node.errors import InvalidInputError, StoreError
 from memory_node.storage import folder, values
 from memory_node.storage.budget import MIB, Budget
 from memory_node.storage.environment import open_lmdb
-from memory_node.storage.tables import Table
+from memory_node.storage.layout import Table
 
 _PER_COMMIT = 4 * MIB
 

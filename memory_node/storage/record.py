@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.episode import Episode, Link, check_fields, known_episode
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose, known_pose
@@ -187,7 +187,7 @@ def checked(part: Record) -> Record:
                 raise TypeError
             given[name] = _FROM_OUTSIDE[name](value) if name in _FROM_DISK else value
         except (TypeError, LookupError):
-            raise InvalidInputError(f'{name} cannot be {checks.shown(value)}') from None
+            raise InvalidInputError(f'{name} cannot be {validation.shown(value)}') from None
     return to_disk(check_fields(given))
 
 

@@ -5,7 +5,7 @@ import secrets
 from typing import Any, NamedTuple
 
 from memory_node.storage import ranges, values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 
 _ID = re.compile(r'([0-3][0-9a-f]{15})-([1-9][0-9]{0,14})')

@@ -10,12 +10,13 @@ from typing import Protocol
 
 import lmdb
 
+from memory_node.config.memory import NEW_STORE_BUDGET_MB
 from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
-from memory_node.settings.store import NEW_STORE_BUDGET_MB
 from memory_node.storage import folder, inspection, values
 from memory_node.storage.budget import MIB, Budget
-from memory_node.storage.environment import Environment, Table
-from memory_node.storage.remains import Remains
+from memory_node.storage.environment import Environment
+from memory_node.storage.layout import Table
+from memory_node.storage.recovery.salvage import SalvageReader
 from memory_node.storage.write_queue import Write, WriteQueue
 
 _PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
@@ -60,7 +61,7 @@ class Store:
         self.damaged: set[tuple[Table, bytes]] = set()
         self.queue = WriteQueue()
         self._committing = threading.Lock()
-        self._source: Environment | Remains
+        self._source: Environment | SalvageReader
         try:
             if fault:
                 self._open_remains()
@@ -77,9 +78,9 @@ class Store:
         return self._source if isinstance(self._source, Environment) else None
 
     @property
-    def remains(self) -> Remains | None:
+    def remains(self) -> SalvageReader | None:
         """What stands in for LMDB, if anything does."""
-        return self._source if isinstance(self._source, Remains) else None
+        return self._source if isinstance(self._source, SalvageReader) else None
 
     def close(self) -> None:
         """Let go of the files. Writes still queued are lost."""
@@ -194,7 +195,7 @@ class Store:
         try:
             self._source = self._environment = Environment.acquire(self.path, None)
         except (folder.UnwritableStoreError, OSError):  # Even a reader of LMDB writes its lock.
-            self._source = Remains(self.path)
+            self._source = SalvageReader(self.path)
         with contextlib.ExitStack() as undo:
             undo.callback(self._source.release)
             self._check_essentials()
@@ -205,7 +206,7 @@ class Store:
         with contextlib.suppress(folder.DamagedStoreError):
             marker = folder.read_marker(self.path, whole=False)
         self.budget = Budget(marker.budget_mb if marker else NEW_STORE_BUDGET_MB)
-        self._source = Remains(self.path)
+        self._source = SalvageReader(self.path)
 
     def _check_pages(self, *, thorough: bool) -> None:
         if problems := inspection.damaged_pages(self.path, thorough=thorough):

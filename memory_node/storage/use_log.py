@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 from memory_node.storage.write_queue import Write
 

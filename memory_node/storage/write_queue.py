@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from memory_node.errors import MemoryNodeError
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 
 
 @dataclass(eq=False, slots=True)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 from robot import scenery
 
-from memory_node import Config, Geo, Pose, pictures
+from memory_node import Config, Geo, Pose, images
 from memory_node.cli.mcp_server.budget import LEAST_TOKENS, Budget
 from memory_node.cli.mcp_server.session import Session
 
@@ -29,8 +29,8 @@ class Planner:
         """Return the reply. `images` and `tokens` then describe it."""
         result = self.portal.call(self.client.call_tool, tool, arguments)
         assert not result.is_error, result.content
-        text, *images = result.content
-        self.images = [pictures.decode(base64.b64decode(image.data)) for image in images]
+        text, *shown = result.content
+        self.images = [images.decode(base64.b64decode(image.data)) for image in shown]
         pixels = sum(image.shape[0] * image.shape[1] for image in self.images)
         self.tokens = len(text.text.encode()) / 2 + pixels / 750
         return json.loads(text.text)

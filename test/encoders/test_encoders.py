@@ -6,7 +6,7 @@ import pytest
 
 from memory_node.config import Config
 from memory_node.encoders import Encoders
-from memory_node.encoders.locations import model_dir
+from memory_node.encoders.manifest import model_dir
 from memory_node.errors import ModelError
 
 

@@ -12,9 +12,9 @@ from rich.console import Console
 
 from memory_node.cli import models
 from memory_node.config import Config
-from memory_node.encoders.fetch import minilm
-from memory_node.encoders.fetch.hub import HubFile
-from memory_node.encoders.locations import BUILT_IN
+from memory_node.encoders.convert import minilm
+from memory_node.encoders.convert.hub import HubFile
+from memory_node.encoders.manifest import BUILT_IN
 from memory_node.errors import InvalidInputError, ModelError
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from memory_node.encoders.image_tower import pixels
 from memory_node.encoders.manifest import read_manifest
-from memory_node.encoders.picture_tower import pixels
 from memory_node.encoders.resize import resize
 
 

@@ -5,11 +5,11 @@ import onnx
 import pytest
 from safetensors.numpy import save_file
 
-from memory_node.encoders.fetch import siglip_graphs
-from memory_node.encoders.fetch.graph import Graph
-from memory_node.encoders.fetch.layers import Float16Layers, Int8Layers
-from memory_node.encoders.fetch.merging import Patches
-from memory_node.encoders.fetch.positions import shrunk
+from memory_node.encoders.convert import siglip_graphs
+from memory_node.encoders.convert.graph import Graph
+from memory_node.encoders.convert.layers import Float16Layers, Int8Layers
+from memory_node.encoders.convert.merging import Patches
+from memory_node.encoders.convert.positions import shrunk
 from memory_node.encoders.session import Session
 
 WIDTH = 128

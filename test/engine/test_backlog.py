@@ -1,8 +1,15 @@
+import threading
+
 import numpy as np
 import pytest
+from robot import START, Robot, scenery
+from waiting import until
 
-from memory_node import TimedOutError
-from memory_node.simulation import SIGHTINGS
+from memory_node import Pose, TimedOutError
+from memory_node.engine.backlog import Job
+from memory_node.engine.recorder import Recorder
+from memory_node.memory import engine_of
+from memory_node.simulation import SIGHTINGS, messages
 from memory_node.simulation.camera import Camera
 
 
@@ -39,3 +46,30 @@ def test_amended_text_is_embedded_again(open_memory, models):
     after = memory.recall('plumbing leak').hits[0]
     assert after.episode.id == id
     assert after.parts['vector'] > max(hit.parts['vector'] for hit in before) + 0.1
+
+
+def test_the_backlog_of_a_moving_robot_is_bounded_under_a_slow_encoder(open_memory, monkeypatch):
+    """The model takes 3 s of the robot's time for a picture, ten times what it should."""
+    turns = threading.Semaphore(0)
+
+    def embed(picture):
+        turns.acquire()
+        return np.array([1, 0, 0, 0], np.float32)
+
+    job = Job('image', 'has_picture', 'slow', lambda slot: b'picture', embed)
+    monkeypatch.setattr(Recorder, '_jobs', lambda self: [job])
+    memory = open_memory(max_backlog=20)
+    robot, backlog, lengths = Robot(memory, live=True), engine_of(memory).recorder().backlogs, []
+    try:
+        for tick in range(2400):
+            now = START + tick / 10
+            robot.send('/odom', messages.odometry(now, Pose(tick * 0.15, 0), 1.5), now)
+            robot.send('/camera/image_raw', messages.image(now, scenery(tick // 2)), now)
+            lengths.append(len(backlog['image']))
+            if tick % 30 == 29:
+                turns.release()
+                until(lambda: len(backlog['image']) < lengths[-1])
+    finally:
+        turns.release(10_000)
+    assert 10 < max(lengths) <= 21
+    assert len([one for one in robot.episodes() if one.stamp > START + 180]) >= 15

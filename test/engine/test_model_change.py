@@ -9,9 +9,9 @@ import pytest
 from encoders.conftest import Tiny
 from waiting import until
 
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.storage import layout
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 
 PATIENCE = 1000  # An emulated model takes minutes to start on a busy machine.
 COLOURS = {'red': (0, 0, 255), 'green': (0, 255, 0), 'blue': (255, 0, 0)}
@@ -35,7 +35,7 @@ def two_models(tmp_path):
 
 @contextmanager
 def image_model_stopped(memory):
-    model = core_of(memory).encoders.image
+    model = engine_of(memory).encoders.image
     pid = until(lambda: model.pid)
     os.kill(pid, signal.SIGSTOP)
     try:
@@ -49,7 +49,7 @@ def spaces(memory):
 
 
 def vectors_on_disk(memory):
-    return [layout.part_of(key) for key, _ in core_of(memory).store.scan(Table.VECTORS)]
+    return [layout.part_of(key) for key, _ in engine_of(memory).store.scan(Table.VECTORS)]
 
 
 def fill(memory):
@@ -84,7 +84,7 @@ def test_recall_and_the_camera_go_on_meanwhile(open_memory, two_models):
         assert memory.recall('red', deadline=0.2).hits[0].episode.id == red_note
         assert memory.recall('pallet', deadline=0.2).verdict == 'uncertain'
         assert memory.stats()['backlog'] > 50
-        behind = core_of(memory).recorder().backlogs['image']  # What holds keyframes back
+        behind = engine_of(memory).recorder().backlogs['image']  # What holds keyframes back
         assert len(behind) == 0
         memory.remember(image=picture('blue'))
         assert len(behind) == 1
@@ -95,9 +95,9 @@ def test_a_new_picture_goes_ahead_of_old_incidents(open_memory, two_models):
     with open_memory(**old) as memory:
         memory.remember_many([{'image': picture('red'), 'importance': 1}] * 30)
     memory = open_memory(**new)
-    order, writer = [], core_of(memory).recorder().writer
+    order, writer = [], engine_of(memory).recorder().writer
     with image_model_stopped(memory):
-        fresh = core_of(memory).archive().slot_of(memory.remember(image=picture('blue')))
+        fresh = engine_of(memory).archive().slot_of(memory.remember(image=picture('blue')))
         embed = writer.embed
         writer.embed = lambda slot, *rest: (order.append(slot), embed(slot, *rest))
     until(lambda: not memory.stats()['backlog'], PATIENCE)
@@ -109,7 +109,7 @@ def test_a_vector_that_cannot_be_made_again_is_kept(open_memory, two_models):
     with open_memory(**old) as memory:
         shed, _ = memory.remember_many({'image': picture(one)} for one in ('red', 'green'))
         memory.flush()
-        core_of(memory).recorder().writer.shed(core_of(memory).archive().slot_of(shed))
+        engine_of(memory).recorder().writer.shed(engine_of(memory).archive().slot_of(shed))
     with open_memory(**new) as memory:
         memory.flush()
         assert spaces(memory) == {'old': 1, 'new': 1}

@@ -11,10 +11,10 @@ from memory_node import Pose
 from memory_node.cli.main import main
 from memory_node.engine.writer import Writer
 from memory_node.fleet.exchange.restoring import Restoring
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.ros.process import NodeProcess
 from memory_node.storage import layout, values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.write_queue import Write
 
 NOW = 1_750_000_000.0
@@ -39,7 +39,7 @@ def lived(open_memory, clock):
     """Fills the test's store with some of everything, and gives a few ids."""
     clock.time = 12.0
     with open_memory(clock=clock) as memory:
-        core = core_of(memory)
+        core = engine_of(memory)
         ids = {'early': memory.remember('Before the clock was set: café', key='boot')}
         clock.time = NOW
         ids['picture'] = memory.remember(
@@ -53,7 +53,7 @@ def lived(open_memory, clock):
         for subject in ('dock', 'lift'):
             for x in range(3):
                 clock.time += 5000
-                core.pass_through(clock.time, Pose(20 + x, 5), None)
+                core.add_pose(clock.time, Pose(20 + x, 5), None)
                 memory.remember(f'{subject} failed: no marker', subject=subject, outcome='failed')
                 clock.time += 20
                 memory.remember('Did it after backing up', subject=subject, outcome='succeeded')
@@ -112,10 +112,10 @@ def test_an_export_restores_everything(export, lived, memctl, open_memory, clock
     ]
     assert scored[0] == scored[1]
     assert 'has been there' in new.recall('ladder', near=Pose(21, 5)).summary
-    assert core_of(new).archive().figures.track.between(0, 2e9, Pose(0, 0))
+    assert engine_of(new).archive().figures.track.between(0, 2e9, Pose(0, 0))
     new.consolidate()
     assert [(p.subject, p.level) for p in new.procedures()] == [('dock', 'automatic')]
-    archive = core_of(new).archive()
+    archive = engine_of(new).archive()
     assert archive.record(archive.slot_of(lived['early']))['later_release'] == UNKNOWN
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from memory_node.fleet import wire
 from memory_node.fleet.replica import Replica
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 
 PEER = 0x0123456789ABCDEF
 RUNS = [[PEER, {'simulated': False}]]
@@ -30,7 +30,7 @@ class Script:
 
     def __init__(self, memory):
         self.now, self.asked = 0.0, []
-        self.replica = Replica(core_of(memory), self._note, lambda: self.now)
+        self.replica = Replica(engine_of(memory), self._note, lambda: self.now)
 
     def offer(self, *seqs, forgotten=()):
         self.now += 100
@@ -135,12 +135,12 @@ def test_a_peer_can_neither_approve_nor_pass_off_its_episode_as_ours(script, mem
     script.offer(1)
     script.reply('records', 1, [[sent, {}]], [[PEER, {'simulated': False, 'local': True}]])
     assert memory.get(sent['id']).attributes == {'a': 'b'}
-    assert core_of(memory).archive().views.columns['foreign'].all()
+    assert engine_of(memory).archive().views.columns['foreign'].all()
 
 
 def test_a_peer_cannot_forget_what_this_run_has_yet_to_record(script, memory):
     script.offer(forgotten=[[script.replica.origin, [[1, 10**14]]]])
-    runs = core_of(memory).archive().runs
+    runs = engine_of(memory).archive().runs
     assert not runs.is_gone(runs.next_id())
 
 

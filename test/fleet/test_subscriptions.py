@@ -8,16 +8,16 @@ from memory_node import Geo, Pose
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError, StoreError
 from memory_node.fleet import subscriptions, subscriptions_mailbox
 from memory_node.fleet.subscriptions import MOST_SUBSCRIPTIONS, Subscriptions
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.query import StandingQuery
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 
 query = StandingQuery.of
 
 
 def watch(memory, *text, **conditions):
-    book = Subscriptions(core_of(memory))
+    book = Subscriptions(engine_of(memory))
     if text or conditions:
         book.subscribe('q', query(*text, **conditions))
     return book
@@ -105,7 +105,7 @@ def test_news_is_by_arrival_and_each_episode_is_told_once(memory, either_way):
 
 
 def test_a_keyframe_matches_once_it_is_tagged(memory, either_way):
-    book, core = watch(memory, 'forklifts'), core_of(memory)
+    book, core = watch(memory, 'forklifts'), engine_of(memory)
     frame = memory.remember(kind='observation', image=np.zeros((8, 8, 3), np.uint8))
     assert not drain(book)
     slot, vector = core.archive().slot_of(frame), np.ones(4, np.float32) / 2
@@ -165,7 +165,7 @@ def test_a_crash_repeats_only_what_was_delivered_since_the_last_save(open_memory
 
 
 def test_matching_and_delivering_write_nothing_between_saves(memory):
-    book, queue = watch(memory, 'spill'), core_of(memory).store.queue
+    book, queue = watch(memory, 'spill'), engine_of(memory).store.queue
     memory.remember_many([{'text': 'spill'}] * 500)
     book.update(0)
     assert len(texts(book)) == 500
@@ -229,7 +229,7 @@ def test_a_replacement_keeps_what_fits_it_and_counts_the_rest(memory):
 
 
 def test_the_number_is_bounded_and_removal_leaves_nothing_in_the_store(memory):
-    book, store = watch(memory), core_of(memory).store
+    book, store = watch(memory), engine_of(memory).store
     names = [f'q{n}' for n in range(MOST_SUBSCRIPTIONS)]
     for name in names:
         book.subscribe(name, query())
@@ -249,7 +249,7 @@ def test_the_number_is_bounded_and_removal_leaves_nothing_in_the_store(memory):
 def test_damage_is_told(memory, key):
     watch(memory, 'spill').close()
     memory.remember('spill')
-    environment = core_of(memory).store._environment
+    environment = engine_of(memory).store._environment
     with environment.writing() as txn:
         txn.put(values.pack(key) + b'\0\0', b'scribble', db=environment.tables[Table.META])
     book = watch(memory)

@@ -11,7 +11,7 @@ from robot import scenery
 from benchmarks.radio import Radio
 from memory_node import Pose
 from memory_node.errors import NotFoundError
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.storage.record import ELSEWHERE
 
 NOW = 1_750_000_000.0
@@ -67,7 +67,7 @@ def notes(count, **fields):
 
 
 def evict(memory, *ids):
-    core = core_of(memory)
+    core = engine_of(memory)
     core.recorder().writer.discard([core.archive().slot_of(id) for id in ids])
 
 

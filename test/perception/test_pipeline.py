@@ -1,14 +1,8 @@
-import threading
-
 import numpy as np
 import pytest
-from robot import START, Robot, scenery
-from waiting import until
+from robot import START, Robot
 
 from memory_node import Pose
-from memory_node.engine.backlog import Job
-from memory_node.engine.recorder import Recorder
-from memory_node.memory import core_of
 from memory_node.simulation import messages
 
 ODOM, TF, IMAGE = 'nav_msgs/msg/Odometry', 'tf2_msgs/msg/TFMessage', 'sensor_msgs/msg/Image'
@@ -87,30 +81,3 @@ def test_a_reader_that_fails_does_not_keep_a_message_from_the_others(open_memory
     assert [episode.labels for episode in robot.episodes()] == [('threshold',)]
     counts = robot.perception.counts['/odom']
     assert (counts.received, counts.skipped) == (1, {'pose is not finite': 1})
-
-
-def test_the_backlog_of_a_moving_robot_is_bounded_under_a_slow_encoder(open_memory, monkeypatch):
-    """The model takes 3 s of the robot's time for a picture, ten times what it should."""
-    turns = threading.Semaphore(0)
-
-    def embed(picture):
-        turns.acquire()
-        return np.array([1, 0, 0, 0], np.float32)
-
-    job = Job('image', 'has_picture', 'slow', lambda slot: b'picture', embed)
-    monkeypatch.setattr(Recorder, '_jobs', lambda self: [job])
-    memory = open_memory(max_backlog=20)
-    robot, backlog, lengths = Robot(memory, live=True), core_of(memory).recorder().backlogs, []
-    try:
-        for tick in range(2400):
-            now = START + tick / 10
-            robot.send('/odom', messages.odometry(now, Pose(tick * 0.15, 0), 1.5), now)
-            robot.send('/camera/image_raw', messages.image(now, scenery(tick // 2)), now)
-            lengths.append(len(backlog['image']))
-            if tick % 30 == 29:
-                turns.release()
-                until(lambda: len(backlog['image']) < lengths[-1])
-    finally:
-        turns.release(10_000)
-    assert 10 < max(lengths) <= 21
-    assert len([one for one in robot.episodes() if one.stamp > START + 180]) >= 15

@@ -1,6 +1,13 @@
 import pytest
 
-from memory_node import InvalidInputError, LimitError, NotFoundError, Pose, UnavailableError, limits
+from memory_node import (
+    InvalidInputError,
+    LimitError,
+    NotFoundError,
+    Pose,
+    UnavailableError,
+    validation,
+)
 
 
 def texts(answer):
@@ -80,7 +87,7 @@ def test_forget_can_be_switched_off(open_memory):
 
 
 def test_a_batch_has_a_limit(memory, monkeypatch):
-    monkeypatch.setattr(limits, 'BATCH', 3)
+    monkeypatch.setattr(validation, 'MAX_BATCH', 3)
     with pytest.raises(LimitError, match='at most 3'):
         memory.remember_many({'text': 'x'} for _ in range(4))
     assert len(memory) == 0

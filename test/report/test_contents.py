@@ -5,8 +5,8 @@ import json
 import pytest
 from robot import START, scenery
 
-from memory_node import Geo, Pose, pictures, report
-from memory_node.memory import core_of
+from memory_node import Geo, Pose, images, report
+from memory_node.memory import engine_of
 from memory_node.query import Filters
 
 
@@ -63,7 +63,7 @@ def test_pictures_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeyp
     ],
 )
 def test_attachments_that_only_have_the_names_of_ours_are_passed_over(memory, window):
-    broken = pictures.encode(scenery(0))[:30]
+    broken = images.encode(scenery(0))[:30]
     memory.remember('Odd', importance=1, attachments={'window': window, 'frame a +1.00s': broken})
     (episode,) = report.gather(memory, Filters())['episodes']
     assert not episode.keys() & {'traces', 'frames'}
@@ -74,7 +74,7 @@ def test_odometry_runs_and_gps_gaps_are_not_joined(open_memory):
         with open_memory() as memory:
             for at in (0, 10, 500, 510):
                 pose, stamp = Pose(at, run, frame='odom'), START + 1000 * run + at
-                core_of(memory).pass_through(stamp, pose, None)
+                engine_of(memory).add_pose(stamp, pose, None)
                 memory.remember('Here', pose=pose, geo=Geo(50, at / 1e4), stamp=stamp, source='/a')
     maps = report.gather(open_memory(), Filters())['maps']
     drawn = [(one.get('frame'), [len(track['points']) for track in one['tracks']]) for one in maps]

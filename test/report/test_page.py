@@ -5,8 +5,8 @@ import json
 import pytest
 from robot import START, scenery
 
-from memory_node import Geo, Pose, pictures
-from memory_node.memory import core_of
+from memory_node import Geo, Pose, images
+from memory_node.memory import engine_of
 
 HOSTILE = [
     '</script><script>alert(1)</script>',
@@ -55,7 +55,7 @@ def test_stored_text_stays_text_in_every_field(memory, show):
     for at, text in enumerate(HOSTILE):
         names = dict.fromkeys(('kind', 'subject', 'state', 'ns', 'source', 'reasoning'), text)
         lists = {'labels': [text], 'rejected': [text], 'links': [('evidence', text)]}
-        frames = {f'frame {text} -1.00s': pictures.encode(scenery(0)), text: text.encode()}
+        frames = {f'frame {text} -1.00s': images.encode(scenery(0)), text: text.encode()}
         pose = Pose(at, 0, frame=text, map_id=text)
         fields = {'attributes': {text: text}, 'attachments': frames, 'pose': pose}
         memory.remember(text, stamp=START - at, outcome='failed', **names, **lists, **fields)
@@ -133,7 +133,7 @@ def test_the_map_draws_one_frame_at_a_time(memory, show):
 
 def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
     for step in range(100):
-        core_of(memory).pass_through(START + step, Pose(step / 2, 0), None)
+        engine_of(memory).add_pose(START + step, Pose(step / 2, 0), None)
     memory.remember(kind='place', subject='dock', pose=Pose(49, 0), stamp=START)
     drive = {'stamp': START, 'last_seen': START + 99, 'pose': Pose(49.5, 0)}
     memory.remember('Drove', subject='go', outcome='succeeded', **drive)
@@ -150,7 +150,7 @@ def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
 
 
 def test_an_incident_has_its_frames_in_order_its_sensors_and_its_reason(memory, show):
-    frames = {f'frame /cam {at:+.2f}s': pictures.encode(scenery(at + 5)) for at in (1, -2, -1)}
+    frames = {f'frame /cam {at:+.2f}s': images.encode(scenery(at + 5)) for at in (1, -2, -1)}
     jolt = [[0, 0, 30 if n == 501 else 9.8] for n in range(1000)]
     series = {'name': 'acceleration', 'unit': 'g', 'times': list(range(1000)), 'values': jolt}
     window = json.dumps({'series': [series]}).encode()

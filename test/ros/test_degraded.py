@@ -7,8 +7,8 @@ from waiting import until
 
 from memory_node import StoreError
 from memory_node.cli.main import main
-from memory_node.storage.pages import Pages
-from memory_node.storage.survey import Survey
+from memory_node.storage.recovery.integrity import IntegrityScan
+from memory_node.storage.recovery.pages import Pages
 
 
 def degraded(peer):
@@ -22,7 +22,7 @@ def test_the_node_serves_what_is_left_of_a_damaged_store(
     with open_memory() as memory:
         memory.remember_many({'text': f'pallet number {n}'} for n in range(500))
     with closing(Pages(store / 'data.mdb')) as pages:
-        leaf = Survey(pages).leaves[b'episodes'][0]
+        leaf = IntegrityScan(pages).leaves[b'episodes'][0]
         lost = len(pages.entries(leaf))
     with (store / 'data.mdb').open('r+b') as file:
         file.seek(leaf * pages.size)

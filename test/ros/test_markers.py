@@ -10,7 +10,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from waiting import until
 
 from memory_node import Pose
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.ros import marker_arrays, shapes
 from memory_node.ros.duty import LATCHED
 
@@ -51,7 +51,7 @@ class Viewer:
 
 
 def drawn(memory, layer, *arguments):
-    core, viewer = core_of(memory), Viewer()
+    core, viewer = engine_of(memory), Viewer()
     with core.ground() as ground:
         found = layer(ground, partial(core.frames.for_asking, archive=core.archive()), *arguments)
     viewer.arrays.append(deserialize_message(marker_arrays.serialised(found), MarkerArray))
@@ -128,7 +128,7 @@ def test_the_newest_episodes_are_drawn(open_memory, most):
 def test_a_route_is_a_line(memory, clock):
     memory.remember(kind='place', subject='dock', pose=Pose(9, 0))
     for x in range(10):
-        core_of(memory).pass_through(clock.time + x, Pose(x, 0), None)
+        engine_of(memory).add_pose(clock.time + x, Pose(x, 0), None)
     span = {'stamp': clock.time, 'last_seen': clock.time + 9}
     memory.remember(kind='action', subject='go', outcome='succeeded', pose=Pose(9, 0), **span)
     answer = memory.ask('How do I get to the dock?')

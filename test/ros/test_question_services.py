@@ -15,8 +15,8 @@ from sensor_msgs.msg import NavSatFix, NavSatStatus
 from waiting import until
 
 from memory_node import Geo, InvalidInputError, Link, NotFoundError, Pose, srv
-from memory_node.advice import Procedure
 from memory_node.msg import ErrorCode
+from memory_node.results import Procedure
 from memory_node.ros import answers, findings, messages
 from memory_node.ros.client import AsyncMemoryClient
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import insights as benchmark
 from memory_node import Pose
 from memory_node.geometry import Geo, distance
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.sleep.insights.exact import Split
 
 STATED = 'dock 2 failed 9 of 11 times between 15:00 and 16:00; otherwise 2 of 140'
@@ -37,7 +37,7 @@ def learn(memory, episodes=()):
 
 
 def evict(memory, ids):
-    core = core_of(memory)
+    core = engine_of(memory)
     core.archive().evicted['until'] = max(memory.get(id).last_seen for id in ids)
     core.recorder().writer.discard([core.archive().slot_of(id) for id in ids])
 

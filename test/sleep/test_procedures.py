@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks import planner
 from memory_node.errors import InvalidInputError
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 
 LOST = 'Docking failed: lost marker'
 FIXED = 'Docked after backing up 0.5 m and slowing down'
@@ -34,7 +34,7 @@ class Robot:
         return self.memory.procedures()
 
     def evict(self, ids):
-        core = core_of(self.memory)
+        core = engine_of(self.memory)
         core.recorder().writer.discard([core.archive().slot_of(id) for id in ids])
 
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from memory_node import Config, Memory, NotFoundError, Pose
-from memory_node.storage.backup import back_up
-from memory_node.storage.check import check
-from memory_node.storage.repair import repair
+from memory_node.storage.recovery.backup import back_up
+from memory_node.storage.recovery.check import check
+from memory_node.storage.recovery.repair import repair
 
 ROUNDS = int(os.environ.get('MEMORY_NODE_ROUNDS', '1'))
 CONFIG = Config(text_model='none', image_model='none', commit_period=3600)

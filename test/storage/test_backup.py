@@ -9,8 +9,8 @@ import pytest
 from benchmarks import ledger
 from memory_node import NotFoundError
 from memory_node.storage import new_store
-from memory_node.storage.backup import back_up
-from memory_node.storage.check import check
+from memory_node.storage.recovery.backup import back_up
+from memory_node.storage.recovery.check import check
 
 WRITER = """
 import os, sys

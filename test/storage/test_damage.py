@@ -7,11 +7,11 @@ import pytest
 
 from memory_node import Config, StoreError
 from memory_node.ros.opening import open_memory as open_as_the_node_does
-from memory_node.storage.check import check
 from memory_node.storage.folder import remove
-from memory_node.storage.pages import Pages
-from memory_node.storage.repair import repair
-from memory_node.storage.survey import Survey
+from memory_node.storage.recovery.check import check
+from memory_node.storage.recovery.integrity import IntegrityScan
+from memory_node.storage.recovery.pages import Pages
+from memory_node.storage.recovery.repair import repair
 
 ROUNDS = int(os.environ.get('MEMORY_NODE_ROUNDS', '1'))
 CONFIG = Config(text_model='none', image_model='none')
@@ -34,7 +34,7 @@ def flip(file, offset, bit):
 def surveyed(file):
     with closing(Pages(file)) as pages:
         heads = sorted((pages.head(number), number) for number in (0, 1))
-        return Survey(pages), *heads[-1], pages.size
+        return IntegrityScan(pages), *heads[-1], pages.size
 
 
 def spoil(file, how, pick):

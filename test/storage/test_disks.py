@@ -11,8 +11,8 @@ import pytest
 
 from memory_node import Config, Memory, StoreError, StoreFullError
 from memory_node.ros.opening import open_memory
-from memory_node.storage.backup import back_up
-from memory_node.storage.check import check
+from memory_node.storage.recovery.backup import back_up
+from memory_node.storage.recovery.check import check
 
 CONFIG = Config(text_model='none', image_model='none')
 OWN_MOUNTS = ['unshare', '--user', '--map-root-user', '--mount']

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from memory_node import Geo, Pose
-from memory_node.memory import core_of
-from memory_node.storage.check import check
+from memory_node.memory import engine_of
 from memory_node.storage.folder import FORMAT
+from memory_node.storage.recovery.check import check
 
 GOLDEN = Path(__file__).with_name('golden')
 START = 1_750_000_000.0
@@ -68,7 +68,7 @@ def test_format_1_opens_whole(store, open_memory, written_since):
     assert lesson.fix.links == (('follows', lesson.failure.id),)
     assert (memory.outcomes('lift').failed, memory.outcomes('dock').succeeded) == (1, 1)
 
-    archive = core_of(memory).archive()
+    archive = engine_of(memory).archive()
     assert len(archive.figures.track.between(START, START + 10, Pose(0, 0))) == 11
     assert archive.figures.coverage.visited(Pose(6, 0), 0.5, START, START + 10)
     assert archive.figures.coverage.visited(Geo(48, 11), 5, START, START + 10)

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import ledger
 from memory_node import Memory, StoreError
-from memory_node.storage.check import check
+from memory_node.storage.recovery.check import check
 
 ROUNDS = int(os.environ.get('MEMORY_NODE_ROUNDS', '1'))
 SECTOR = 512

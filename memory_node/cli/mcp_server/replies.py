@@ -6,11 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
-from memory_node.findings import Lesson, State
 from memory_node.geometry import Geo, Pose
-from memory_node.knowledge import wording
-from memory_node.pictures import PICTURE
-from memory_node.query import Answer
+from memory_node.images import IMAGE
+from memory_node.results import Answer, Lesson, State
+from memory_node.text import wording
 
 Data = dict[str, Any]
 
@@ -32,7 +31,7 @@ class Reply:
     def add(self, episode: Episode, now: float, **notes: Any) -> None:
         """Add an episode, with what the answer says of it."""
         self.episodes.append(_given({'id': episode.id, **notes, **_told(episode, now)}))
-        if PICTURE in episode.attachments:
+        if IMAGE in episode.attachments:
             self.pictured.append(episode.id)
 
 

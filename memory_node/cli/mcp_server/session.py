@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from memory_node import draft
 from memory_node.cli import access
 from memory_node.config import Config
-from memory_node.engine import draft
 from memory_node.errors import NotFoundError
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.storage.folder import SecondWriterError
 
 _PATIENCE = 5.0
@@ -63,7 +63,7 @@ class Session:
         That of a large store catches up with the writer only now and then.
         """
         simulated = self._config.use_sim_time or reader.stats()['simulated']
-        same_clock = simulated == core_of(reader).config.use_sim_time
+        same_clock = simulated == engine_of(reader).config.use_sim_time
         return bool(same_clock and (self._written is None or _holds(reader, self._written)))
 
     def _writer(self) -> Any:

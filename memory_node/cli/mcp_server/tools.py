@@ -12,15 +12,15 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ImageContent, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field
 
-from memory_node import checks, pictures
+from memory_node import images, validation
 from memory_node.cli import access, arguments
 from memory_node.cli.mcp_server import replies
 from memory_node.cli.mcp_server.budget import Budget, fit
 from memory_node.cli.mcp_server.session import Session
 from memory_node.errors import MemoryNodeError
 from memory_node.geometry import Geo, Pose
+from memory_node.images import IMAGE
 from memory_node.memory import Memory
-from memory_node.pictures import PICTURE
 
 _INSTRUCTIONS = """\
 A robot's lasting memory. Before acting, check `state` and `lesson`; afterwards, record the \
@@ -173,12 +173,12 @@ class Tools:
     def _answer(self, question: Callable[[Memory, float], replies.Reply]) -> Content:
         with _refusals(), self._session.reading() as memory:
             reply = question(memory, access.now(memory))
-            fitted = fit(reply, self._budget, lambda id: memory.attachment(id, PICTURE))
-        images = [
-            ImageContent(data=base64.b64encode(jpeg).decode(), mime_type=pictures.JPEG)
+            fitted = fit(reply, self._budget, lambda id: memory.attachment(id, IMAGE))
+        shown = [
+            ImageContent(data=base64.b64encode(jpeg).decode(), mime_type=images.JPEG)
             for jpeg, _ in fitted.images.values()
         ]
-        return [TextContent(text=fitted.text()), *images]
+        return [TextContent(text=fitted.text()), *shown]
 
 
 class _StrictServer(MCPServer[Any]):
@@ -188,7 +188,7 @@ class _StrictServer(MCPServer[Any]):
         for tool in await self.list_tools():
             known = tool.input_schema['properties']
             if tool.name == name and (unknown := arguments.keys() - known):
-                raise ToolError(str(checks.unknown(f'argument of {name}', min(unknown), known)))
+                raise ToolError(str(validation.unknown(f'argument of {name}', min(unknown), known)))
         return await super().call_tool(name, arguments, context)
 
 

@@ -12,7 +12,7 @@ from memory_node.fleet import parcel as parcels
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.storage import record as records
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.runs import Id, Runs
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memory_node.config import Config
 from memory_node.engine.archive import Archive
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError, StoreError
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet import vetting
@@ -19,7 +19,7 @@ from memory_node.fleet.exchange.reading import Export
 from memory_node.fleet.exchange.restoring import Restoring
 from memory_node.fleet.intake import Intake
 from memory_node.fleet.parcel import Run
-from memory_node.memory import Memory, core_of
+from memory_node.memory import Memory, engine_of
 from memory_node.storage.folder import DATA, SecondWriterError
 from memory_node.storage.store import Store
 from memory_node.storage.write_queue import Write
@@ -44,7 +44,7 @@ def import_into(store: Path, source: Path, config: Config, *, as_peer: bool = Fa
     with ExitStack() as stack:
         try:
             contents = _open(source, stack)
-            core = core_of(stack.enter_context(_open_target(store, config)))
+            core = engine_of(stack.enter_context(_open_target(store, config)))
             if isinstance(contents, Export) and not as_peer:
                 restoring = Restoring(core, contents)
                 if restoring.is_due():
@@ -81,7 +81,7 @@ def _open_target(store: Path, config: Config) -> Memory:
         ) from None
 
 
-def _merge(core: Core, contents: Contents) -> Counter[str]:
+def _merge(core: Engine, contents: Contents) -> Counter[str]:
     archive = core.archive()
     held = is_simulated(archive) if archive.views.columns.count else contents.simulated
     intake = Intake(core, simulated=held or core.config.use_sim_time)
@@ -110,7 +110,7 @@ def _merging(intake: Intake, contents: Contents) -> Iterator[Write | None]:
             yield intake.take(parcel, runs)
 
 
-def _commit(core: Core, writes: Iterator[Write | None]) -> None:
+def _commit(core: Engine, writes: Iterator[Write | None]) -> None:
     """Put writes on disk as they come, and stop at the first that the store has no room for."""
     recorder = core.recorder()
     waiting: deque[Write] = deque()

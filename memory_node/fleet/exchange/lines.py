@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.errors import InvalidInputError, LimitError
 
 FORMAT = 1
@@ -48,18 +48,18 @@ def read(folder: Path, name: str, check: Callable[[Any], _Value]) -> Iterator[_V
 
 def inside(folder: Path, name: Any) -> Path:
     """Return an ordinary file of the folder. No name and no link may lead out of it."""
-    relative = PurePosixPath(checks.text('a file name', name, 1024))
+    relative = PurePosixPath(validation.text('a file name', name, 1024))
     try:
         file = (folder / relative).resolve()
         if relative.is_absolute() or '..' in relative.parts or not file.is_relative_to(folder):
-            raise InvalidInputError(f'the file {checks.shown(name)} is outside the export')
+            raise InvalidInputError(f'the file {validation.shown(name)} is outside the export')
         if file.is_file():
             return file
     except InvalidInputError:
         raise
     except (ValueError, RuntimeError, OSError):  # A null in the name, or a loop of links
         pass
-    raise InvalidInputError(f'the export {folder} has no file {checks.shown(name)}')
+    raise InvalidInputError(f'the export {folder} has no file {validation.shown(name)}')
 
 
 def _parsed(line: bytes) -> Any:

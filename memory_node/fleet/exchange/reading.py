@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import vetting
 from memory_node.fleet.exchange import figures, lines
@@ -77,7 +77,7 @@ class Export:
         for name, path in table('files', line.get('files', {})).items():
             file = lines.inside(self.folder, path)
             if name not in listed:
-                raise InvalidInputError(f'the record lists no attachment {checks.shown(name)}')
+                raise InvalidInputError(f'the record lists no attachment {validation.shown(name)}')
             with file.open('rb') as source:
                 data = source.read(listed[name][1] + 1)
             parcel.attachments[name] = vetting.attachment(name, data, listed[name])
@@ -100,11 +100,11 @@ def _header(line: Any) -> dict[str, Any]:
     evicted = table('evicted', line.get('evicted', {}))
     until = evicted.get('until')
     return {
-        'id': checks.word('id', line.get('id')),
-        'simulated': checks.flag('simulated', line.get('simulated', False)),
+        'id': validation.word('id', line.get('id')),
+        'simulated': validation.flag('simulated', line.get('simulated', False)),
         'evicted': {
             'count': vetting.whole('count', evicted.get('count', 0), 0, 2**62),
-            'until': None if until is None else checks.number('until', until),
+            'until': None if until is None else validation.number('until', until),
         },
         'lines': table('lines', line.get('lines', {})),
     }
@@ -113,22 +113,22 @@ def _header(line: Any) -> dict[str, Any]:
 def _run(line: Any) -> tuple[int, Run]:
     origin = table('a line', line).get('origin')
     if not isinstance(origin, str) or not _ORIGIN.fullmatch(origin):
-        raise InvalidInputError(f'{checks.shown(origin)} is not the origin of a run')
+        raise InvalidInputError(f'{validation.shown(origin)} is not the origin of a run')
     return int(origin, 16), vetting.run(line.get('run'))
 
 
 def _use(line: Any) -> Use:
     newest = row('newest', table('a line', line).get('newest'), NEWEST_KEPT, NEWEST_KEPT)
     recalls, helped, misled = (
-        checks.integer(name, line.get(name)) for name in ('recalls', 'helped', 'misled')
+        validation.integer(name, line.get(name)) for name in ('recalls', 'helped', 'misled')
     )
-    practice = checks.number('practice', line.get('practice'), 0, 2**32)
-    times = [checks.number('newest', time) for time in newest]
+    practice = validation.number('practice', line.get('practice'), 0, 2**32)
+    times = [validation.number('newest', time) for time in newest]
     return Use(vetting.identity(line.get('id')), recalls, times, practice, helped, misled)
 
 
 def _association(line: Any) -> Association:
     ends = (vetting.identity(table('a line', line).get(end)) for end in ('source', 'target'))
     source, target = ends
-    weight = checks.number('weight', line.get('weight'), 0, 2)
-    return Association(source, target, weight, checks.number('time', line.get('time')))
+    weight = validation.number('weight', line.get('weight'), 0, 2)
+    return Association(source, target, weight, validation.number('time', line.get('time')))

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from memory_node.engine.archive import EVICTED
-from memory_node.engine.core import Core
+from memory_node.engine.engine import Engine
 from memory_node.errors import LimitError
 from memory_node.fleet.exchange.reading import Export
 from memory_node.fleet.intake import draft_of
@@ -14,7 +14,7 @@ from memory_node.fleet.parcel import Parcel
 from memory_node.knowledge import tallies
 from memory_node.storage import record as records
 from memory_node.storage import values
-from memory_node.storage.environment import Table
+from memory_node.storage.layout import Table
 from memory_node.storage.write_queue import Write
 
 _UNFINISHED = values.pack('restoring')
@@ -25,7 +25,7 @@ _SET_APART = ('forgotten', 'evicted', 'ordinal', 'change')
 class Restoring:
     """The store holds the export's id until it is whole, so that a second try goes on with it."""
 
-    def __init__(self, core: Core, export: Export) -> None:
+    def __init__(self, core: Engine, export: Export) -> None:
         self.counts: Counter[str] = Counter()
         self._archive, self._recorder = core.archive(), core.recorder()
         self._export = export

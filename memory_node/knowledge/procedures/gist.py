@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from memory_node.index import english, terms
-from memory_node.index.english import Class
+from memory_node.text import lexicon, terms
+from memory_node.text.lexicon import Class
 
 Gist = frozenset[str]
 
@@ -19,7 +19,7 @@ _MEASURE = re.compile(
 )
 _EMPTY = frozenset(
     terms.token(word).term
-    for word in english.words("""
+    for word in lexicon.words("""
         fail succeed abort error retry try attempt again still work ok okay done complete finish
         finally time after but because too now yet once first second third same
     """)
@@ -30,7 +30,7 @@ _EMPTY = frozenset(
 def of(text: str) -> Gist:
     """Return the terms that tell one failure or step from another."""
     tokens = terms.tokens(_MEASURE.sub(' ', text))
-    return frozenset(t.term for t in tokens if t.term and t.word not in english.STOP_WORDS) - _EMPTY
+    return frozenset(t.term for t in tokens if t.term and t.word not in lexicon.STOP_WORDS) - _EMPTY
 
 
 def spelt(gist: Gist) -> str:
@@ -46,10 +46,10 @@ def alike(one: Gist, other: Gist) -> bool:
 
 def names_or_denies(words: Gist) -> bool:
     """Tell whether there is a number, a letter or a negation among some terms."""
-    return any(english.class_of(term) in (Class.NAME, Class.NEGATION) for term in words)
+    return any(lexicon.class_of(term) in (Class.NAME, Class.NEGATION) for term in words)
 
 
 def family(subject: str) -> str:
     """Return what numbered siblings share: 'dock' for 'dock 2' and 'dock B'."""
     words = terms.name_key(subject).split()
-    return ' '.join(w for w in words if english.class_of(w) is not Class.NAME) or ' '.join(words)
+    return ' '.join(w for w in words if lexicon.class_of(w) is not Class.NAME) or ' '.join(words)

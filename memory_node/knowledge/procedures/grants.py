@@ -4,20 +4,22 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from memory_node import checks
-from memory_node.advice import LEVELS
+from memory_node import validation
 from memory_node.episode import Episode, check_fields
 from memory_node.errors import InvalidInputError
 from memory_node.knowledge.procedures.ledger import Ledger
+from memory_node.results import LEVELS
 
 _SUGGESTED = LEVELS.index('suggested')
 
 
 def granting(ledger: Ledger, level: str, bounds: Mapping[str, str], now: float) -> dict[str, Any]:
     """Return the amendment that records a grant. It replaces any earlier one."""
-    checks.choice('level', level, LEVELS)
+    validation.choice('level', level, LEVELS)
     if not isinstance(bounds, Mapping):
-        raise InvalidInputError(f'bounds must map strings to strings, not {checks.shown(bounds)}')
+        raise InvalidInputError(
+            f'bounds must map strings to strings, not {validation.shown(bounds)}'
+        )
     stated = check_fields({'attributes': bounds})['attributes']
     if not all(name.strip() and value.strip() for name, value in stated.items()):
         raise InvalidInputError('each bound needs a name and a value')

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from memory_node.advice import LEVELS, Procedure
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError
-from memory_node.index.terms import name_key
 from memory_node.knowledge.ground import Ground
 from memory_node.knowledge.procedures import gist, grants, telling, trials
 from memory_node.knowledge.procedures.course import Course
 from memory_node.knowledge.procedures.ledger import Ledger
+from memory_node.results import LEVELS, Procedure
+from memory_node.text.terms import name_key
 
 Stored = tuple[Episode, Ledger]
 _RELATED = 0.5

@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from memory_node.episode import Episode
-from memory_node.index import english
-from memory_node.index.english import Class
 from memory_node.knowledge.procedures import gist
 from memory_node.knowledge.procedures.gist import Gist
+from memory_node.text import lexicon
+from memory_node.text.lexicon import Class
 
 _LONGEST = 400
 _SENTENCE = re.compile(r'[:;]\s|[.!?](?:\s|$)|\n|\s[-\u2013\u2014]\s|,?\s(?:but|so)\s', re.I)
@@ -96,4 +96,4 @@ def _clauses(words: str) -> list[str]:
 
 def _starts_with_verb(clause: str) -> bool:
     first = clause.split()[0].casefold()
-    return first.endswith('ed') or english.class_of(first) in (Class.VERB, Class.PARTICIPLE)
+    return first.endswith('ed') or lexicon.class_of(first) in (Class.VERB, Class.PARTICIPLE)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from memory_node.episode import CONCLUSIONS, Episode
-from memory_node.index.terms import name_key
 from memory_node.knowledge.ground import Ground
 from memory_node.knowledge.procedures import gist, telling
 from memory_node.knowledge.procedures.course import MOST_STEPS, Course
 from memory_node.knowledge.procedures.telling import Trigger
 from memory_node.storage.runs import Id
+from memory_node.text.terms import name_key
 
 _LONGEST_PAUSE = 3600  # After this, an attempt is a retry only if links say so.
 _LONGEST_STEP = 120

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_node import limits
+from memory_node import validation
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.geometry import Geo, Pose
 from memory_node.perception.actions import contents
@@ -41,7 +41,7 @@ class Goal:
     @property
     def name(self) -> str:
         """The action's name without its namespace."""
-        return self.action.rpartition('/')[2][: limits.NAME_BYTES // 2]
+        return self.action.rpartition('/')[2][: validation.MAX_NAME_BYTES // 2]
 
     @property
     def words(self) -> str:

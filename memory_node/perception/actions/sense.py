@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from memory_node.config.perception import subjects_of
 from memory_node.geometry import Pose
 from memory_node.perception.actions import contents, nav2
 from memory_node.perception.actions.entry import Entry, is_complete
@@ -15,7 +16,6 @@ from memory_node.perception.rigid import Rigid
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
 from memory_node.perception.selection import fits
 from memory_node.perception.trail import floats
-from memory_node.settings.actions import subjects_of
 
 _GOAL_POSE_BEFORE = 2.0
 _GOAL_POSE_AFTER = 0.25  # Two topics need not arrive in the order that they were sent.

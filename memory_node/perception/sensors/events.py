@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memory_node import limits
+from memory_node import validation
 from memory_node.episode import INCIDENT_IMPORTANCE
 
 Fields = dict[str, Any]
@@ -31,7 +31,7 @@ def news(label: str, subject: str, text: str, /, **figures: object) -> Fields:
     return _event(label, subject, text, figures) | {'importance': ROUTINE}
 
 
-def clipped(text: str, size: int = limits.NAME_BYTES) -> str:
+def clipped(text: str, size: int = validation.MAX_NAME_BYTES) -> str:
     """Cut text to `size` bytes, so that a long name does not cost the whole episode."""
     return text.encode(errors='replace')[:size].decode(errors='ignore')
 

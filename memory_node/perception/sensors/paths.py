@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from memory_node import checks
+from memory_node import validation
 from memory_node.perception.counts import UnusableError
 
 Value = bool | int | float | str
@@ -52,7 +52,7 @@ def _advice(parent: Any, step: str | int | None) -> str:
     if names := _field_names(parent):
         if step is None:
             return f'add one of its fields: {", ".join(names)}'
-        return str(checks.unknown('field', step, names))
+        return str(validation.unknown('field', step, names))
     if isinstance(parent, Real | str) or not hasattr(parent, '__len__'):
         return 'the path goes on past a single value'
     return f'there is a list of {len(parent)}; pick an item by its index, from 0'

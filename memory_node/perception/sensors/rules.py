@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from memory_node.config.rules import state_rule, translator_rule, watch_rule
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.scene import Offer, Reader, Scene, Sense
 from memory_node.perception.selection import fits
@@ -9,7 +10,6 @@ from memory_node.perception.sensors.reader import SensorReader
 from memory_node.perception.sensors.states import StateField
 from memory_node.perception.sensors.translators import Translation, load
 from memory_node.perception.sensors.watches import Watch
-from memory_node.settings.sensors import state_rule, translator_rule, watch_rule
 
 _Use = Watch | StateField | Translation
 

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
+from memory_node.config.rules import StateRule
 from memory_node.geometry import Pose
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.scene import Scene
 from memory_node.perception.sensors.events import Fields, clipped
 from memory_node.perception.sensors.paths import FieldPath, Value
 from memory_node.perception.sensors.series import Series
-from memory_node.settings.sensors import StateRule
 
 _SPELLINGS = {True: ('true', 'on', 'yes', '1'), False: ('false', 'off', 'no', '0')}
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
-from memory_node import checks, pictures
-from memory_node.engine import draft
+from memory_node import draft, images, validation
+from memory_node.config.rules import TranslatorRule
 from memory_node.errors import InvalidInputError
 from memory_node.perception.counts import UnusableError
 from memory_node.perception.scene import Scene
 from memory_node.perception.sensors.events import Fields
 from memory_node.perception.sensors.series import Series
-from memory_node.settings.sensors import TranslatorRule
 
 _SAME_EVENT = 2.5
 _MOST_SERIES = 1000
@@ -99,10 +98,10 @@ class Translation:
 def _checked(result: Any) -> Fields:
     """Check an episode now, while its translator can still be named."""
     if not isinstance(result, Mapping):
-        raise InvalidInputError(f'it must be a dict, not {checks.shown(result)}')
+        raise InvalidInputError(f'it must be a dict, not {validation.shown(result)}')
     fields = {name: value for name, value in result.items() if value is not None}
     if 'image' in fields:
-        fields['image'] = pictures.as_file(fields['image'])[0]
+        fields['image'] = images.as_file(fields['image'])[0]
     fields |= draft.of_episode(fields).fields
     if not any(name in fields for name in _IMPLY_A_KIND):
         fields.setdefault('kind', 'event')

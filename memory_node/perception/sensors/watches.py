@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
+from memory_node.config.rules import WatchRule
 from memory_node.perception.scene import Scene
 from memory_node.perception.sensors.condition import NORMAL, Condition
 from memory_node.perception.sensors.events import relief, trouble
 from memory_node.perception.sensors.paths import FieldPath
-from memory_node.settings.sensors import WatchRule
 
 _FEWEST = 30
 _LARGEST = 1e150  # Its square is still a float.

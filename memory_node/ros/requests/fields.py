@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memory_node import checks, pictures
+from memory_node import images, validation
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
 from memory_node.ros import messages
@@ -22,7 +22,7 @@ def content(request: Any) -> dict[str, Any]:
 def set_image(request: Any, image: Any) -> None:
     """Put a picture, if there is one, in a request."""
     if image is not None:
-        data, media_type = pictures.as_file(image)
+        data, media_type = images.as_file(image)
         request.image.data, request.image.format = messages.octets(data), media_type.split('/')[1]
 
 
@@ -61,9 +61,9 @@ def set_place(request: Any, name: str, where: Pose | Geo | str | None) -> None:
 def set_number(request: Any, name: str, value: Any) -> None:
     """Check a number or a time that may be None, and put it in a request."""
     if value is not None:
-        messages.set_optional(request, name, checks.number(name, value))
+        messages.set_optional(request, name, validation.number(name, value))
 
 
 def names(what: str, value: Any) -> list[str]:
     """Return None, one name or several as a string[] field takes them."""
-    return [] if value is None else list(checks.words(what, value))
+    return [] if value is None else list(validation.words(what, value))

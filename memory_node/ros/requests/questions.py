@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memory_node import checks, limits, srv
+from memory_node import srv, validation
 from memory_node.episode import check_pose
 from memory_node.geometry import Geo
 from memory_node.query import check_k
@@ -13,7 +13,7 @@ from memory_node.ros.requests import fields
 def ask_arguments(request: Any) -> dict[str, Any]:
     """Return the arguments of `Memory.ask`."""
     return {
-        'question': checks.text('question', request.question, limits.QUESTION_BYTES),
+        'question': validation.text('question', request.question, validation.MAX_QUESTION_BYTES),
         'here': fields.place(request, 'here'),
         'namespaces': list(request.namespaces),
         'k': request.k,
@@ -27,7 +27,7 @@ def ask_request(
 ) -> Any:
     """Undo `ask_arguments`."""
     request = srv.Ask.Request(
-        question=checks.text('question', question, limits.QUESTION_BYTES),
+        question=validation.text('question', question, validation.MAX_QUESTION_BYTES),
         namespaces=fields.names('namespaces', namespaces),
         k=check_k(k),
         reinforce=bool(reinforce),
@@ -65,7 +65,7 @@ def state_request(subject: str, at: Any, namespaces: Any) -> Any:
 def context_request(episode_id: str, k: int, kinds: Any) -> Any:
     """Return a Context request."""
     return srv.Context.Request(
-        id=checks.word('id', episode_id), k=check_k(k), kinds=fields.names('kinds', kinds)
+        id=validation.word('id', episode_id), k=check_k(k), kinds=fields.names('kinds', kinds)
     )
 
 
@@ -73,5 +73,5 @@ def by_names(service_type: Any, namespaces: Any, **names: str) -> Any:
     """Return a request that holds only namespaces and the name of a subject or a place."""
     return service_type.Request(
         namespaces=fields.names('namespaces', namespaces),
-        **{field: checks.word(field, name) for field, name in names.items()},
+        **{field: validation.word(field, name) for field, name in names.items()},
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memory_node import checks, signals, srv
+from memory_node import signals, srv, validation
 from memory_node.query import Filters, check_k
 from memory_node.ros import messages
 from memory_node.ros.requests import fields
@@ -49,14 +49,14 @@ def recall_request(
 ) -> Any:
     """Undo `recall_arguments`."""
     if unknown := filter_arguments.keys() - _FILTERS:
-        raise checks.unknown('argument', min(unknown), _FILTERS)
+        raise validation.unknown('argument', min(unknown), _FILTERS)
     filters = Filters(**filter_arguments)
     request = srv.Recall.Request(
-        text=checks.text('text', text),
-        like=checks.word('like', like or ''),
-        space=checks.word('space', space or ''),
+        text=validation.text('text', text),
+        like=validation.word('like', like or ''),
+        space=validation.word('space', space or ''),
         k=check_k(k),
-        order=checks.word('order', order),
+        order=validation.word('order', order),
         reinforce=bool(reinforce),
         subject=filters.subject or '',
         outcome=filters.outcome or '',
@@ -67,7 +67,7 @@ def recall_request(
         signals.check_wav(audio)
         request.audio = messages.octets(bytes(audio))
     if embedding is not None:
-        request.embedding = checks.unit_vector(embedding).tolist()
+        request.embedding = validation.unit_vector(embedding).tolist()
     fields.set_place(request, 'near', filters.near)
     for name in ('radius', 'since', 'until'):
         messages.set_optional(request, name, getattr(filters, name))
@@ -91,7 +91,7 @@ def attempts_arguments(request: Any) -> dict[str, Any]:
 def attempts_request(goal: str, image: Any, filters: Filters, k: int, deadline: Any) -> Any:
     """Undo `attempts_arguments`."""
     request = srv.Attempts.Request(
-        goal=checks.text('goal', goal), namespaces=list(filters.namespaces or ()), k=check_k(k)
+        goal=validation.text('goal', goal), namespaces=list(filters.namespaces or ()), k=check_k(k)
     )
     fields.set_image(request, image)
     fields.set_place(request, 'near', filters.near)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from memory_node import checks, msg, srv
-from memory_node.engine import draft
+from memory_node import draft, msg, srv, validation
 from memory_node.errors import InvalidInputError
 from memory_node.ros import messages
 from memory_node.ros.requests.fields import content
@@ -16,7 +15,7 @@ _OPTIONAL = ('stamp', *messages.OPTIONAL_NUMBERS)
 
 def remember_arguments(request: Any) -> dict[str, Any]:
     """Return what a Remember request sets, without `id` and `durable`."""
-    reset = [checks.choice('field to reset', name, _DEFAULTED) for name in request.reset]
+    reset = [validation.choice('field to reset', name, _DEFAULTED) for name in request.reset]
     place = (request.frame, request.map_id)
     arguments = {
         **{name: getattr(request, name) or None for name in (*_STRINGS, 'key', 'goal_id', 'space')},
@@ -42,8 +41,8 @@ def remember_request(arguments: Mapping[str, Any], episode_id: str = '') -> Any:
     """Undo `remember_arguments`."""
     rest = dict(arguments)
     request = srv.Remember.Request(
-        id=checks.word('id', episode_id),
-        key=checks.text('key', rest.pop('key', None) or ''),
+        id=validation.word('id', episode_id),
+        key=validation.text('key', rest.pop('key', None) or ''),
         durable=bool(rest.pop('durable', True)),
     )
     if (goal_id := rest.pop('goal_id', None)) is not None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from memory_node import summary
-from memory_node.checks import Vector
 from memory_node.episode import CONCLUSIONS, Episode
-from memory_node.index.terms import name_key
 from memory_node.knowledge.procedures import gist
 from memory_node.sleep.insights.reading import Read, Snapshot
 from memory_node.sleep.insights.table import BURST, LEAST_HITS
+from memory_node.text.terms import name_key
+from memory_node.validation import Vector
 
 _NOT_EVENTS = ('action', 'place', 'observation', *CONCLUSIONS)
 _MOST_READ = 4000

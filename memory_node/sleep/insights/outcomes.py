@@ -8,13 +8,13 @@ import numpy as np
 
 from memory_node.episode import Episode
 from memory_node.index.arrays import Mask
-from memory_node.index.terms import name_key
 from memory_node.knowledge.procedures import gist
 from memory_node.knowledge.tallies import Tally
 from memory_node.sleep.insights import spots, times
 from memory_node.sleep.insights.clusters import Cluster
 from memory_node.sleep.insights.reading import Snapshot, position
 from memory_node.sleep.insights.table import BURST, LEAST_HITS, Pattern, Row, Table, Topic, calendar
+from memory_node.text.terms import name_key
 
 _MOST_READ = 3000  # Of one family of subjects
 _ENDED = ('succeeded', 'failed')

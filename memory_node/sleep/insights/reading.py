@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memory_node.checks import Vector
 from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.index.arrays import Slots
-from memory_node.index.places import Place
 from memory_node.knowledge.tallies import Tally
+from memory_node.places import Place
 from memory_node.sleep.sleeper import Sleeper
+from memory_node.validation import Vector
 
 _AT_ONCE = 32
 _COPIED = ('number', 'seq', 'kind', 'subject', 'outcome', 'ns', 'last_seen', 'foreign')

@@ -9,10 +9,10 @@ from itertools import product
 import numpy as np
 
 from memory_node.geometry import EARTH_RADIUS, Geo, Pose
-from memory_node.index.places import Place
-from memory_node.index.terms import name_key
-from memory_node.knowledge import wording
+from memory_node.places import Place
 from memory_node.sleep.insights.table import LEAST_HITS, Pattern, Topic
+from memory_node.text import wording
+from memory_node.text.terms import name_key
 
 _RADII = (1.5, 3.0, 6.0)  # Each has a grid of that pitch, so that its discs overlap.
 _METRES_A_DEGREE = math.radians(EARTH_RADIUS)

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from memory_node.knowledge import wording
 from memory_node.sleep.insights.clusters import Cluster
 from memory_node.sleep.insights.table import Pattern, Topic
+from memory_node.text import wording
 
 _LONGEST_WINDOW = 12
 _DELAYS = (60, 300, 1800)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from memory_node.index.terms import name_key
 from memory_node.knowledge.procedures import trials
 from memory_node.knowledge.procedures.course import Course
 from memory_node.knowledge.procedures.ledger import Ledger
 from memory_node.sleep.procedures.book import Book
 from memory_node.sleep.sleeper import Sleeper
+from memory_node.text.terms import name_key
 
 _MOST_FAILURES = 5000  # Of one subject in one cycle; earlier cycles have counted the older ones.
 _AT_ONCE = 4

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from memory_node import Config, Geo, Link, Memory, Pose
-from memory_node.memory import core_of
+from memory_node.memory import engine_of
 from memory_node.storage.folder import FORMAT
 
 START = 1_750_000_000.0
@@ -35,11 +35,11 @@ def write(store):
     with Memory.open(store, CONFIG, clock=lambda: now[0]) as memory:
         memory.remember('Woke up', key='woke')
         now[0] = START
-        core = core_of(memory)
+        core = engine_of(memory)
         memory.remember(kind='place', subject='dock', pose=Pose(10, 0), extent=2)
         for step in range(11):
             now[0] = START + step
-            core.pass_through(now[0], Pose(step, 0), Geo(48.0, 11.0))
+            core.add_pose(now[0], Pose(step, 0), Geo(48.0, 11.0))
         failure = memory.remember('Missed the contacts', subject='dock', outcome='failed')
         now[0] += 10
         memory.remember(

@@ -1,0 +1,110 @@
+"""All the settings together. The ROS parameters are made from them."""
+
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from memory_node import validation
+from memory_node.config.memory import (
+    DisplaySettings,
+    FleetSettings,
+    LearningSettings,
+    ModelSettings,
+    RecallSettings,
+    StoreSettings,
+)
+from memory_node.config.perception import (
+    ActionSettings,
+    CameraSettings,
+    IncidentSettings,
+    PlaceSettings,
+    SensorSettings,
+    TopicSettings,
+)
+from memory_node.config.values import setting
+from memory_node.errors import InvalidInputError
+
+PRESETS: dict[str, dict[str, Any]] = {
+    'default': {},
+    'pi': {
+        'provider': 'cpu',
+        'image_model': 'siglip-fast',
+        'keyframe_max_side': 480,
+        'max_backlog': 30,
+        'commit_period': 10.0,
+    },
+    'jetson': {'model_threads': 2, 'keyframe_max_side': 960, 'max_backlog': 200},
+    'warehouse': {'stability_days': 3.0, 'drives': ('spills=0.7', 'people near forklifts=0.7')},
+    'drone': {
+        'stability_days': 30.0,
+        'commit_period': 1.0,
+        'keyframe_distance': 5.0,
+        'near_radius': 20.0,
+        'sleep_after': 60.0,
+    },
+    'inspection': {
+        'stability_days': 180.0,
+        'drives': ('leaks=0.7', 'rust=0.5', 'cracks=0.5', 'smoke=0.7'),
+    },
+    'keep_everything': {'eviction': 'none'},
+}
+NODE_SETTINGS = {
+    'store': 'The folder of the store. Empty means robot.mem in $ROS_HOME, or in ~/.ros.',
+    'autostart': 'Whether the node configures and activates itself.',
+}
+
+
+def _presets(name: str, value: Any) -> str:
+    named = ','.join(validation.words(name, value)).replace('+', ',').lower().split(',')
+    spelt = ('_'.join(one.replace('-', ' ').split()) or 'default' for one in named)
+    return ','.join(validation.choice(name, one, PRESETS) for one in spelt)
+
+
+def default_store() -> str:
+    """Return the folder that the node and memctl use when none is named."""
+    return str(Path(os.environ.get('ROS_HOME') or '~/.ros', 'robot.mem').expanduser())
+
+
+@dataclass(frozen=True, init=False)
+class Config(
+    DisplaySettings,
+    FleetSettings,
+    LearningSettings,
+    IncidentSettings,
+    ActionSettings,
+    SensorSettings,
+    CameraSettings,
+    PlaceSettings,
+    TopicSettings,
+    RecallSettings,
+    ModelSettings,
+    StoreSettings,
+):
+    """Settings, by keyword. What is not given comes from `preset`, or else from the default.
+
+    Raises:
+        InvalidInputError: A name is not a setting, or a value does not fit.
+    """
+
+    preset: str = setting(
+        'default',
+        _presets,
+        'Sets of defaults, with commas between: warehouse, drone, inspection or keep_everything '
+        'for the job, and pi or jetson for the computer. A later one wins.',
+    )
+
+    def __init__(self, **settings: Any) -> None:
+        known = {one.name: one for one in fields(self)}
+        given = {}
+        for name, value in settings.items():
+            if name not in known:
+                raise validation.unknown('setting', name, known)
+            if value is not None:
+                given[name] = known[name].metadata['check'](name, value)
+        presets = given.get('preset', 'default').split(',')
+        chosen = {k: v for preset in presets for k, v in PRESETS[preset].items()} | given
+        for name, one in known.items():
+            object.__setattr__(self, name, chosen.get(name, one.default))
+        if not self.vector_weight + self.words_weight:
+            raise InvalidInputError('vector_weight and words_weight cannot both be 0')

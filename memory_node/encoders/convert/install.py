@@ -1,0 +1,107 @@
+"""Puts a built-in model in the model dir, whole or not at all."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.progress import Progress
+
+from memory_node.encoders.convert import minilm, siglip
+from memory_node.encoders.manifest import BUILT_IN, FORMAT, ImageManifest, read_manifest
+from memory_node.errors import ModelError
+
+_RECIPES = {'minilm': minilm.build, 'siglip': siglip.build}
+
+
+def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
+    """Get a model unless it is there, with float16 files if `gpu`. Return whether it was got.
+
+    Raises:
+        ModelError: It cannot be downloaded, converted or written.
+    """
+    family = BUILT_IN[name].parent.name
+    manifests = [model_dir / path for path in BUILT_IN.values() if path.parent.name == family]
+    if all(_whole(manifest, gpu) for manifest in manifests):
+        return False
+    try:
+        model_dir.mkdir(parents=True, exist_ok=True)
+        with _turn(model_dir, progress):
+            if all(_whole(manifest, gpu) for manifest in manifests):
+                return False
+            _build(family, model_dir, gpu, progress)
+    except OSError as error:
+        raise ModelError(f'cannot write {name} to {model_dir}: {error.strerror or error}') from None
+    except ImportError as error:
+        raise ModelError(f'getting {name} needs a library that is missing: {error}') from None
+    return True
+
+
+def _whole(path: Path, gpu: bool) -> bool:
+    try:
+        manifest = read_manifest(path)
+    except ModelError:
+        return False
+    if not gpu or not isinstance(manifest, ImageManifest):
+        return True
+    graphs = [manifest.gpu_model, manifest.words.gpu_model if manifest.words else None]
+    return all(graph.is_file() for graph in graphs if graph)
+
+
+@contextmanager
+def _turn(model_dir: Path, progress: Progress) -> Iterator[None]:
+    with (model_dir / '.lock').open('w') as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress.console.print('Waiting for another `memctl models` to finish')
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _build(name: str, model_dir: Path, gpu: bool, progress: Progress) -> None:
+    # A failure leaves finished downloads here for the next run.
+    work = model_dir / f'.{name}.partial'
+    built = work / 'built'
+    shutil.rmtree(built, ignore_errors=True)
+    built.mkdir(parents=True)
+    manifests = _RECIPES[name](built, work / 'downloads', gpu, progress)
+    # Left out, so that a copy for a robot with no GPU can do without them.
+    files = sorted(file for file in built.iterdir() if 'float16' not in file.name)
+    sizes = {file.name: file.stat().st_size for file in files}
+    for model, manifest in manifests.items():
+        text = json.dumps({'format': FORMAT, **manifest, 'sizes': sizes}, indent=2)
+        (built / BUILT_IN[model].name).write_text(text + '\n', encoding='utf-8')
+    _publish(built, model_dir / name, [BUILT_IN[model].name for model in manifests])
+    shutil.rmtree(work)
+
+
+def _publish(built: Path, folder: Path, manifests: list[str]) -> None:
+    """Move files in, manifests last: a folder without one is no model, even after a power cut.
+
+    The folder is not replaced as a whole, since it may hold files of the user's.
+    """
+    files = [file for file in built.iterdir() if file.name not in manifests]
+    for file in built.iterdir():
+        _sync(file)
+    folder.mkdir(exist_ok=True)
+    for name in manifests:
+        (folder / name).unlink(missing_ok=True)
+    _sync(folder)
+    for file in files:
+        file.replace(folder / file.name)
+    _sync(folder)
+    for name in manifests:
+        (built / name).replace(folder / name)
+    _sync(folder)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

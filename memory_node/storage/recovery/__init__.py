@@ -1,0 +1,1 @@
+"""Finding damage, reading past it, repair and backup."""

@@ -1,0 +1,163 @@
+"""What can be read of a store that LMDB cannot be trusted with. Nothing here writes."""
+
+import contextlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from memory_node.storage import folder, layout, values
+from memory_node.storage.layout import Table
+from memory_node.storage.recovery.integrity import IntegrityScan
+from memory_node.storage.recovery.pages import BadPageError, Entry, Pages
+
+_SIZE_BITS = 16
+_SLOT_BYTES = 4
+
+
+class SalvageReader:
+    """The values on the pages that are surely current, read as an `Environment`'s are."""
+
+    def __init__(self, path: Path) -> None:
+        # By key: the offset and the size of each chunk, or 0 for one that is missing
+        self._chunks: dict[Table, dict[bytes, array[int]]] = {table: {} for table in Table}
+        self._survey: IntegrityScan | None = None
+        self._pages: Pages | None = None
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            self._pages = Pages(path / folder.DATA)
+        if self._pages is None:
+            return
+        survey = self._survey = IntegrityScan(self._pages)
+        for table in Table:
+            for number in survey.leaves.get(table.value, ()):
+                self._note(table, self._leaf(number))
+        if survey.knows_free:  # A leaf that is not free is current, whatever befell its branch.
+            for table, entries in self._sorted_out(survey.strays()):
+                self._note(table, entries)
+
+    def release(self) -> None:
+        """Let go of the file."""
+        if self._pages:
+            self._pages.close()
+            self._pages = None
+
+    def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
+        """Return several values. One that is damaged is None."""
+        return [self._value(key, self._chunks[table].get(key, ())) for table, key in keys]
+
+    def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield a table's keys and values. Damaged is None."""
+        for key, chunks in sorted(self._chunks[table].items()):
+            yield key, self._value(key, chunks)
+
+    def version(self) -> tuple[int, int]:
+        """Return something that never changes."""
+        return 0, 0
+
+    def used_bytes(self) -> int:
+        """Return the size of the values."""
+        chunks = (c for table in self._chunks.values() for value in table.values() for c in value)
+        return sum(chunk % 2**_SIZE_BITS for chunk in chunks)
+
+    def versions(self, table: Table, key: bytes) -> Iterator[bytes]:
+        """Yield each value of a key on the pages that may be current, or may be leftovers.
+
+        There are such pages only when the list of free pages is lost, as by a truncation.
+        """
+        pieces = [*self._doubts[table].get(key, ())]
+        # A long value goes on from one leaf to the next.
+        others = [*pieces, self._chunks[table].get(key, array('Q'))]
+        found = (self._value(key, _completed(piece, others)) for piece in pieces)
+        return (value for value in found if value is not None)
+
+    def in_doubt(self, table: Table) -> list[bytes]:
+        """Return the keys that may have `versions`."""
+        return sorted(self._doubts[table])
+
+    @cached_property
+    def _doubts(self) -> dict[Table, dict[bytes, list['array[int]']]]:
+        doubts: dict[Table, dict[bytes, list[array[int]]]] = {t: defaultdict(list) for t in Table}
+        survey = self._survey
+        if survey is None or survey.knows_free:
+            return doubts
+        for table, entries in self._sorted_out(survey.strays()):
+            on_page: dict[bytes, array[int]] = {}
+            for entry in entries:
+                if survey.may_lack(table, entry.key) and self._is_sound(entry):
+                    _place(on_page, entry)
+            for key, chunks in on_page.items():
+                doubts[table][key].append(chunks)
+        return doubts
+
+    def _leaf(self, number: int) -> list[Entry]:
+        assert self._pages is not None
+        try:
+            entries = self._pages.entries(number, strict=False)
+        except BadPageError:
+            return []
+        end = self._pages.count() * self._pages.size
+        return [e if e.size < self._pages.size and e.offset < end else _lost(e) for e in entries]
+
+    def _note(self, table: Table, entries: list[Entry]) -> None:
+        for entry in entries:
+            _place(self._chunks[table], entry)
+
+    def _sorted_out(self, numbers: list[int]) -> Iterator[tuple[Table, list[Entry]]]:
+        """Tell by their keys and values which tables some leaves belong to."""
+        for entries in map(self._leaf, numbers):
+            sound = next(filter(self._is_sound, entries), None)
+            if sound and (table := self._table_of(sound.key, entries)):
+                yield table, entries
+
+    def _table_of(self, key: bytes, entries: list[Entry]) -> Table | None:
+        if key[0] >= 0x90:  # msgpack's lists and strings
+            return Table.FIGURES if key[0] < 0xA0 else Table.META
+        if len(key) == 8:
+            return Table.VECTORS if self._are_vectors(entries) else Table.BLOBS
+        if len(key) == 10:
+            return Table.RUNS if any(key[:3]) else Table.USES
+        return Table.EPISODES if len(key) == _SLOT_BYTES + 2 else None
+
+    def _are_vectors(self, entries: list[Entry]) -> bool:
+        """Tell vectors from blobs, whose keys are alike: a vector is of length one."""
+        on_page: dict[bytes, array[int]] = {}
+        for entry in entries:
+            _place(on_page, entry)
+        whole = (self._value(key, chunks) for key, chunks in on_page.items())
+        verdicts = [layout.is_vector(value) for value in whole if value is not None]
+        return bool(verdicts) and all(verdicts)
+
+    def _is_sound(self, entry: Entry) -> bool:
+        chunk = self._chunk(entry.offset << _SIZE_BITS | entry.size)
+        return len(entry.key) > 2 and values.is_sound(entry.key, chunk)
+
+    def _chunk(self, place: int) -> bytes:
+        try:
+            return self._pages.read(*divmod(place, 2**_SIZE_BITS)) if self._pages else b''
+        except BadPageError:
+            return b''
+
+    def _value(self, key: bytes, chunks: Sequence[int]) -> bytes | None:
+        keyed = ((key + at.to_bytes(2, 'big'), self._chunk(one)) for at, one in enumerate(chunks))
+        return next(values.join(keyed), (key, None))[1]
+
+
+def _lost(entry: Entry) -> Entry:
+    return Entry(entry.key, 0, 0, 0)
+
+
+def _place(index: dict[bytes, 'array[int]'], entry: Entry) -> None:
+    chunks = index.setdefault(entry.key[:-2], array('Q'))
+    at = int.from_bytes(entry.key[-2:], 'big')
+    chunks.extend([0] * (at + 1 - len(chunks)))
+    chunks[at] = chunks[at] or entry.offset << _SIZE_BITS | entry.size
+
+
+def _completed(piece: 'array[int]', others: list['array[int]']) -> 'array[int]':
+    whole = array('Q', piece)
+    for other in others:
+        whole.extend([0] * (len(other) - len(whole)))
+        for at, chunk in enumerate(other):
+            whole[at] = whole[at] or chunk
+    return whole

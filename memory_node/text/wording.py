@@ -1,0 +1,89 @@
+"""Episodes, times and places in a few words, for an answer's summary."""
+
+from datetime import datetime
+from typing import Any
+
+from memory_node.episode import Episode
+from memory_node.geometry import Geo, Pose
+from memory_node.results import Outcomes
+
+_LONGEST_QUOTE = 100
+_UNITS = ((2 * 86_400, 86_400, 'days'), (2 * 3600, 3600, 'h'), (120, 60, 'min'), (0, 1, 's'))
+
+
+def duration(seconds: float) -> str:
+    """Say a length of time in the unit that suits it."""
+    _, unit, name = next(row for row in _UNITS if abs(seconds) >= row[0])
+    return f'{abs(seconds) / unit:.0f} {name}'
+
+
+def ago(stamp: float, now: float) -> str:
+    """Say when something was."""
+    if abs(now - stamp) < 1:
+        return 'just now'
+    return f'{duration(now - stamp)} {"ago" if stamp < now else "from now"}'
+
+
+def clock_time(stamp: float) -> str:
+    """Say a moment in local time, or as seconds if it is a simulator's."""
+    if not 1e8 <= stamp < 1e11:
+        return f'{stamp:.1f} s'
+    return f'{datetime.fromtimestamp(stamp):%Y-%m-%d %H:%M:%S}'
+
+
+def times(count: int) -> str:
+    """Say how often."""
+    return {1: 'once', 2: 'twice'}.get(count, f'{count} times')
+
+
+def ended(outcomes: Outcomes) -> str:
+    """Say how some actions ended."""
+    rate = '' if outcomes.success_rate is None else f' ({outcomes.success_rate:.0%})'
+    canceled = f', {outcomes.canceled} canceled' if outcomes.canceled else ''
+    return f'{outcomes.succeeded} succeeded{rate} and {outcomes.failed} failed{canceled}'
+
+
+def position(place: Pose | Geo) -> str:
+    """Say a position."""
+    if isinstance(place, Geo):
+        return f'latitude {place.latitude:.6f}, longitude {place.longitude:.6f}'
+    shown = (place.x, place.y, place.z) if abs(place.z) >= 0.5 else (place.x, place.y)
+    return f'({", ".join(str(round(metres, 1) + 0) for metres in shown)}) in {place.frame}'
+
+
+def call(name: str, first: str, **arguments: Any) -> str:
+    """Write a call much as it would be typed, without the arguments that are unset."""
+    shown = [repr(first)] if first else []
+    for key, value in arguments.items():
+        if isinstance(value, Pose | Geo):
+            shown.append(f'{key}={position(value)}')
+        elif value is not None and key in ('since', 'until', 'at'):
+            shown.append(f'{key}={clock_time(value)}')
+        elif value not in (None, ''):
+            shown.append(f'{key}={value!r}')
+    return f'{name}({", ".join(shown)})'
+
+
+def what(episode: Episode, *, reasoned: bool = False) -> str:
+    """Name an episode; if `reasoned`, with its reasoning."""
+    told = episode.text or ' '.join((episode.subject, episode.state, episode.outcome))
+    told = ' '.join(
+        (f'{told}: {episode.reasoning}' if reasoned and episode.reasoning else told).split()
+    )
+    if not told:
+        tags = f' ({", ".join(episode.labels[:3])})' if episode.labels else ''
+        if 'image' in episode.attachments:
+            return f'a picture{tags}'
+        return f'an episode{tags}' if tags else f'episode {episode.id}'
+    return f'"{told if len(told) <= _LONGEST_QUOTE else told[: _LONGEST_QUOTE - 3] + "..."}"'
+
+
+def where(episode: Episode) -> str:
+    """Say where an episode was, with a space in front; nothing if that is not known."""
+    place = episode.target or episode.pose or episode.geo
+    return f' at {position(place)}' if place else ''
+
+
+def describe(episode: Episode, now: float) -> str:
+    """Say what, where and when."""
+    return f'{what(episode)}{where(episode)}, {ago(episode.last_seen, now)}'
