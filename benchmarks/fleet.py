@@ -79,7 +79,7 @@ def catching_up(robots: int, stored: int, missed: int) -> None:
             for at, memory in enumerate(others):
                 memory.remember_many(episodes(count, seed)[at :: len(others)], durable=False)
             radio.run(10)
-            while any(radio.replicas[one].figures()['peers_ahead'] for one in others):
+            while any(radio.replicas[one].stats()['peers_ahead'] for one in others):
                 radio.run(5)
 
         record(stored, seed=2)

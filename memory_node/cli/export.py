@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, config: Config) -> Report:
     """Export what has been committed."""
-    from memory_node.fleet.exchange.writing import export
+    from memory_node.export.writing import export
 
     store, folder = (Path(path).expanduser().resolve() for path in (args.store, args.out))
     counts = export(store, folder)

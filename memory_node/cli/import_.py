@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, config: Config) -> Report:
     """Import. It is safe to interrupt and to repeat."""
-    from memory_node.fleet.exchange.importing import import_into
+    from memory_node.export.importing import import_into
 
     store, source = (Path(path).expanduser().resolve() for path in (args.store, args.source))
     restored, counts = import_into(store, source, config, as_peer=args.as_peer)

@@ -1,1 +1,1 @@
-"""What leaves one memory for others: notifications, sync between robots, and exports."""
+"""Sync between robots, over any transport. Import merges through the same code."""

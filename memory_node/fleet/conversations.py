@@ -18,7 +18,7 @@ from memory_node.storage.runs import Id
 from memory_node.storage.write_queue import Write
 
 Conversation = Generator[wire.Request, Any, None]
-LEAST_PATIENCE = 2.0
+MIN_PATIENCE = 2.0
 _BYTES_PER_RECORD = 200  # About the least, so that a request names no more than can come
 
 
@@ -35,7 +35,7 @@ class Peer:
     origin: int
     hello: wire.Hello
     heard: float
-    patience: float = LEAST_PATIENCE
+    patience: float = MIN_PATIENCE
     rest_until: float = 0.0
     last_asked: float = 0.0
     is_silent: bool = False

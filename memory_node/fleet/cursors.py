@@ -8,7 +8,7 @@ from memory_node.storage.store import Store
 from memory_node.storage.write_queue import Write
 
 _NAME = 'cursor '
-_MOST_KEPT = 1000
+_MAX_KEPT = 1000
 
 
 class Cursors:
@@ -61,7 +61,7 @@ class Cursors:
         self._saved.pop(origin, None)
         self._saved[origin] = cursor
         write = Write([(Table.META, _key(origin), values.pack([self._saves, *cursor]))])
-        if len(self._saved) > _MOST_KEPT:
+        if len(self._saved) > _MAX_KEPT:
             oldest = next(iter(self._saved))
             del self._saved[oldest]
             write.drops.append((Table.META, _key(oldest)))

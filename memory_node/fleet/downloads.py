@@ -16,8 +16,8 @@ from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
 
-_MOST_BEGUN = 4
-_MOST_ORDERS = 16
+_MAX_BEGUN = 4
+_MAX_ORDERS = 16
 _LOOKED_AT_ONCE = 512
 
 
@@ -54,7 +54,7 @@ class Downloads:
         """Ask for attachments. Any thread may call this."""
         order = Order(identity, names)
         with self._archive.lock:
-            if self._missing(order) and len(self._orders) < _MOST_ORDERS:
+            if self._missing(order) and len(self._orders) < _MAX_ORDERS:
                 self._orders.append(order)
             else:
                 order.done.set()
@@ -120,7 +120,7 @@ class Downloads:
         _, size, crc = listing[:3]
         key = identity, name, crc
         data = self._begun[key] = self._begun.pop(key, bytearray())
-        if len(self._begun) > _MOST_BEGUN:
+        if len(self._begun) > _MAX_BEGUN:
             del self._begun[next(iter(self._begun))]
         self._busy.add(identity)
         helped = False

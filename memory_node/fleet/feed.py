@@ -51,7 +51,7 @@ class Feed:
 
     def _offer(self, pull: wire.Pull) -> wire.Offer:
         archive = self._archive
-        most = min(wire.MOST_CARDS, self._reply_bytes // _CARD_BYTES)
+        most = min(wire.MAX_CARDS, self._reply_bytes // _CARD_BYTES)
         with archive.lock:
             news = sorted([*self._episodes(pull.after, most + 1), *self._runs(pull.after)])
             until = news[most - 1][0] if len(news) > most else archive.runs.change
@@ -116,7 +116,7 @@ class Feed:
             return None
         vectors = parcels.vectors_in(self._archive, slot)
         usable = [(space, one) for space, one in vectors.items() if space in spaces or not one.of]
-        return Parcel(parcels.shared(record), dict(usable[: wire.MOST_VECTORS]))
+        return Parcel(parcels.shared(record), dict(usable[: wire.MAX_VECTORS]))
 
     def _piece(self, read: wire.Read) -> wire.Piece:
         whole = read._replace(offset=0)

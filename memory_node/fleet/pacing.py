@@ -11,7 +11,7 @@ _PAUSE = 0.0008
 _thread = threading.local()
 
 
-def be_gentle(until: threading.Event) -> None:
+def enable(until: threading.Event) -> None:
     """Have `pause` take effect on this thread, until it is told to end."""
     _thread.resumed, _thread.until = time.monotonic(), until
 

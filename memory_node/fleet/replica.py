@@ -17,20 +17,20 @@ from memory_node.errors import InvalidInputError, MemoryNodeError, StoreError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet.allowance import Allowance
-from memory_node.fleet.conversations import LEAST_PATIENCE, CatchingUp, Conversation, Peer, digest
+from memory_node.fleet.conversations import MIN_PATIENCE, CatchingUp, Conversation, Peer, digest
 from memory_node.fleet.downloads import Downloads, Order
 from memory_node.fleet.feed import Feed
 from memory_node.fleet.intake import Intake
 from memory_node.storage.runs import Id
 
 Send = Callable[[int | None, bytes], None]  # To a run, or with None to all
-MOST_PEERS = 256
+MAX_PEERS = 256
 _LARGEST_REPLY = 32 * 1024
 _HELLO_WITH_NEWS, _HELLO_WITH_RELAYS, _HELLO_IDLE = 0.5, 2.0, 5.0
 _HELLO_SHARE = 0.25
 _RELAY_PERIOD = 1.0
 _EXCLUSIVE = 1.0  # While a reply is this fresh no other peer is asked, so nothing comes twice.
-_MOST_PATIENCE = 64.0
+_MAX_PATIENCE = 64.0
 _REST = 30.0
 _IN_REACH = 20.0
 _FORGET_PEER_AFTER = 300.0
@@ -97,7 +97,7 @@ class Replica:
         if isinstance(message, wire.Hello):
             self._meet(sender, message)
         elif isinstance(message, wire.Request):
-            if sender in self._requests or len(self._requests) < MOST_PEERS:
+            if sender in self._requests or len(self._requests) < MAX_PEERS:
                 self._requests[sender] = opened.serial, message
         elif peer and self._awaits(peer, opened.serial):
             if isinstance(message, _REPLY_TO[type(self._open[peer].request)]):
@@ -128,12 +128,12 @@ class Replica:
             serial, request = self._requests.pop(sender)
             self._send(sender, wire.encode(self._feed.answer(request), serial))
 
-    def order(self, episode_id: str, names: Sequence[str]) -> Order | None:
+    def download(self, episode_id: str, names: Sequence[str]) -> Order | None:
         """Ask the peers for an episode's attachments. Any thread may call this."""
         identity = Id.parse(episode_id)
         return self._downloads.order(identity, names) if identity else None
 
-    def figures(self) -> dict[str, int]:
+    def stats(self) -> dict[str, int]:
         """Return what sync has done in this run."""
         now, taken = self._clock(), self._intake.counts
         near = [peer for peer in self._peers.values() if now - peer.heard < _IN_REACH]
@@ -170,7 +170,7 @@ class Replica:
     def _meet(self, sender: int, hello: wire.Hello) -> None:
         peer, now = self._peers.get(sender), self._clock()
         if peer is None:
-            if len(self._peers) >= MOST_PEERS:
+            if len(self._peers) >= MAX_PEERS:
                 self._drop(min(self._peers.values(), key=lambda one: one.heard))
             peer = self._peers[sender] = Peer(sender, hello, now)
             peer.may_hold.update(self._downloads.lacking)
@@ -186,7 +186,7 @@ class Replica:
         for peer, waiting in list(self._open.items()):
             if waiting.sent is not None and now - waiting.sent > peer.patience:
                 self._open.pop(peer).steps.close()
-                peer.patience, peer.is_silent = min(2 * peer.patience, _MOST_PATIENCE), True
+                peer.patience, peer.is_silent = min(2 * peer.patience, _MAX_PATIENCE), True
         for peer in [p for p in self._peers.values() if now - p.heard > _FORGET_PEER_AFTER]:
             self._drop(peer)
         for origin in self._catching_up.cursors.save():
@@ -255,7 +255,7 @@ class Replica:
     def _resume(self, peer: Peer, reply: Any) -> None:
         waiting, now = self._open.pop(peer), self._clock()
         took = now - (waiting.sent or now)
-        peer.patience = min(max(LEAST_PATIENCE, 3 * took, 0.8 * peer.patience), _MOST_PATIENCE)
+        peer.patience = min(max(MIN_PATIENCE, 3 * took, 0.8 * peer.patience), _MAX_PATIENCE)
         steps = waiting.steps
         try:
             request = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)

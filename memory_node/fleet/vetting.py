@@ -20,7 +20,7 @@ LAST_SEQ = 10**15 - 1
 _LAST_ORIGIN = 2**62 - 1
 _FARTHEST_TIME = 2.0**33
 _DEEPEST = 16
-_MOST_CORRECTIONS = 4096
+_MAX_CORRECTIONS = 4096
 
 
 def whole(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
@@ -118,7 +118,7 @@ def run(value: Any) -> Run:
     for name in ('simulated', 'local'):
         validation.flag(name, given.get(name, False))
     whole('revision', given.get('revision', 0), 0, 2**32)
-    for one in row('corrections', given.get('corrections', []), 0, _MOST_CORRECTIONS):
+    for one in row('corrections', given.get('corrections', []), 0, _MAX_CORRECTIONS):
         low, high, offset = (
             validation.number('a correction', n) for n in row('a correction', one, 4, 4)[:3]
         )

@@ -20,9 +20,9 @@ from memory_node.storage import values
 from memory_node.storage.runs import Id
 
 VERSION = 1
-MOST_BYTES = 2 * 2**20
-MOST_CARDS = 512
-MOST_VECTORS = 16
+MAX_BYTES = 2 * 2**20
+MAX_CARDS = 512
+MAX_VECTORS = 16
 _LONGEST_LIST = 2**16
 
 
@@ -158,8 +158,8 @@ def decode(opened: Envelope) -> Message:
 
 def check_size(size: int) -> None:
     """Refuse a message that is over the limit."""
-    if size > MOST_BYTES:
-        raise LimitError(f'the message is {size} bytes; the limit is {MOST_BYTES}')
+    if size > MAX_BYTES:
+        raise LimitError(f'the message is {size} bytes; the limit is {MAX_BYTES}')
 
 
 def _grouped(entries: list[tuple[Id, list[int]]]) -> list[list[Any]]:
@@ -180,7 +180,7 @@ def _ungrouped(groups: Any) -> list[tuple[Id, list[int]]]:
             seq, *more = row('an id', entry, 1) if isinstance(entry, list) else [entry]
             identity = Id(origin, whole('a sequence number', seq, 1, vetting.LAST_SEQ))
             entries.append((identity, [whole('a version', n) for n in [*more, 0, 0, 0][:3]]))
-    return row('ids', entries, 0, MOST_CARDS)
+    return row('ids', entries, 0, MAX_CARDS)
 
 
 def _trimmed(numbers: list[int]) -> list[int]:
@@ -213,8 +213,8 @@ def _pull(after: Any, terms: Any, pictures: Any) -> Pull:
 
 def _offer(until: Any, cards: Any, forgotten: Any, runs: Any) -> Offer:
     spans = _by_origin('forgotten', forgotten, lambda v: [*map(vetting.span, row('ranges', v))])
-    if sum(1 + len(some) for some in spans.values()) > 2 * MOST_CARDS:
-        raise LimitError(f'the offer forgets more than {MOST_CARDS} ranges')
+    if sum(1 + len(some) for some in spans.values()) > 2 * MAX_CARDS:
+        raise LimitError(f'the offer forgets more than {MAX_CARDS} ranges')
     return Offer(
         whole('until', until),
         [Card(id, Version(*more[:2]), bool(more[2])) for id, more in _ungrouped(cards)],
@@ -231,16 +231,16 @@ def _want(ids: Any, spaces: Any) -> Want:
 
 def _records(done: Any, flat: Any, runs: Any) -> Records:
     told = _by_origin('runs', runs, vetting.run)
-    found = [_parcel(*row('a record', one, 2)[:2]) for one in row('records', flat, 0, MOST_CARDS)]
+    found = [_parcel(*row('a record', one, 2)[:2]) for one in row('records', flat, 0, MAX_CARDS)]
     if not all(parcels.origins(parcel.record) <= told.keys() for parcel in found):
         raise InvalidInputError('a record came without its run')
-    return Records(whole('done', done, 1, MOST_CARDS), found, told)
+    return Records(whole('done', done, 1, MAX_CARDS), found, told)
 
 
 def _parcel(record: Any, vectors: Any) -> Parcel:
     pacing.pause()
     parcel = Parcel(vetting.record(record))
-    for space, pair in vetting.table('vectors', vectors, MOST_VECTORS).items():
+    for space, pair in vetting.table('vectors', vectors, MAX_VECTORS).items():
         data = vetting.octets('a vector', row('a vector', pair, 2)[1])
         if len(data) % 2:
             raise InvalidInputError('a vector must be of 16-bit numbers')

@@ -13,8 +13,8 @@ from memory_node.query import Filters
 from memory_node.text.terms import name_key
 
 _METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
-_MOST_ROUTES = 100
-_MOST_TRACK_POINTS = 200_000
+_MAX_ROUTES = 100
+_MAX_TRACK_POINTS = 200_000
 _LONGEST_GPS_GAP = 120.0
 
 Spot = tuple[int, float, float]  # The number of a map, and metres on it
@@ -74,7 +74,7 @@ def draw(atlas: Atlas, ground: Ground, episodes: dict[int, Episode], filters: Fi
         _area(atlas, obstacle.centre, obstacle.extent, obstacle.report, blocked=True)
     reached = [e for e in reversed(episodes.values()) if e.outcome == 'succeeded' and e.pose]
     goals = dict.fromkeys((e.ns, e.subject or e.text) for e in (*named.values(), *reached))
-    _routes(atlas, ground, [goal for goal in goals if goal[1]][:_MOST_ROUTES])
+    _routes(atlas, ground, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
 
 
 def _area(atlas: Atlas, centre: Pose | Geo, extent: float, of: Episode, *, blocked: bool) -> None:
@@ -117,7 +117,7 @@ def _tracks(
             lines[-1][2].extend(points)
         else:
             lines.append((origin, frame, points))
-    step = 1 + sum(len(points) for _, _, points in lines) // _MOST_TRACK_POINTS
+    step = 1 + sum(len(points) for _, _, points in lines) // _MAX_TRACK_POINTS
     for origin, frame, points in lines:
         if len(points) > 1:
             thinned = [*points[:-1:step], points[-1]]

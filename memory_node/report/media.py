@@ -9,20 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from memory_node import images
 from memory_node.engine.archive import Archive
 from memory_node.episode import Episode
 from memory_node.errors import MemoryNodeError
-from memory_node.images import IMAGE
-from memory_node.report import thumbnails
+from memory_node.images import IMAGE, BgrImage
 from memory_node.report.selection import is_incident
 
 BUDGET_BYTES = 32 * 2**20
 _LARGE, _SMALL = 400, 160
-_MOST_LARGE = 1000
+_MAX_LARGE = 1000
 _FRAME = re.compile(r'frame (.*) ([-+]\d{1,9}\.\d+)s')
 _WINDOW = 'window'
-_MOST_TRACES = 12
+_MAX_TRACES = 12
 _TRACE_STEPS = 60
+_JPEG_QUALITY = 70
 
 
 class Media:
@@ -40,7 +41,7 @@ class Media:
             if is_incident(episode) and self._spent < BUDGET_BYTES / 2:
                 self._add_incident(slot, episode)
         pictured = [slot for slot, episode in episodes.items() if IMAGE in episode.attachments]
-        side = _LARGE if len(pictured) <= _MOST_LARGE else _SMALL
+        side = _LARGE if len(pictured) <= _MAX_LARGE else _SMALL
         random.Random(0).shuffle(pictured)
         for slot in sorted(pictured, key=lambda slot: -episodes[slot].importance):
             if 'picture' not in self._shown[slot] and self._spent < BUDGET_BYTES:
@@ -67,19 +68,51 @@ class Media:
 
     def _picture(self, slot: int, name: str, side: int) -> str:
         try:
-            picture = thumbnails.shrunk(self._archive.attachment(slot, name), side)
+            picture = thumbnail(self._archive.attachment(slot, name), side)
         except MemoryNodeError:  # Damaged, no picture at all, or just dropped by the writer
             return ''
-        text = base64.b64encode(thumbnails.encode(picture)).decode()
+        text = base64.b64encode(encode_thumbnail(picture)).decode()
         self._spent += len(text)
         return text
 
     def _traces(self, slot: int) -> list[dict[str, Any]]:
         try:
             window = json.loads(self._archive.attachment(slot, _WINDOW))
-            return [_trace(series) for series in window['series'][:_MOST_TRACES] if series['times']]
+            return [_trace(series) for series in window['series'][:_MAX_TRACES] if series['times']]
         except (MemoryNodeError, ValueError, LookupError, TypeError, ArithmeticError):
             return []  # Any caller may attach anything under this name.
+
+
+def thumbnail(data: bytes, side: int) -> BgrImage:
+    """Decode a JPEG or PNG so that neither side is longer than `side`.
+
+    Raises:
+        InvalidInputError: It cannot be decoded.
+    """
+    import cv2
+
+    _, width, height = images.inspect(data)
+    # A JPEG decodes several times faster at a fraction of its size.
+    reductions = (
+        (8, cv2.IMREAD_REDUCED_COLOR_8),
+        (4, cv2.IMREAD_REDUCED_COLOR_4),
+        (2, cv2.IMREAD_REDUCED_COLOR_2),
+    )
+    most = min(max(width, height) // side, width, height)
+    image = images.decode(data, next((flag for by, flag in reductions if by <= most), None))
+    scale = side / max(image.shape[:2])
+    if scale < 1:
+        size = [max(1, round(length * scale)) for length in image.shape[1::-1]]
+        image = cv2.resize(image, (size[0], size[1]), interpolation=cv2.INTER_AREA)
+    return image
+
+
+def encode_thumbnail(image: BgrImage) -> bytes:
+    """Compress a BGR array as a JPEG that is good enough to look at."""
+    import cv2
+
+    options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    return cv2.imencode('.jpg', image, options)[1].tobytes()
 
 
 def _trace(series: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from memory_node.knowledge.ground import Ground
 from memory_node.places import KIND as PLACE
 from memory_node.query import Filters
 
-MOST_EPISODES = 50_000
+MAX_EPISODES = 50_000
 _STANDING = (*CONCLUSIONS, PLACE)
 
 
@@ -37,7 +37,7 @@ def choose(ground: Ground, filters: Filters) -> tuple[dict[int, Episode], int]:
     rank[allowed[kinds == columns.code(PLACE)]] = 3
     rank[states.current(ground) == np.arange(columns.slots)] = 3
     wanted = allowed[rank[allowed] > 0]
-    kept = wanted[np.lexsort((columns['last_seen'][wanted], rank[wanted]))][-MOST_EPISODES:]
+    kept = wanted[np.lexsort((columns['last_seen'][wanted], rank[wanted]))][-MAX_EPISODES:]
     kept = kept[np.lexsort((columns['seq'][kept], columns['stamp'][kept]))]
     episodes = {slot: episode for slot in kept.tolist() if (episode := ground.read(slot))}
     return episodes, len(wanted) - len(kept)

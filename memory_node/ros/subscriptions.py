@@ -10,7 +10,6 @@ from rclpy.node import Node
 
 from memory_node import msg, srv
 from memory_node.errors import UnavailableError
-from memory_node.fleet import subscriptions
 from memory_node.memory import engine_of
 from memory_node.ros import diagnostics, messages
 from memory_node.ros.deferred import NOTIFICATION_QOS
@@ -19,6 +18,7 @@ from memory_node.ros.handlers import Plan
 from memory_node.ros.lanes import Lane
 from memory_node.ros.requests.subscribe import query_of
 from memory_node.ros.services import Services
+from memory_node.subscriptions.registry import SubscriptionRegistry
 
 TYPES = {'subscribe': srv.Subscribe, 'acknowledge': srv.Acknowledge, 'unsubscribe': srv.Unsubscribe}
 _RESEND = 2.0
@@ -37,14 +37,14 @@ class Subscriptions(Duty):
 
     def __init__(self, node: Node, services: Services) -> None:
         super().__init__(node, services)
-        self._open: tuple[subscriptions.Subscriptions, Active, Lane] | None = None
+        self._open: tuple[SubscriptionRegistry, Active, Lane] | None = None
         self._outlets: dict[str, _Outlet] = {}
         for name, service_type in TYPES.items():
             services.offer(name, service_type, getattr(self, f'_{name}'))
 
     def start(self, active: Active) -> None:
         """Read the standing queries, and find what they have missed."""
-        book = subscriptions.Subscriptions(engine_of(active.memory))
+        book = SubscriptionRegistry(engine_of(active.memory))
         self._open = book, active, Lane('saving of subscriptions', 1, 64)
         if book.problem:
             self.node.get_logger().warning(book.problem)
@@ -121,7 +121,7 @@ class Subscriptions(Duty):
         self._withdraw(request.name)
         return self._commit()
 
-    def _book(self) -> subscriptions.Subscriptions:
+    def _book(self) -> SubscriptionRegistry:
         if self._open is None:
             raise UnavailableError('there are no subscriptions while the store is degraded')
         return self._open[0]
@@ -143,7 +143,7 @@ class Subscriptions(Duty):
 
     def _send(self, name: str) -> None:
         book, outlet = self._book(), self._outlets[name]
-        if not (offered := book.offer(name)):
+        if not (offered := book.peek(name)):
             return
         (receipt, news), mailbox = offered, book.mailbox(name)
         message = msg.Notification(

@@ -23,21 +23,19 @@ from memory_node.engine.engine import Engine
 from memory_node.engine.recorder import no_peers
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, wire
-from memory_node.fleet.replica import MOST_PEERS, Replica
+from memory_node.fleet.replica import MAX_PEERS, Replica
 from memory_node.memory import engine_of
 from memory_node.ros import diagnostics, messages
 from memory_node.ros.duty import Active, Duty
 from memory_node.ros.services import Services
 
 # A hello is soon said again, so no time is spent on resending one.
-HELLOS = QoSProfile(depth=MOST_PEERS, reliability=ReliabilityPolicy.BEST_EFFORT)
+HELLOS = QoSProfile(depth=MAX_PEERS, reliability=ReliabilityPolicy.BEST_EFFORT)
 # The first message to a peer is sent before discovery has found its inbox.
 LETTERS = QoSProfile(
     depth=2, reliability=ReliabilityPolicy.RELIABLE, durability=DurabilityPolicy.TRANSIENT_LOCAL
 )
-_INBOX = QoSProfile(
-    depth=MOST_PEERS, reliability=LETTERS.reliability, durability=LETTERS.durability
-)
+_INBOX = QoSProfile(depth=MAX_PEERS, reliability=LETTERS.reliability, durability=LETTERS.durability)
 _RUN = re.compile('[0-3][0-9a-f]{15}')
 _MOST_WAITING_BYTES = 16 * 2**20
 _MOST_WAITING = 1024
@@ -92,7 +90,7 @@ class Sync(Duty):
     def tick(self, active: Active) -> None:
         """Let go of the publisher to a run that has long been silent."""
         for receiver, (publisher, used) in self._publishers.items():
-            if time.monotonic() - used > _UNUSED_FOR or len(self._publishers) > MOST_PEERS + 1:
+            if time.monotonic() - used > _UNUSED_FOR or len(self._publishers) > MAX_PEERS + 1:
                 self.node.destroy_publisher(publisher)
                 del self._publishers[receiver]
             break
@@ -163,7 +161,7 @@ class _Worker(threading.Thread):
     def put(self, serialised: bytes) -> None:
         """Queue a message; of one that is too large, only its size."""
         size = len(serialised)
-        oversized = size > wire.MOST_BYTES
+        oversized = size > wire.MAX_BYTES
         waiting = self._put_bytes - self._taken_bytes
         if self._incoming.qsize() >= _MOST_WAITING or waiting > _MOST_WAITING_BYTES:
             self.dropped += 1
@@ -178,7 +176,7 @@ class _Worker(threading.Thread):
         self.join()
 
     def run(self) -> None:
-        pacing.be_gentle(until=self._ending)
+        pacing.enable(until=self._ending)
         try:
             replica = self.replica = Replica(self._core, self._send)
         except Exception as error:
@@ -192,7 +190,7 @@ class _Worker(threading.Thread):
                 self._take(replica)
                 replica.step()
                 if time.monotonic() - figured > _STEP:
-                    self.figures, figured = replica.figures(), time.monotonic()
+                    self.figures, figured = replica.stats(), time.monotonic()
             except Exception:  # One fault must not end sync for the rest of the run.
                 self._logger.error(traceback.format_exc(), throttle_duration_sec=10)
                 self._ending.wait(_STEP)
@@ -220,7 +218,7 @@ class _Worker(threading.Thread):
         self._wake()
 
     def _fetch(self, episode_id: str, names: Sequence[str]) -> None:
-        order = self.replica.order(episode_id, names) if self.replica else None
+        order = self.replica.download(episode_id, names) if self.replica else None
         if order and not order.done.is_set():
             self._incoming.put(None)
             order.done.wait(_FETCH_WITHIN)

@@ -249,7 +249,7 @@ def test_bad_messages_are_refused_and_counted_on_diagnostics(peer, store):
             msg.Sync(sender=sender, data=array('B', records)),
             msg.Sync(sender='nobody', data=array('B', wire.encode(wire.Who()))),
             b'\0\1\0\0\xff\xff\xff\x7f',
-            msg.Sync(sender=sender, data=array('B', bytes(wire.MOST_BYTES + 1))),
+            msg.Sync(sender=sender, data=array('B', bytes(wire.MAX_BYTES + 1))),
         ]
         for count, letter in enumerate(letters, 1):
             publisher.publish(letter)

@@ -64,7 +64,7 @@ def script(memory):
         (b'\xc1', 'not msgpack'),
         (b'\x91' * 5000, 'not msgpack'),
         (b'\xdd\xff\xff\xff\xff', 'not msgpack'),
-        (bytes(wire.MOST_BYTES + 1), 'the limit is'),
+        (bytes(wire.MAX_BYTES + 1), 'the limit is'),
         (msgpack.packb({'type': 'hello'}), 'must be a list'),
         (msgpack.packb([2, 'hello', 0]), 'version 2'),
         (msgpack.packb([1, 'shout', 0]), 'unknown type'),
@@ -76,7 +76,7 @@ def script(memory):
 )
 def test_a_malformed_message_is_refused_and_counted(script, data, reason):
     script.send(data)
-    assert script.replica.figures()['refused'] == 1 and reason in script.replica.problem
+    assert script.replica.stats()['refused'] == 1 and reason in script.replica.problem
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_a_malformed_message_is_refused_and_counted(script, data, reason):
 def test_one_bad_record_stores_nothing_of_its_message(script, memory, bad, vectors, reason):
     script.offer(1, 2)
     script.reply('records', 2, [[record(1), {}], [bad, vectors]], RUNS)
-    assert script.replica.figures()['refused'] == 1 and reason in script.replica.problem
+    assert script.replica.stats()['refused'] == 1 and reason in script.replica.problem
     assert len(memory) == 0
 
 
@@ -149,7 +149,7 @@ def test_an_attachment_that_fails_its_crc_is_refused(script, memory):
     script.offer(1)
     script.reply('records', 1, [[sent, {}]], RUNS)
     script.reply('offer', 9, [], [], [])
-    order = script.replica.order(sent['id'], ['log'])
+    order = script.replica.download(sent['id'], ['log'])
     script.replica.step()
     script.reply('piece', b'data')
     assert order.done.is_set() and 'CRC' in script.replica.problem
@@ -186,7 +186,7 @@ def test_generated_faults_never_raise_and_leave_a_store_that_opens(open_memory):
         holder[key] = pick.choice(junk)
         script.offer(seq)
         script.reply('records', *message)
-    assert script.replica.figures()['refused'] > 500 and len(memory) > 20
+    assert script.replica.stats()['refused'] > 500 and len(memory) > 20
     memory.consolidate()
     count = len(memory)
     memory.close()

@@ -39,12 +39,12 @@ class Fleet(Radio):
         memory.close()
 
     def fetch(self, memory, id, *names):
-        order = self.replicas[memory].order(id, names)
+        order = self.replicas[memory].download(id, names)
         self.run(8)
         assert order.done.is_set()
 
     def figure(self, memory, name):
-        return self.replicas[memory].figures()[name]
+        return self.replicas[memory].stats()[name]
 
 
 @pytest.fixture

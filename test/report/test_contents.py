@@ -36,7 +36,7 @@ def test_a_span_of_time_keeps_what_still_stands(memory):
 
 
 def test_too_many_episodes_leave_out_the_oldest_routine(memory, monkeypatch):
-    monkeypatch.setattr('memory_node.report.selection.MOST_EPISODES', 3)
+    monkeypatch.setattr('memory_node.report.selection.MAX_EPISODES', 3)
     memory.remember('Crash', importance=0.8, stamp=START)
     memory.remember_many({'text': f'Box {n}', 'stamp': START + n} for n in range(1, 6))
     contents = report.gather(memory, Filters())

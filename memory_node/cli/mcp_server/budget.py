@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from memory_node.cli.mcp_server.replies import Data, Reply
 from memory_node.errors import MemoryNodeError
-from memory_node.report import thumbnails
+from memory_node.report.media import encode_thumbnail, thumbnail
 
 LEAST_TOKENS = 300
 # Each model has its own tokenizer. JSON full of ids and times is denser than prose.
@@ -99,11 +99,11 @@ def fit(reply: Reply, budget: Budget, picture_of: Callable[[str], bytes]) -> Fit
 
 def _image(picture_of: Callable[[str], bytes], episode_id: str) -> tuple[bytes, int] | None:
     try:
-        picture = thumbnails.shrunk(picture_of(episode_id), _PICTURE_SIDE)
+        picture = thumbnail(picture_of(episode_id), _PICTURE_SIDE)
     except MemoryNodeError:  # Just evicted, or damaged. The words still answer.
         return None
     height, width = picture.shape[:2]
-    return thumbnails.encode(picture), math.ceil(height * width / _PIXELS_PER_TOKEN)
+    return encode_thumbnail(picture), math.ceil(height * width / _PIXELS_PER_TOKEN)
 
 
 def _shortened(data: Data, longest: int) -> Data:

@@ -9,8 +9,8 @@ import numpy as np
 
 from memory_node.engine.archive import Archive
 from memory_node.errors import InvalidInputError, StoreError
-from memory_node.fleet.exchange import lines
-from memory_node.fleet.exchange.contents import StoreContents
+from memory_node.export import lines
+from memory_node.export.contents import StoreContents
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.storage import record as records
 from memory_node.storage.store import Store

@@ -12,9 +12,9 @@ from memory_node.index.arrays import Mask, Slots, with_room
 from memory_node.query import StandingQuery
 
 Numbers = NDArray[np.int64]  # Of episodes' ids
-MOST_WAITING = 10_000
-_MOST_RECENT = 1000
-_MOST_MISSED = 2**32 - 1
+MAX_WAITING = 10_000
+_MAX_RECENT = 1000
+_MAX_MISSED = 2**32 - 1
 
 
 def new_token() -> int:
@@ -71,9 +71,9 @@ class Mailbox:
         self.waiting = np.concatenate((self.waiting, numbers))
         if self._recent is not None:
             recent = np.concatenate((self._recent, numbers))
-            self._recent = recent if len(recent) <= _MOST_RECENT else None
-        if len(self.waiting) > MOST_WAITING:
-            self.lose(self.waiting[:-MOST_WAITING])
+            self._recent = recent if len(recent) <= _MAX_RECENT else None
+        if len(self.waiting) > MAX_WAITING:
+            self.lose(self.waiting[:-MAX_WAITING])
 
     def lose(self, numbers: Numbers) -> None:
         """Count as missed those of some episodes that wait."""
@@ -81,7 +81,7 @@ class Mailbox:
         if not lost.any():
             return
         self.waiting, self.changed = self.waiting[~lost], True
-        self.missed = min(self.missed + int(lost.sum()), _MOST_MISSED)
+        self.missed = min(self.missed + int(lost.sum()), _MAX_MISSED)
         if batch := self.batch:  # Whoever acknowledges it has seen either them or their count.
             kept = batch.numbers[~np.isin(batch.numbers, numbers)]
             batch.missed = min(batch.missed + len(batch.numbers) - len(kept), self.missed)

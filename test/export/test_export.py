@@ -10,7 +10,7 @@ from robot import scenery
 from memory_node import Pose
 from memory_node.cli.main import main
 from memory_node.engine.writer import Writer
-from memory_node.fleet.exchange.restoring import Restoring
+from memory_node.export.restoring import Restoring
 from memory_node.memory import engine_of
 from memory_node.ros.process import NodeProcess
 from memory_node.storage import layout, values

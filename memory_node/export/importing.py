@@ -11,12 +11,12 @@ from memory_node.config import Config
 from memory_node.engine.archive import Archive
 from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError, StoreError
+from memory_node.export import lines
+from memory_node.export.contents import Contents, StoreContents, is_simulated
+from memory_node.export.reading import Export
+from memory_node.export.restoring import Restoring
 from memory_node.fleet import parcel as parcels
 from memory_node.fleet import vetting
-from memory_node.fleet.exchange import lines
-from memory_node.fleet.exchange.contents import Contents, StoreContents, is_simulated
-from memory_node.fleet.exchange.reading import Export
-from memory_node.fleet.exchange.restoring import Restoring
 from memory_node.fleet.intake import Intake
 from memory_node.fleet.parcel import Run
 from memory_node.memory import Memory, engine_of

@@ -8,7 +8,7 @@ from typing import Any
 from memory_node.engine.archive import EVICTED
 from memory_node.engine.engine import Engine
 from memory_node.errors import LimitError
-from memory_node.fleet.exchange.reading import Export
+from memory_node.export.reading import Export
 from memory_node.fleet.intake import draft_of
 from memory_node.fleet.parcel import Parcel
 from memory_node.knowledge import tallies

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from memory_node.engine.archive import Archive
-from memory_node.fleet.subscriptions_mailbox import Mailbox
 from memory_node.query import StandingQuery
 from memory_node.storage import values
 from memory_node.storage.layout import Table
 from memory_node.storage.write_queue import Write
+from memory_node.subscriptions.mailbox import Mailbox
 
 _NAME = 'subscriptions'
 _LIST = values.pack(_NAME)

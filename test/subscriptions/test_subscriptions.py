@@ -6,18 +6,18 @@ import pytest
 
 from memory_node import Geo, Pose
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError, StoreError
-from memory_node.fleet import subscriptions, subscriptions_mailbox
-from memory_node.fleet.subscriptions import MOST_SUBSCRIPTIONS, Subscriptions
 from memory_node.memory import engine_of
 from memory_node.query import StandingQuery
 from memory_node.storage import values
 from memory_node.storage.layout import Table
+from memory_node.subscriptions import mailbox, registry
+from memory_node.subscriptions.registry import MAX_SUBSCRIPTIONS, SubscriptionRegistry
 
 query = StandingQuery.of
 
 
 def watch(memory, *text, **conditions):
-    book = Subscriptions(engine_of(memory))
+    book = SubscriptionRegistry(engine_of(memory))
     if text or conditions:
         book.subscribe('q', query(*text, **conditions))
     return book
@@ -25,7 +25,7 @@ def watch(memory, *text, **conditions):
 
 def drain(book, name='q'):
     notifications = []
-    while offered := book.offer(name):
+    while offered := book.peek(name):
         assert book.acknowledge(name, offered[0])
         notifications.append(offered[1])
     return notifications
@@ -44,7 +44,7 @@ def flood(memory, count=150):
 
 @pytest.fixture(params=[1e-9, 1e9], ids=['as in a large store', 'as in a small store'])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(subscriptions, '_INDEXING_COST', request.param)
+    monkeypatch.setattr(registry, '_INDEXING_COST', request.param)
 
 
 def test_every_condition_must_hold(memory, either_way):
@@ -123,10 +123,10 @@ def test_a_summary_of_old_episodes_is_news_only_to_those_who_ask(memory):
 def test_an_offer_stands_until_its_own_receipt_comes(memory):
     book = watch(memory, 'spill')
     memory.remember('spill 1')
-    receipt, news = book.offer('q')
+    receipt, news = book.peek('q')
     memory.remember('spill 2')
     assert not book.acknowledge('q', receipt + 1)
-    assert book.offer('q')[0] == receipt and book.offer('q')[1].episodes == news.episodes
+    assert book.peek('q')[0] == receipt and book.peek('q')[1].episodes == news.episodes
     assert book.acknowledge('q', receipt) and not book.acknowledge('q', receipt)
     assert texts(book) == ['spill 2']
 
@@ -202,7 +202,7 @@ def test_eviction_while_nobody_watched_is_told_once(open_memory):
 def test_what_is_forgotten_or_moved_away_is_counted_and_not_told(memory):
     book = watch(memory, namespaces='site')
     gone, moved, _ = (memory.remember(text, ns='site') for text in ('a', 'b', 'c'))
-    book.offer('q')
+    book.peek('q')
     memory.forget(gone)
     memory.amend(moved, ns='private')
     (news,) = drain(book)
@@ -210,7 +210,7 @@ def test_what_is_forgotten_or_moved_away_is_counted_and_not_told(memory):
 
 
 def test_a_full_queue_loses_its_oldest_and_says_so(memory, monkeypatch):
-    monkeypatch.setattr(subscriptions_mailbox, 'MOST_WAITING', 3)
+    monkeypatch.setattr(mailbox, 'MAX_WAITING', 3)
     book = watch(memory, 'spill')
     memory.remember_many([{'text': f'spill {n}'} for n in range(5)])
     (news,) = drain(book)
@@ -230,7 +230,7 @@ def test_a_replacement_keeps_what_fits_it_and_counts_the_rest(memory):
 
 def test_the_number_is_bounded_and_removal_leaves_nothing_in_the_store(memory):
     book, store = watch(memory), engine_of(memory).store
-    names = [f'q{n}' for n in range(MOST_SUBSCRIPTIONS)]
+    names = [f'q{n}' for n in range(MAX_SUBSCRIPTIONS)]
     for name in names:
         book.subscribe(name, query())
     with pytest.raises(LimitError, match='unsubscribe one of q0, '):

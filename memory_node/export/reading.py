@@ -7,9 +7,9 @@ from typing import Any
 
 from memory_node import validation
 from memory_node.errors import InvalidInputError
+from memory_node.export import figures, lines
+from memory_node.export.contents import Association, Use
 from memory_node.fleet import vetting
-from memory_node.fleet.exchange import figures, lines
-from memory_node.fleet.exchange.contents import Association, Use
 from memory_node.fleet.parcel import Parcel, Run
 from memory_node.fleet.vetting import row, table
 from memory_node.index.uses import NEWEST_KEPT

@@ -10,24 +10,24 @@ from memory_node import validation
 from memory_node.engine.engine import Engine
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError
-from memory_node.fleet import subscriptions_disk as disk
-from memory_node.fleet.subscriptions_mailbox import Batch, Mailbox
-from memory_node.fleet.subscriptions_query import among, located, reads
 from memory_node.index.arrays import Slots, with_room
 from memory_node.index.views import Views
 from memory_node.query import StandingQuery, check_name
 from memory_node.results import Notification
 from memory_node.storage import record as records
 from memory_node.storage.values import DamagedValueError
+from memory_node.subscriptions import disk
+from memory_node.subscriptions.mailbox import Batch, Mailbox
+from memory_node.subscriptions.matching import among, located, reads
 
-MOST_SUBSCRIPTIONS = 32
-_MOST_AT_ONCE = 20
+MAX_SUBSCRIPTIONS = 32
+_MAX_AT_ONCE = 20
 _INDEXING_COST = 10_000  # Of one episode, against a word's look-up in each that is stored
 _SAVE_DELIVERIES = 60.0  # What a crash may have delivered twice
 _SAVE_THE_REST = 600.0  # A crash loses none of it but the order.
 
 
-class Subscriptions:
+class SubscriptionRegistry:
     """Watches a memory until it is closed. Each method takes the archive's lock, and is quick.
 
     Attributes:
@@ -78,9 +78,9 @@ class Subscriptions:
             query, old = located(query, self._core), self.mailboxes.get(name)
             if old and (old.query, old.needs_acknowledgement) == (query, needs_acknowledgement):
                 return old
-            if not old and len(self.mailboxes) >= MOST_SUBSCRIPTIONS:
+            if not old and len(self.mailboxes) >= MAX_SUBSCRIPTIONS:
                 raise LimitError(
-                    f'there are already {MOST_SUBSCRIPTIONS} subscriptions, which is the limit; '
+                    f'there are already {MAX_SUBSCRIPTIONS} subscriptions, which is the limit; '
                     f'unsubscribe one of {", ".join(sorted(self.mailboxes))}'
                 )
             columns = self._views.columns
@@ -131,14 +131,14 @@ class Subscriptions:
                 self._look()
                 self._save_due(now)
 
-    def offer(self, name: str) -> tuple[int, Notification] | None:
+    def peek(self, name: str) -> tuple[int, Notification] | None:
         """Return the news, if any, and its receipt. It stays the same until it is acknowledged."""
         with self._archive.lock:
             self._look()
             mailbox = self.mailbox(name)
             if not mailbox.has_news:
                 return None
-            batch = mailbox.batch or mailbox.open_batch(_MOST_AT_ONCE)
+            batch = mailbox.batch or mailbox.open_batch(_MAX_AT_ONCE)
             episodes = self._read(mailbox, batch)
             complete = not (batch.missed or batch.in_doubt)
             rest = len(mailbox.waiting) - len(episodes)

@@ -1,0 +1,1 @@
+"""Standing queries: each new episode that matches one is queued until it is acknowledged."""
