@@ -13,8 +13,7 @@ import cv2
 
 from benchmarks import public_data
 from memory_node import Answer, Config, Memory
-from memory_node.simulation import script
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SimulatedCamera, script
 
 _CACHE = Path(__file__).resolve().parents[1] / 'build' / 'absent'
 _ABOUT_A_CLASS = (
@@ -28,7 +27,7 @@ _ABOUT_A_CAPTION = ('Have you seen {}?', 'Where did you see {}?', 'Find {}.')
 
 def more_frames(count: int) -> Iterator[bytes]:
     """Yield JPEGs made only from scenes that show none of the absent classes."""
-    random_, camera = random.Random(0), Camera()
+    random_, camera = random.Random(0), SimulatedCamera()
     office, coco = (
         [cv2.imread(str(file)) for file in _files(name)] for name in ('office_loop', 'coco')
     )

@@ -26,7 +26,7 @@ from memory_node.encoders.image import WORDS_IDLE_SECONDS
 from memory_node.encoders.manifest import model_dir
 from memory_node.ros.client import MemoryClient
 from memory_node.ros.process import NodeProcess, keep_traffic_local
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SimulatedCamera
 
 _DOMAIN = 84
 _RECORDING_MB, _QUERY_MB = 450, 700
@@ -139,7 +139,7 @@ def main() -> int:
             client.flush()
         with Sampler(node.process.pid) as asking:
             answers = [client.recall(words, deadline=300) for words in _WORDS]
-            answers.append(client.recall(image=Camera().render(1), deadline=300))
+            answers.append(client.recall(image=SimulatedCamera().render(1), deadline=300))
             time.sleep(_SPARE_SECONDS)
         time.sleep(WORDS_IDLE_SECONDS)
         with Sampler(node.process.pid) as afterwards:

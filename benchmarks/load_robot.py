@@ -16,8 +16,7 @@ import rclpy
 from sensor_msgs.msg import Image, Imu, LaserScan
 from tf2_msgs.msg import TFMessage
 
-from memory_node.simulation import messages, scanner, script
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SimulatedCamera, messages, scanner, script
 
 TOPICS = {
     '/camera/image_raw': (Image, 30),
@@ -36,7 +35,7 @@ class Robot:
     """Makes each topic's message for a time since the start."""
 
     def __init__(self, seconds: float) -> None:
-        camera, views = Camera(), int(min(seconds, _LAP) * _VIEWS_A_SECOND) + 1
+        camera, views = SimulatedCamera(), int(min(seconds, _LAP) * _VIEWS_A_SECOND) + 1
         self._views = [camera.render(index / _VIEWS_A_SECOND) for index in range(views)]
         self._noise = np.random.default_rng(0)
         self._grain = self._noise.integers(0, 6, (7, 480, 640, 3), np.uint8)

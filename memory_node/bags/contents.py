@@ -14,7 +14,7 @@ ROS_ENCODINGS = ('cdr', 'ros1')
 
 
 @dataclass(frozen=True)
-class Topic:
+class BagTopic:
     """A recorded topic. `definition` is the text of its type, or empty if none was recorded."""
 
     name: str
@@ -26,7 +26,7 @@ class Topic:
     @classmethod
     def recorded(
         cls, name: str, type_name: str, encoding: str, definition: str, qos: Qos
-    ) -> 'Topic':
+    ) -> 'BagTopic':
         """Make one from the names as a recorder spelled them."""
         if type_name == 'tf/tfMessage':  # The same fields, under their name from before tf2.
             type_name = 'tf2_msgs/TFMessage'
@@ -39,7 +39,7 @@ class Topic:
 class RawMessage(NamedTuple):
     """A message that is still serialised."""
 
-    topic: Topic
+    topic: BagTopic
     log_time_ns: int
     data: bytes
 
@@ -62,7 +62,7 @@ class Block(NamedTuple):
 class Contents:
     """One file's table of contents. Topics and counts are keyed by the file's own numbers."""
 
-    topics: dict[int, Topic] = field(default_factory=dict)
+    topics: dict[int, BagTopic] = field(default_factory=dict)
     counts: Counter[int] = field(default_factory=Counter)
     blocks: list[Block] = field(default_factory=list)
 

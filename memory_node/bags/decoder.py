@@ -6,7 +6,7 @@ from typing import Any
 from rosbags.convert.converter import migrate_message
 from rosbags.typesys.store import Typestore
 
-from memory_node.bags.contents import ROS_ENCODINGS, RawMessage, Topic
+from memory_node.bags.contents import ROS_ENCODINGS, BagTopic, RawMessage
 from memory_node.bags.definitions import candidate_stores, release_types, store_of
 from memory_node.errors import InvalidInputError
 
@@ -17,10 +17,10 @@ class Decoder:
     """Deserialises by each topic's own definition, so two versions of a type can share a bag."""
 
     def __init__(self) -> None:
-        self._stores: dict[Topic, tuple[list[Typestore], Iterator[Typestore]]] = {}
+        self._stores: dict[BagTopic, tuple[list[Typestore], Iterator[Typestore]]] = {}
         self._targets: dict[tuple[Typestore, str, str], tuple[Typestore, dict[str, object]]] = {}
 
-    def why_not(self, topic: Topic) -> str:
+    def why_not(self, topic: BagTopic) -> str:
         """Return why no message of the topic can be deserialised, or '' if they can."""
         if topic.encoding not in ROS_ENCODINGS:
             return f'{topic.encoding or "unknown"} encoding, not ROS'
@@ -66,7 +66,7 @@ class Decoder:
                 continue
         raise InvalidInputError(self.why_not(topic) or DAMAGED)
 
-    def _candidates(self, topic: Topic) -> Iterator[Typestore]:
+    def _candidates(self, topic: BagTopic) -> Iterator[Typestore]:
         """Yield the topic's stores, loading each only when those before it have failed."""
         if topic not in self._stores:
             self._stores[topic] = [], candidate_stores(topic)

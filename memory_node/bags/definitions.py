@@ -9,7 +9,7 @@ from rosbags.interfaces.typing import Typesdict
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from memory_node.bags.contents import Topic
+from memory_node.bags.contents import BagTopic
 
 # Between them these hold the layouts that the common types have had. Range, for one, grew in Iron.
 _RELEASES = {
@@ -24,7 +24,7 @@ def release_types(name: str) -> Typestore:
     return get_typestore(next((store for store in Stores if store.value == name), Stores.LATEST))
 
 
-def candidate_stores(topic: Topic) -> Iterator[Typestore]:
+def candidate_stores(topic: BagTopic) -> Iterator[Typestore]:
     """Yield the stores that may fit a topic's messages: its own definition, then ROS's."""
     releases = _RELEASES.get(topic.encoding, ())
     if releases and (own := _recorded_store(topic, releases[0])):
@@ -57,7 +57,7 @@ def store_of(type_name: str, definitions: Typesdict) -> Typestore:
     return store
 
 
-def _recorded_store(topic: Topic, release: str) -> Typestore | None:
+def _recorded_store(topic: BagTopic, release: str) -> Typestore | None:
     if not topic.definition.strip():
         return None
     try:
@@ -67,7 +67,7 @@ def _recorded_store(topic: Topic, release: str) -> Typestore | None:
         return None
 
 
-def _parse(topic: Topic) -> Typesdict:
+def _parse(topic: BagTopic) -> Typesdict:
     text = topic.definition.replace('\r\n', '\n')
     if not re.search(r'^\s*module\s+\w+\s*\{', text, re.MULTILINE):
         return get_types_from_msg(text, topic.type_name)

@@ -19,7 +19,7 @@ from mcap.opcode import Opcode
 from mcap.records import Channel, ChunkIndex, Schema, Statistics
 
 from memory_node.bags.compression import decompress
-from memory_node.bags.contents import Block, Contents, RawMessage, Topic, Warn
+from memory_node.bags.contents import BagTopic, Block, Contents, RawMessage, Warn
 from memory_node.bags.order import in_time_order
 from memory_node.bags.qos import parse_qos
 from memory_node.errors import InvalidInputError
@@ -116,7 +116,7 @@ class McapFile:
         elif opcode == Opcode.CHANNEL:
             channel = Channel.read(stream)
             known = self._schemas.get(channel.schema_id)
-            self.contents.topics[channel.id] = Topic.recorded(
+            self.contents.topics[channel.id] = BagTopic.recorded(
                 channel.topic,
                 known.name if known else '',
                 channel.message_encoding,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from memory_node.bags import mcap_file, ros1_file, sqlite_file
 from memory_node.bags.compression import ZSTD_MAGIC, decompress, unpacked
-from memory_node.bags.contents import ROS_ENCODINGS, BagFile, RawMessage, Topic, Warn
+from memory_node.bags.contents import ROS_ENCODINGS, BagFile, BagTopic, RawMessage, Warn
 from memory_node.bags.folder import list_files
 from memory_node.bags.order import in_time_order
 from memory_node.bags.qos import strongest
@@ -42,7 +42,7 @@ class Bag:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         # No shell expands the ~ of bag:=~/run. Path's own method raises for an unknown ~name.
         self.path = Path(os.path.expanduser(path))  # noqa: PTH111
-        self.topics: dict[str, Topic] = {}
+        self.topics: dict[str, BagTopic] = {}
         self.counts: Counter[str] = Counter()
         self.warnings: list[str] = []
         self._files: list[tuple[Path, BagFile]] = []

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from memory_node.bags.compression import decompress
-from memory_node.bags.contents import Block, Contents, RawMessage, Topic, Warn
+from memory_node.bags.contents import BagTopic, Block, Contents, RawMessage, Warn
 from memory_node.bags.order import in_time_order
 from memory_node.bags.qos import Qos
 from memory_node.errors import InvalidInputError
@@ -91,7 +91,7 @@ class Ros1File:
 
     def _note_connection(self, record: _Record) -> None:
         details = _fields(record.data)
-        self.contents.topics[_number(record.fields[b'conn'])] = Topic.recorded(
+        self.contents.topics[_number(record.fields[b'conn'])] = BagTopic.recorded(
             record.fields[b'topic'].decode(errors='replace'),
             details[b'type'].decode(errors='replace'),
             'ros1',

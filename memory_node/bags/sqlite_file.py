@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from memory_node.bags.contents import Block, Contents, RawMessage, Topic, Warn
+from memory_node.bags.contents import BagTopic, Block, Contents, RawMessage, Warn
 from memory_node.bags.order import in_time_order
 from memory_node.bags.qos import parse_qos
 from memory_node.bags.sqlite_pages import Pages
@@ -100,7 +100,7 @@ def _connect(path: Path) -> Iterator[sqlite3.Connection]:
         yield database
 
 
-def _read_topics(database: sqlite3.Connection) -> dict[int, Topic]:
+def _read_topics(database: sqlite3.Connection) -> dict[int, BagTopic]:
     definitions = {}
     with suppress(*_MALFORMED):  # The table exists from Iron on.
         query = 'SELECT topic_type, encoded_message_definition FROM message_definitions'
@@ -112,7 +112,7 @@ def _read_topics(database: sqlite3.Connection) -> dict[int, Topic]:
         columns = [column[0] for column in cursor.description]
         for values in cursor:
             row = dict(zip(columns, values, strict=True))
-            topics[row['id']] = Topic.recorded(
+            topics[row['id']] = BagTopic.recorded(
                 str(row['name']),
                 str(row['type']),
                 str(row['serialization_format'] or 'cdr'),

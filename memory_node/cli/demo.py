@@ -35,13 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: Config) -> Report:
     """Run the demo on this computer alone. The store is thrown away unless --store names it."""
     require_ros()
-    from memory_node.bags import display
-    from memory_node.bags.reader import Bag
+    from memory_node.bags import Bag, progress_bar
     from memory_node.cli import demo_questions
     from memory_node.ros.client import MemoryClient
     from memory_node.ros.process import NodeProcess, keep_traffic_local
     from memory_node.ros.replay import replay
-    from memory_node.simulation import PATROL_SETTINGS, docking, write_patrol
+    from memory_node.simulation import PATROL_SETTINGS, docking_reasons, write_patrol
 
     for question in args.ask:  # Refused now, not after the replay
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
@@ -63,13 +62,13 @@ def run(args: argparse.Namespace, config: Config) -> Report:
         ) as node:
             node.wait_until_active()
             say('Replaying the bag into it over DDS.')
-            with display.progress_bar() as show:
+            with progress_bar() as show:
                 tally = replay(bag, rate=args.rate or 4.0, on_progress=show)
             with MemoryClient() as client:
                 say('Waiting until the keyframes are embedded.')
                 client.flush()
                 if not args.bag:  # The demo stands in for the patrol's planner.
-                    for goal_id, reasoning in docking.reasons().items():
+                    for goal_id, reasoning in docking_reasons().items():
                         client.remember(goal_id=goal_id, reasoning=reasoning)
                 asked = list(demo_questions.ask(client, questions))
                 episodes = client.recall(order='latest', k=1, reinforce=False).count

@@ -18,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config) -> Report:
-    from memory_node.bags import display
+    from memory_node.bags import progress_bar
     from memory_node.bags.ingest import ingest
 
-    with display.progress_bar() as show:
+    with progress_bar() as show:
         tally = ingest(args.bag, args.store, config, topics=args.topics, on_progress=show)
     closing = f'Messages read: {tally.read:,}. New episodes in {args.store}: {tally.used:,}.'
-    return Report(display.as_data(tally, 'episodes'), display.as_table(tally, 'Stored', closing))
+    return Report(tally.as_data('episodes'), tally.as_table('Stored', closing))

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config) -> Report:
-    from memory_node.bags import display
+    from memory_node.bags import progress_bar
 
     try:
         from memory_node.ros.replay import replay
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
 
     usual = signal.signal(signal.SIGINT, on_interrupt)
     try:
-        with display.progress_bar() as show:
+        with progress_bar() as show:
             tally = replay(
                 args.bag,
                 rate=args.rate,
@@ -61,6 +61,6 @@ def run(args: argparse.Namespace, config: Config) -> Report:
         signal.signal(signal.SIGINT, usual)
     closing = f'Messages read: {tally.read:,}. Published: {tally.used:,}.'
     return Report(
-        display.as_data(tally, 'published') | {'interrupted': stop.is_set()},
-        display.as_table(tally, 'Published', closing + ' Stopped by Ctrl-C.' * stop.is_set()),
+        tally.as_data('published') | {'interrupted': stop.is_set()},
+        tally.as_table('Published', closing + ' Stopped by Ctrl-C.' * stop.is_set()),
     )

@@ -18,10 +18,16 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from memory_node import validation
-from memory_node.bags.contents import ROS_ENCODINGS, RawMessage, Topic
-from memory_node.bags.decoder import DAMAGED, Decoder
-from memory_node.bags.reader import Bag
-from memory_node.bags.report import OTHER_TYPE, BagReport
+from memory_node.bags import (
+    DAMAGED,
+    OTHER_TYPE,
+    ROS_ENCODINGS,
+    Bag,
+    BagReport,
+    BagTopic,
+    Decoder,
+    RawMessage,
+)
 from memory_node.errors import InvalidInputError, UnavailableError
 
 _TICK = 0.02  # The seconds between messages on /clock.
@@ -101,7 +107,7 @@ class _Outlets:
     def __init__(self, node: Node, bag: Bag, chosen: set[str]) -> None:
         self._publishers: dict[str, Any] = {}
         self._decoder = Decoder()
-        self._fits: dict[Topic, bool] = {}
+        self._fits: dict[BagTopic, bool] = {}
         self._why_not = {
             name: self._advertise(node, bag.topics[name]) if name in chosen else 'not asked for'
             for name in +bag.counts
@@ -133,7 +139,7 @@ class _Outlets:
             for publisher in self._publishers.values()
         )
 
-    def _advertise(self, node: Node, topic: Topic) -> str:
+    def _advertise(self, node: Node, topic: BagTopic) -> str:
         if topic.name == '/clock':
             return "replaced by the replay's clock"
         if topic.encoding not in ROS_ENCODINGS:
@@ -232,7 +238,7 @@ def _play(
         report('Playing', done, total)
 
 
-def _profile(topic: Topic) -> QoSProfile:
+def _profile(topic: BagTopic) -> QoSProfile:
     # Their subscribers ask for these policies, whatever a converted bag says.
     fixed = topic.name.endswith(('/tf_static', '/_action/status'))
     reliable, latched = fixed or topic.qos.reliable, fixed or topic.qos.latched

@@ -19,7 +19,7 @@ ELEVATION = 0.6
 _NEAREST = 0.3
 
 
-class Camera:
+class SimulatedCamera:
     """Renders the warehouse as the robot sees it."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ class Camera:
 
 def stream() -> Iterator[script.Entry]:
     """Yield the frames, as JPEG."""
-    camera = Camera()
+    camera = SimulatedCamera()
     for time in script.ticks(RATE):
         message = messages.compressed_image(script.START + time, camera.render(time))
         yield script.Entry(time, TOPIC, message)

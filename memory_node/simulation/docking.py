@@ -18,7 +18,7 @@ _GOALS = (
 _REASONS = ('came straight in at 0.9 m/s', 'backed off, then approached at 0.4 m/s')
 
 
-def reasons() -> dict[uuid.UUID, str]:
+def docking_reasons() -> dict[uuid.UUID, str]:
     """Return what the robot's planner would say of each goal, which is on no topic."""
     return {_id(goal[0]): reason for goal, reason in zip(_GOALS, _REASONS, strict=True)}
 

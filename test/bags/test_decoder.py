@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from bags.made_bags import NOETIC, STRING, cdr, notes
 
-from memory_node.bags.contents import RawMessage, Topic
+from memory_node.bags.contents import BagTopic, RawMessage
 from memory_node.bags.decoder import Decoder
 from memory_node.bags.definitions import release_types
 from memory_node.bags.qos import Qos
@@ -24,7 +24,9 @@ module acme {{ module msg {{ struct Angle {{ int32 degrees; }}; }}; }};
 
 
 def raw(type_name, data, definition='', encoding='cdr'):
-    return RawMessage(Topic.recorded('/t', type_name, encoding, definition, Qos()), 0, bytes(data))
+    return RawMessage(
+        BagTopic.recorded('/t', type_name, encoding, definition, Qos()), 0, bytes(data)
+    )
 
 
 def humble_range():

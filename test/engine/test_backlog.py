@@ -9,14 +9,13 @@ from memory_node import Pose, TimedOutError
 from memory_node.engine.backlog import Job
 from memory_node.engine.recorder import Recorder
 from memory_node.memory import engine_of
-from memory_node.simulation import SIGHTINGS, messages
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SIGHTINGS, SimulatedCamera, messages
 
 
 def test_what_was_stored_without_a_model_is_embedded_once_there_is_one(open_memory, models):
     seen = SIGHTINGS[0]
     with open_memory() as memory:
-        picture = memory.remember(image=Camera().render(seen.time))
+        picture = memory.remember(image=SimulatedCamera().render(seen.time))
         note = memory.remember('Water is dripping from a pipe')
     reader = open_memory(read_only=True, **models)
     assert reader.stats()['backlog'] == 2

@@ -1,8 +1,7 @@
 import uuid
 
 from memory_node import Pose
-from memory_node.simulation import SIGHTINGS
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SIGHTINGS, SimulatedCamera
 
 ENDS = {'s': 'succeeded', 'f': 'failed', 'c': 'canceled'}
 
@@ -69,7 +68,7 @@ def test_like_attempts_have_the_goal_and_the_place(memory):
 
 
 def test_like_attempts_have_the_scene(open_memory, models):
-    memory, camera = open_memory(**models), Camera()
+    memory, camera = open_memory(**models), SimulatedCamera()
     scenes = [camera.render(SIGHTINGS[at].time) for at in (2, 6)]
     for start, (scene, ends) in zip((0, 100), zip(scenes, ('ff', 'ss'), strict=True), strict=True):
         memory.remember(image=scene, stamp=start - 1)

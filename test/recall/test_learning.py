@@ -1,8 +1,7 @@
 import pytest
 
 from memory_node import Config, InvalidInputError, Pose
-from memory_node.simulation import SIGHTINGS
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SIGHTINGS, SimulatedCamera
 
 DAY = 86_400
 
@@ -127,7 +126,7 @@ def test_a_drive_raises_the_importance_of_what_matches_it(open_memory, models):
     memory = open_memory(drives=['leaks=0.8', 'fire=0.8', 'traffic cones'], **models)
     texts = ('Oil leak by the press', 'Flames and smoke', 'No leak found', 'Lunch')
     ids = [memory.remember(text, durable=durable) for text in texts for durable in (True, False)]
-    cone, barrels = (Camera().render(SIGHTINGS[at].time) for at in (3, 0))
+    cone, barrels = (SimulatedCamera().render(SIGHTINGS[at].time) for at in (3, 0))
     ids += [memory.remember(image=cone), memory.remember(image=barrels)]
     memory.flush()
     importances = [memory.get(id).importance for id in ids]

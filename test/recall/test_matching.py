@@ -4,8 +4,7 @@ import wave
 import numpy as np
 import pytest
 
-from memory_node.simulation import SIGHTINGS
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SIGHTINGS, SimulatedCamera
 
 
 @pytest.mark.parametrize(
@@ -68,7 +67,7 @@ def test_a_look_alike_is_not_found_however_close_in_meaning(open_memory, models)
 def test_pictures_are_tagged_and_a_tag_needs_no_text_tower(open_memory, models):
     forklift = next(seen for seen in SIGHTINGS if 'forklift' in seen.words)
     with open_memory(**models) as memory:
-        id = memory.remember(image=Camera().render(forklift.time))
+        id = memory.remember(image=SimulatedCamera().render(forklift.time))
         memory.flush()
         assert 'forklift' in memory.get(id).labels and 'tree' not in memory.get(id).labels
     reader = open_memory(read_only=True, **models)

@@ -1,7 +1,6 @@
 import pytest
 
-from memory_node.simulation import SIGHTINGS
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SIGHTINGS, SimulatedCamera
 
 
 def test_latest_is_the_latest_match_and_count_counts_them_all(memory):
@@ -67,7 +66,7 @@ def test_meaning_finds_what_shares_no_word(open_memory, models):
 def test_notes_and_pictures_each_win_where_they_should(open_memory, models):
     memory = open_memory(**models)
     cone = next(seen for seen in SIGHTINGS if 'cone' in seen.words)
-    picture = memory.remember(image=Camera().render(cone.time))
+    picture = memory.remember(image=SimulatedCamera().render(cone.time))
     notes = ('Traffic was heavy in aisle 4', 'An orange was dropped', 'Docking failed: no contact')
     *_, docking = memory.remember_many({'text': text} for text in notes)
     memory.flush()

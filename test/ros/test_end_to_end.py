@@ -8,8 +8,7 @@ from robot import START
 
 from memory_node import Pose
 from memory_node.ros.replay import replay
-from memory_node.simulation import SIGHTINGS, BagWriter, messages
-from memory_node.simulation.camera import Camera
+from memory_node.simulation import SIGHTINGS, BagWriter, SimulatedCamera, messages
 
 
 def write_bag(path, pictures):
@@ -65,6 +64,6 @@ def test_public_photos_are_found_again(start_node, client, shared_data, models, 
 def test_generated_frames_are_found_again(start_node, client, has_models, tmp_path):
     """Never skipped: where the models could not be fetched, place and time are still checked."""
     settings = {'text_model': 'minilm', 'image_model': 'siglip'} if has_models else {}
-    pictures = [Camera().render(seen.time) for seen in SIGHTINGS[:5]]
+    pictures = [SimulatedCamera().render(seen.time) for seen in SIGHTINGS[:5]]
     captions = [seen.words for seen in SIGHTINGS[:5]]
     check_found_again(start_node, client, tmp_path / 'bag', pictures, captions, settings)

@@ -19,7 +19,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Range
 from std_msgs.msg import String
 
-from memory_node.bags.definitions import release_types
+from memory_node.bags.decoder import release_types
 from memory_node.errors import InvalidInputError
 from memory_node.ros.replay import replay
 from memory_node.simulation import messages
