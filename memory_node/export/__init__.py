@@ -1,1 +1,1 @@
-"""Exports and imports: a store as JSON Lines and plain files, and back."""
+"""Export and import: a store as JSON Lines and plain files, and back."""

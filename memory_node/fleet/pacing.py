@@ -1,6 +1,6 @@
-"""Keeping a thread of background work from holding up the others.
+"""Makes a background thread yield the GIL often.
 
-A recall gives up the GIL many times, and each time a busy thread would keep it for 5 ms.
+A recall releases the GIL many times, and each time a busy thread would hold it for 5 ms.
 """
 
 import threading
@@ -12,12 +12,12 @@ _thread = threading.local()
 
 
 def enable(until: threading.Event) -> None:
-    """Have `pause` take effect on this thread, until it is told to end."""
+    """Make `pause` take effect on the calling thread, until the event is set."""
     _thread.resumed, _thread.until = time.monotonic(), until
 
 
 def pause() -> None:
-    """Let other threads run, if this one has worked for a while. Hold no lock."""
+    """Let other threads run, if this one has worked for a while. Call it with no lock held."""
     resumed = getattr(_thread, 'resumed', None)
     if resumed is not None and time.monotonic() - resumed > _WORK:
         _thread.until.wait(_PAUSE)

@@ -1,7 +1,7 @@
 """One robot's part in sync, over any transport that may lose, repeat or delay a message.
 
-Each robot says hello with its latest change. One that is behind pulls a list of the episodes that
-changed, whoever first recorded them, and asks for those that it lacks.
+Each robot broadcasts its latest change number. One that is behind pulls a list of the episodes that
+changed, whoever first recorded them, and requests the records that it lacks.
 """
 
 import math
@@ -14,74 +14,78 @@ from typing import Any
 
 from memory_node.engine.engine import Engine
 from memory_node.errors import InvalidInputError, MemoryNodeError, StoreError
-from memory_node.fleet import pacing, wire
-from memory_node.fleet import parcel as parcels
-from memory_node.fleet.allowance import Allowance
-from memory_node.fleet.conversations import MIN_PATIENCE, CatchingUp, Conversation, Peer, digest
-from memory_node.fleet.downloads import Downloads, Order
+from memory_node.fleet import pacing, sync_record, wire
 from memory_node.fleet.feed import Feed
-from memory_node.fleet.intake import Intake
+from memory_node.fleet.merger import Merger
+from memory_node.fleet.pull import (
+    MIN_TIMEOUT,
+    AttachmentPuller,
+    DownloadRequest,
+    Exchange,
+    Peer,
+    RecordPuller,
+    digest,
+)
 from memory_node.storage.runs import Id
+from memory_node.token_bucket import TokenBucket
 
 Send = Callable[[int | None, bytes], None]  # To a run, or with None to all
 MAX_PEERS = 256
-_LARGEST_REPLY = 32 * 1024
-_HELLO_WITH_NEWS, _HELLO_WITH_RELAYS, _HELLO_IDLE = 0.5, 2.0, 5.0
-_HELLO_SHARE = 0.25
+_MAX_REPLY_BYTES = 32 * 1024
+_HELLO_SHARE = 0.25  # Of the bandwidth, at most
+# In seconds
+_HELLO_WITH_OWN_CHANGES, _HELLO_WITH_RELAYS, _HELLO_IDLE = 0.5, 2.0, 5.0
 _RELAY_PERIOD = 1.0
-_EXCLUSIVE = 1.0  # While a reply is this fresh no other peer is asked, so nothing comes twice.
-_MAX_PATIENCE = 64.0
-_REST = 30.0
+_EXCLUSIVE = 1.0  # No other peer is asked this soon after a request, to avoid duplicates.
+_MAX_TIMEOUT = 64.0
+_BACKOFF = 30.0
 _IN_REACH = 20.0
 _FORGET_PEER_AFTER = 300.0
-_REPLY_TO: dict[type, type] = {
-    wire.Who: wire.Lineage,
-    wire.Pull: wire.Offer,
-    wire.Want: wire.Records,
-    wire.Read: wire.Piece,
-}
 
 
 @dataclass
-class _Open:
-    """A conversation, and the request whose reply it waits for. `sent` is None until it may go."""
+class _OpenExchange:
+    """An exchange and its current request. `sent` is None until the rate limit lets it go."""
 
-    steps: Conversation
+    steps: Exchange
     request: wire.Request
     serial: int
     sent: float | None = None
 
 
 class Replica:
-    """One thread calls `receive` and `step`. `problem` is the last thing that went wrong."""
+    """One thread calls `receive` and `step`. `problem` describes the latest error."""
 
     def __init__(
-        self, core: Engine, send: Send, clock: Callable[[], float] = time.monotonic
+        self, engine: Engine, send: Send, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        """Read through the store once."""
+        """Scan the store once, and follow its changes from then on."""
         self.counts: Counter[str] = Counter()
         self.problem, self.problem_at = '', -math.inf
-        self._archive, self._recorder = core.archive(), core.recorder()
+        self._archive, self._recorder = engine.archive(), engine.recorder()
         self.origin = self._archive.runs.origin
         self._transport, self._clock = send, clock
-        self._simulated = core.config.use_sim_time
-        self._allowance = Allowance(core.config.sync_bandwidth_kb * 1024, clock())
-        reply_bytes = int(min(_LARGEST_REPLY, self._allowance.rate / 2))
-        self._intake = Intake(core, simulated=self._simulated)
-        self._feed = Feed(core, reply_bytes)
-        self._catching_up = CatchingUp(core, self._intake, reply_bytes)
-        self._downloads = Downloads(core, self._intake)
+        self._simulated = engine.config.use_sim_time
+        self._bytes_per_second = rate = engine.config.sync_bandwidth_kb * 1024
+        # It holds one second's worth and starts empty. One large message may overdraw it.
+        self._bandwidth = TokenBucket(rate, 1 / rate)
+        self._bandwidth.spend(rate, clock())
+        reply_bytes = int(min(_MAX_REPLY_BYTES, rate / 2))
+        self._merger = Merger(engine, simulated=self._simulated)
+        self._feed = Feed(engine, reply_bytes)
+        self._records = RecordPuller(engine, self._merger, reply_bytes)
+        self._attachments = AttachmentPuller(engine, self._merger)
         self._peers: dict[int, Peer] = {}
-        self._open: dict[Peer, _Open] = {}
+        self._exchanges: dict[Peer, _OpenExchange] = {}
         self._requests: dict[int, tuple[int, wire.Request]] = {}  # By sender, oldest first
-        self._serial = int(clock() * 1000) % 2**16  # Unlike that of an earlier activation
-        self._said: tuple[wire.Hello | None, float] = None, -math.inf
-        self._is_unknown = False
-        self._relayed = -math.inf
-        self._take_stock()
+        self._serial = int(clock() * 1000) % 2**16  # Differs from an earlier activation's.
+        self._last_hello: tuple[wire.Hello | None, float] = None, -math.inf
+        self._has_new_peer = False
+        self._last_relay = -math.inf
+        self._scan_store()
 
     def receive(self, sender: int, data: bytes) -> None:
-        """Take a message. One that is malformed is counted, and nothing of it is stored."""
+        """Handle a message. A malformed one is counted, and none of it is stored."""
         if sender == self.origin:
             return
         self.counts['bytes_received'] += len(data)
@@ -95,17 +99,15 @@ class Replica:
                 self._resume(peer, error)
             return
         if isinstance(message, wire.Hello):
-            self._meet(sender, message)
+            self._on_hello(sender, message)
         elif isinstance(message, wire.Request):
             if sender in self._requests or len(self._requests) < MAX_PEERS:
                 self._requests[sender] = opened.serial, message
         elif peer and self._awaits(peer, opened.serial):
-            if isinstance(message, _REPLY_TO[type(self._open[peer].request)]):
+            if isinstance(message, wire.REPLY_TYPES[type(self._exchanges[peer].request)]):
                 self._resume(peer, message)
             else:
-                self.refuse(
-                    InvalidInputError(f'a reply of the type {opened.type} was not asked for')
-                )
+                self.refuse(InvalidInputError(f'unexpected reply of the type {opened.type}'))
 
     def refuse(self, error: Exception) -> None:
         """Count a message that cannot be used."""
@@ -116,34 +118,36 @@ class Replica:
         """Send what is due. Call it after each message, and about ten times a second."""
         now = self._clock()
         self._expire(now)
-        self._greet(now)
-        self._begin(now)
-        for peer, waiting in self._open.items():
-            if waiting.sent is None and self._allowance.is_open(now):
+        self._send_hello(now)
+        self._start_exchange(now)
+        for peer, waiting in self._exchanges.items():
+            if waiting.sent is None and self._bandwidth.has(0, now):
                 waiting.sent = peer.last_asked = now
                 self._send(peer.origin, wire.encode(waiting.request, waiting.serial))
-        while self._requests and self._allowance.is_open(now):
+        while self._requests and self._bandwidth.has(0, now):
             # Records go before attachments.
-            sender = min(self._requests, key=lambda s: isinstance(self._requests[s][1], wire.Read))
+            sender = min(
+                self._requests, key=lambda s: isinstance(self._requests[s][1], wire.ChunkRequest)
+            )
             serial, request = self._requests.pop(sender)
             self._send(sender, wire.encode(self._feed.answer(request), serial))
 
-    def download(self, episode_id: str, names: Sequence[str]) -> Order | None:
+    def download(self, episode_id: str, names: Sequence[str]) -> DownloadRequest | None:
         """Ask the peers for an episode's attachments. Any thread may call this."""
         identity = Id.parse(episode_id)
-        return self._downloads.order(identity, names) if identity else None
+        return self._attachments.request(identity, names) if identity else None
 
     def stats(self) -> dict[str, int]:
-        """Return what sync has done in this run."""
-        now, taken = self._clock(), self._intake.counts
-        near = [peer for peer in self._peers.values() if now - peer.heard < _IN_REACH]
-        suited = [peer for peer in near if self._intake.suits(peer.hello.simulated)]
+        """Return this run's counters, for diagnostics."""
+        now, merged = self._clock(), self._merger.counts
+        near = [peer for peer in self._peers.values() if now - peer.last_heard < _IN_REACH]
+        same_clock = [peer for peer in near if self._merger.accepts_clock(peer.hello.simulated)]
         return {
-            'peers': len(suited),
-            'peers_ahead': sum(self._reached(peer) < peer.hello.change for peer in suited),
-            'peers_on_other_clock': len(near) - len(suited),
-            **{name: taken[name] for name in ('new', 'updated', 'forgotten', 'unfit')},
-            'attachments': self._downloads.fetched,
+            'peers': len(same_clock),
+            'peers_ahead': sum(self._cursor(peer) < peer.hello.change for peer in same_clock),
+            'peers_on_other_clock': len(near) - len(same_clock),
+            **{name: merged[name] for name in ('new', 'updated', 'forgotten', 'unfit')},
+            'attachments': self._attachments.fetched,
             **{name: self.counts[name] for name in ('refused', 'bytes_sent', 'bytes_received')},
         }
 
@@ -151,111 +155,111 @@ class Replica:
         """Stop following the store, and queue the cursors."""
         with self._archive.lock:
             self._recorder.writer.on_change = None
-        self._downloads.settle([])
+        self._attachments.finish_requests([])
         with suppress(StoreError):  # Closing the memory reports it.
             self._recorder.committer.commit()
-        self._catching_up.cursors.save()
+        self._records.cursors.save()
 
-    def _take_stock(self) -> None:
+    def _scan_store(self) -> None:
         with self._archive.lock:
             self._recorder.writer.on_change = self._feed.note
             self._recorder.writer.save_run()
         for slot in range(self._archive.views.columns.slots):
             pacing.pause()
             with self._archive.lock:
-                if record := parcels.readable(self._archive, slot):
+                if record := sync_record.read(self._archive, slot):
                     self._feed.note(slot, record)
-                    self._downloads.note(slot, record)
+                    self._attachments.note(slot, record)
 
-    def _meet(self, sender: int, hello: wire.Hello) -> None:
+    def _on_hello(self, sender: int, hello: wire.Hello) -> None:
         peer, now = self._peers.get(sender), self._clock()
         if peer is None:
             if len(self._peers) >= MAX_PEERS:
-                self._drop(min(self._peers.values(), key=lambda one: one.heard))
+                self._drop(min(self._peers.values(), key=lambda one: one.last_heard))
             peer = self._peers[sender] = Peer(sender, hello, now)
-            peer.may_hold.update(self._downloads.lacking)
-            self._is_unknown = True
-        peer.hello, peer.heard, peer.is_silent = hello, now, False
+            peer.may_hold.update(self._attachments.lacking)
+            self._has_new_peer = True
+        peer.hello, peer.last_heard, peer.is_silent = hello, now, False
 
     def _drop(self, peer: Peer) -> None:
         del self._peers[peer.origin]
-        if waiting := self._open.pop(peer, None):
+        if waiting := self._exchanges.pop(peer, None):
             waiting.steps.close()
 
     def _expire(self, now: float) -> None:
-        for peer, waiting in list(self._open.items()):
-            if waiting.sent is not None and now - waiting.sent > peer.patience:
-                self._open.pop(peer).steps.close()
-                peer.patience, peer.is_silent = min(2 * peer.patience, _MAX_PATIENCE), True
-        for peer in [p for p in self._peers.values() if now - p.heard > _FORGET_PEER_AFTER]:
+        for peer, waiting in list(self._exchanges.items()):
+            if waiting.sent is not None and now - waiting.sent > peer.timeout:
+                self._exchanges.pop(peer).steps.close()
+                peer.timeout, peer.is_silent = min(2 * peer.timeout, _MAX_TIMEOUT), True
+        for peer in [p for p in self._peers.values() if now - p.last_heard > _FORGET_PEER_AFTER]:
             self._drop(peer)
-        for origin in self._catching_up.cursors.save():
+        for origin in self._records.cursors.save():
             self._report("the store has no room for other robots' episodes")
             if origin in self._peers:
                 self._drop(peer := self._peers[origin])
-                self._peers[origin], peer.rest_until = peer, now + _REST
-        self._downloads.settle(self._askable(now))
+                self._peers[origin], peer.backoff_until = peer, now + _BACKOFF
+        self._attachments.finish_requests(self._available_peers(now))
 
-    def _greet(self, now: float) -> None:
-        (said, when), runs = self._said, self._archive.runs
-        if said is None or self._is_unknown or said.own_change != runs.own_change:
-            period = _HELLO_WITH_NEWS
+    def _send_hello(self, now: float) -> None:
+        (last, when), runs = self._last_hello, self._archive.runs
+        if last is None or self._has_new_peer or last.own_change != runs.own_change:
+            period = _HELLO_WITH_OWN_CHANGES
         else:
-            period = _HELLO_WITH_RELAYS if said.change != runs.change else _HELLO_IDLE
-        if now - when < period or not self._allowance.is_open(now):
+            period = _HELLO_WITH_RELAYS if last.change != runs.change else _HELLO_IDLE
+        if now - when < period or not self._bandwidth.has(0, now):
             return
-        digests = digest(self._intake.terms), digest(self._catching_up.pictures)
+        digests = digest(self._merger.filter), digest(self._records.image_space)
         with self._archive.lock:
             hello = wire.Hello(runs.change, runs.own_change, self._simulated, *digests)
         data, copies = wire.encode(hello), max(1, len(self._peers))
-        if now - when >= len(data) * copies / (_HELLO_SHARE * self._allowance.rate):
-            self._said, self._is_unknown = (hello, now), False
+        if now - when >= len(data) * copies / (_HELLO_SHARE * self._bytes_per_second):
+            self._last_hello, self._has_new_peer = (hello, now), False
             self._send(None, data, copies)
 
-    def _askable(self, now: float) -> list[Peer]:
+    def _available_peers(self, now: float) -> list[Peer]:
         return [
             peer
             for peer in self._peers.values()
             if not peer.is_silent
-            and now >= peer.rest_until
-            and self._intake.suits(peer.hello.simulated)
+            and now >= peer.backoff_until
+            and self._merger.accepts_clock(peer.hello.simulated)
         ]
 
-    def _begin(self, now: float) -> None:
-        if any(one.sent is None or now - one.sent < _EXCLUSIVE for one in self._open.values()):
+    def _start_exchange(self, now: float) -> None:
+        if any(one.sent is None or now - one.sent < _EXCLUSIVE for one in self._exchanges.values()):
             return
-        free = [peer for peer in self._askable(now) if peer not in self._open]
+        free = [peer for peer in self._available_peers(now) if peer not in self._exchanges]
         free.sort(key=lambda peer: peer.last_asked)
         if chosen := self._choose(free, now):
             peer, steps = chosen
             self._serial += 1
-            self._open[peer] = _Open(steps, next(steps), self._serial)
+            self._exchanges[peer] = _OpenExchange(steps, next(steps), self._serial)
 
-    def _choose(self, free: list[Peer], now: float) -> tuple[Peer, Conversation] | None:
-        """A peer's own news is read at once. What it only passes on has mostly come already."""
-        ahead = [peer for peer in free if self._reached(peer) < peer.hello.change]
+    def _choose(self, free: list[Peer], now: float) -> tuple[Peer, Exchange] | None:
+        """Pick the next exchange. Relayed changes can wait, as most also arrive directly."""
+        ahead = [peer for peer in free if self._cursor(peer) < peer.hello.change]
         for peer in ahead:
-            if peer.is_behind or self._reached(peer) < peer.hello.own_change:
-                return peer, self._catching_up.with_peer(peer)
-        if ahead and now - self._relayed >= _RELAY_PERIOD:
-            self._relayed = now
-            return ahead[0], self._catching_up.with_peer(ahead[0])
-        for download in (self._downloads.ordered, self._downloads.other):
+            if peer.has_more or self._cursor(peer) < peer.hello.own_change:
+                return peer, self._records.pull(peer)
+        if ahead and now - self._last_relay >= _RELAY_PERIOD:
+            self._last_relay = now
+            return ahead[0], self._records.pull(ahead[0])
+        for download in (self._attachments.next_requested, self._attachments.next_background):
             for peer in free:
                 if steps := download(peer):
                     return peer, steps
         return None
 
-    def _reached(self, peer: Peer) -> int:
-        return self._catching_up.reached(peer) or 0
+    def _cursor(self, peer: Peer) -> int:
+        return self._records.cursor(peer) or 0
 
     def _awaits(self, peer: Peer, serial: int) -> bool:
-        return peer in self._open and self._open[peer].serial == serial
+        return peer in self._exchanges and self._exchanges[peer].serial == serial
 
     def _resume(self, peer: Peer, reply: Any) -> None:
-        waiting, now = self._open.pop(peer), self._clock()
+        waiting, now = self._exchanges.pop(peer), self._clock()
         took = now - (waiting.sent or now)
-        peer.patience = min(max(MIN_PATIENCE, 3 * took, 0.8 * peer.patience), _MAX_PATIENCE)
+        peer.timeout = min(max(MIN_TIMEOUT, 3 * took, 0.8 * peer.timeout), _MAX_TIMEOUT)
         steps = waiting.steps
         try:
             request = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
@@ -265,13 +269,13 @@ class Replica:
             self.refuse(error)
         except MemoryNodeError as error:  # The disk is full or slow.
             self._report(str(error))
-            peer.rest_until = now + _REST
+            peer.backoff_until = now + _BACKOFF
         else:
             self._serial += 1
-            self._open[peer] = _Open(steps, request, self._serial)
+            self._exchanges[peer] = _OpenExchange(steps, request, self._serial)
 
     def _send(self, receiver: int | None, data: bytes, copies: int = 1) -> None:
-        self._allowance.spend(len(data) * copies)
+        self._bandwidth.spend(len(data) * copies, self._clock())
         self.counts['bytes_sent'] += len(data) * copies
         self._transport(receiver, data)
 

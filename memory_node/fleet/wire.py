@@ -1,6 +1,6 @@
-"""The messages of sync, and their bytes: a msgpack list of version, type, serial and fields.
+"""The sync messages and their encoding: a msgpack list of version, type, serial, fields.
 
-A reply has the serial of its request. Fields that a later release adds at the end are ignored.
+A reply has the serial of its request. Fields that a later release appends are ignored.
 """
 
 from collections.abc import Callable
@@ -11,83 +11,81 @@ import numpy as np
 
 from memory_node import validation
 from memory_node.errors import InvalidInputError, LimitError
-from memory_node.fleet import pacing, vetting
-from memory_node.fleet import parcel as parcels
-from memory_node.fleet.parcel import Parcel, Run, Version
-from memory_node.fleet.terms import Terms
-from memory_node.fleet.vetting import row, whole
+from memory_node.fleet import checks, pacing, sync_record
+from memory_node.fleet.checks import as_int, as_list
+from memory_node.fleet.sync_record import Run, SyncFilter, SyncRecord, Version
 from memory_node.storage import values
 from memory_node.storage.runs import Id
 
 VERSION = 1
 MAX_BYTES = 2 * 2**20
-MAX_CARDS = 512
+MAX_EPISODES = 512
 MAX_VECTORS = 16
-_LONGEST_LIST = 2**16
+_MAX_ITEMS = 2**16
 
 
 class Hello(NamedTuple):
-    """To all: a robot's latest change and its latest own one, and what decides its offers."""
+    """A robot's broadcast: its latest change number, its latest own one, and its settings."""
 
     change: int
     own_change: int
     simulated: bool
-    terms: int  # A digest
-    pictures: int  # A digest of its image model's space
+    filter_digest: int
+    image_space_digest: int
 
 
-class Who(NamedTuple):
-    """Asks for `Lineage`."""
+class LineageRequest(NamedTuple):
+    """Asks which runs wrote the peer's store."""
 
 
-class Lineage(NamedTuple):
-    """The runs of the sender's store, newest first. A cursor of an earlier one still holds."""
+class LineageReply(NamedTuple):
+    """The runs of the sender's store, newest first. A cursor into an earlier run stays valid."""
 
     origins: list[int]
 
 
-class Pull(NamedTuple):
-    """Asks for an `Offer` of the changes after one. `pictures` is the asker's image space."""
+class ChangesRequest(NamedTuple):
+    """Asks what changed after a change number, given the requester's filter and image space."""
 
     after: int
-    terms: Terms
-    pictures: str
+    filter: SyncFilter
+    image_space: str
 
 
-class Card(NamedTuple):
-    """An episode on offer. It is `seen` if it has a vector in the asker's image space."""
+class ChangedEpisode(NamedTuple):
+    """An episode's id and version, and whether it has a vector in the requester's image space."""
 
     id: Id
     version: Version
-    seen: bool
+    has_image_vector: bool
 
 
-class Offer(NamedTuple):
-    """The changes up to `until`: episodes, and by origin what was forgotten or corrected."""
+class ChangesReply(NamedTuple):
+    """The changes up to `until`: episodes, and by run the forgotten ranges and corrected clocks."""
 
     until: int
-    cards: list[Card]
+    episodes: list[ChangedEpisode]
     forgotten: dict[int, list[tuple[int, int]]]
     runs: dict[int, Run]
 
 
-class Want(NamedTuple):
-    """Asks for `Records`, with their vectors in some spaces."""
+class RecordsRequest(NamedTuple):
+    """Asks for episodes' records, with their vectors in the given spaces."""
 
     ids: list[Id]
     spaces: list[str]
 
 
-class Records(NamedTuple):
-    """What the sender has of the first `done` episodes that were wanted, and their runs."""
+class RecordsReply(NamedTuple):
+    """The records that the sender has among the first `done` requested ids, and their runs."""
 
     done: int
-    parcels: list[Parcel]
+    items: list[SyncRecord]
     runs: dict[int, Run]
 
 
-class Read(NamedTuple):
-    """Asks for a `Piece` of an attachment."""
+class ChunkRequest(NamedTuple):
+    """Asks for a chunk of an attachment."""
 
     id: Id
     name: str
@@ -95,15 +93,21 @@ class Read(NamedTuple):
     offset: int
 
 
-class Piece(NamedTuple):
-    """Some of an attachment; None if the sender does not hold it."""
+class ChunkReply(NamedTuple):
+    """A chunk of an attachment, or None if the sender does not have it."""
 
     data: bytes | None
 
 
-Request = Who | Pull | Want | Read
-Reply = Lineage | Offer | Records | Piece
+Request = LineageRequest | ChangesRequest | RecordsRequest | ChunkRequest
+Reply = LineageReply | ChangesReply | RecordsReply | ChunkReply
 Message = Hello | Request | Reply
+REPLY_TYPES: dict[type, type] = {
+    LineageRequest: LineageReply,
+    ChangesRequest: ChangesReply,
+    RecordsRequest: RecordsReply,
+    ChunkRequest: ChunkReply,
+}
 
 
 class Envelope(NamedTuple):
@@ -117,43 +121,46 @@ class Envelope(NamedTuple):
 def encode(message: Message, serial: int = 0) -> bytes:
     """Return a message's bytes."""
     fields: Any = message
-    if isinstance(message, Offer):
-        cards = _grouped([(c.id, _trimmed([*c.version, int(c.seen)])) for c in message.cards])
-        fields = message.until, cards, [*message.forgotten.items()], [*message.runs.items()]
-    elif isinstance(message, Want):
+    if isinstance(message, ChangesReply):
+        episodes = _grouped(
+            [(c.id, _trimmed([*c.version, int(c.has_image_vector)])) for c in message.episodes]
+        )
+        fields = message.until, episodes, [*message.forgotten.items()], [*message.runs.items()]
+    elif isinstance(message, RecordsRequest):
         fields = _grouped([(identity, []) for identity in message.ids]), message.spaces
-    elif isinstance(message, Records):
-        fields = message.done, [*map(_flat, message.parcels)], [*message.runs.items()]
-    return values.pack([VERSION, type(message).__name__.lower(), serial, *fields])
+    elif isinstance(message, RecordsReply):
+        fields = message.done, [*map(_flat, message.items)], [*message.runs.items()]
+    return values.pack([VERSION, _TYPE_NAMES[type(message)], serial, *fields])
 
 
 def envelope(data: bytes) -> Envelope:
-    """Begin to read a message.
+    """Unpack a message as far as its type and serial.
 
     Raises:
         InvalidInputError: It is too large, is not msgpack, or has another version.
     """
     check_size(len(data))
     try:
-        content = msgpack.unpackb(data, max_array_len=_LONGEST_LIST, max_map_len=_LONGEST_LIST)
+        content = msgpack.unpackb(data, max_array_len=_MAX_ITEMS, max_map_len=_MAX_ITEMS)
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
         raise InvalidInputError('the message is not msgpack') from None
-    if whole('the version', row('a message', content, 1)[0]) != VERSION:
+    if as_int('the version', as_list('a message', content, 1)[0]) != VERSION:
         raise InvalidInputError(
             f'the message has version {content[0]}, and this release reads version {VERSION}'
         )
-    _, kind, serial, *fields = row('a message', content, 3)
-    return Envelope(validation.choice('type', kind, _READERS), whole('serial', serial), fields)
+    _, kind, serial, *fields = as_list('a message', content, 3)
+    return Envelope(validation.choice('type', kind, _TYPES), as_int('serial', serial), fields)
 
 
 def decode(opened: Envelope) -> Message:
     """Check every field of a message.
 
     Raises:
-        InvalidInputError: One does not fit.
+        InvalidInputError: A field is invalid.
     """
-    count, read = _READERS[opened.type]
-    return read(*row(f'a message of the type {opened.type}', opened.fields, count)[:count])
+    cls, read = _TYPES[opened.type]
+    count = len(cls._fields)
+    return read(*as_list(f'a message of the type {opened.type}', opened.fields, count)[:count])
 
 
 def check_size(size: int) -> None:
@@ -163,7 +170,7 @@ def check_size(size: int) -> None:
 
 
 def _grouped(entries: list[tuple[Id, list[int]]]) -> list[list[Any]]:
-    """Give each origin once for a stretch of its ids, and a bare number for a plain entry."""
+    """Encode ids compactly: the origin once for consecutive ids, and no list for a lone number."""
     groups: list[list[Any]] = []
     for (origin, seq), more in entries:
         if not groups or groups[-1][0] != origin:
@@ -174,98 +181,116 @@ def _grouped(entries: list[tuple[Id, list[int]]]) -> list[list[Any]]:
 
 def _ungrouped(groups: Any) -> list[tuple[Id, list[int]]]:
     entries = []
-    for group in row('ids', groups):
-        origin = vetting.origin(row('ids', group, 1)[0])
+    for group in as_list('ids', groups):
+        origin = checks.origin(as_list('ids', group, 1)[0])
         for entry in group[1:]:
-            seq, *more = row('an id', entry, 1) if isinstance(entry, list) else [entry]
-            identity = Id(origin, whole('a sequence number', seq, 1, vetting.LAST_SEQ))
-            entries.append((identity, [whole('a version', n) for n in [*more, 0, 0, 0][:3]]))
-    return row('ids', entries, 0, MAX_CARDS)
+            seq, *more = as_list('an id', entry, 1) if isinstance(entry, list) else [entry]
+            identity = Id(origin, as_int('a sequence number', seq, 1, checks.MAX_SEQ))
+            entries.append((identity, [as_int('a version', n) for n in [*more, 0, 0, 0][:3]]))
+    return as_list('ids', entries, 0, MAX_EPISODES)
 
 
 def _trimmed(numbers: list[int]) -> list[int]:
     return numbers if any(numbers) else []
 
 
-def _flat(parcel: Parcel) -> list[Any]:
-    vectors = {s: [of, v.astype('<f2').tobytes()] for s, (of, v) in parcel.vectors.items()}
-    return [parcel.record, vectors]
+def _flat(item: SyncRecord) -> list[Any]:
+    vectors = {s: [of, v.astype('<f2').tobytes()] for s, (of, v) in item.vectors.items()}
+    return [item.record, vectors]
 
 
 def _by_origin(name: str, pairs: Any, check: Callable[[Any], Any]) -> dict[int, Any]:
-    checked = (row(name, pair, 2) for pair in row(name, pairs))
-    return {vetting.origin(pair[0]): check(pair[1]) for pair in checked}
+    checked = (as_list(name, pair, 2) for pair in as_list(name, pairs))
+    return {checks.origin(pair[0]): check(pair[1]) for pair in checked}
 
 
-def _hello(change: Any, own_change: Any, simulated: Any, terms: Any, pictures: Any) -> Hello:
-    changes = whole('change', change), whole('change', own_change)
-    digests = whole('a digest', terms), whole('a digest', pictures)
-    return Hello(*changes, validation.flag('simulated', simulated), *digests)
+def _hello(change: Any, own_change: Any, simulated: Any, *digests: Any) -> Hello:
+    changes = as_int('change', change), as_int('change', own_change)
+    checked = (as_int('a digest', digest) for digest in digests)
+    return Hello(*changes, validation.flag('simulated', simulated), *checked)
 
 
-def _lineage(origins: Any) -> Lineage:
-    return Lineage([vetting.origin(one) for one in row('origins', origins)])
+def _lineage(origins: Any) -> LineageReply:
+    return LineageReply([checks.origin(one) for one in as_list('origins', origins)])
 
 
-def _pull(after: Any, terms: Any, pictures: Any) -> Pull:
-    return Pull(whole('after', after), Terms.read(terms), validation.word('space', pictures))
+def _changes_request(after: Any, sync_filter: Any, image_space: Any) -> ChangesRequest:
+    importance, kinds, namespaces = as_list('a filter', sync_filter, 3)[:3]
+    checked = SyncFilter(
+        validation.number('importance', importance, 0, 1),
+        validation.words('kinds', kinds),
+        validation.words('namespaces', namespaces),
+    )
+    return ChangesRequest(as_int('after', after), checked, validation.word('space', image_space))
 
 
-def _offer(until: Any, cards: Any, forgotten: Any, runs: Any) -> Offer:
-    spans = _by_origin('forgotten', forgotten, lambda v: [*map(vetting.span, row('ranges', v))])
-    if sum(1 + len(some) for some in spans.values()) > 2 * MAX_CARDS:
-        raise LimitError(f'the offer forgets more than {MAX_CARDS} ranges')
-    return Offer(
-        whole('until', until),
-        [Card(id, Version(*more[:2]), bool(more[2])) for id, more in _ungrouped(cards)],
-        spans,
-        _by_origin('runs', runs, vetting.run),
+def _changes_reply(until: Any, episodes: Any, forgotten: Any, runs: Any) -> ChangesReply:
+    ranges = _by_origin(
+        'forgotten', forgotten, lambda v: [*map(checks.seq_range, as_list('ranges', v))]
+    )
+    if sum(1 + len(some) for some in ranges.values()) > 2 * MAX_EPISODES:
+        raise LimitError(f'the message forgets more than {MAX_EPISODES} ranges')
+    return ChangesReply(
+        as_int('until', until),
+        [
+            ChangedEpisode(id, Version(*more[:2]), bool(more[2]))
+            for id, more in _ungrouped(episodes)
+        ],
+        ranges,
+        _by_origin('runs', runs, checks.run),
     )
 
 
-def _want(ids: Any, spaces: Any) -> Want:
-    return Want(
+def _records_request(ids: Any, spaces: Any) -> RecordsRequest:
+    return RecordsRequest(
         [identity for identity, _ in _ungrouped(ids)], [*validation.words('spaces', spaces)]
     )
 
 
-def _records(done: Any, flat: Any, runs: Any) -> Records:
-    told = _by_origin('runs', runs, vetting.run)
-    found = [_parcel(*row('a record', one, 2)[:2]) for one in row('records', flat, 0, MAX_CARDS)]
-    if not all(parcels.origins(parcel.record) <= told.keys() for parcel in found):
+def _records_reply(done: Any, flat: Any, runs: Any) -> RecordsReply:
+    checked_runs = _by_origin('runs', runs, checks.run)
+    found = [
+        _sync_record(*as_list('a record', one, 2)[:2])
+        for one in as_list('records', flat, 0, MAX_EPISODES)
+    ]
+    if not all(sync_record.origins(item.record) <= checked_runs.keys() for item in found):
         raise InvalidInputError('a record came without its run')
-    return Records(whole('done', done, 1, MAX_CARDS), found, told)
+    return RecordsReply(as_int('done', done, 1, MAX_EPISODES), found, checked_runs)
 
 
-def _parcel(record: Any, vectors: Any) -> Parcel:
+def _sync_record(record: Any, vectors: Any) -> SyncRecord:
     pacing.pause()
-    parcel = Parcel(vetting.record(record))
-    for space, pair in vetting.table('vectors', vectors, MAX_VECTORS).items():
-        data = vetting.octets('a vector', row('a vector', pair, 2)[1])
+    item = SyncRecord(checks.record(record))
+    for space, pair in checks.as_map('vectors', vectors, MAX_VECTORS).items():
+        data = checks.as_bytes('a vector', as_list('a vector', pair, 2)[1])
         if len(data) % 2:
-            raise InvalidInputError('a vector must be of 16-bit numbers')
-        parcel.vectors[space] = vetting.embedding(space, pair[0], np.frombuffer(data, '<f2'))
-    return parcel
+            raise InvalidInputError('a vector must hold 16-bit floats')
+        item.vectors[space] = checks.embedding(space, pair[0], np.frombuffer(data, '<f2'))
+    return item
 
 
-def _read(identity: Any, name: Any, crc: Any, offset: Any) -> Read:
-    origin, seq = row('an id', identity, 2, 2)
-    checked = Id(vetting.origin(origin), whole('a sequence number', seq, 1, vetting.LAST_SEQ))
-    return Read(checked, validation.word('name', name), whole('crc', crc), whole('offset', offset))
+def _chunk_request(identity: Any, name: Any, crc: Any, offset: Any) -> ChunkRequest:
+    origin, seq = as_list('an id', identity, 2, 2)
+    checked = Id(checks.origin(origin), as_int('a sequence number', seq, 1, checks.MAX_SEQ))
+    return ChunkRequest(
+        checked, validation.word('name', name), as_int('crc', crc), as_int('offset', offset)
+    )
 
 
-def _piece(data: Any) -> Piece:
-    return Piece(None if data is None else vetting.octets('a piece', data))
+def _chunk_reply(data: Any) -> ChunkReply:
+    return ChunkReply(None if data is None else checks.as_bytes('a chunk', data))
 
 
-_READERS: dict[str, tuple[int, Callable[..., Message]]] = {
-    'hello': (5, _hello),
-    'who': (0, Who),
-    'lineage': (1, _lineage),
-    'pull': (3, _pull),
-    'offer': (4, _offer),
-    'want': (2, _want),
-    'records': (3, _records),
-    'read': (4, _read),
-    'piece': (1, _piece),
+# By a message's type on the wire: its class, and what builds one from unchecked fields
+_TYPES: dict[str, tuple[Any, Callable[..., Message]]] = {
+    'hello': (Hello, _hello),
+    'who': (LineageRequest, LineageRequest),
+    'lineage': (LineageReply, _lineage),
+    'pull': (ChangesRequest, _changes_request),
+    'offer': (ChangesReply, _changes_reply),
+    'want': (RecordsRequest, _records_request),
+    'records': (RecordsReply, _records_reply),
+    'read': (ChunkRequest, _chunk_request),
+    'piece': (ChunkReply, _chunk_reply),
 }
+_TYPE_NAMES = {cls: name for name, (cls, _) in _TYPES.items()}

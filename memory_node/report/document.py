@@ -1,4 +1,4 @@
-"""The page's files and a memory's contents, joined into one document."""
+"""Joins the page's HTML, CSS and scripts with a memory's contents into one file."""
 
 import base64
 import hashlib
@@ -12,7 +12,7 @@ _SCRIPTS = ('elements', 'memory', 'map', 'timeline', 'cards', 'detail', 'main')
 
 
 def render(contents: dict[str, Any]) -> str:
-    """Return the HTML. Its policy lets only our own script and style run, and nothing load."""
+    """Return the HTML. Its content security policy allows only its own script and style."""
     script = '\n'.join(["'use strict';", *(_file(f'{name}.js') for name in _SCRIPTS)])
     style = _file('report.css')
     # Without a '<', stored text can neither end its element nor open a comment in it.

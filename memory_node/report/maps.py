@@ -15,19 +15,19 @@ from memory_node.text.terms import name_key
 _METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
 _MAX_ROUTES = 100
 _MAX_TRACK_POINTS = 200_000
-_LONGEST_GPS_GAP = 120.0
+_MAX_GPS_GAP = 120.0
 
-Spot = tuple[int, float, float]  # The number of a map, and metres on it
+MapPoint = tuple[int, float, float]  # A map's index, and x and y in metres
 
 
-class Atlas:
-    """The maps, each made when a position first needs it."""
+class MapSet:
+    """The report's maps. Each is created when the first position falls on it."""
 
     def __init__(self) -> None:
         self.maps: list[dict[str, Any]] = []
         self._numbers: dict[tuple[str, str] | None, int] = {}
 
-    def spot(self, position: Pose | Geo) -> Spot:
+    def point(self, position: Pose | Geo) -> MapPoint:
         """Return where a position is drawn. GPS is projected around the first that was seen."""
         if isinstance(position, Pose):
             named = {'frame': position.frame, 'map_id': position.map_id}
@@ -43,10 +43,10 @@ class Atlas:
         east *= math.remainder(position.longitude - longitude, 360)
         return number, round(east, 2), round(north * (position.latitude - latitude), 2)
 
-    def spots(self, episode: Episode) -> list[Spot]:
-        """Return an episode's spot on each map that it is on: its target, or else its pose."""
-        spots = [self.spot(at) for at in (episode.pose, episode.target, episode.geo) if at]
-        return list({spot[0]: spot for spot in spots}.values())
+    def points_of(self, episode: Episode) -> list[MapPoint]:
+        """Return an episode's point on each map that it is on: its target, or else its pose."""
+        points = [self.point(at) for at in (episode.pose, episode.target, episode.geo) if at]
+        return list({point[0]: point for point in points}.values())
 
     def _number(self, key: tuple[str, str] | None, description: dict[str, Any]) -> int:
         if key not in self._numbers:
@@ -55,56 +55,58 @@ class Atlas:
         return self._numbers[key]
 
 
-def draw(atlas: Atlas, ground: Ground, episodes: dict[int, Episode], filters: Filters) -> None:
+def draw(map_set: MapSet, ground: Ground, episodes: dict[int, Episode], filters: Filters) -> None:
     """Add the tracks, the routes, the named places and what is blocked."""
     by_run: dict[int, list[Episode]] = defaultdict(list)
     for slot, episode in episodes.items():
         by_run[ground.views.columns.origin(slot)].append(episode)
-    _tracks(atlas, ground, by_run, filters)
+    _tracks(map_set, ground, by_run, filters)
     for run in by_run.values():
-        _gps_tracks(atlas, run)
+        _gps_tracks(map_set, run)
     named = {
         (e.ns, name_key(e.subject or e.text)): e for e in episodes.values() if e.kind == places.KIND
     }
     for place in named.values():
         if centre := place.target or place.pose or place.geo:
             extent = places.DEFAULT_EXTENT if place.extent is None else place.extent
-            _area(atlas, centre, extent, place, blocked=False)
+            _area(map_set, centre, extent, place, blocked=False)
     for obstacle in obstacles.now(ground, tuple(filters.namespaces or ())):
-        _area(atlas, obstacle.centre, obstacle.extent, obstacle.report, blocked=True)
+        _area(map_set, obstacle.centre, obstacle.extent, obstacle.report, blocked=True)
     reached = [e for e in reversed(episodes.values()) if e.outcome == 'succeeded' and e.pose]
     goals = dict.fromkeys((e.ns, e.subject or e.text) for e in (*named.values(), *reached))
-    _routes(atlas, ground, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
+    _routes(map_set, ground, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
 
 
-def _area(atlas: Atlas, centre: Pose | Geo, extent: float, of: Episode, *, blocked: bool) -> None:
-    number, x, y = atlas.spot(centre)
+def _area(
+    map_set: MapSet, centre: Pose | Geo, extent: float, of: Episode, *, blocked: bool
+) -> None:
+    number, x, y = map_set.point(centre)
     name = f'{of.subject}: {of.state}' if blocked else of.subject or of.text
-    atlas.maps[number]['areas'].append(
+    map_set.maps[number]['areas'].append(
         {'name': name, 'ns': of.ns, 'x': x, 'y': y, 'radius': extent, 'blocked': blocked}
     )
 
 
-def _routes(atlas: Atlas, ground: Ground, goals: list[tuple[str, str]]) -> None:
+def _routes(map_set: MapSet, ground: Ground, goals: list[tuple[str, str]]) -> None:
     drawn = set()
     for ns, name in goals:
         route = routes.route(ground, name, (ns,))
         if route and route.action.id not in drawn:
             drawn.add(route.action.id)
-            spots = [atlas.spot(pose) for pose in route.poses]
-            atlas.maps[spots[0][0]]['routes'].append(
+            points = [map_set.point(pose) for pose in route.poses]
+            map_set.maps[points[0][0]]['routes'].append(
                 {
                     'action': route.action.id,
                     'summary': route.summary,
-                    'points': [spot[1:] for spot in spots],
+                    'points': [point[1:] for point in points],
                 }
             )
 
 
 def _tracks(
-    atlas: Atlas, ground: Ground, by_run: dict[int, list[Episode]], filters: Filters
+    map_set: MapSet, ground: Ground, by_run: dict[int, list[Episode]], filters: Filters
 ) -> None:
-    """The track has no namespace, so it goes with those of its run's episodes."""
+    """Draw the robot's track. It has no namespace, so it takes those of its run's episodes."""
     since = -math.inf if filters.since is None else filters.since
     until = math.inf if filters.until is None else filters.until
     lines: list[tuple[int, Pose, list[list[float]]]] = []
@@ -121,7 +123,7 @@ def _tracks(
     for origin, frame, points in lines:
         if len(points) > 1:
             thinned = [*points[:-1:step], points[-1]]
-            atlas.maps[atlas.spot(frame)[0]]['tracks'].append(
+            map_set.maps[map_set.point(frame)[0]]['tracks'].append(
                 {
                     'namespaces': sorted({episode.ns for episode in by_run.get(origin, ())}),
                     'points': [[round(value, 2) for value in point] for point in thinned],
@@ -129,15 +131,15 @@ def _tracks(
             )
 
 
-def _gps_tracks(atlas: Atlas, run: list[Episode]) -> None:
-    """No GPS track is stored, so join the fixes of what the robot's own topics reported."""
+def _gps_tracks(map_set: MapSet, run: list[Episode]) -> None:
+    """No GPS track is stored, so join the fixes of the episodes that came from topics."""
     lines: dict[str, list[tuple[float, float, float]]] = {}
     for episode in run:
-        # A goal's position is that of its end.
+        # A goal is stamped at its start but placed at its end, so skip it.
         if episode.geo and episode.source.startswith('/') and not episode.outcome:
-            number, x, y = atlas.spot(episode.geo)
+            number, x, y = map_set.point(episode.geo)
             line = lines.get(episode.ns)
-            if line is None or episode.stamp - line[-1][0] > _LONGEST_GPS_GAP:
+            if line is None or episode.stamp - line[-1][0] > _MAX_GPS_GAP:
                 line = lines[episode.ns] = []
-                atlas.maps[number]['tracks'].append({'namespaces': [episode.ns], 'points': line})
+                map_set.maps[number]['tracks'].append({'namespaces': [episode.ns], 'points': line})
             line.append((round(episode.stamp, 2), x, y))

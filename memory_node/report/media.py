@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from memory_node import images
+from memory_node import images, places
 from memory_node.engine.archive import Archive
-from memory_node.episode import Episode
+from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import MemoryNodeError
 from memory_node.images import IMAGE, BgrImage
-from memory_node.report.selection import is_incident
 
 BUDGET_BYTES = 32 * 2**20
 _LARGE, _SMALL = 400, 160
@@ -22,15 +21,24 @@ _MAX_LARGE = 1000
 _FRAME = re.compile(r'frame (.*) ([-+]\d{1,9}\.\d+)s')
 _WINDOW = 'window'
 _MAX_TRACES = 12
-_TRACE_STEPS = 60
+_TRACE_BINS = 60
 _JPEG_QUALITY = 70
 
 
-class Media:
-    """Incidents have the first claim on half of the budget, the newest first.
+def is_incident(episode: Episode) -> bool:
+    """Tell whether an episode is a failure, or something severe that happened."""
+    severe = episode.importance >= INCIDENT_IMPORTANCE and episode.kind not in (
+        *CONCLUSIONS,
+        places.KIND,
+    )
+    return severe or episode.outcome == 'failed'
 
-    The other pictures follow by importance. Equals are taken at random, so that those that fit
-    are spread over the whole time.
+
+class Media:
+    """The media that fit a report. Incidents have priority for half the budget, newest first.
+
+    Other images follow by importance. Ties are shuffled, so that the images that fit are spread
+    over the whole time range.
     """
 
     def __init__(self, archive: Archive, episodes: dict[int, Episode]) -> None:
@@ -40,38 +48,38 @@ class Media:
         for slot, episode in reversed(episodes.items()):
             if is_incident(episode) and self._spent < BUDGET_BYTES / 2:
                 self._add_incident(slot, episode)
-        pictured = [slot for slot, episode in episodes.items() if IMAGE in episode.attachments]
-        side = _LARGE if len(pictured) <= _MAX_LARGE else _SMALL
-        random.Random(0).shuffle(pictured)
-        for slot in sorted(pictured, key=lambda slot: -episodes[slot].importance):
-            if 'picture' not in self._shown[slot] and self._spent < BUDGET_BYTES:
-                self._shown[slot]['picture'] = self._picture(slot, IMAGE, side)
-        self.left_out = sum(not self._shown[slot].get('picture') for slot in pictured)
+        with_image = [slot for slot, episode in episodes.items() if IMAGE in episode.attachments]
+        side = _LARGE if len(with_image) <= _MAX_LARGE else _SMALL
+        random.Random(0).shuffle(with_image)
+        for slot in sorted(with_image, key=lambda slot: -episodes[slot].importance):
+            if 'image' not in self._shown[slot] and self._spent < BUDGET_BYTES:
+                self._shown[slot]['image'] = self._encoded(slot, IMAGE, side)
+        self.left_out = sum(not self._shown[slot].get('image') for slot in with_image)
 
     def of(self, slot: int) -> dict[str, Any]:
-        """Return those of an episode's `picture`, `frames` and `traces` that it has."""
+        """Return an episode's `image`, `frames` and `traces`, omitting any that it lacks."""
         return {name: value for name, value in self._shown.get(slot, {}).items() if value}
 
     def _add_incident(self, slot: int, episode: Episode) -> None:
         shown = self._shown[slot]
         if IMAGE in episode.attachments:
-            shown['picture'] = self._picture(slot, IMAGE, _LARGE)
+            shown['image'] = self._encoded(slot, IMAGE, _LARGE)
         named = filter(None, map(_FRAME.fullmatch, episode.attachments))
         shown['frames'] = [
-            {'camera': camera, 'offset': offset, 'picture': picture}
+            {'camera': camera, 'offset': offset, 'image': image}
             for camera, offset, name in sorted((m[1], float(m[2]), m[0]) for m in named)
-            if (picture := self._picture(slot, name, _LARGE))
+            if (image := self._encoded(slot, name, _LARGE))
         ]
         if _WINDOW in episode.attachments:
             shown['traces'] = self._traces(slot)
             self._spent += len(json.dumps(shown['traces']))
 
-    def _picture(self, slot: int, name: str, side: int) -> str:
+    def _encoded(self, slot: int, name: str, side: int) -> str:
         try:
-            picture = thumbnail(self._archive.attachment(slot, name), side)
-        except MemoryNodeError:  # Damaged, no picture at all, or just dropped by the writer
+            image = thumbnail(self._archive.attachment(slot, name), side)
+        except MemoryNodeError:  # Damaged, not an image, or just dropped by the writer
             return ''
-        text = base64.b64encode(encode_thumbnail(picture)).decode()
+        text = base64.b64encode(encode_thumbnail(image)).decode()
         self._spent += len(text)
         return text
 
@@ -98,8 +106,10 @@ def thumbnail(data: bytes, side: int) -> BgrImage:
         (4, cv2.IMREAD_REDUCED_COLOR_4),
         (2, cv2.IMREAD_REDUCED_COLOR_2),
     )
-    most = min(max(width, height) // side, width, height)
-    image = images.decode(data, next((flag for by, flag in reductions if by <= most), None))
+    max_reduction = min(max(width, height) // side, width, height)
+    image = images.decode(
+        data, next((flag for by, flag in reductions if by <= max_reduction), None)
+    )
     scale = side / max(image.shape[:2])
     if scale < 1:
         size = [max(1, round(length * scale)) for length in image.shape[1::-1]]
@@ -108,7 +118,7 @@ def thumbnail(data: bytes, side: int) -> BgrImage:
 
 
 def encode_thumbnail(image: BgrImage) -> bytes:
-    """Compress a BGR array as a JPEG that is good enough to look at."""
+    """Encode a BGR array as a small JPEG."""
     import cv2
 
     options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
@@ -116,13 +126,13 @@ def encode_thumbnail(image: BgrImage) -> bytes:
 
 
 def _trace(series: dict[str, Any]) -> dict[str, Any]:
-    """Thin a series, or its rows' lengths, keeping each step's extremes: a jolt is one sample."""
+    """Downsample a series or its norms. Each bin keeps its extremes, as a jolt is one sample."""
     times, values = np.array(series['times'], float), np.array(series['values'], float)
     values = np.linalg.norm(values, axis=1) if values.ndim == 2 else values
     if times.ndim != 1 or values.shape != times.shape or not np.isfinite([times, values]).all():
         raise ValueError('not a series')
-    steps = np.array_split(np.arange(len(times)), min(_TRACE_STEPS, len(times)))
-    kept = sorted({step[pick(values[step])] for step in steps for pick in (np.argmin, np.argmax)})
+    bins = np.array_split(np.arange(len(times)), min(_TRACE_BINS, len(times)))
+    kept = sorted({step[pick(values[step])] for step in bins for pick in (np.argmin, np.argmax)})
     return {
         'name': str(series['name']),
         'unit': str(series.get('unit', '')),

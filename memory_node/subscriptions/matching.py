@@ -1,4 +1,4 @@
-"""A standing query: which episodes a subscriber wants to hear of."""
+"""Tests episodes against a standing query."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,35 +20,35 @@ from memory_node.summary import SUMMARY
 from memory_node.text import terms
 
 
-def located(query: StandingQuery, core: Engine) -> StandingQuery:
-    """Fix the area and the world, so that no later change of them makes old episodes new."""
+def resolve(query: StandingQuery, engine: Engine) -> StandingQuery:
+    """Pin a query's area and real or simulated time, so old episodes cannot start to match."""
     if query.text and not _words(query.text):
         raise InvalidInputError(f'text {validation.shown(query.text)} has no word to look for')
     area = Filters(query.near, query.radius, namespaces=query.namespaces)
-    area.namespaces = area.namespaces or worlds.of(core.archive().views.columns, core.config.ns)
-    core.locate(area, default_radius=True)
+    area.namespaces = area.namespaces or worlds.of(engine.archive().views.columns, engine.config.ns)
+    engine.locate(area, default_radius=True)
     near = area.near
     if isinstance(near, Pose):
         if is_odometry(near.frame) and not near.map_id:
             raise InvalidInputError(f'near is in {near.frame!r}, which has had no odometry yet')
         near = Pose(near.x, near.y, near.z, frame=near.frame, map_id=near.map_id)
-    simulated = not query.namespaces and worlds.is_simulated(core.config.ns)
+    simulated = not query.namespaces and worlds.is_simulated(engine.config.ns)
     return replace(query, near=near, radius=area.radius, simulated=simulated)
 
 
-def reads(query: StandingQuery, ns: str) -> bool:
-    """Tell whether it looks in a namespace."""
+def covers_namespace(query: StandingQuery, ns: str) -> bool:
+    """Tell whether a query includes a namespace."""
     if query.namespaces:
         return ns in query.namespaces
     return worlds.is_simulated(ns) == query.simulated
 
 
-def among(query: StandingQuery, views: Views, slots: Slots) -> Slots:
-    """Return those of some episodes that match, in the same order."""
+def matches(query: StandingQuery, views: Views, slots: Slots) -> Slots:
+    """Return the slots whose episodes match, in the given order."""
     columns = views.columns
     slots = slots[columns['importance'].take(slots) >= np.float32(query.min_importance)]
     slots = _where(columns, 'kind', slots, partial(_wants_kind, query))
-    slots = _where(columns, 'ns', slots, partial(reads, query))
+    slots = _where(columns, 'ns', slots, partial(covers_namespace, query))
     if query.near is not None and len(slots):
         slots = slots[filtering.distances(columns, slots, query.near) <= query.radius]
     if query.text and len(slots):
@@ -61,7 +61,7 @@ def among(query: StandingQuery, views: Views, slots: Slots) -> Slots:
 
 
 def _wants_kind(query: StandingQuery, kind: str) -> bool:
-    """What sleep makes of old episodes is not news, unless it is asked for."""
+    """Summaries describe old episodes, so they match only if `kinds` names them."""
     return kind in query.kinds if query.kinds else kind != SUMMARY
 
 

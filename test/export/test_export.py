@@ -10,7 +10,7 @@ from robot import scenery
 from memory_node import Pose
 from memory_node.cli.main import main
 from memory_node.engine.writer import Writer
-from memory_node.export.restoring import Restoring
+from memory_node.export.importing import Restorer
 from memory_node.memory import engine_of
 from memory_node.ros.process import NodeProcess
 from memory_node.storage import layout, values
@@ -168,7 +168,7 @@ def test_a_later_import_brings_amendments_and_forgetting_but_nothing_back(
     assert [e.labels for e in episodes(open_memory(path=tmp_path / 'ours')).values()] == [('new',)]
 
 
-@pytest.mark.parametrize(('owner', 'step'), [(Writer, 'take'), (Restoring, '_figure')])
+@pytest.mark.parametrize(('owner', 'step'), [(Writer, 'take'), (Restorer, '_figure')])
 def test_an_interrupted_restore_goes_on(owner, step, export, memctl, tmp_path, monkeypatch, capsys):
     real, calls = getattr(owner, step), []
 

@@ -247,7 +247,7 @@ def test_bad_messages_are_refused_and_counted_on_diagnostics(peer, store):
         letters = [
             msg.Sync(sender=sender, data=array('B', b'\xc1')),
             msg.Sync(sender=sender, data=array('B', records)),
-            msg.Sync(sender='nobody', data=array('B', wire.encode(wire.Who()))),
+            msg.Sync(sender='nobody', data=array('B', wire.encode(wire.LineageRequest()))),
             b'\0\1\0\0\xff\xff\xff\x7f',
             msg.Sync(sender=sender, data=array('B', bytes(wire.MAX_BYTES + 1))),
         ]

@@ -36,20 +36,20 @@ def test_a_span_of_time_keeps_what_still_stands(memory):
 
 
 def test_too_many_episodes_leave_out_the_oldest_routine(memory, monkeypatch):
-    monkeypatch.setattr('memory_node.report.selection.MAX_EPISODES', 3)
+    monkeypatch.setattr('memory_node.report.contents.MAX_EPISODES', 3)
     memory.remember('Crash', importance=0.8, stamp=START)
     memory.remember_many({'text': f'Box {n}', 'stamp': START + n} for n in range(1, 6))
     contents = report.gather(memory, Filters())
     assert texts(contents) == ['Crash', 'Box 4', 'Box 5'] and contents['left_out']['episodes'] == 3
 
 
-def test_pictures_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeypatch):
+def test_images_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeypatch):
     monkeypatch.setattr('memory_node.report.media.BUDGET_BYTES', 20_000)
     memory.remember('Crash', outcome='failed', importance=0.1, image=scenery(0))
     memory.remember_many({'image': scenery(n)} for n in range(30))
     contents = report.gather(memory, Filters())
-    sizes = [len(e['picture']) for e in contents['episodes'] if 'picture' in e]
-    assert 'picture' in contents['episodes'][0] and sum(sizes) < 20_000 + max(sizes)
+    sizes = [len(e['image']) for e in contents['episodes'] if 'image' in e]
+    assert 'image' in contents['episodes'][0] and sum(sizes) < 20_000 + max(sizes)
     assert 0 < contents['left_out']['pictures'] == 31 - len(sizes)
 
 

@@ -31,13 +31,13 @@ const factsOf = (episode) =>
   facts(episode.kind, timeText(episode.stamp), nsOf(episode), episode.where?.[0][1]);
 
 function episodeRow(episode) {
-  const thumbnail = episode.picture && picture(episode.picture);
+  const thumbnail = episode.image && image(episode.image);
   return entry(episode, titleOf(episode), factsOf(episode), outcomeBadge(episode), thumbnail);
 }
 
 function episodeTile(episode) {
   const label = `${clipped(titleOf(episode), 100)}, ${timeText(episode.stamp)}`;
-  const tile = button('tile', () => choose(episode), picture(episode.picture, label));
+  const tile = button('tile', () => choose(episode), image(episode.image, label));
   return Object.assign(tile, { title: label });
 }
 
@@ -57,18 +57,18 @@ function evidence(name, ids) {
 
 const offsetText = (seconds) => `${seconds < 0 ? '−' : '+'}${Math.abs(seconds).toFixed(1)} s`;
 
-/** A strip of frames for each camera. The episode's own picture, of the moment, is marked. */
-function frameStrips({ frames = [], picture: own }, onPick) {
+/** A strip of frames for each camera. The episode's own image, of the moment, is marked. */
+function frameStrips({ frames = [], image: own }, onPick) {
   const cameras = [...new Set(frames.map((frame) => frame.camera))];
-  // Which of several cameras took that picture is not stored.
-  const moment = { camera: cameras.length === 1 ? cameras[0] : null, offset: 0, picture: own };
+  // Which of several cameras took that image is not stored.
+  const moment = { camera: cameras.length === 1 ? cameras[0] : null, offset: 0, image: own };
   const all = own && frames.length ? [moment, ...frames] : frames;
   return [...new Set(all.map((frame) => frame.camera))].map((camera) => {
     const taken = all.filter((frame) => frame.camera === camera).sort((a, b) => a.offset - b.offset);
     const tiles = taken.map((frame) => button(
       frame === moment ? 'tile.moment' : 'tile',
       () => onPick(frame),
-      picture(frame.picture),
+      image(frame.image),
       make('small', frame === moment ? 'moment' : offsetText(frame.offset)),
     ));
     return make('div', cameras.length > 1 && stored(camera, '.faint.line'), make('div.frames', tiles));
@@ -76,7 +76,7 @@ function frameStrips({ frames = [], picture: own }, onPick) {
 }
 
 function incidentCard(episode) {
-  const alone = !episode.frames && episode.picture && picture(episode.picture);
+  const alone = !episode.frames && episode.image && image(episode.image);
   return make(
     'article.card',
     entry(episode, titleOf(episode), factsOf(episode), outcomeBadge(episode), alone),

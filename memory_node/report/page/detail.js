@@ -77,9 +77,9 @@ function detailOf(episode, frame) {
   const linked = [...LINK_NAMES].flatMap(([type, names]) =>
     [episode.links, linksTo.get(episode.id)].flatMap((links = [], way) =>
       part(names[way], rows(links.filter(([of]) => of === type).map(([, id]) => id)))));
-  const jpeg = frame?.picture ?? episode.picture;
+  const jpeg = frame?.image ?? episode.image;
   const large = make('div');
-  const show = (shown) => large.replaceChildren(Object.assign(picture(shown), { className: 'large' }));
+  const show = (shown) => large.replaceChildren(Object.assign(image(shown), { className: 'large' }));
   if (jpeg) show(jpeg);
   const times = bounds((episode.traces ?? []).flatMap(({ points }) => points.map(([time]) => time)));
   const routes = contents.maps.flatMap((map) => map.routes);
@@ -88,8 +88,8 @@ function detailOf(episode, frame) {
     make('p.faint', dot(colourOf(episode.kind)), stored(episode.kind), episode.outcome && ` · ${episode.outcome}`),
     stored(titleOf(episode), '.prose.headline'),
     large,
-    !jpeg && episode.attachments?.includes('image') && make('p.faint', 'Its picture is not in this report.'),
-    ...frameStrips(episode, (picked) => show(picked.picture)),
+    !jpeg && episode.attachments?.includes('image') && make('p.faint', 'Its image is not in this report.'),
+    ...frameStrips(episode, (picked) => show(picked.image)),
     ...part('Why', stored(episode.reasoning, '.prose')),
     ...part('Turned down', stored(episode.rejected?.join('\n'), '.prose')),
     ...part('Route', stored(routes.find(({ action }) => action === episode.id)?.summary, '.prose')),

@@ -15,7 +15,7 @@ function button(classes, onClick, ...children) {
   return Object.assign(make(`button.${classes}`, ...children), { type: 'button', onclick: onClick });
 }
 
-function picture(jpeg, alt = '') {
+function image(jpeg, alt = '') {
   return Object.assign(make('img'), { loading: 'lazy', alt, src: `data:image/jpeg;base64,${jpeg}` });
 }
 

@@ -28,7 +28,7 @@ function introduce() {
     scope.since !== null && `It starts at ${timeText(scope.since)}.`,
     scope.until !== null && `It ends at ${timeText(scope.until)}.`,
     leftOut.episodes && `Older episodes left out for size: ${number(leftOut.episodes)}.`,
-    leftOut.pictures && `Pictures left out, for size or as unreadable: ${number(leftOut.pictures)}.`,
+    leftOut.pictures && `Images left out, for size or as unreadable: ${number(leftOut.pictures)}.`,
     evicted && `Episodes that the store has evicted: ${number(evicted)}.`,
     damaged && `Damaged values in the store: ${number(damaged)}. Run memctl check.`,
   ].filter(Boolean);
@@ -80,7 +80,7 @@ function update() {
 
   const gallery = byId('gallery').getAttribute('aria-pressed') === 'true';
   byId('episodes').querySelector('.list').classList.toggle('gallery', gallery);
-  if (gallery) fill('episodes', ...only((e) => e.picture), episodeTile, 60, 'There are no pictures.');
+  if (gallery) fill('episodes', ...only((e) => e.image), episodeTile, 60, 'There are no images.');
   else fill('episodes', newestFirst, episodes.length, episodeRow, 50, 'Nothing has been remembered.');
   fill('incidents', ...only((e) => e.incident), incidentCard, 10, 'No failures or severe events.');
 

@@ -26,7 +26,7 @@ const prominence = (episode) => (episode.incident ? 2 : episode.kind === 'observ
 function titleOf(episode) {
   const { text, subject, state, outcome, labels, attachments } = episode;
   const told = text || [subject, state, outcome].filter(Boolean).join(' ');
-  const thing = attachments?.includes('image') ? 'Picture' : episode.kind;
+  const thing = attachments?.includes('image') ? 'Image' : episode.kind;
   return told || (labels ? `${thing}: ${labels.join(', ')}` : thing);
 }
 

@@ -1,0 +1,182 @@
+"""The record that travels between stores, by sync or import, and the filter on what is shared."""
+
+import re
+import zlib
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from memory_node.config import Config
+from memory_node.engine.archive import Archive
+from memory_node.episode import CONCLUSIONS, DEFAULT_NAMESPACE
+from memory_node.geometry import is_odometry
+from memory_node.storage import layout, values
+from memory_node.storage import record as records
+from memory_node.storage.layout import Table
+from memory_node.storage.record import Record
+from memory_node.storage.runs import Id
+from memory_node.validation import Vector
+
+LOCAL_FIELDS = ('change', 'peer', 'blobs', 'shed', 'tally', 'has_motion')
+_APPROVAL = 'approval'
+_FRAME, _MAP_ID = 7, 8
+_RUN_SUFFIX = re.compile(r'(^run-|@)[0-9a-f]{16}$')
+_MAX_MAP_ID_BYTES = 230
+
+Run = dict[str, Any]
+
+
+class Embedding(NamedTuple):
+    """A vector and its input: 'text', an attachment's name, or '' if a caller supplied it."""
+
+    of: str
+    vector: Vector
+
+
+@dataclass(slots=True)
+class SyncRecord:
+    """A stored record, with its vectors by space and its attachments' data by name."""
+
+    record: Record
+    vectors: dict[str, Embedding] = field(default_factory=dict)
+    attachments: dict[str, bytes] = field(default_factory=dict)
+
+
+class Version(NamedTuple):
+    """Compares two copies of a record. If both were edited, each can hold what the other lacks."""
+
+    edits: int
+    digest: int
+
+
+class SyncFilter(NamedTuple):
+    """What a robot sends and accepts. `importance` is a minimum, and an empty tuple allows all."""
+
+    importance: float
+    kinds: tuple[str, ...]
+    namespaces: tuple[str, ...]
+
+    @classmethod
+    def of(cls, config: Config) -> 'SyncFilter':
+        """Return the filter that the `sync_*` settings describe."""
+        return cls(config.sync_min_importance, config.sync_kinds, config.sync_namespaces)
+
+    def accepts(self, record: Record) -> bool:
+        """Tell whether a record passes the filter."""
+        # Other robots have the episodes behind a summary, and merge them on their own.
+        if record.get('kind') == 'summary' and 'merged' in record.get('attributes', ()):
+            return False
+        kind, ns, importance = 'note', DEFAULT_NAMESPACE, record.get('importance', 0.5)
+        for part in records.parts(record):
+            kind, ns = part.get('kind', kind), part.get('ns', ns)
+            # Use the highest so far, so that an amendment that lowers it is shared too.
+            importance = max(importance, part.get('importance', 0))
+        importance += (1 - importance) * record.get('drive', 0)
+        return bool(
+            importance >= self.importance
+            and (not self.kinds or kind in self.kinds)
+            and (not self.namespaces or ns in self.namespaces)
+        )
+
+
+def shareable(record: Record) -> Record:
+    """Return a record without the fields that stay on one robot. This is idempotent.
+
+    An operator's approvals are removed. So is a caller's key, which may mean something else on
+    another robot. A conclusion keeps its key, which identifies what was concluded.
+    """
+    result = _shareable_part(record, record['id'])
+    for name in (*LOCAL_FIELDS, 'amendments', *(() if is_conclusion(record) else ('key',))):
+        result.pop(name, None)
+    amendments = record.get('amendments', ())
+    if amendments:
+        records.join(
+            result, [a | {'fields': _shareable_part(a['fields'], a['id'])} for a in amendments]
+        )
+    return result
+
+
+def _shareable_part(part: Record, written_by: str) -> Record:
+    result = dict(part)
+    if attributes := result.pop('attributes', None):
+        kept = {name: v for name, v in attributes.items() if not name.startswith(_APPROVAL)}
+        result |= {'attributes': kept} if kept else {}
+    for name in ('pose', 'target'):
+        pose = result.get(name)
+        # Two robots that start together, as in a simulator, give their odometry runs one name.
+        if pose and is_odometry(pose[_FRAME]) and not _RUN_SUFFIX.search(pose[_MAP_ID]):
+            run = pose[_MAP_ID].encode()[:_MAX_MAP_ID_BYTES].decode(errors='ignore')
+            result[name] = [*pose[:_MAP_ID], f'{run}@{written_by[:16]}', *pose[_MAP_ID + 1 :]]
+    return result
+
+
+def version(record: Record) -> Version:
+    """Return the version of a `shareable` record. It is all zeros if the record never changed."""
+    revision = record.get('revision', [0])
+    marks = [one['id'] for one in record.get('amendments', ())]
+    marks += [[name, record[name]] for name in ('revision', 'drive') if name in record]
+    marks += ['tags'] if record.get('tags') else []
+    digest = zlib.crc32(values.pack(marks)) if marks else 0
+    return Version(records.last_turn(record) + revision[0], digest)
+
+
+def is_conclusion(record: Record) -> bool:
+    """Tell whether consolidation made a record, and so may revise it."""
+    return record.get('kind') in CONCLUSIONS and record.get('source') == 'consolidate'
+
+
+def is_approved(record: Record) -> bool:
+    """Tell whether an operator has set a procedure's approval level."""
+    return _APPROVAL in records.listed(record, 'attributes')
+
+
+def origins(record: Record) -> set[int]:
+    """Return the runs that wrote a record and its amendments."""
+    return {records.id_of(one).origin for one in (record, *record.get('amendments', ()))}
+
+
+def shareable_run(record: Run) -> Run:
+    """Return the clock fields of a run's record, which other robots need to read its stamps."""
+    clock: Run = {name: record[name] for name in ('corrections', 'revision') if name in record}
+    return {'simulated': bool(record.get('simulated')), **clock}
+
+
+def find(archive: Archive, identity: Id) -> tuple[int, Record] | None:
+    """Return the slot and the record of an id, unless it is absent or damaged."""
+    slot = archive.views.columns.find('number', identity.number)
+    if slot is None or archive.views.columns['seq'][slot] != identity.seq:
+        return None
+    record = read(archive, slot)
+    return (slot, record) if record else None
+
+
+def read(archive: Archive, slot: int) -> Record | None:
+    """Return a slot's record, unless it is gone or damaged."""
+    try:
+        return archive.record(slot) if archive.views.columns['alive'][slot] else None
+    except values.DamagedValueError:
+        return None
+
+
+def read_vectors(archive: Archive, slot: int) -> dict[str, Embedding]:
+    """Read a slot's undamaged vectors. The caller holds the archive's lock."""
+    found = {}
+    for number, space in enumerate(archive.spaces.all):
+        if not has_vector(archive, slot, space['name']):
+            continue
+        try:
+            packed = archive.store.get(Table.VECTORS, layout.part_key(slot, number))
+        except values.DamagedValueError:
+            continue
+        if packed:
+            (owner,), rows = layout.unpack_vectors([packed])
+            if owner == archive.views.columns['number'][slot]:
+                found[space['name']] = Embedding(space.get('of', ''), rows[0])
+    return found
+
+
+def has_vector(archive: Archive, slot: int, space: str) -> bool:
+    """Tell whether a slot has a vector in a space."""
+    view = archive.views.vectors.get(space)
+    return view is not None and bool(view.holds(np.array([slot]))[0])
