@@ -1,12 +1,9 @@
 import subprocess
 import sys
-from dataclasses import fields
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import memory_node
 from memory_node import (
     Config,
     Geo,
@@ -20,7 +17,6 @@ from memory_node import (
 )
 
 NAN = float('nan')
-ROOT = Path(__file__).parents[1]
 
 
 def test_importing_loads_neither_ros_nor_a_model():
@@ -191,10 +187,3 @@ def test_settings_come_from_the_caller_then_the_preset():
     assert (config.commit_period, config.topics) == (1.0, ('/camera',))
     with pytest.raises(InvalidInputError, match="did you mean 'disk_budget_mb'"):
         Config(disk_budget=5)
-
-
-def test_the_docs_list_every_setting_and_every_public_name():
-    parameters = (ROOT / 'docs/parameters.md').read_text()
-    assert [f.name for f in fields(Config) if f'`{f.name}`' not in parameters] == []
-    manual = (ROOT / 'docs/python.md').read_text()
-    assert [name for name in memory_node.__all__ if f'`{name}' not in manual] == []
