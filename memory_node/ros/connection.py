@@ -1,15 +1,13 @@
 """A client's link to the node: a ROS context, a node and a thread of its own."""
 
-import asyncio
 import os
 import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator
-from concurrent.futures import Future
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import rclpy
 from rclpy.context import Context
@@ -19,9 +17,10 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.validate_full_topic_name import validate_full_topic_name
 
-from memory_node import errors, srv
+from memory_node import errors
+from memory_node.calls import Pending
 from memory_node.errors import InvalidInputError, MemoryNodeError, TimedOutError, UnavailableError
-from memory_node.ros.deferred import SERVICE_QOS
+from memory_node.ros.conversions.calls import CALL_SERVICES, SERVICE_QOS, SUBSCRIPTION_SERVICES
 
 _Result = TypeVar('_Result')
 _ERRORS = {
@@ -29,25 +28,11 @@ _ERRORS = {
     for kind in vars(errors).values()
     if isinstance(kind, type) and issubclass(kind, MemoryNodeError)
 }
-_SERVICES = {name.lower(): kind for name, kind in vars(srv).items() if hasattr(kind, 'Request')}
 _POLL = 0.05
 
 
-class Pending(Future[_Result], Generic[_Result]):
-    """A reply that is on its way: a `concurrent.futures.Future` that can also be awaited."""
-
-    def __await__(self) -> Generator[Any, None, _Result]:
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:  # In an rclpy coroutine, which is polled
-            while not self.done():
-                yield
-            return self.result()
-        return (yield from asyncio.wrap_future(self, loop=loop).__await__())
-
-
 @dataclass(eq=False)
-class _Call:
+class _Request:
     client: Any
     request: Any
     convert: Callable[[Any], Any]
@@ -63,7 +48,7 @@ class _Call:
         return self.extra is not None and now - self.started > self.allowed + self.extra
 
 
-class Connection:
+class NodeConnection:
     """Spins by itself, so a call may be made from any thread, a ROS callback's included."""
 
     def __init__(self, node_name: str, domain_id: int | None) -> None:
@@ -87,7 +72,7 @@ class Connection:
         )
         self._clients: dict[str, Any] = {}
         self._denied: dict[str, str] = {}
-        for name, kind in _SERVICES.items():
+        for name, kind in (CALL_SERVICES | SUBSCRIPTION_SERVICES).items():
             service = f'{node_name}/{name}'
             try:
                 self._clients[name] = self._node.create_client(
@@ -95,12 +80,12 @@ class Connection:
                 )
             except Exception as error:  # A policy that denies one service leaves the others.
                 self._denied[name] = _refusal(service, error)
-        self._calls: list[_Call] = []
-        self._chores: deque[Callable[[], None]] = deque()
+        self._calls: list[_Request] = []
+        self._tasks: deque[Callable[[], None]] = deque()
         self._listeners: dict[Any, tuple[Callable[[], None], Callable[[Exception], None]]] = {}
         self._lock = threading.Lock()
         self._closed = False
-        self._node.create_timer(_POLL, self._review)
+        self._node.create_timer(_POLL, self._poll)
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self._node)
         self._thread = threading.Thread(target=self._spin, name='memory-client', daemon=True)
@@ -124,7 +109,7 @@ class Connection:
         result: Pending[_Result] = Pending()
         result.set_running_or_notify_cancel()
         client = self._clients[service]
-        call = _Call(client, request, convert, result, timeout, extra, time.monotonic())
+        call = _Request(client, request, convert, result, timeout, extra, time.monotonic())
         with self._lock:
             if self._closed:
                 raise UnavailableError('the client is closed')
@@ -132,13 +117,13 @@ class Connection:
             self._send(call)
         return result
 
-    def soon(self, chore: Callable[[], None]) -> None:
-        """Run something on the connection's thread, in the order given."""
+    def soon(self, task: Callable[[], None]) -> None:
+        """Run a task on the connection's thread, in the order given."""
         with self._lock:
             if self._closed:
                 raise UnavailableError('the client is closed')
-            self._chores.append(chore)
-            self._executor.create_task(self._do_chores)
+            self._tasks.append(task)
+            self._executor.create_task(self._run_tasks)
 
     def listen(
         self,
@@ -175,7 +160,7 @@ class Connection:
         self._thread.join()
         for _, end in list(self._listeners.values()):
             end(UnavailableError('the client was closed'))
-        self._do_chores()
+        self._run_tasks()
         for call in self._calls:
             call.result.set_exception(UnavailableError('the client was closed'))
         self._executor.shutdown()
@@ -186,16 +171,16 @@ class Connection:
         while not self._closed and self._context.ok():
             self._executor.spin_once()
 
-    def _do_chores(self) -> None:
-        while self._chores:
-            self._chores.popleft()()
+    def _run_tasks(self) -> None:
+        while self._tasks:
+            self._tasks.popleft()()
 
-    def _send(self, call: _Call) -> None:
+    def _send(self, call: _Request) -> None:
         if call.sent is None and call.client.service_is_ready():
             call.sent = call.client.call_async(call.request)
             call.sent.add_done_callback(lambda _: self._executor.create_task(self._deliver, call))
 
-    def _deliver(self, call: _Call) -> None:
+    def _deliver(self, call: _Request) -> None:
         with self._lock:
             if call not in self._calls:
                 return
@@ -210,7 +195,7 @@ class Connection:
         else:
             call.result.set_result(converted)
 
-    def _review(self) -> None:
+    def _poll(self) -> None:
         """Send what waited for its service, and fail what has waited too long."""
         now = time.monotonic()
         with self._lock:

@@ -1,10 +1,12 @@
-"""The lifecycle node. Configuring opens the store; activating starts listening and serving."""
+"""The lifecycle node. Configuring opens the store; activating starts recording and serving."""
 
 import json
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -12,29 +14,39 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from memory_node.config import Config
-from memory_node.errors import MemoryNodeError, ModelError
+from memory_node.engine.engine import Engine
+from memory_node.errors import MemoryNodeError, ModelError, StoreFullError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception import Perception
-from memory_node.ros import diagnostics
-from memory_node.ros.arrivals import Arrivals
-from memory_node.ros.duty import Active
-from memory_node.ros.handlers import Handlers
-from memory_node.ros.keepout import Keepout
-from memory_node.ros.listener import Listener
-from memory_node.ros.markers import Markers
-from memory_node.ros.opening import open_memory
+from memory_node.ros.component import ActiveNode, diagnostic_status
+from memory_node.ros.consolidation import IdleConsolidator
 from memory_node.ros.parameters import Parameters
-from memory_node.ros.reminding import Reminding
-from memory_node.ros.services import Services
-from memory_node.ros.sleeping import Sleeping
-from memory_node.ros.subscriptions import Subscriptions
-from memory_node.ros.sync import Sync
+from memory_node.ros.publishers.keepout import KeepoutPublisher
+from memory_node.ros.publishers.markers import MarkerPublisher
+from memory_node.ros.publishers.reminders import ReminderPublisher
+from memory_node.ros.services.handlers import CallHandlers
+from memory_node.ros.services.server import ServiceServer
+from memory_node.ros.services.subscriptions import SubscriptionServer
+from memory_node.ros.sync import FleetSync
+from memory_node.ros.topics.listener import ArrivalClock, TopicListener
+from memory_node.storage.folder import DamagedStoreError, SecondWriterError, UnwritableStoreError
+from memory_node.storage.store import Store
 
-_DUTIES = (Keepout, Reminding, Sleeping, Subscriptions, Sync, Markers)
-_ONLY_READING = (Keepout, Reminding, Markers)  # The duties of a degraded node
+_COMPONENTS = (
+    KeepoutPublisher,
+    ReminderPublisher,
+    IdleConsolidator,
+    SubscriptionServer,
+    FleetSync,
+    MarkerPublisher,
+)
+# These go on when the store cannot be written.
+_READ_ONLY = (KeepoutPublisher, ReminderPublisher, MarkerPublisher)
+_NOT_RECORDING = 'not recording, since the store cannot be written'
 _TICK = 0.1
 _TICKS_PER_REPORT = 10
+_WAIT_FOR_MEMCTL = 5.0
 
 
 class MemoryNode(LifecycleNode):
@@ -45,12 +57,12 @@ class MemoryNode(LifecycleNode):
         self.failure = ''
         self.settings = Parameters(self)
         self._memory: Memory | None = None
-        self._handlers: Handlers | None = None
-        self._listener: Listener | None = None
-        self._active: Active | None = None
-        self._front = Services(self)
-        self._all_duties = self._duties = [kind(self, self._front) for kind in _DUTIES]
-        self._health = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
+        self._handlers: CallHandlers | None = None
+        self._listener: TopicListener | None = None
+        self._active: ActiveNode | None = None
+        self._server = ServiceServer(self)
+        self._all_components = self._components = [kind(self, self._server) for kind in _COMPONENTS]
+        self._diagnostics = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
         self._ticks = 0
         self._warned: list[str] = []
         # A steady clock, since simulated time may never start.
@@ -61,11 +73,11 @@ class MemoryNode(LifecycleNode):
         return self._attempt(self._open)
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        """Listen and serve."""
+        """Start recording and serving."""
         return self._attempt(self._start)
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
-        """Stop listening and serving."""
+        """Stop recording and serving."""
         return self._attempt(self._stop)
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
@@ -97,38 +109,40 @@ class MemoryNode(LifecycleNode):
         config = replace(config, topics=tuple(map(self._resolved, config.topics)))
         clock = self._seconds if config.use_sim_time else None
         self._memory = memory = open_memory(self.settings.store, config, clock)
-        self._handlers = Handlers(memory, self._settle_topics, self._position)
-        core = engine_of(memory)
+        self._handlers = CallHandlers(memory, self._settle_topics, self._position)
+        engine = engine_of(memory)
         namespace = self.get_namespace().rstrip('/')
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
-        if not core.store.read_only:
-            core.store.writer_lock.announce(json.dumps(address))
-        self.settings.on_change = self._reweigh
-        if core.encoders.text:
+        if not engine.store.read_only:
+            engine.store.writer_lock.announce(json.dumps(address))
+        self.settings.on_change = self._apply_config
+        if engine.encoders.text:
             try:
-                core.encoders.text.load()  # Not during a planner's first call
+                engine.encoders.text.load()  # Not during a planner's first call
             except ModelError as error:
                 self._warn(str(error))
-        self.get_logger().info(f'opened {core.store.path} with {len(memory)} episodes')
+        self.get_logger().info(f'opened {engine.store.path} with {len(memory)} episodes')
 
     def _start(self) -> None:
         assert self._memory is not None and self._handlers is not None
         config = engine_of(self._memory).config
         perception = Perception(self._memory, config, live=True, warn=self._warn)
-        arrivals = Arrivals(self._seconds, simulated=config.use_sim_time, warn=self._warn)
+        arrivals = ArrivalClock(self._seconds, simulated=config.use_sim_time, warn=self._warn)
         degraded = engine_of(self._memory).store.read_only
-        self._listener = None if degraded else Listener(self, perception, arrivals)
-        self._duties = [d for d in self._all_duties if not degraded or type(d) in _ONLY_READING]
-        self._active = Active(self._memory, perception, self._handlers)
-        for duty in self._duties:
-            duty.start(self._active)
-        self._front.handlers = self._handlers
+        self._listener = None if degraded else TopicListener(self, perception, arrivals)
+        self._components = [
+            c for c in self._all_components if not degraded or type(c) in _READ_ONLY
+        ]
+        self._active = ActiveNode(self._memory, perception, self._handlers)
+        for component in self._components:
+            component.start(self._active)
+        self._server.handle_call = self._handlers.handle
         self._report()
 
     def _stop(self) -> None:
-        self._front.handlers = self._active = None
-        for duty in self._duties:
-            self._guarded(duty.stop)
+        self._server.handle_call = self._active = None
+        for component in self._components:
+            self._guarded(component.stop)
         listener, self._listener = self._listener, None
         if listener and self._memory:
             listener.close()
@@ -148,8 +162,8 @@ class MemoryNode(LifecycleNode):
         if self._listener:
             self._guarded(self._listener.tick)
         if self._active:
-            for duty in self._duties:
-                self._guarded(partial(duty.tick, self._active))
+            for component in self._components:
+                self._guarded(partial(component.tick, self._active))
         if self._ticks % _TICKS_PER_REPORT == 0:
             self._guarded(self._report)
 
@@ -160,30 +174,42 @@ class MemoryNode(LifecycleNode):
             self.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
 
     def _report(self) -> None:
-        name = self.get_name()
         if self._memory and self._active:
-            stats = self._memory.stats()
-            for warning in stats['warnings']:
-                if warning in self._warned:
-                    continue
-                if stats['degraded'] and warning == stats['warnings'][0]:
-                    self.get_logger().error(warning)
-                else:
-                    self._warn(warning)
-            self._warned = stats['warnings']
             statuses = [
-                diagnostics.of_store(name, stats, self._front.counts),
-                diagnostics.of_topics(name, self._listener),
-                *(status for duty in self._duties if (status := duty.status())),
+                self._store_status(self._memory.stats()),
+                self._listener.status()
+                if self._listener
+                else self._error_status('topics', _NOT_RECORDING),
+                *(status for part in self._components if (status := part.status())),
             ]
+        elif self.failure:
+            statuses = [self._error_status('store', self.failure)]
         else:
-            level = DiagnosticStatus.ERROR if self.failure else DiagnosticStatus.WARN
-            statuses = [
-                diagnostics.status(f'{name}: store', level, self.failure or 'not active', {})
-            ]
+            statuses = [diagnostic_status(self, 'store', DiagnosticStatus.WARN, 'not active', {})]
         report = DiagnosticArray(status=statuses)
         report.header.stamp = self.get_clock().now().to_msg()
-        self._health.publish(report)
+        self._diagnostics.publish(report)
+
+    def _error_status(self, part: str, error: str) -> DiagnosticStatus:
+        return diagnostic_status(self, part, DiagnosticStatus.ERROR, error, {})
+
+    def _store_status(self, stats: dict[str, Any]) -> DiagnosticStatus:
+        """Report the store, the models and the services, and log each warning that is new."""
+        warnings, degraded = stats.pop('warnings'), stats['degraded']
+        for warning in (warning for warning in warnings if warning not in self._warned):
+            if degraded and warning == warnings[0]:
+                self.get_logger().error(warning)
+            else:
+                self._warn(warning)
+        self._warned = warnings
+        level = DiagnosticStatus.ERROR if degraded else DiagnosticStatus.WARN
+        return diagnostic_status(
+            self,
+            'store',
+            level if warnings else DiagnosticStatus.OK,
+            '; '.join(warnings) or f'{stats["episodes"]} episodes',
+            stats | dict(self._server.counts),
+        )
 
     def _settle_topics(self) -> None:
         if self._listener:
@@ -192,10 +218,10 @@ class MemoryNode(LifecycleNode):
     def _position(self) -> Pose | Geo | None:
         return self._active.perception.position() if self._active else None
 
-    def _reweigh(self, config: Config) -> None:
+    def _apply_config(self, config: Config) -> None:
         if self._memory:
-            core = engine_of(self._memory)
-            core.config = replace(config, topics=core.config.topics)
+            engine = engine_of(self._memory)
+            engine.config = replace(config, topics=engine.config.topics)
 
     def _resolved(self, pattern: str) -> str:
         """Put a relative topic or pattern in the node's namespace."""
@@ -210,3 +236,28 @@ class MemoryNode(LifecycleNode):
 
     def _warn(self, text: str) -> None:
         self.get_logger().warning(text)
+
+
+def open_memory(store: str, config: Config, clock: Callable[[], float] | None) -> Memory:
+    """Open a store to write; or, if it is damaged, full or read-only, to read what it has.
+
+    Exiting would only have the node respawned into the same fault, with no answers meanwhile.
+    """
+    try:
+        return _open_to_write(store, config, clock)
+    except (DamagedStoreError, UnwritableStoreError, StoreFullError) as error:
+        path = Path(store).expanduser().resolve()
+        salvaged = Store(path, None, read_only=True, fault=f'degraded to read-only: {error}')
+    return Memory(Engine(path, config, read_only=True, clock=clock, store=salvaged))
+
+
+def _open_to_write(store: str, config: Config, clock: Callable[[], float] | None) -> Memory:
+    until = time.monotonic() + _WAIT_FOR_MEMCTL
+    while True:
+        try:
+            return Memory.open(store, config, clock=clock)
+        except SecondWriterError as error:
+            # A node gives its address. Any other writer may be there for a single write.
+            if error.address or time.monotonic() > until:
+                raise
+        time.sleep(0.1)

@@ -60,7 +60,7 @@ def replay(
     rate = validation.number('rate', rate)
     if rate <= 0:
         raise InvalidInputError(f'rate must be above 0, not {rate:g}')
-    patience = validation.number('the wait for subscribers', wait_for_subscribers, 0)
+    max_wait = validation.number('the wait for subscribers', wait_for_subscribers, 0)
     bag = Bag(bag_path)
     chosen = bag.select(topics)
     tally = BagReport.of(bag)
@@ -68,16 +68,16 @@ def replay(
     stop = stop or threading.Event()
     if total := bag.counts.total():
         with _node() as node:
-            outlets = _Outlets(node, bag, chosen)
+            publishers = _Publishers(node, bag, chosen)
             clock = _BagClock(node, bag.start_ns, rate, stop)
             report('Waiting', 0, total)
-            if patience and not _await_subscribers(outlets, clock, patience, stop):
+            if max_wait and not _await_subscribers(publishers, clock, max_wait, stop):
                 tally.warn('nothing had subscribed when the replay began')
             while not stop.is_set():
-                _play(bag, outlets, clock, tally, report)
+                _play(bag, publishers, clock, tally, report)
                 if not loop or stop.wait(_TICK):
                     break
-            if not stop.is_set() and not outlets.await_acknowledgements():
+            if not stop.is_set() and not publishers.await_acknowledgements():
                 tally.warn('a subscriber has not acknowledged the last messages')
     tally.warn(*bag.warnings)
     return tally
@@ -101,7 +101,7 @@ def _node() -> Iterator[Node]:
         context.try_shutdown()
 
 
-class _Outlets:
+class _Publishers:
     """A publisher for each topic that can have one, and for each of the others the reason."""
 
     def __init__(self, node: Node, bag: Bag, chosen: set[str]) -> None:
@@ -203,14 +203,14 @@ class _BagClock:
 
 
 def _await_subscribers(
-    outlets: _Outlets, clock: _BagClock, patience: float, stop: threading.Event
+    publishers: _Publishers, clock: _BagClock, max_wait: float, stop: threading.Event
 ) -> bool:
     """Wait until there are subscriptions and no more appear. Not every topic need get one."""
     began = changed = time.monotonic()
     count = 0
-    while not stop.wait(_TICK) and (now := time.monotonic()) - began < patience:
+    while not stop.wait(_TICK) and (now := time.monotonic()) - began < max_wait:
         clock.rewind()
-        if (latest := outlets.subscriptions()) != count:
+        if (latest := publishers.subscriptions()) != count:
             count, changed = latest, now
         elif count and now - changed >= _SETTLED:
             break
@@ -219,7 +219,7 @@ def _await_subscribers(
 
 def _play(
     bag: Bag,
-    outlets: _Outlets,
+    publishers: _Publishers,
     clock: _BagClock,
     tally: BagReport,
     report: Callable[[str, int, int], None],
@@ -231,7 +231,11 @@ def _play(
             return
         figures = tally.topics[raw.topic.name]
         figures.read += 1
-        if why := outlets.publish(raw) if raw.topic.type_name == figures.type_name else OTHER_TYPE:
+        if (
+            why := publishers.publish(raw)
+            if raw.topic.type_name == figures.type_name
+            else OTHER_TYPE
+        ):
             figures.skipped[why] += 1
         else:
             figures.used += 1

@@ -10,6 +10,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -25,11 +26,11 @@ from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet.replica import MAX_PEERS, Replica
 from memory_node.memory import engine_of
-from memory_node.ros import diagnostics, messages
-from memory_node.ros.duty import Active, Duty
-from memory_node.ros.services import Services
+from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
+from memory_node.ros.conversions import messages
+from memory_node.ros.services.server import ServiceServer
 
-# A hello is soon said again, so no time is spent on resending one.
+# Hellos repeat, so a lost one is not worth resending.
 HELLOS = QoSProfile(depth=MAX_PEERS, reliability=ReliabilityPolicy.BEST_EFFORT)
 # The first message to a peer is sent before discovery has found its inbox.
 LETTERS = QoSProfile(
@@ -37,8 +38,8 @@ LETTERS = QoSProfile(
 )
 _INBOX = QoSProfile(depth=MAX_PEERS, reliability=LETTERS.reliability, durability=LETTERS.durability)
 _RUN = re.compile('[0-3][0-9a-f]{15}')
-_MOST_WAITING_BYTES = 16 * 2**20
-_MOST_WAITING = 1024
+_MAX_WAITING_BYTES = 16 * 2**20
+_MAX_WAITING = 1024
 _STEP = 0.1
 _FETCH_WITHIN = 10.0
 _WARN_FOR = 60.0
@@ -50,10 +51,10 @@ def inbox_of(topic: str, origin: int) -> str:
     return f'{topic}/run_{origin:016x}'
 
 
-class Sync(Duty):
+class FleetSync(NodeComponent):
     """Does nothing unless `sync_topic` is set."""
 
-    def __init__(self, node: Node, services: Services) -> None:
+    def __init__(self, node: Node, services: ServiceServer) -> None:
         super().__init__(node, services)
         self._topic = ''
         self._worker: _Worker | None = None
@@ -61,14 +62,14 @@ class Sync(Duty):
         self._publishers: dict[int | None, tuple[Any, float]] = {}  # Longest unused first
         self._wake: Any = None
 
-    def start(self, active: Active) -> None:
+    def start(self, active: ActiveNode) -> None:
         """Join the fleet."""
-        core = engine_of(active.memory)
-        self._topic = core.config.sync_topic
+        engine = engine_of(active.memory)
+        self._topic = engine.config.sync_topic
         if not self._topic:
             return
         self._wake = self._wake or self.node.create_guard_condition(self._publish)
-        worker = _Worker(core, self._wake.trigger, self.node.get_logger())
+        worker = _Worker(engine, self._wake.trigger, self.node.get_logger())
         try:
             for topic, qos in (
                 (self._topic, HELLOS),
@@ -87,8 +88,8 @@ class Sync(Duty):
         self._worker = worker
         worker.start()
 
-    def tick(self, active: Active) -> None:
-        """Let go of the publisher to a run that has long been silent."""
+    def tick(self, active: ActiveNode) -> None:
+        """Destroy the publisher to a peer that has long been silent."""
         for receiver, (publisher, used) in self._publishers.items():
             if time.monotonic() - used > _UNUSED_FOR or len(self._publishers) > MAX_PEERS + 1:
                 self.node.destroy_publisher(publisher)
@@ -107,16 +108,16 @@ class Sync(Duty):
 
     def status(self) -> DiagnosticStatus | None:
         """Report the peers, what came, and what was refused."""
-        name, worker = f'{self.node.get_name()}: sync', self._worker
+        worker, status = self._worker, partial(diagnostic_status, self.node, 'sync')
         if worker and worker.error:
-            return diagnostics.status(name, DiagnosticStatus.ERROR, worker.error, {})
+            return status(DiagnosticStatus.ERROR, worker.error, {})
         if worker is None or worker.replica is None:
             return None
         values = worker.figures | {'dropped': worker.dropped}
         if time.monotonic() - worker.replica.problem_at < _WARN_FOR:
-            return diagnostics.status(name, DiagnosticStatus.WARN, worker.replica.problem, values)
+            return status(DiagnosticStatus.WARN, worker.replica.problem, values)
         message = f'{values.get("peers", 0)} peers on {self._topic}'
-        return diagnostics.status(name, DiagnosticStatus.OK, message, values)
+        return status(DiagnosticStatus.OK, message, values)
 
     def _publish(self) -> None:
         worker = self._worker
@@ -124,10 +125,10 @@ class Sync(Duty):
             while worker and worker.outgoing:
                 receiver, data = worker.outgoing.popleft()
                 named = '' if receiver is None else f'{receiver:016x}'
-                letter = msg.Sync(
+                message = msg.Sync(
                     sender=f'{worker.origin:016x}', receiver=named, data=messages.octets(data)
                 )
-                self._publisher(receiver).publish(letter)
+                self._publisher(receiver).publish(message)
         except Exception:  # An exception here would end the executor.
             if self.node.context.ok():
                 self.node.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
@@ -145,15 +146,15 @@ class Sync(Duty):
 class _Worker(threading.Thread):
     """Runs the replica. `wake` tells the executor that `outgoing` has something."""
 
-    def __init__(self, core: Engine, wake: Any, logger: Any) -> None:
+    def __init__(self, engine: Engine, wake: Any, logger: Any) -> None:
         super().__init__(name='memory-sync', daemon=True)
-        self.origin = core.archive().runs.origin
-        self.outgoing: deque[tuple[int | None, bytes]] = deque(maxlen=_MOST_WAITING)
+        self.origin = engine.archive().runs.origin
+        self.outgoing: deque[tuple[int | None, bytes]] = deque(maxlen=_MAX_WAITING)
         self.replica: Replica | None = None
         self.figures: dict[str, int] = {}
         self.dropped = 0
         self.error = ''
-        self._core, self._wake, self._logger = core, wake, logger
+        self._engine, self._wake, self._logger = engine, wake, logger
         self._incoming: queue.Queue[bytes | int | None] = queue.Queue()
         self._put_bytes = self._taken_bytes = 0  # Each has one thread that writes it.
         self._ending = threading.Event()
@@ -163,7 +164,7 @@ class _Worker(threading.Thread):
         size = len(serialised)
         oversized = size > wire.MAX_BYTES
         waiting = self._put_bytes - self._taken_bytes
-        if self._incoming.qsize() >= _MOST_WAITING or waiting > _MOST_WAITING_BYTES:
+        if self._incoming.qsize() >= _MAX_WAITING or waiting > _MAX_WAITING_BYTES:
             self.dropped += 1
         else:
             self._put_bytes += 0 if oversized else size
@@ -178,12 +179,12 @@ class _Worker(threading.Thread):
     def run(self) -> None:
         pacing.enable(until=self._ending)
         try:
-            replica = self.replica = Replica(self._core, self._send)
+            replica = self.replica = Replica(self._engine, self._send)
         except Exception as error:
             self.error = f'sync cannot start: {error}'
             self._logger.error(traceback.format_exc())
             return
-        recorder, figured = self._core.recorder(), 0.0
+        recorder, figured = self._engine.recorder(), 0.0
         recorder.fetch = self._fetch
         while not self._ending.is_set():
             try:
@@ -207,9 +208,9 @@ class _Worker(threading.Thread):
                 wire.check_size(taken)
             elif taken is not None:
                 self._taken_bytes += len(taken)
-                letter = _read(taken)
-                if letter.receiver in ('', f'{self.origin:016x}'):
-                    replica.receive(int(letter.sender, 16), bytes(letter.data))
+                message = _read(taken)
+                if message.receiver in ('', f'{self.origin:016x}'):
+                    replica.receive(int(message.sender, 16), bytes(message.data))
         except InvalidInputError as error:
             replica.refuse(error)
 
@@ -226,11 +227,11 @@ class _Worker(threading.Thread):
 
 def _read(serialised: bytes) -> Any:
     try:
-        letter = deserialize_message(serialised, msg.Sync)
+        message = deserialize_message(serialised, msg.Sync)
     except Exception:  # rclpy raises several types, by what is wrong.
         raise InvalidInputError('the message is not a memory_node/msg/Sync') from None
-    if not _RUN.fullmatch(letter.sender):
+    if not _RUN.fullmatch(message.sender):
         raise InvalidInputError(
-            f'the sender {validation.shown(letter.sender)} is not the name of a run'
+            f'the sender {validation.shown(message.sender)} is not the name of a run'
         )
-    return letter
+    return message

@@ -8,7 +8,7 @@ from rclpy.node import Node
 from test_msgs.action import Fibonacci
 from waiting import until
 
-from memory_node.ros.results import Results
+from memory_node.ros.topics.action_results import ActionResultClient
 
 
 class Server:
@@ -100,7 +100,7 @@ def test_the_error_in_a_result_reaches_the_goals_episode(
 
 
 class Asker:
-    """Stands where perception does, to see what `Results` hands over."""
+    """Stands where perception does, to see what the result client hands over."""
 
     def __init__(self):
         self.ended, self.results = [], {}
@@ -134,7 +134,10 @@ def test_a_result_is_fetched_past_unknown_goals_types_and_servers(peer, node):
     }
     others = ('/count_up', '/gone', '/foreign', '/unlisted')
     asker.ended = [*((action, str(uuid.uuid4())) for action in others), ('/count_up', name(goal))]
-    executor, results = SingleThreadedExecutor(context=node.context), Results(node, asker)
+    executor, results = (
+        SingleThreadedExecutor(context=node.context),
+        ActionResultClient(node, asker),
+    )
     executor.add_node(node)
 
     def turn():

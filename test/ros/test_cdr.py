@@ -6,7 +6,7 @@ from sensor_msgs.msg import Imu, LaserScan
 from tf2_msgs.msg import TFMessage
 
 from memory_node import Pose
-from memory_node.ros import cdr
+from memory_node.ros.topics import cdr
 from memory_node.simulation import messages
 
 KINDS = dict(zip(cdr.READERS, (Odometry, Imu, LaserScan, TFMessage), strict=True))

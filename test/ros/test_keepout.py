@@ -6,9 +6,10 @@ from rosgraph_msgs.msg import Clock
 from waiting import until
 
 from memory_node import Pose
-from memory_node.ros import mask, messages
-from memory_node.ros.keepout import LATCHED
-from memory_node.ros.mask import Disc
+from memory_node.ros.component import LATCHED
+from memory_node.ros.conversions import messages
+from memory_node.ros.publishers import keepout
+from memory_node.ros.publishers.keepout import Disc
 
 TOPIC = '/memory_node/keepout_mask'
 
@@ -65,16 +66,16 @@ def test_there_is_no_mask_by_default(start_node, peer):
 
 
 def test_an_obstacle_smaller_than_a_cell_is_drawn():
-    assert mask.draw([Disc(0.26, -0.74, 0)], 0.5, None).cells.tolist() == [[100]]
+    assert keepout.draw([Disc(0.26, -0.74, 0)], 0.5, None).cells.tolist() == [[100]]
 
 
 def test_a_wide_site_gets_coarser_cells():
-    drawn = mask.draw([Disc(0, 0, 1), Disc(300, 300, 1)], 0.05, None)
+    drawn = keepout.draw([Disc(0, 0, 1), Disc(300, 300, 1)], 0.05, None)
     assert (drawn.resolution, drawn.left_out) == (0.2, 0)
-    assert drawn.cells.size <= mask.MOST_CELLS
+    assert drawn.cells.size <= keepout.MAX_CELLS
 
 
 def test_a_stray_obstacle_is_left_out_and_does_not_blur_the_rest():
-    near = mask.draw([Disc(0, 0, 1)], 0.05, None)
-    drawn = mask.draw([Disc(0, 0, 1), Disc(1e8, 1e8, 1), Disc(0, 0, 1e7)], 0.05, None)
+    near = keepout.draw([Disc(0, 0, 1)], 0.05, None)
+    drawn = keepout.draw([Disc(0, 0, 1), Disc(1e8, 1e8, 1), Disc(0, 0, 1e7)], 0.05, None)
     assert drawn.left_out == 2 and np.array_equal(drawn.cells, near.cells)

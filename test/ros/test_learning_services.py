@@ -6,7 +6,7 @@ from sensor_msgs.msg import BatteryState
 from waiting import until
 
 from memory_node import InvalidInputError, NotFoundError, Pose, UnavailableError, msg
-from memory_node.ros.duty import LATCHED
+from memory_node.ros.component import LATCHED
 
 
 def fail_and_fix(memory, times=3, **fields):

@@ -11,8 +11,8 @@ from waiting import until
 
 from memory_node import Pose
 from memory_node.memory import engine_of
-from memory_node.ros import marker_arrays, shapes
-from memory_node.ros.duty import LATCHED
+from memory_node.ros.component import LATCHED
+from memory_node.ros.publishers import markers as drawing
 
 
 class Viewer:
@@ -54,7 +54,7 @@ def drawn(memory, layer, *arguments):
     core, viewer = engine_of(memory), Viewer()
     with core.ground() as ground:
         found = layer(ground, partial(core.frames.for_asking, archive=core.archive()), *arguments)
-    viewer.arrays.append(deserialize_message(marker_arrays.serialised(found), MarkerArray))
+    viewer.arrays.append(deserialize_message(drawing.serialised(found), MarkerArray))
     return viewer
 
 
@@ -97,7 +97,7 @@ def test_other_maps_odometry_runs_and_worlds_are_left_out(open_memory):
     memory.close()
     memory = open_memory(map_id='ground')
     memory.remember('box here', pose=Pose(1, 1))
-    assert drawn(memory, shapes.episodes).points() == {('other', 'map', 1, 1, 0)}
+    assert drawn(memory, drawing.draw_episodes).points() == {('other', 'map', 1, 1, 0)}
     memory.remember('box this run', pose=Pose(2, 2, frame='odom'), kind='event')
     memory.remember('box failed', pose=Pose(3, 3), kind='action', outcome='failed')
     memory.remember('box on the robot', pose=Pose(0, 0, frame='base_link'))
@@ -107,13 +107,16 @@ def test_other_maps_odometry_runs_and_worlds_are_left_out(open_memory):
     upstairs = Pose(8, 8, map_id='upstairs')
     memory.remember('box', kind='place', subject='lift', pose=upstairs)
     memory.remember('box', subject='lift', state='blocked', target=upstairs)
-    assert drawn(memory, shapes.episodes).points() == {
+    assert drawn(memory, drawing.draw_episodes).points() == {
         ('other', 'map', 1, 1, 0),
         ('event', 'odom', 2, 2, 0),
         ('important', 'map', 3, 3, 0),
     }
-    assert not drawn(memory, shapes.places).scene() and not drawn(memory, shapes.blocked).scene()
-    balls = drawn(memory, shapes.answer, memory.recall('box')).scene()
+    assert (
+        not drawn(memory, drawing.draw_places).scene()
+        and not drawn(memory, drawing.draw_blocked).scene()
+    )
+    balls = drawn(memory, drawing.draw_answer, memory.recall('box')).scene()
     where = {(m.header.frame_id, m.pose.position.x) for m in balls if m.ns == 'hits'}
     assert where == {('map', 1), ('odom', 2), ('map', 3)}
 
@@ -122,7 +125,9 @@ def test_other_maps_odometry_runs_and_worlds_are_left_out(open_memory):
 def test_the_newest_episodes_are_drawn(open_memory, most):
     memory = open_memory(marker_episodes=most)
     memory.remember_many([{'text': 'x', 'stamp': 100 - n, 'pose': Pose(n, 0)} for n in range(5)])
-    assert sorted(p[2] for p in drawn(memory, shapes.episodes).points()) == [*range(min(most, 5))]
+    assert sorted(p[2] for p in drawn(memory, drawing.draw_episodes).points()) == [
+        *range(min(most, 5))
+    ]
 
 
 def test_a_route_is_a_line(memory, clock):
@@ -132,14 +137,14 @@ def test_a_route_is_a_line(memory, clock):
     span = {'stamp': clock.time, 'last_seen': clock.time + 9}
     memory.remember(kind='action', subject='go', outcome='succeeded', pose=Pose(9, 0), **span)
     answer = memory.ask('How do I get to the dock?')
-    (line,) = [m for m in drawn(memory, shapes.answer, answer).scene() if m.ns == 'route']
+    (line,) = [m for m in drawn(memory, drawing.draw_answer, answer).scene() if m.ns == 'route']
     assert [p.x for p in line.points] == [pose.x for pose in answer.route.poses]
 
 
 def test_odd_names_and_sizes_give_sound_markers(memory):
     for name, extent in [('tiny\0\nspot', 0), ('倉庫 ' + 'x' * 200, 1e300), ('\n', 1)]:
         memory.remember(kind='place', subject=name, pose=Pose(0, 0), extent=extent)
-    labels = drawn(memory, shapes.places).labels()
+    labels = drawn(memory, drawing.draw_places).labels()
     assert sorted(label[:9] for label in labels) == ['?', 'tiny spot', '倉庫 xxxxxx']
     assert max(map(len, labels)) == 60
 
@@ -147,10 +152,12 @@ def test_odd_names_and_sizes_give_sound_markers(memory):
 def test_lists_of_any_length_keep_their_points_whatever_comes_before_them():
     lists = [np.random.default_rng(n).normal(size=(n, 3)) for n in (1, 2, 10_000, 3, 4, 5, 6, 7)]
     made = [
-        shapes.Shape('g' * n, 'map', 'CUBE_LIST', (1.0,) * 3, (1.0,) * 4, points=one.tobytes())
+        drawing.MarkerShape(
+            'g' * n, 'map', 'CUBE_LIST', (1.0,) * 3, (1.0,) * 4, points=one.tobytes()
+        )
         for n, one in enumerate(lists, 1)
     ]
-    _, *markers = deserialize_message(marker_arrays.serialised(made), MarkerArray).markers
+    _, *markers = deserialize_message(drawing.serialised(made), MarkerArray).markers
     for marker, points in zip(markers, lists, strict=True):
         assert [[p.x, p.y, p.z] for p in marker.points] == points.tolist()
         assert math.isclose(marker.color.a, 1)

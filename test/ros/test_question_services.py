@@ -15,10 +15,12 @@ from sensor_msgs.msg import NavSatFix, NavSatStatus
 from waiting import until
 
 from memory_node import Geo, InvalidInputError, Link, NotFoundError, Pose, srv
+from memory_node.calls import CALLS
 from memory_node.msg import ErrorCode
 from memory_node.results import Procedure
-from memory_node.ros import answers, findings, messages
 from memory_node.ros.client import AsyncMemoryClient
+from memory_node.ros.conversions import messages
+from memory_node.ros.conversions.calls import read_response
 
 # With simulated time and no /clock, the node's present stands still, and so does its wording.
 STILL = {'use_sim_time': True, 'activation_weight': 0}
@@ -71,19 +73,20 @@ def test_each_request_at_its_defaults_equals_the_python_call(
 ):
     start_node(**STILL)
     local = open_memory(read_only=True, clock=lambda: 0.0, **STILL)
-    for name, read, fields in [
-        *(('ask', answers.answer_of, {'question': question}) for question in QUESTIONS),
-        ('state', findings.state_of, {'subject': 'north corridor'}),
-        ('state', findings.state_of, {'subject': 'the moon'}),
-        ('lesson', findings.lesson_of, {'subject': 'dock'}),
-        ('outcomes', findings.outcomes_of, {}),
-        ('outcomes', findings.outcomes_of, {'subject': 'dock'}),
-        ('attempts', answers.answer_of, {'goal': 'dock'}),
-        ('route', findings.route_of, {'place': 'loading bay'}),
-        ('context', findings.context_of, {'id': history['skewed']}),
+    for name, fields in [
+        *(('ask', {'question': question}) for question in QUESTIONS),
+        ('state', {'subject': 'north corridor'}),
+        ('state', {'subject': 'the moon'}),
+        ('lesson', {'subject': 'dock'}),
+        ('outcomes', {}),
+        ('outcomes', {'subject': 'dock'}),
+        ('attempts', {'goal': 'dock'}),
+        ('route', {'place': 'loading bay'}),
+        ('context', {'id': history['skewed']}),
     ]:
         response = peer.call(getattr(srv, name.title()), name, **fields)
-        assert (response.error_msg, read(response)) == ('', getattr(local, name)(**fields)), fields
+        result = read_response(CALLS[name], response)
+        assert (response.error_msg, result) == ('', getattr(local, name)(**fields)), fields
     route = peer.call(srv.Route, 'route', place='loading bay')
     assert (route.has_path, route.path.header.frame_id) == (True, 'map')
     assert [step.pose.position.x for step in route.path.poses] == [0, 10, 20]
@@ -136,9 +139,9 @@ def test_a_lessons_procedure_survives_the_wire(history, open_memory):
     )
     lesson = replace(open_memory(read_only=True).lesson('dock'), procedure=procedure)
     response = srv.Lesson.Response()
-    findings.fill_lesson(response, lesson)
+    messages.write_result(response, lesson)
     received = deserialize_message(serialize_message(response), srv.Lesson.Response)
-    assert findings.lesson_of(received) == lesson
+    assert read_response(CALLS['lesson'], received) == lesson
 
 
 def test_here_is_the_robots_fix_until_it_has_a_pose(start_node, client, peer):

@@ -14,10 +14,10 @@ from robot import scenery
 from sensor_msgs.msg import CompressedImage
 from waiting import until
 
-from memory_node import Geo, Link, NotFoundError, Pose, UnavailableError, errors
+from memory_node import Answer, Geo, Link, NotFoundError, Pose, UnavailableError, errors
 from memory_node.msg import ErrorCode
-from memory_node.ros import answers, messages
 from memory_node.ros.client import AsyncMemoryClient, MemoryClient
+from memory_node.ros.conversions import messages
 from memory_node.srv import Flush, Forget, Get, Recall, Remember
 
 HOLD_THE_WRITE_LOCK = """
@@ -44,7 +44,7 @@ def test_a_request_at_its_defaults_equals_the_python_call(start_node, peer, open
         ]
         return replace(answer, hits=hits, summary='')
 
-    remote = answers.answer_of(peer.call(Recall, 'recall', text='pallet'))
+    remote = messages.read_result(peer.call(Recall, 'recall', text='pallet'), Answer)
     assert timeless(remote) == timeless(local.recall('pallet'))
     assert (len(remote.hits), remote.count) == (10, 12)
 

@@ -9,8 +9,7 @@ from rosgraph_msgs.msg import Clock
 
 from memory_node import Config
 from memory_node.perception import Perception
-from memory_node.ros.arrivals import Arrivals
-from memory_node.ros.listener import Listener
+from memory_node.ros.topics.listener import ArrivalClock, TopicListener
 
 
 @pytest.fixture
@@ -27,11 +26,11 @@ def node(ros_domain):
 def test_a_batch_is_timed_by_the_newest_clock_while_the_executor_is_behind(node, memory):
     """The node is never spun, so rclpy's own clock stays at 0."""
     warnings = []
-    arrivals = Arrivals(
+    arrivals = ArrivalClock(
         lambda: node.get_clock().now().nanoseconds / 1e9, simulated=True, warn=warnings.append
     )
     perception = Perception(memory, Config(), live=True, warn=warnings.append)
-    listener = Listener(node, perception, arrivals)
+    listener = TopicListener(node, perception, arrivals)
     publisher = node.create_publisher(Clock, '/clock', 1)
     for seconds in (100, 105, 50):
         until = time.monotonic() + 10

@@ -7,7 +7,7 @@ from memory_node import Pose, msg, srv
 from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
 from memory_node.query import StandingQuery
 from memory_node.ros.client import AsyncMemoryClient, MemoryClient
-from memory_node.ros.requests.subscribe import query_of, subscribe_request
+from memory_node.ros.conversions.calls import query_of, subscribe_request
 
 
 def texts(subscription, count):

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from memory_node import Config, StoreError
-from memory_node.ros.opening import open_memory as open_as_the_node_does
+from memory_node.ros.node import open_memory as open_as_the_node_does
 from memory_node.storage.folder import remove
 from memory_node.storage.recovery.check import check
 from memory_node.storage.recovery.integrity import IntegrityScan

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from memory_node import Config, Memory, StoreError, StoreFullError
-from memory_node.ros.opening import open_memory
+from memory_node.ros.node import open_memory
 from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.check import check
 
@@ -19,7 +19,7 @@ OWN_MOUNTS = ['unshare', '--user', '--map-root-user', '--mount']
 SERVE = """
 import sys
 from memory_node import Config
-from memory_node.ros.opening import open_memory
+from memory_node.ros.node import open_memory
 
 with open_memory(sys.argv[1], Config(text_model='none', image_model='none'), None) as memory:
     print(len(memory), *memory.stats()['warnings'])

@@ -1,4 +1,4 @@
-"""What is worth knowing where the robot is, published unasked whenever it changes."""
+"""What is worth knowing where the robot is, published whenever it changes."""
 
 import time
 from typing import Any
@@ -9,19 +9,19 @@ from memory_node import msg
 from memory_node.geometry import Geo, Pose, distance
 from memory_node.memory import engine_of
 from memory_node.perception import Actions
-from memory_node.ros import answers
-from memory_node.ros.duty import LATCHED, Active, Duty
-from memory_node.ros.services import Services
+from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
+from memory_node.ros.conversions import messages
+from memory_node.ros.services.server import ServiceServer
 
 _PERIOD = 0.5
 _STALE_AFTER = 10.0  # With nothing new and no motion, a state may still lapse.
 _MOVED = 0.25
 
 
-class Reminding(Duty):
-    """It does no work while nobody listens."""
+class ReminderPublisher(NodeComponent):
+    """It does no work while the topic has no subscriber."""
 
-    def __init__(self, node: Node, services: Services) -> None:
+    def __init__(self, node: Node, services: ServiceServer) -> None:
         super().__init__(node, services)
         self._publisher = node.create_publisher(msg.Reminders, '~/reminders', LATCHED)
         self._looked = 0.0
@@ -29,7 +29,7 @@ class Reminding(Duty):
         self._seen: tuple[int, str] | None = None
         self._said: Any = None
 
-    def tick(self, active: Active) -> None:
+    def tick(self, active: ActiveNode) -> None:
         """Look again if the robot, its goal or its memory has changed."""
         waited = time.monotonic() - self._looked
         if waited < _PERIOD or not self._publisher.get_subscription_count():
@@ -43,7 +43,7 @@ class Reminding(Duty):
         if (said := (answer.summary, [hit.episode.id for hit in answer.hits])) != self._said:
             self._said, message = said, msg.Reminders()
             message.header.stamp = self.node.get_clock().now().to_msg()
-            answers.fill_reminders(message, answer)
+            messages.write_result(message, answer)
             self._publisher.publish(message)
 
 

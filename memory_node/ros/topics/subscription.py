@@ -1,4 +1,4 @@
-"""One topic's messages, taken in batches.
+"""The topics that other nodes publish, and a subscription whose messages are taken in batches.
 
 Waking rclpy's executor costs far more than taking a message, so a subscription is kept off the
 executor and emptied by a timer. That takes `handle.take_message`, which is not public. This file
@@ -8,14 +8,16 @@ alone calls it, and where it is missing an ordinary callback fills a queue inste
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from rclpy.callback_groups import CallbackGroup
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
-from memory_node.ros import cdr
+from memory_node.ros.topics import cdr
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -24,8 +26,65 @@ except ImportError:  # Humble
 
 
 # The system's time in seconds when a message reached this computer; its topic; the message; and
-# for a latched one, what tells it from any other that is delivered, else ''.
+# for a latched one, a key that identifies it, else ''.
 Delivery = tuple[float, str, Any, str]
+
+
+class TopicGraph:
+    """The topics that another node publishes, hidden ones included.
+
+    Attributes:
+        types: Each such topic's type.
+        unpublished: The topics that only have subscribers.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self.types: dict[str, str] = {}
+        self.unpublished: set[str] = set()
+        self._node = node
+        self._name = node.get_name(), node.get_namespace()
+        self._listed: dict[str, list[str]] = {}
+        self._counts: dict[str, int] = {}
+
+    def refresh(self, *, thoroughly: bool) -> set[str]:
+        """Return the topics whose publishers have changed.
+
+        Unless `thoroughly`, a topic that had a publisher is taken to have it still.
+        """
+        before, self._listed = self._listed, dict(self._node.get_topic_names_and_types())
+        changed = before.keys() - self._listed.keys()
+        for topic in changed:
+            self._counts.pop(topic, None)
+            self.types.pop(topic, None)
+        for topic, names in self._listed.items():
+            retyped = names != before.get(topic)
+            if thoroughly or retyped or topic not in self.types:
+                count = self._count(topic)
+                if retyped or count != self._counts[topic]:
+                    self._counts[topic] = count
+                    self._identify(topic)
+                    changed.add(topic)
+        if changed:
+            self.unpublished = {topic for topic, count in self._counts.items() if not count}
+        return changed
+
+    def publishers(self, topic: str) -> list[Any]:
+        """Return the endpoints that publish a topic."""
+        return list(self._node.get_publishers_info_by_topic(topic))
+
+    def _count(self, topic: str) -> int:
+        with suppress(InvalidTopicNameException):  # A bare DDS program may use any name.
+            return int(self._node.count_publishers(topic))
+        return 0
+
+    def _identify(self, topic: str) -> None:
+        """Use a publisher's type, since a subscriber may expect another."""
+        publishers = self.publishers(topic) if self._counts[topic] else []
+        kinds = {p.topic_type for p in publishers if (p.node_name, p.node_namespace) != self._name}
+        if not kinds:
+            self.types.pop(topic, None)
+        elif self.types.get(topic) not in kinds:
+            self.types[topic] = min(kinds)
 
 
 class _Polled(CallbackGroup):
@@ -55,10 +114,10 @@ def matching_qos(publishers: list[Any], depth: int) -> QoSProfile:
     )
 
 
-class Inbox:
+class PolledSubscription:
     """A subscription. `lost` counts the messages of a lone publisher that never reached `take`.
 
-    `light` names the type if its messages may be those of `cdr`, which lack some fields.
+    `light` names the type if `cdr` may read its messages, which is faster but omits some fields.
     """
 
     def __init__(
@@ -87,8 +146,8 @@ class Inbox:
         )
         self._group.polled = hasattr(self._subscription.handle, 'take_message')
 
-    def succeed(self, old: 'Inbox') -> None:
-        """Take over from another subscription, without giving again what that one gave."""
+    def take_over(self, old: 'PolledSubscription') -> None:
+        """Replace another subscription, without repeating the messages that it delivered."""
         self.lost, self._sent = old.lost, old._sent
         self._had = frozenset(sent for kept in self._sent.values() for sent in kept if sent)
 

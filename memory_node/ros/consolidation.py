@@ -12,10 +12,9 @@ from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception import Actions
-from memory_node.ros import diagnostics
-from memory_node.ros.duty import Active, Duty
-from memory_node.ros.reminding import has_moved
-from memory_node.ros.services import Services
+from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
+from memory_node.ros.publishers.reminders import has_moved
+from memory_node.ros.services.server import ServiceServer
 from memory_node.sleep import cycle
 from memory_node.text.terms import name_key
 
@@ -25,10 +24,10 @@ _ON_CHARGE = ('battery_charging', 'battery_full')
 _REST_RATIO = 20  # Sleep takes at most a twentieth of the time.
 
 
-class Sleeping(Duty):
-    """Idle means no goal and no motion. Either one breaks a cycle off."""
+class IdleConsolidator(NodeComponent):
+    """Idle means no goal and no motion. Either one interrupts a cycle."""
 
-    def __init__(self, node: Node, services: Services) -> None:
+    def __init__(self, node: Node, services: ServiceServer) -> None:
         super().__init__(node, services)
         self._looked = self._busy = self._not_before = 0.0
         self._here: Pose | Geo | None = None
@@ -38,15 +37,15 @@ class Sleeping(Duty):
         self._cycles = 0
         self._failure = ''
 
-    def start(self, active: Active) -> None:
+    def start(self, active: ActiveNode) -> None:
         """Count idleness from now."""
         self._busy, self._revision = time.monotonic(), None
 
-    def tick(self, active: Active) -> None:
-        """Start a cycle if there is something new to sleep on, or end one."""
-        core, now = engine_of(active.memory), time.monotonic()
-        after = core.config.sleep_after
-        if now - self._looked < _PERIOD or not after or core.store.read_only:
+    def tick(self, active: ActiveNode) -> None:
+        """Start a cycle if the robot is idle and has new episodes, or interrupt one."""
+        engine, now = engine_of(active.memory), time.monotonic()
+        after = engine.config.sleep_after
+        if now - self._looked < _PERIOD or not after or engine.store.read_only:
             return
         self._looked, here = now, active.perception.position()
         if has_moved(self._here, here, _MOVED) or active.perception.sense(Actions).doing():
@@ -54,7 +53,7 @@ class Sleeping(Duty):
             self._wake.set()
             return
         running = self._cycle is not None and not self._cycle.done()
-        if running or now < self._not_before or core.archive().views.revision == self._revision:
+        if running or now < self._not_before or engine.archive().views.revision == self._revision:
             return
         if now - self._busy >= after or self._is_charging(active.memory):
             self._wake.clear()
@@ -65,22 +64,21 @@ class Sleeping(Duty):
                 return
 
     def stop(self) -> None:
-        """Break a cycle off."""
+        """Interrupt a running cycle."""
         self._wake.set()
 
     def status(self) -> DiagnosticStatus:
-        """Say whether it sleeps, and why it last could not."""
+        """Report whether a cycle is running, and why the last one failed."""
         asleep = self._cycle is not None and not self._cycle.done()
         level = DiagnosticStatus.WARN if self._failure else DiagnosticStatus.OK
         message = self._failure or ('consolidating' if asleep else 'awake')
-        name = f'{self.node.get_name()}: sleep'
-        return diagnostics.status(name, level, message, {'cycles': self._cycles})
+        return diagnostic_status(self.node, 'sleep', level, message, {'cycles': self._cycles})
 
     def _is_charging(self, memory: Memory) -> bool:
-        """Go by this robot's own events since the node started."""
-        core = engine_of(memory)
-        with core.ground() as ground:
-            views, ours = ground.views, core.archive().runs.origin
+        """Judge by this robot's own battery events since the node started."""
+        engine = engine_of(memory)
+        with engine.ground() as ground:
+            views, ours = ground.views, engine.archive().runs.origin
             events = [
                 (float(views.columns['stamp'][slot]), label in _ON_CHARGE)
                 for label in (*_ON_CHARGE, 'battery_unplugged')
@@ -89,14 +87,14 @@ class Sleeping(Duty):
             ]
         return max(events, default=(0, False))[1]
 
-    def _sleep(self, active: Active) -> None:
-        core, began = engine_of(active.memory), time.monotonic()
+    def _sleep(self, active: ActiveNode) -> None:
+        engine, began = engine_of(active.memory), time.monotonic()
         try:
-            finished = cycle.run(core, self._wake.is_set).finished
+            finished = cycle.run(engine, self._wake.is_set).finished
         except Exception as error:  # It is tried again later.
             self._failure = f'a sleep cycle failed: {error}'
             self.node.get_logger().error(self._failure)
             return
         self._failure, self._cycles = '', self._cycles + finished
-        self._revision = core.archive().views.revision if finished else None
+        self._revision = engine.archive().views.revision if finished else None
         self._not_before = max(self._not_before, began + _REST_RATIO * (time.monotonic() - began))

@@ -1,52 +1,119 @@
-"""Finds topics as they appear, and feeds their messages to perception."""
+"""Finds topics as they appear, and feeds their messages to `Perception` in order of arrival."""
 
 import importlib
 import time
 from collections import deque
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
+from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 
 from memory_node.errors import MemoryNodeError
 from memory_node.perception import Perception, seconds
-from memory_node.ros.arrivals import Arrivals
-from memory_node.ros.graph import Graph
-from memory_node.ros.inbox import Delivery, Inbox, matching_qos
-from memory_node.ros.results import Results
+from memory_node.ros.component import diagnostic_status
+from memory_node.ros.topics.action_results import ActionResultClient
+from memory_node.ros.topics.subscription import (
+    Delivery,
+    PolledSubscription,
+    TopicGraph,
+    matching_qos,
+)
 
 _DISCOVERY_PERIOD = 0.25
 _QOS_CHECK_PERIOD = 1.0
 _IMAGE_DEPTH = 30
 _DEPTH = 400
-_MOST_HELD = 2000
+_MAX_HELD = 2000
 _LOG = 'rcl_interfaces/msg/Log'
 _DIAGNOSTICS = 'diagnostic_msgs/msg/DiagnosticArray'
+_CLOCK_GRACE = 3.0
+_MAX_LEFT_OUT_LISTED = 50
+_NO_PUBLISHER = 'no publisher'
+# Topics that are left out for these reasons are listed last.
+_ROUTINE_REASONS = (_NO_PUBLISHER, 'no use for', 'not in topics', 'of another robot')
 
 
-class Listener:
+class ArrivalClock:
+    """Gives a message's time of arrival by the node's clock, which may be a simulator's.
+
+    It reads the clock once a batch, and interpolates between two readings.
+    """
+
+    def __init__(
+        self, clock: Callable[[], float], *, simulated: bool, warn: Callable[[str], None]
+    ) -> None:
+        self.problem = ''
+        self._clock = clock
+        self.simulated = simulated
+        self._warn = warn
+        self._unclocked_since: float | None = None
+        self._before = self._now = (time.time(), clock())
+
+    @property
+    def now(self) -> float:
+        """The last reading."""
+        return self._now[1]
+
+    def set_sim_time(self, seconds: float) -> None:
+        """Use this time from /clock until the next one arrives."""
+        self._clock = lambda: seconds
+
+    def read_clock(self, *, has_messages: bool) -> bool:
+        """Take a reading. Returns False while messages should wait for a first /clock."""
+        wall, reading = time.time(), self._clock()
+        if self.simulated and not reading:
+            if has_messages and self._unclocked_since is None:
+                self._unclocked_since = wall
+            if self._unclocked_since is None or wall - self._unclocked_since < _CLOCK_GRACE:
+                return False
+            if not self.problem:
+                self.problem = (
+                    'use_sim_time is set but nothing publishes /clock; using the system time. '
+                    'Play the bag with --clock, or unset use_sim_time'
+                )
+                self._warn(self.problem)
+            reading = wall
+        else:
+            self.problem = ''
+        continuous = self._now[1] and 0 <= reading - self._now[1] < 60
+        self._before, self._now = self._now if continuous else (wall, reading), (wall, reading)
+        return True
+
+    def of(self, received: float) -> float:
+        """Convert a system time between the last two readings to the node's time."""
+        (start, first), (end, last) = self._before, self._now
+        if end <= start:
+            return last
+        return first + (last - first) * min(max((received - start) / (end - start), 0), 1)
+
+
+class TopicListener:
     """The node's subscriptions. `tick` is called about ten times a second, by the executor."""
 
-    def __init__(self, node: Node, perception: Perception, arrivals: Arrivals) -> None:
+    def __init__(self, node: Node, perception: Perception, arrivals: ArrivalClock) -> None:
         self.perception = perception
         self.arrivals = arrivals
-        self.graph = Graph(node)
-        self.inboxes: dict[str, Inbox] = {}
+        self.graph = TopicGraph(node)
+        self.subscriptions: dict[str, PolledSubscription] = {}
         self.left_out: dict[str, str] = {}
         self._node = node
-        self._results = Results(node, perception)
+        self._results = ActionResultClient(node, perception)
         self._offered: dict[str, str] = {}
         self._accepted: set[str] = set()  # By perception, even if the type is not installed
         self._chosen: dict[str, str] = {}
         self._reporters: dict[str, int] = {}  # How many publish each topic of diagnostics
-        self._held: deque[Delivery] = deque(maxlen=_MOST_HELD)
+        self._held: deque[Delivery] = deque(maxlen=_MAX_HELD)
         self._next_discovery = self._next_qos_check = 0.0
         # After a long callback rclpy's clock is older than the messages that wait, and in a fast
         # replay by so much that their stamps would seem to be of another clock.
         newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._clock = Inbox(node, Clock, '/clock', newest) if arrivals.simulated else None
+        self._clock = (
+            PolledSubscription(node, Clock, '/clock', newest) if arrivals.simulated else None
+        )
 
     def tick(self) -> None:
         """Read what has come, and now and then look for new topics."""
@@ -58,11 +125,11 @@ class Listener:
             thoroughly = now >= self._next_qos_check
             if thoroughly:
                 self._next_qos_check = now + _QOS_CHECK_PERIOD
-            changed = self.graph.look(thoroughly=thoroughly)
+            changed = self.graph.refresh(thoroughly=thoroughly)
             if changed and self.graph.types != self._offered:
                 self._choose()
             for topic in list(self._chosen):
-                if thoroughly or topic in changed or topic not in self.inboxes:
+                if thoroughly or topic in changed or topic not in self.subscriptions:
                     self._subscribe(topic)
 
     def settle(self) -> None:
@@ -81,11 +148,33 @@ class Listener:
                 self._clock.close()
             self._unsubscribe()
 
+    def status(self) -> DiagnosticStatus:
+        """Report what is subscribed to, what was dropped, and what is left out."""
+        values = {}
+        for topic, subscription in sorted(self.subscriptions.items()):
+            counts = self.perception.counts[topic]
+            skipped = ''.join(f', {reason}: {count}' for reason, count in counts.skipped.items())
+            received = f'received {counts.received}, stored {counts.stored}'
+            values[topic] = f'{received}, dropped {subscription.lost}{skipped}'
+            if topic in self.graph.unpublished:
+                values[topic] += ', no publisher now'
+        unheard = self.graph.unpublished - self.subscriptions.keys()
+        left_out = sorted((dict.fromkeys(unheard, _NO_PUBLISHER) | self.left_out).items())
+        left_out.sort(key=lambda pair: pair[1].startswith(_ROUTINE_REASONS))
+        for topic, reason in left_out[:_MAX_LEFT_OUT_LISTED]:
+            values[f'left out: {topic}'] = reason
+        if len(left_out) > _MAX_LEFT_OUT_LISTED:
+            values['left out'] = f'{len(left_out) - _MAX_LEFT_OUT_LISTED} more'
+        if problem := self.arrivals.problem:
+            return diagnostic_status(self._node, 'topics', DiagnosticStatus.WARN, problem, values)
+        message = f'listening to {len(self.subscriptions)} topics'
+        return diagnostic_status(self._node, 'topics', DiagnosticStatus.OK, message, values)
+
     def _drain(self) -> None:
-        for topic in self.inboxes:
+        for topic in self.subscriptions:
             self._collect(topic)
         if self._clock and (heard := self._clock.take(self.perception.skip)):
-            self.arrivals.hear(seconds(heard[-1][2].clock))
+            self.arrivals.set_sim_time(seconds(heard[-1][2].clock))
         if not self.arrivals.read_clock(has_messages=bool(self._held)):
             return
         batch = sorted(self._held, key=itemgetter(0))
@@ -99,24 +188,24 @@ class Listener:
         self.perception.tick(self.arrivals.now)
 
     def _collect(self, topic: str) -> None:
-        inbox = self.inboxes[topic]
-        batch = inbox.take(self.perception.skip)
+        subscription = self.subscriptions[topic]
+        batch = subscription.take(self.perception.skip)
         if self._chosen[topic] == _LOG:
-            # What the node logs of its own trouble must not be stored, and cause more.
+            # Storing the node's own warnings could cause more of them.
             own = f'{self._node.get_logger().name}.'
             batch = [one for one in batch if not f'{one[2].name}.'.startswith(own)]
         # A robot that has just begun to publish must be known before its statuses are read.
         known = self._reporters.get(topic)
         if batch and known and known != self._node.count_publishers(topic):
             self._note_reporters(topic, self.graph.publishers(topic))
-        inbox.lost += max(0, len(self._held) + len(batch) - _MOST_HELD)
+        subscription.lost += max(0, len(self._held) + len(batch) - _MAX_HELD)
         self._held.extend(batch)
 
     def _choose(self) -> None:
         types = self._offered = dict(self.graph.types)
         reasons = self.perception.choose(types, self._node.get_namespace())
         if any(reasons.get(topic) for topic in self._accepted):
-            # Perception has begun anew without another robot, and needs the latched topics again.
+            # Perception dropped another robot's topics and reset: resend it the latched ones.
             self._unsubscribe()
         self.left_out = {topic: reason for topic, reason in reasons.items() if reason}
         for topic in sorted(types.keys() - self.left_out.keys()):
@@ -137,14 +226,14 @@ class Listener:
         if type_name == _DIAGNOSTICS:
             self._note_reporters(topic, publishers)
         qos = matching_qos(publishers, _IMAGE_DEPTH if 'Image' in type_name else _DEPTH)
-        old = self.inboxes.get(topic)
+        old = self.subscriptions.get(topic)
         if old and (old.qos.reliability, old.qos.durability) == (qos.reliability, qos.durability):
             old.expect(len(publishers))
             return
         light = '' if self.perception.needs_every_field(topic) else type_name
         try:
-            new = Inbox(self._node, _message_type(type_name), topic, qos, light)
-        except Exception as error:  # One topic must not keep the others from being heard.
+            new = PolledSubscription(self._node, _message_type(type_name), topic, qos, light)
+        except Exception as error:  # One topic must not keep the others from being recorded.
             absent = isinstance(error, ImportError | AttributeError)
             why = 'is not installed' if absent else f'cannot be subscribed to: {error}'
             self.left_out[topic] = f'{type_name} {why}'
@@ -153,17 +242,17 @@ class Listener:
             return
         if old:
             self._collect(topic)
-            new.succeed(old)
+            new.take_over(old)
             old.close()
         new.expect(len(publishers))
-        self.inboxes[topic] = new
+        self.subscriptions[topic] = new
         self._node.get_logger().info(f'listening to {topic} ({qos.reliability.short_key})')
 
     def _unsubscribe(self) -> None:
         self._accepted.clear()
         self._chosen.clear()
-        while self.inboxes:
-            self.inboxes.popitem()[1].close()
+        while self.subscriptions:
+            self.subscriptions.popitem()[1].close()
 
 
 def _message_type(name: str) -> Any:

@@ -1,0 +1,170 @@
+"""What is blocked now, published as a mask for Nav2's keepout filter."""
+
+import math
+from array import array
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from nav_msgs.msg import OccupancyGrid
+from numpy.typing import NDArray
+from rclpy.node import Node
+
+from memory_node.knowledge import obstacles
+from memory_node.memory import engine_of
+from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
+from memory_node.ros.services.server import ServiceServer
+
+BLOCKED = 100
+# Not 0: Nav2 copies a free cell of a mask over the unknown space of its costmap.
+NO_OPINION = -1
+MAX_CELLS = 4_000_000
+_MAX_CELL_SIZE = 0.5  # Larger cells would close the aisles beside an obstacle.
+
+
+class Disc(NamedTuple):
+    """What an obstacle covers of the floor."""
+
+    x: float
+    y: float
+    radius: float
+
+
+class _Area(NamedTuple):
+    """A rectangle, in metres."""
+
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+    def joined(self, other: '_Area | None') -> '_Area':
+        """Return the smallest rectangle that holds both."""
+        other = other or self
+        return _Area(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+
+class _Mask(NamedTuple):
+    """Rows of cells that cover `area` from the corner (`x`, `y`), and how many discs are not in."""
+
+    cells: NDArray[np.int8]
+    resolution: float
+    x: float
+    y: float
+    area: _Area | None
+    left_out: int
+
+
+class KeepoutPublisher(NodeComponent):
+    """Its publisher outlives an activation, so that the last, empty mask is delivered."""
+
+    def __init__(self, node: Node, services: ServiceServer) -> None:
+        super().__init__(node, services)
+        self._publisher: Any = None
+        self._shown: tuple[list[Disc], str, float] | None = None
+        self._area: _Area | None = None
+        self._seen: tuple[int, int | None] | None = None
+        self._holds = (0.0, 0.0)
+
+    def start(self, active: ActiveNode) -> None:
+        """Advertise the mask if it is on."""
+        if engine_of(active.memory).config.keepout_resolution is not None and not self._publisher:
+            self._publisher = self.node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
+
+    def tick(self, active: ActiveNode) -> None:
+        """Publish the mask if it is on and has changed."""
+        engine = engine_of(active.memory)
+        config = engine.config
+        if config.keepout_resolution is None:
+            return
+        with engine.ground() as ground:
+            seen = ground.views.revision, ground.only_run
+            if seen == self._seen and self._holds[0] <= ground.now <= self._holds[1]:
+                return
+            found = obstacles.now(ground)
+        lapses = (
+            o.report.last_seen + o.report.valid_for for o in found if o.report.valid_for is not None
+        )
+        self._seen, self._holds = seen, (ground.now, min(lapses, default=math.inf))
+        discs = [
+            Disc(centre.x, centre.y, extent)
+            for _, centre, extent in sorted(found, key=lambda o: -o.report.stamp)
+            if (centre.frame, centre.map_id) == (config.map_frame, config.map_id)
+        ]
+        self._show(discs, config.map_frame, config.keepout_resolution)
+
+    def stop(self) -> None:
+        """Publish an empty mask: an inactive node could not clear an obstacle later."""
+        self._seen = None
+        if self._shown and self.node.context.ok():
+            self._show([], *self._shown[1:])
+
+    def _show(self, discs: list[Disc], frame: str, resolution: float) -> None:
+        showing = sorted(set(discs)), frame, resolution
+        if showing == self._shown:
+            return
+        drawn = draw(discs, resolution, self._area)
+        self._shown, self._area = showing, drawn.area
+        if drawn.left_out:
+            self.node.get_logger().warning(
+                f'the keepout mask leaves out {drawn.left_out} obstacles: they are too large, or '
+                'too far from the newest'
+            )
+        grid = OccupancyGrid(data=array('b', drawn.cells.tobytes()))
+        grid.header.frame_id = frame
+        grid.header.stamp = grid.info.map_load_time = self.node.get_clock().now().to_msg()
+        grid.info.resolution = drawn.resolution
+        grid.info.height, grid.info.width = drawn.cells.shape
+        grid.info.origin.position.x, grid.info.origin.position.y = drawn.x, drawn.y
+        self._publisher.publish(grid)
+
+
+def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mask:
+    """Draw as many discs as fit, the first ones first, in cells as near `resolution` as fit.
+
+    Nav2 redraws at most what a new mask covers, so it covers the area `before` too if it can.
+    """
+    coarsest = max(resolution, _MAX_CELL_SIZE)
+    area, kept = None, []
+    for disc in discs:
+        x, y, radius = disc
+        wider = _Area(x - radius, y - radius, x + radius, y + radius).joined(area)
+        if _fits(wider, coarsest):
+            area = wider
+            kept.append(disc)
+    if before and _fits(before.joined(area), coarsest):
+        area = before.joined(area)
+    covered = area or _Area(0, 0, 0, 0)
+    while not _fits(covered, resolution):
+        resolution = min(2 * resolution, coarsest)
+    columns, rows = _cells(covered, resolution)
+    cells = np.full((len(rows), len(columns)), NO_OPINION, np.int8)
+    for x, y, radius in kept:
+        across, gap_x = _reach(x, radius, columns, resolution)
+        up, gap_y = _reach(y, radius, rows, resolution)
+        cells[up, across][gap_y[:, None] ** 2 + gap_x**2 <= radius**2 + 1e-12] = BLOCKED
+    corner = columns.start * resolution, rows.start * resolution
+    return _Mask(cells, resolution, *corner, area, len(discs) - len(kept))
+
+
+def _fits(area: _Area, resolution: float) -> bool:
+    width, height = area.right - area.left, area.top - area.bottom
+    return (width / resolution + 2) * (height / resolution + 2) <= MAX_CELLS
+
+
+def _cells(area: _Area, resolution: float) -> tuple[range, range]:
+    return _span(area.left, area.right, resolution), _span(area.bottom, area.top, resolution)
+
+
+def _span(low: float, high: float, resolution: float) -> range:
+    return range(math.floor(low / resolution), math.floor(high / resolution) + 1)
+
+
+def _reach(
+    centre: float, radius: float, axis: range, resolution: float
+) -> tuple[slice, NDArray[np.float64]]:
+    """Return a disc's cells along one axis, and the distance from its centre to each one."""
+    span = _span(centre - radius, centre + radius, resolution)
+    middles = (np.arange(span.start, span.stop, dtype=np.float64) + 0.5) * resolution
+    gaps = np.maximum(np.abs(middles - centre) - resolution / 2, 0)
+    return slice(span.start - axis.start, span.stop - axis.start), gaps

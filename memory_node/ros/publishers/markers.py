@@ -1,0 +1,293 @@
+"""Markers for RViz and Foxglove. Nothing is drawn for a topic that has no subscriber."""
+
+import math
+import struct
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from geometry_msgs.msg import Point
+from rclpy.node import Node
+from rclpy.serialization import serialize_message
+from visualization_msgs.msg import Marker, MarkerArray
+
+from memory_node.episode import INCIDENT_IMPORTANCE
+from memory_node.geometry import Pose
+from memory_node.index import worlds
+from memory_node.index.columns import frame_key
+from memory_node.knowledge import obstacles
+from memory_node.knowledge.ground import Ground
+from memory_node.memory import engine_of
+from memory_node.results import Answer
+from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
+from memory_node.ros.services.server import ServiceServer
+from memory_node.storage.runs import Id
+
+LAYERS = ('episodes', 'places', 'blocked', 'answer')
+_REPEAT = 10.0  # RViz drops a namespace that is unticked, and needs it again once it is ticked.
+Colour = tuple[float, float, float, float]
+Locate = Callable[[Pose], Pose]  # Gives a pose the current map id, or odometry run, of its frame
+
+_RED, _ORANGE, _YELLOW = (0.9, 0.15, 0.1, 1.0), (1.0, 0.55, 0.0, 1.0), (1.0, 0.85, 0.1, 1.0)
+_GREEN, _BLUE, _PURPLE = (0.1, 0.7, 0.4, 1.0), (0.3, 0.6, 0.95, 1.0), (0.7, 0.45, 0.9, 1.0)
+_GREY, _WHITE = (0.6, 0.6, 0.6, 1.0), (1.0, 1.0, 1.0, 1.0)
+_KINDS = {'observation': _BLUE, 'event': _ORANGE, 'action': _GREEN, 'state': _PURPLE}
+_ON_THE_ROBOT = ('base_link', 'base_footprint')
+_MAX_FRAMES = 4
+_MAX_AREAS = 200
+_MAX_HITS = 20
+_MAX_ROUTE_POINTS = 2000
+_MAX_LABEL_LENGTH = 60
+_MIN_RADIUS = 0.1
+# One point that no text and no position can spell: it is not UTF-8, and it is 1e300 m away.
+_PLACEHOLDER = b'\xff\xfe\xfd\xfc\xfb\xfa\x39\x7e' * 3
+_COUNT = struct.Struct('=I')
+
+
+class MarkerShape(NamedTuple):
+    """One marker as plain data, so that an unchanged one is not sent again.
+
+    `form` is the name of its type, and `points` is rows of three float64.
+    """
+
+    group: str
+    frame: str
+    form: str
+    size: tuple[float, float, float]
+    colour: Colour
+    at: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    text: str = ''
+    points: bytes = b''
+
+
+@dataclass
+class _Layer:
+    publisher: Any
+    subscribers: int = 0
+    shown: list[MarkerShape] = field(default_factory=list)
+    data: bytes = b''
+    looked: float = -math.inf
+    sent: float = -math.inf
+
+    def show(self, now_shown: list[MarkerShape]) -> None:
+        changed = now_shown != self.shown or not self.data
+        if changed:
+            self.shown, self.data = now_shown, serialised(now_shown)
+        if changed or time.monotonic() - self.sent >= _REPEAT:
+            self.publisher.publish(self.data)
+            self.sent = time.monotonic()
+
+
+class MarkerPublisher(NodeComponent):
+    """A topic for each layer, so that a new answer does not send all the episodes again."""
+
+    def __init__(self, node: Node, services: ServiceServer) -> None:
+        super().__init__(node, services)
+        self._layers = {
+            name: _Layer(node.create_publisher(MarkerArray, f'~/markers/{name}', LATCHED))
+            for name in LAYERS
+        }
+
+    def tick(self, active: ActiveNode) -> None:
+        """Draw the one layer that is most overdue."""
+        now, period = time.monotonic(), engine_of(active.memory).config.marker_period
+        due = []
+        for name, layer in self._layers.items():
+            subscribers = layer.publisher.get_subscription_count()
+            if subscribers > layer.subscribers:  # A volatile newcomer gets nothing that is latched.
+                layer.looked = layer.sent = -math.inf
+            layer.subscribers = subscribers
+            if not subscribers and layer.shown:  # What stays latched must not go stale.
+                layer.show([])
+            elif subscribers and now - layer.looked >= period:
+                due.append(name)
+        if due:
+            name = min(due, key=lambda name: self._layers[name].looked)
+            self._layers[name].looked = now
+            self._layers[name].show(_shapes_of(name, active))
+
+    def stop(self) -> None:
+        """Delete all that is shown, since it would go stale."""
+        for layer in self._layers.values():
+            layer.subscribers = 0
+            if layer.shown and self.node.context.ok():
+                layer.show([])
+
+
+def _shapes_of(layer: str, active: ActiveNode) -> list[MarkerShape]:
+    engine = engine_of(active.memory)
+    locate = partial(engine.frames.for_asking, archive=engine.archive())
+    with engine.ground() as ground:
+        if layer == 'answer':
+            return draw_answer(ground, locate, active.handlers.last_answer)
+        draw = {'episodes': draw_episodes, 'places': draw_places, 'blocked': draw_blocked}
+        return draw[layer](ground, locate)
+
+
+def draw_episodes(ground: Ground, locate: Locate) -> list[MarkerShape]:
+    """Return a cube for each of the newest episodes, in one list for each frame and group."""
+    columns = ground.views.columns
+    frames = _frames_now(ground, locate)
+    shown = columns['alive'] & (columns['kind'] != columns.code('place'))
+    if world := worlds.of(columns, ground.config.ns):
+        shown &= np.isin(columns['ns'], list(map(columns.code, world)))
+    slots = np.flatnonzero(shown & np.isin(columns['frame'], list(frames)))
+    excess = len(slots) - ground.config.marker_episodes
+    if excess > 0:
+        newest = np.argpartition(columns['last_seen'].take(slots), excess - 1)[excess:]
+        slots = np.sort(slots[newest])
+    kinds, codes = columns['kind'].take(slots), columns['frame'].take(slots)
+    points = np.stack([columns[axis].take(slots) for axis in 'xyz'], axis=1)
+    alarming = columns['outcome'].take(slots) == columns.code('failed')
+    alarming |= columns['importance'].take(slots) >= np.float32(INCIDENT_IMPORTANCE)
+    groups = [
+        ('important', _RED, 0.25, alarming),
+        *((kind, colour, 0.12, kinds == columns.code(kind)) for kind, colour in _KINDS.items()),
+        ('other', _GREY, 0.12, np.ones(len(slots), np.bool_)),
+    ]
+    shapes, left = [], np.ones(len(slots), np.bool_)
+    for group, colour, side, members in groups:
+        for code, frame in frames.items():
+            if some := points[members & left & (codes == code)].tobytes():
+                shapes.append(
+                    MarkerShape(group, frame, 'CUBE_LIST', (side,) * 3, colour, points=some)
+                )
+        left &= ~members
+    return shapes
+
+
+def draw_places(ground: Ground, locate: Locate) -> list[MarkerShape]:
+    """Return a disc and a name for each named place."""
+    simulated = worlds.is_simulated(ground.config.ns)
+    ours = (p for p in ground.views.places.everywhere() if worlds.is_simulated(p.ns) == simulated)
+    newest_first = sorted(ours, key=lambda place: -place.stamp)
+    areas = ((p.centre, p.extent, p.name) for p in newest_first if isinstance(p.centre, Pose))
+    return _areas(ground, locate, areas, (*_BLUE[:3], 0.25), 0.02)
+
+
+def draw_blocked(ground: Ground, locate: Locate) -> list[MarkerShape]:
+    """Return a cylinder and a label for all that is blocked now."""
+    newest_first = sorted(obstacles.now(ground), key=lambda obstacle: -obstacle.report.stamp)
+    areas = ((o.centre, o.extent, f'{o.report.subject}: {o.report.state}') for o in newest_first)
+    return _areas(ground, locate, areas, (*_RED[:3], 0.4), 0.5)
+
+
+def draw_answer(ground: Ground, locate: Locate, last: Answer | None) -> list[MarkerShape]:
+    """Return a numbered sphere for each hit, and a line for a route, unless they are forgotten."""
+    if last is None:
+        return []
+    shapes, is_current = [], _current_frame_test(ground, locate)
+    for rank, (hit, episode) in enumerate(((h, h.episode) for h in last.hits[:_MAX_HITS]), 1):
+        where = episode.target or episode.pose
+        if where and is_current(where) and _is_stored(ground, episode.id):
+            colour, width = _YELLOW if hit.matches else _GREY, 0.6 if rank == 1 else 0.35
+            at = where.x, where.y, where.z
+            told = episode.text or ' '.join((episode.subject, episode.state, *episode.labels))
+            shapes.append(MarkerShape('hits', where.frame, 'SPHERE', (width,) * 3, colour, at))
+            shapes.append(_label(where, f'{rank}. {told.strip() or episode.kind}', 0.7))
+    if (route := last.route) and len(route.poses) > 1 and _is_stored(ground, route.action.id):
+        poses = route.poses
+        if is_current(poses[-1]):
+            kept = np.linspace(0, len(poses) - 1, min(len(poses), _MAX_ROUTE_POINTS)).round()
+            line = np.array([(p.x, p.y, p.z) for p in (poses[int(at)] for at in kept)]).tobytes()
+            size = 0.08, 0.0, 0.0
+            shapes.append(
+                MarkerShape('route', poses[-1].frame, 'LINE_STRIP', size, _YELLOW, points=line)
+            )
+    return shapes
+
+
+def _areas(
+    ground: Ground,
+    locate: Locate,
+    areas: Iterable[tuple[Pose, float, str]],
+    colour: Colour,
+    height: float,
+) -> list[MarkerShape]:
+    shapes, is_current = [], _current_frame_test(ground, locate)
+    for centre, extent, name in [area for area in areas if is_current(area[0])][:_MAX_AREAS]:
+        width = 2 * min(max(extent, _MIN_RADIUS), 1e6)  # Viewers draw in float32.
+        at = centre.x, centre.y, centre.z + height / 2
+        shapes.append(
+            MarkerShape('areas', centre.frame, 'CYLINDER', (width, width, height), colour, at)
+        )
+        shapes.append(_label(centre, name, height + 0.4))
+    return shapes
+
+
+def _label(where: Pose, text: str, above: float) -> MarkerShape:
+    line = ' '.join(''.join(c if c.isprintable() else ' ' for c in text[:256]).split()) or '?'
+    if len(line) > _MAX_LABEL_LENGTH:
+        line = line[: _MAX_LABEL_LENGTH - 3] + '...'
+    at = where.x, where.y, where.z + above
+    return MarkerShape('labels', where.frame, 'TEXT_VIEW_FACING', (0.0, 0.0, 0.3), _WHITE, at, line)
+
+
+def _frames_now(ground: Ground, locate: Locate) -> dict[int, str]:
+    """Return the frames to draw in, by their code in the `frame` column.
+
+    tf has no notion of a map id, so another map's or run's positions would look right and be wrong.
+    """
+    columns, config = ground.views.columns, ground.config
+    counts = np.bincount(columns['frame'][columns['alive']], minlength=1)
+    counts[0] = 0
+    used = np.flatnonzero(counts)
+    commonest = used[np.argsort(-counts[used], kind='stable')].tolist()
+    names = dict.fromkeys(
+        [config.map_frame, *(columns.name(code).partition('\0')[0] for code in commonest)]
+    )
+    moving = (*_ON_THE_ROBOT, config.base_frame.rpartition('/')[2])
+    fixed = [name for name in names if name.rpartition('/')[2] not in moving][:_MAX_FRAMES]
+    codes = {columns.code(frame_key(locate(Pose(0, 0, frame=name)))): name for name in fixed}
+    return {code: codes[code] for code in sorted(codes) if code > 0}
+
+
+def _current_frame_test(ground: Ground, locate: Locate) -> Callable[[Pose], bool]:
+    frames = _frames_now(ground, locate)
+    return lambda pose: ground.views.columns.code(frame_key(pose)) in frames
+
+
+def _is_stored(ground: Ground, episode_id: str) -> bool:
+    identity = Id.parse(episode_id)
+    return bool(identity and ground.views.columns.find('number', identity.number) is not None)
+
+
+def serialised(shapes: Sequence[MarkerShape]) -> bytes:
+    """Return a serialised MarkerArray, which first deletes all earlier markers.
+
+    A Python object for each of 10,000 points would hold up the executor, so lists are serialised
+    with one point and then given theirs. In CDR a list's count lies just before its points here,
+    and each point is a multiple of 8 bytes, so what follows stays aligned.
+    """
+    ids: Counter[str] = Counter()
+    markers = [Marker(action=Marker.DELETEALL)]  # RViz refuses another with the same ns and id.
+    for shape in shapes:
+        markers.append(_marker(shape, ids[shape.group]))
+        ids[shape.group] += 1
+    if shapes:
+        markers[0].header.frame_id = shapes[0].frame
+    pieces = serialize_message(MarkerArray(markers=markers)).split(_COUNT.pack(1) + _PLACEHOLDER)
+    lists = [shape.points for shape in shapes if shape.points]
+    whole = [pieces[0]]
+    for points, rest in zip(lists, pieces[1:], strict=True):
+        whole += (_COUNT.pack(len(points) // len(_PLACEHOLDER)), points, rest)
+    return b''.join(whole)
+
+
+def _marker(shape: MarkerShape, number: int) -> Marker:
+    """Lock it to its frame and leave the stamp 0, so that viewers use the latest transform."""
+    form = getattr(Marker, shape.form)
+    marker = Marker(ns=shape.group, id=number, type=form, text=shape.text, frame_locked=True)
+    marker.header.frame_id = shape.frame
+    position, scale, colour = marker.pose.position, marker.scale, marker.color
+    position.x, position.y, position.z = shape.at
+    scale.x, scale.y, scale.z = shape.size
+    colour.r, colour.g, colour.b, colour.a = shape.colour
+    if shape.points:
+        x, y, z = struct.unpack('=3d', _PLACEHOLDER)
+        marker.points = [Point(x=x, y=y, z=z)]
+    return marker

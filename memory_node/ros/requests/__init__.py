@@ -1,1 +1,0 @@
-"""Service requests as the arguments of `Memory`'s calls, and those arguments as requests."""

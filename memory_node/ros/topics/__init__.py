@@ -1,0 +1,1 @@
+"""The topics that the node records: finding them, subscribing, and reading their messages."""
