@@ -16,7 +16,7 @@ import rclpy
 from sensor_msgs.msg import Image, Imu, LaserScan
 from tf2_msgs.msg import TFMessage
 
-from memory_node.simulation import SimulatedCamera, messages, scanner, script
+from memory_node.simulation import SimulatedCamera, messages, script, sensors
 
 TOPICS = {
     '/camera/image_raw': (Image, 30),
@@ -54,8 +54,8 @@ class Robot:
         if topic == '/tf':
             return messages.transform(stamp, script.ROUTE.at(along).pose, 'base_link')
         if topic == '/scan':
-            ranges = scanner.ranges(script.ROUTE.at(along).pose, along).clip(1)
-            ranges = ranges.repeat(_BEAMS // scanner.BEAMS)
+            ranges = sensors.scan_ranges(script.ROUTE.at(along).pose, along).clip(1)
+            ranges = ranges.repeat(_BEAMS // sensors.SCAN_BEAMS)
             if 0 <= phase - _OBSTACLE_AT < _OBSTACLE_FOR:
                 ranges[350:370] = 0.3
             self.planted['obstacle'] += phase == _OBSTACLE_AT + _OBSTACLE_FOR / 2

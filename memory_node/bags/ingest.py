@@ -1,18 +1,18 @@
 """From a bag to a store, through the same perception as live topics."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from memory_node.bags.decoder import Decoder
 from memory_node.bags.reader import Bag
-from memory_node.bags.report import OTHER_TYPE, BagReport
+from memory_node.bags.report import OTHER_TYPE, BagReport, OnProgress
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError, TimedOutError
 from memory_node.memory import Memory
 from memory_node.perception import ALREADY_STORED, Perception
 
-_MOST_NAMED = 5
+_MAX_TOPICS_NAMED = 5
 
 
 @dataclass
@@ -29,7 +29,7 @@ def ingest(
     config: Config | None = None,
     *,
     topics: Sequence[str] = (),
-    on_progress: Callable[[str, int, int], None] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> BagReport:
     """Remember what a bag holds, and return when all of it is embedded and on disk.
 
@@ -46,47 +46,47 @@ def ingest(
         bag.select(['*' if pattern == 'auto' else pattern for pattern in topics])
         only_exclusions = all(pattern.startswith('!') for pattern in topics)
         config = replace(config, topics=('auto', *topics) if only_exclusions else tuple(topics))
-    report = on_progress or (lambda stage, done, total: None)
-    tally = BagReport.of(bag)
+    progress = on_progress or (lambda stage, done, total: None)
+    report = BagReport.of(bag)
     clock = _LogClock(bag.start_ns / 1e9)
     with Memory.open(store, replace(config, use_sim_time=True), clock=clock) as memory:
-        perception = Perception(memory, config, live=False, warn=tally.warn)
-        _feed(bag, perception, clock, tally, report)
+        perception = Perception(memory, config, live=False, warn=report.warn)
+        _feed(bag, perception, clock, report, progress)
         for name, counts in perception.counts.items():
-            tally.topics[name].used = counts.stored
-            tally.topics[name].skipped += counts.skipped
-        if tally.read and not tally.used:
-            tally.warn(f'nothing new was stored: {_why_nothing(tally)}')
-        _await_embedding(memory, report)
-        tally.warn(*bag.warnings, *memory.stats()['warnings'])
-    return tally
+            report.topics[name].used = counts.stored
+            report.topics[name].skipped += counts.skipped
+        if report.read and not report.used:
+            report.warn(f'nothing new was stored: {_why_nothing(report)}')
+        _await_embedding(memory, progress)
+        report.warn(*bag.warnings, *memory.stats()['warnings'])
+    return report
 
 
 def _feed(
     bag: Bag,
     perception: Perception,
     clock: _LogClock,
-    tally: BagReport,
-    report: Callable[[str, int, int], None],
+    report: BagReport,
+    progress: OnProgress,
 ) -> None:
     decoder = Decoder()
     unwanted = _choose(bag, perception, decoder)
     total = bag.counts.total()
     for done, raw in enumerate(bag.messages(), start=1):
-        name, figures = raw.topic.name, tally.topics[raw.topic.name]
-        figures.read += 1
+        name, counts = raw.topic.name, report.topics[raw.topic.name]
+        counts.read += 1
         clock.now = max(clock.now, raw.log_time)
-        if why := unwanted.get(name) or (raw.topic.type_name != figures.type_name and OTHER_TYPE):
-            figures.skipped[why] += 1
+        if why := unwanted.get(name) or (raw.topic.type_name != counts.type_name and OTHER_TYPE):
+            counts.skipped[why] += 1
         else:
             try:
                 message = decoder.decode(raw)
             except InvalidInputError as error:
-                figures.skipped[str(error)] += 1
-                tally.warn(f'{name}: some messages cannot be read: {error}')
+                counts.skipped[str(error)] += 1
+                report.warn(f'{name}: some messages cannot be read: {error}')
             else:
                 perception.feed(name, message, raw.log_time)
-        report('Reading', done, total)
+        progress('Reading', done, total)
     perception.finish()
 
 
@@ -98,25 +98,25 @@ def _choose(bag: Bag, perception: Perception, decoder: Decoder) -> dict[str, str
     return unwanted | perception.choose(offered)
 
 
-def _why_nothing(tally: BagReport) -> str:
-    if tally.skipped[ALREADY_STORED]:
+def _why_nothing(report: BagReport) -> str:
+    if report.skipped[ALREADY_STORED]:
         return 'the store already holds what is in this bag'
-    used = [name for name, topic in tally.topics.items() if topic.read > topic.skipped.total()]
+    used = [name for name, topic in report.topics.items() if topic.read > topic.skipped.total()]
     if not used:
         return 'every message was skipped. A states rule or a translator can read other types'
-    names = ', '.join(used[:_MOST_NAMED]) + (', ...' if len(used) > _MOST_NAMED else '')
+    names = ', '.join(used[:_MAX_TOPICS_NAMED]) + (', ...' if len(used) > _MAX_TOPICS_NAMED else '')
     return (
-        f'{names} had no picture, text, goal or unusual reading. '
+        f'{names} had no image, text, goal or unusual reading. '
         "Poses make no episodes: they place the others, and make the robot's track"
     )
 
 
-def _await_embedding(memory: Memory, report: Callable[[str, int, int], None]) -> None:
+def _await_embedding(memory: Memory, progress: OnProgress) -> None:
     total = memory.stats()['backlog']
     while True:
         try:
             memory.flush(timeout=0.5)
         except TimedOutError:
-            report('Embedding', max(total - memory.stats()['backlog'], 0), total)
+            progress('Embedding', max(total - memory.stats()['backlog'], 0), total)
         else:
             return

@@ -18,10 +18,16 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.records import Channel, ChunkIndex, Schema, Statistics
 
-from memory_node.bags.compression import decompress
-from memory_node.bags.contents import BagTopic, Block, Contents, RawMessage, Warn
-from memory_node.bags.order import in_time_order
-from memory_node.bags.qos import parse_qos
+from memory_node.bags.contents import (
+    BagTopic,
+    Block,
+    FileContents,
+    RawMessage,
+    Warn,
+    decompress,
+    in_time_order,
+    parse_qos,
+)
 from memory_node.errors import InvalidInputError
 
 MAGIC = b'\x89MCAP0\r\n'
@@ -34,17 +40,17 @@ _MALFORMED = (McapError, struct.error, ValueError, OverflowError)
 
 
 class McapFile:
-    """Reads by the summary at the end of the file or, lacking one, by a walk through all of it."""
+    """Reads by the summary at the end of the file or, without one, by scanning all of it."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
         self._warn = warn
         self._schemas: dict[int, Schema] = {}
-        self.contents = Contents()
+        self.contents = FileContents()
         with path.open('rb') as file:
             size = file.seek(0, io.SEEK_END)
             if not self._read_summary(file, size):
                 declared = self.contents.counts.total()
-                self.contents = Contents(self.contents.topics)
+                self.contents = FileContents(self.contents.topics)
                 self._walk(file, size)
                 if declared and declared != (found := self.contents.counts.total()):
                     warn(f'the file declares {declared} messages, but {found} were found')
@@ -64,7 +70,7 @@ class McapFile:
             return False
         if not start:  # The summary is optional.
             return False
-        if not self._note_summary(file, start, footer, crc):
+        if not self._parse_summary(file, start, footer, crc):
             self._warn('its index is damaged; reading without it')
             return False
         found = self.contents
@@ -72,7 +78,7 @@ class McapFile:
             number in found.topics and found.topics[number].type_name for number in found.counts
         )
 
-    def _note_summary(self, file: BinaryIO, start: int, footer: int, crc: int) -> bool:
+    def _parse_summary(self, file: BinaryIO, start: int, footer: int, crc: int) -> bool:
         if start > footer:
             return False
         file.seek(start)
@@ -80,7 +86,7 @@ class McapFile:
             return False
         try:
             for opcode, body in self._records(file, start, footer):
-                self._note(opcode, body)
+                self._parse_record(opcode, body)
         except _MALFORMED:
             return False
         return all(block.last <= start for block in self.contents.blocks)
@@ -97,7 +103,7 @@ class McapFile:
                         number, _, log_time, _ = _MESSAGE.unpack_from(body)
                         messages.append((number, log_time))
                     elif inner in (Opcode.SCHEMA, Opcode.CHANNEL):
-                        self._note(inner, body)
+                        self._parse_record(inner, body)
             last = end
             if last - first > _BLOCK_BYTES or opcode == Opcode.CHUNK:
                 self.contents.add_block(first, last, messages)
@@ -108,7 +114,7 @@ class McapFile:
                 self._warn('the file is damaged; reading what comes before the fault')
         self.contents.add_block(first, last, messages)
 
-    def _note(self, opcode: int, body: bytes) -> None:
+    def _parse_record(self, opcode: int, body: bytes) -> None:
         stream = ReadDataStream(io.BytesIO(body))
         if opcode == Opcode.SCHEMA:
             schema = Schema.read(stream)

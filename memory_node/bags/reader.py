@@ -1,20 +1,31 @@
-"""A bag of any kind as one stream of messages."""
+"""A bag of any format as one stream of messages, and how its files are found."""
 
 import os
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
 
 from memory_node.bags import mcap_file, ros1_file, sqlite_file
-from memory_node.bags.compression import ZSTD_MAGIC, decompress, unpacked
-from memory_node.bags.contents import ROS_ENCODINGS, BagFile, BagTopic, RawMessage, Warn
-from memory_node.bags.folder import list_files
-from memory_node.bags.order import in_time_order
-from memory_node.bags.qos import strongest
+from memory_node.bags.contents import (
+    ROS_ENCODINGS,
+    ZSTD_MAGIC,
+    BagFile,
+    BagTopic,
+    RawMessage,
+    Warn,
+    decompress,
+    in_time_order,
+    merge_qos,
+    unpacked,
+)
 from memory_node.errors import InvalidInputError
 
 _FORMATS: dict[bytes, Callable[[Path, Warn], BagFile]] = {
@@ -24,6 +35,9 @@ _FORMATS: dict[bytes, Callable[[Path, Warn], BagFile]] = {
 }
 # InvalidInputError is a ValueError. So is, with OverflowError, a seek to a damaged offset.
 _UNREADABLE = (ValueError, OverflowError, OSError, sqlite3.Error)
+
+_METADATA = 'metadata.yaml'
+_BAG_FILE = re.compile(r'[^.].*\.(mcap|db3|bag)(\.active)?(\.zstd?)?', re.IGNORECASE | re.DOTALL)
 
 
 class Bag:
@@ -47,7 +61,7 @@ class Bag:
         self.warnings: list[str] = []
         self._files: list[tuple[Path, BagFile]] = []
         try:
-            self._survey()
+            self._open_files()
         except _UNREADABLE as error:
             raise self._refusal(_cause(error)) from error
         blocks = [block for _, file in self._files for block in file.contents.blocks]
@@ -66,30 +80,30 @@ class Bag:
                 break
 
     def select(self, patterns: Sequence[str]) -> set[str]:
-        """Return the topics that fit the names or patterns, less those that fit a `!pattern`.
+        """Return the topics that match the names or patterns, less those of a `!pattern`.
 
-        With nothing to fit, start from all.
+        If there are only exclusions, they are taken from all topics.
 
         Raises:
             InvalidInputError: No topic fits.
         """
         wanted = [pattern for pattern in patterns if not pattern.startswith('!')]
-        chosen = set().union(*map(self._fitting, wanted)) if wanted else set(self.topics)
-        chosen -= set().union(*(self._fitting(p[1:]) for p in patterns if p.startswith('!')))
+        chosen = set().union(*map(self._matching, wanted)) if wanted else set(self.topics)
+        chosen -= set().union(*(self._matching(p[1:]) for p in patterns if p.startswith('!')))
         if patterns and not chosen:
             known = ', '.join(sorted(self.topics)[:12]) + (', ...' * (len(self.topics) > 12))
             raise self._refusal(f'no topic fits {", ".join(patterns)}; it has {known or "none"}')
         return chosen
 
-    def _fitting(self, pattern: str) -> set[str]:
+    def _matching(self, pattern: str) -> set[str]:
         rooted = pattern if pattern.startswith(('/', '*')) else f'/{pattern}'
         found = {name for name in self.topics if fnmatchcase(name, rooted)}
         if not found:
             self._warn(f'no topic in the bag fits {pattern}')
         return found
 
-    def _survey(self) -> None:
-        listing = list_files(self.path, self._warn)
+    def _open_files(self) -> None:
+        listing = _list_files(self.path, self._warn)
         self._declared = listing.declared
         for path in listing.files:
             try:
@@ -118,7 +132,7 @@ class Bag:
             # A topic is listed once for each file and, in ROS 1, for each publisher.
             if self.counts[topic.name]:
                 known = self.topics[topic.name]
-                topic = replace(known, qos=strongest([known.qos, topic.qos]))
+                topic = replace(known, qos=merge_qos([known.qos, topic.qos]))
             self.topics[topic.name] = topic
             self.counts[topic.name] += contents.counts[number]
 
@@ -128,7 +142,7 @@ class Bag:
         try:
             with unpacked(path, warn) as plain:
                 for message in file.messages(plain):
-                    # No CDR message starts like this, so metadata.yaml need not say it is packed.
+                    # No CDR message starts like this, so metadata.yaml is not needed to tell.
                     if message.data[:4] == ZSTD_MAGIC and message.topic.encoding == 'cdr':
                         message = message._replace(data=decompress(message.data, 'zstd'))
                     yield message
@@ -166,3 +180,109 @@ def _start_ns(entry: tuple[Path, BagFile]) -> int:
 
 def _cause(error: Exception) -> str:
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """A bag's files in natural order, and the number of messages that its metadata declares."""
+
+    files: list[Path]
+    declared: int | None = None
+
+
+def _list_files(path: Path, warn: Warn) -> _Listing:
+    """List the bag that `path` names: a folder, its metadata.yaml, or one file.
+
+    metadata.yaml is only a hint, since it is often absent, stale or wrong.
+
+    Raises:
+        InvalidInputError: There is no bag file there.
+    """
+    if path.name == _METADATA and path.is_file():
+        path = path.parent
+    if path.is_file():
+        return _Listing([path])
+    if not path.is_dir():
+        raise InvalidInputError('it is not a file' if path.exists() else 'no such file or folder')
+    metadata = _read_metadata(path / _METADATA, warn)
+    names = metadata.get('relative_file_paths')
+    names = [str(name) for name in names] if isinstance(names, list) else []
+    files = _choose_files(path, names, warn)
+    if not files:
+        raise InvalidInputError(_why_empty(path, names))
+    declared = metadata.get('message_count')
+    return _Listing(
+        sorted(files, key=_natural_order), declared if isinstance(declared, int) else None
+    )
+
+
+def _read_metadata(path: Path, warn: Warn) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        return dict(yaml.safe_load(path.read_bytes())['rosbag2_bagfile_information'])
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        warn(f'{_METADATA} cannot be read; going by the files in the folder')
+        return {}
+
+
+def _choose_files(folder: Path, names: list[str], warn: Warn) -> set[Path]:
+    # `ros2 bag play` leaves a decompressed copy beside a compressed file. One is enough.
+    present = {_plain_name(file.name): file for file in sorted(_bag_files(folder))}
+    listed, missing = set(), []
+    for name in names:
+        # Foxy and earlier put the folder's own name in front of each file.
+        base = PurePosixPath(name.replace('\\', '/')).name
+        places = (present.get(_plain_name(base)), folder / base, folder / name)
+        if found := next((place for place in places if place and place.is_file()), None):
+            listed.add(found)
+        else:
+            missing.append(base)
+    others = set(present.values()) - listed
+    if missing:
+        instead = (
+            f'; reading {_first_names([file.name for file in others])} instead' if others else ''
+        )
+        warn(f'{_METADATA} lists files that are missing: {_first_names(missing)}{instead}')
+    elif listed:
+        # A later split belongs to the bag. Anything else may be a converted copy of it.
+        series = {_series(file) for file in listed}
+        if unrelated := {file for file in others if _series(file) not in series}:
+            warn(
+                f'left out, as {_METADATA} omits them: {_first_names([f.name for f in unrelated])}'
+            )
+            others -= unrelated
+    return listed | others
+
+
+def _bag_files(folder: Path) -> list[Path]:
+    files = [file for file in folder.iterdir() if _BAG_FILE.fullmatch(file.name) and file.is_file()]
+    # `rosbag reindex` keeps the damaged original beside the mended bag.
+    originals = {f'{file.stem}.orig{file.suffix}' for file in files}
+    return [file for file in files if file.name not in originals]
+
+
+def _why_empty(folder: Path, names: list[str]) -> str:
+    if names:
+        return f'the files that its {_METADATA} lists are missing: {_first_names(names)}'
+    inner = {file.parent.name for file in folder.glob('*/*') if _BAG_FILE.fullmatch(file.name)}
+    hint = f'; name one of the bags inside it: {_first_names(list(inner))}' if inner else ''
+    return f'the folder holds no .mcap, .db3 or .bag file{hint}'
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r'\.zstd?$', '', name)
+
+
+def _series(file: Path) -> str:
+    return re.sub(r'_\d+\.', '.', _plain_name(file.name))
+
+
+def _natural_order(file: Path) -> list[str | int]:
+    parts = re.split(r'([0-9]+)', file.name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _first_names(names: list[str]) -> str:
+    more = f' and {len(names) - 3} more' if len(names) > 3 else ''
+    return ', '.join(sorted(names)[:3]) + more

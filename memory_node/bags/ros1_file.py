@@ -12,23 +12,29 @@ from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from memory_node.bags.compression import decompress
-from memory_node.bags.contents import BagTopic, Block, Contents, RawMessage, Warn
-from memory_node.bags.order import in_time_order
-from memory_node.bags.qos import Qos
+from memory_node.bags.contents import (
+    BagTopic,
+    Block,
+    FileContents,
+    Qos,
+    RawMessage,
+    Warn,
+    decompress,
+    in_time_order,
+)
 from memory_node.errors import InvalidInputError
 
 MAGIC = b'#ROSBAG V2.0\n'
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b'\x02', b'\x05', b'\x06', b'\x07'
-_LONGEST_HEADER = 2**20
+_MAX_HEADER = 2**20
 _MALFORMED = (KeyError, struct.error)
 
-Fields = dict[bytes, bytes]
+_Fields = dict[bytes, bytes]
 
 
 class _Record(NamedTuple):
     op: bytes
-    fields: Fields
+    fields: _Fields
     data: bytes
     whole: bool
     start: int
@@ -36,11 +42,11 @@ class _Record(NamedTuple):
 
 
 class Ros1File:
-    """Reads by the index at the end of the file or, lacking one, by a walk through all of it."""
+    """Reads by the index at the end of the file or, without one, by scanning all of it."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
         self._warn = warn
-        self.contents = Contents()
+        self.contents = FileContents()
         with path.open('rb') as file:
             self._size = file.seek(0, io.SEEK_END)
             header = next(_records(file, len(MAGIC), self._size), None)
@@ -50,7 +56,7 @@ class Ros1File:
                 raise InvalidInputError('it is encrypted; run rosbag decrypt first')
             if not self._read_index(file, header.fields):
                 warn('the file is cut short or has no index; reading all that is there')
-                self.contents = Contents()
+                self.contents = FileContents()
                 self._walk(file, header.end)
 
     def messages(self, path: Path) -> Iterator[RawMessage]:
@@ -60,7 +66,7 @@ class Ros1File:
                 self.contents.blocks, attrgetter('start_ns'), lambda block: self._read(file, block)
             )
 
-    def _read_index(self, file: BinaryIO, header: Fields) -> bool:
+    def _read_index(self, file: BinaryIO, header: _Fields) -> bool:
         try:
             index = _number(header[b'index_pos'])
             chunks = 0
@@ -68,10 +74,10 @@ class Ros1File:
                 if not record.whole:
                     return False
                 if record.op == _CONNECTION:
-                    self._note_connection(record)
+                    self._add_connection(record)
                 elif record.op == _CHUNK_INFO:
                     chunks += 1
-                    self._note_chunk(record, index)
+                    self._add_chunk(record, index)
             wanted = _number(header[b'chunk_count']), _number(header[b'conn_count'])
         except _MALFORMED:
             return False
@@ -83,13 +89,13 @@ class Ros1File:
             for record in self._unpack(chunk):
                 with suppress(*_MALFORMED):
                     if record.op == _CONNECTION:
-                        self._note_connection(record)
+                        self._add_connection(record)
                     elif record.op == _MESSAGE:
                         fields = record.fields
                         messages.append((_number(fields[b'conn']), _time(fields[b'time'])))
             self.contents.add_block(chunk.start, chunk.end, messages)
 
-    def _note_connection(self, record: _Record) -> None:
+    def _add_connection(self, record: _Record) -> None:
         details = _fields(record.data)
         self.contents.topics[_number(record.fields[b'conn'])] = BagTopic.recorded(
             record.fields[b'topic'].decode(errors='replace'),
@@ -99,7 +105,7 @@ class Ros1File:
             Qos(latched=details.get(b'latching') == b'1'),
         )
 
-    def _note_chunk(self, info: _Record, index: int) -> None:
+    def _add_chunk(self, info: _Record, index: int) -> None:
         if counts := dict(struct.iter_unpack('<II', info.data)):
             self.contents.counts.update(counts)
             start, end = _time(info.fields[b'start_time']), _time(info.fields[b'end_time'])
@@ -136,7 +142,7 @@ def _records(file: BinaryIO, start: int, last: int) -> Iterator[_Record]:
         file.seek(start)
         header_length = _number(file.read(4))
         data_start = start + header_length + 8
-        if header_length > _LONGEST_HEADER or data_start > last:
+        if header_length > _MAX_HEADER or data_start > last:
             return
         fields = _fields(file.read(header_length))
         if b'op' not in fields:
@@ -150,7 +156,7 @@ def _records(file: BinaryIO, start: int, last: int) -> Iterator[_Record]:
         start = end
 
 
-def _fields(header: bytes) -> Fields:
+def _fields(header: bytes) -> _Fields:
     fields = {}
     at = 0
     while length := _number(header[at : at + 4]):

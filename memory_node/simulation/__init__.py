@@ -1,10 +1,9 @@
 """A simulated warehouse patrol, and a way to write bags, for the demo and for tests."""
 
-from memory_node.simulation.camera import SimulatedCamera
-from memory_node.simulation.docking import docking_reasons
-from memory_node.simulation.patrol import PATROL_SETTINGS, write_patrol
+from memory_node.simulation.messages import BagWriter
+from memory_node.simulation.patrol import PATROL_SETTINGS, docking_reasons, write_patrol
 from memory_node.simulation.script import SIGHTINGS
-from memory_node.simulation.writer import BagWriter
+from memory_node.simulation.sensors import SimulatedCamera
 
 __all__ = [
     'PATROL_SETTINGS',

@@ -1,10 +1,89 @@
-"""Each thing in the warehouse, drawn from the front at its real size."""
+"""The objects in the warehouse, seen from the front at their real size, and its textures."""
 
 from collections.abc import Callable
 
-from memory_node.simulation.canvas import Canvas
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node.simulation import world
+
+_Colour = tuple[int, int, int]
+_Point = tuple[float, float]
 
 _BLACK, _DARK, _STEEL, _WHITE = (22, 22, 24), (55, 57, 60), (170, 174, 180), (240, 240, 236)
+
+PIXELS_PER_METRE = 60
+BAY = 2.0  # The walls and the racks repeat after this many metres.
+
+
+class Canvas:
+    """A surface to draw on in centimetres, with y upwards from the floor and colours in RGB.
+
+    `pixels` is BGRA, and transparent where nothing has been drawn.
+    """
+
+    def __init__(self, width: float, height: float, pixels_per_cm: float) -> None:
+        self.width, self.height = width, height
+        self._scale = pixels_per_cm
+        shape = (round(height * pixels_per_cm), round(width * pixels_per_cm), 4)
+        self.pixels: NDArray[np.uint8] = np.zeros(shape, np.uint8)
+
+    def polygon(self, colour: _Colour, *points: _Point, rounded: bool = False) -> None:
+        """Fill a polygon. If `rounded`, each row of it is lit like a cylinder."""
+        mask = np.zeros(self.pixels.shape[:2], np.uint8)
+        cv2.fillPoly(mask, [np.array([self._pixel(point) for point in points], np.int32)], (1,))
+        left, top, width, height = cv2.boundingRect(mask)
+        window = np.s_[top : top + height, left : left + width]
+        inside = mask[window]
+        light = np.ones(inside.shape)
+        if rounded:
+            across = inside.cumsum(axis=1) / np.maximum(inside.sum(axis=1, keepdims=True), 1)
+            light = 0.5 + 0.55 * np.sin(np.pi * across**0.8)
+            light += 0.35 * np.exp(-(((across - 0.33) / 0.06) ** 2))
+        lit = np.dstack([light[..., None] * colour[::-1], np.full(inside.shape, 255)])
+        self.pixels[window][inside > 0] = lit.clip(0, 255)[inside > 0]
+
+    def box(
+        self,
+        colour: _Colour,
+        x: float,
+        y: float,
+        width: float,
+        height: float,
+        rounded: bool = False,
+    ) -> None:
+        """Fill a rectangle, given its lower left corner."""
+        right, top = x + width, y + height
+        self.polygon(colour, (x, y), (right, y), (right, top), (x, top), rounded=rounded)
+
+    def oval(
+        self, colour: _Colour, x: float, y: float, rx: float, ry: float, rounded: bool = False
+    ) -> None:
+        """Fill an ellipse, given its centre and its radii."""
+        angles = np.linspace(0, 2 * np.pi, 48)
+        points = zip(x + rx * np.cos(angles), y + ry * np.sin(angles), strict=True)
+        self.polygon(colour, *points, rounded=rounded)
+
+    def line(self, colour: _Colour, width: float, *points: _Point) -> None:
+        """Draw a line through the points."""
+        path = np.array([self._pixel(point) for point in points], np.int32)
+        thickness = max(round(width * self._scale), 1)
+        cv2.polylines(self.pixels, [path], False, (*colour[::-1], 255), thickness)
+
+    def text(self, colour: _Colour, words: str, x: float, y: float, width: float) -> None:
+        """Write words that are `width` wide, given their lower left corner."""
+        font = cv2.FONT_HERSHEY_DUPLEX
+        (natural, rise), drop = cv2.getTextSize(words, font, 2, 4)
+        ink = np.zeros((rise + drop, natural), np.uint8)
+        cv2.putText(ink, words, (0, rise), font, 2, (255,), 4)
+        factor = width * self._scale / natural
+        rows, columns = np.nonzero(cv2.resize(ink, None, fx=factor, fy=factor) > 127)
+        left, base = self._pixel((x, y))
+        self.pixels[rows + base - round(rise * factor), columns + left] = (*colour[::-1], 255)
+
+    def _pixel(self, point: _Point) -> tuple[int, int]:
+        return round(point[0] * self._scale), round((self.height - point[1]) * self._scale)
 
 
 def _pallet() -> Canvas:
@@ -142,3 +221,67 @@ DRAWINGS: dict[str, Callable[[], Canvas]] = {
     'forklift': _forklift,
     'pallet': _pallet,
 }
+
+
+def floor_texture() -> NDArray[np.uint8]:
+    """Draw the concrete, with a painted line around the racks."""
+    art = _canvas(world.WIDTH, world.DEPTH)
+    art.box((142, 142, 138), 0, 0, art.width, art.height)
+    for at in range(0, round(art.width), 300):
+        art.line((120, 120, 118), 2, (at, 0), (at, art.height))
+        art.line((120, 120, 118), 2, (0, at), (art.width, at))
+    (west, south), _, (east, north), _ = np.array(world.RACKS) * 100 + [[-25], [0], [25], [0]]
+    corners = (west, south), (east, south), (east, north), (west, north), (west, south)
+    art.line((215, 195, 80), 8, *corners)
+    return _weathered(art)
+
+
+def ceiling_texture() -> NDArray[np.uint8]:
+    """Draw the roof and its lamps."""
+    art = _canvas(world.WIDTH, world.DEPTH)
+    art.box((95, 98, 104), 0, 0, art.width, art.height)
+    for x in range(100, round(art.width), 300):
+        art.box((65, 68, 72), x + 140, 0, 20, art.height)
+        for y in range(150, round(art.height), 280):
+            art.box((250, 250, 245), x, y, 30, 120)
+    return _weathered(art)
+
+
+def wall_texture() -> NDArray[np.uint8]:
+    """Draw one bay of painted blocks."""
+    art = _canvas(BAY, world.HEIGHT)
+    art.box((208, 206, 198), 0, 0, art.width, art.height)
+    for course, y in enumerate(range(0, round(art.height), 25)):
+        art.line((190, 188, 181), 1, (0, y), (art.width, y))
+        for x in range(25 * (course % 2), round(art.width), 50):
+            art.line((190, 188, 181), 1, (x, y), (x, y + 25))
+    art.box((105, 108, 110), 0, 0, art.width, 12)
+    return _weathered(art)
+
+
+def rack_texture() -> NDArray[np.uint8]:
+    """Draw one bay of shelves. They hold plastic bins, so that the only boxes are the pallet's."""
+    art = _canvas(BAY, world.HEIGHT)
+    art.box((48, 50, 54), 0, 0, art.width, art.height)
+    colours = (120, 128, 135), (70, 115, 90), (165, 168, 170), (85, 92, 100), (110, 135, 120)
+    for level, y in enumerate(range(10, round(art.height), 78)):
+        art.box((150, 155, 162), 0, y, art.width, 8)
+        for place, x in enumerate((14, 75, 136)):
+            top = y + 42 + 7 * ((level + place) % 3)
+            colour = colours[(2 * level + place) % len(colours)]
+            art.polygon(colour, (x + 4, y + 9), (x + 50, y + 9), (x + 54, top), (x, top))
+            art.box((35, 37, 40), x + 18, top - 12, 18, 5)
+            art.box((225, 225, 220), x + 20, y + 15, 14, 8)
+    art.box((100, 112, 128), 0, 0, 9, art.height)
+    return _weathered(art)
+
+
+def _canvas(width: float, height: float) -> Canvas:
+    return Canvas(width * 100, height * 100, PIXELS_PER_METRE / 100)
+
+
+def _weathered(art: Canvas) -> NDArray[np.uint8]:
+    height, width = art.pixels.shape[:2]
+    stains = np.random.RandomState(0).normal(1, 0.02, (height // 12, width // 12))
+    stained = art.pixels[..., :3] * cv2.resize(stains, (width, height))[..., None]
+    return np.asarray(cv2.GaussianBlur(stained, (3, 3), 0.6).clip(0, 255), np.uint8)

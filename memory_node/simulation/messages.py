@@ -1,14 +1,27 @@
-"""Makers of the common ROS 2 messages, as `rosbags` objects. Stamps are in seconds."""
+"""Makes the common ROS 2 messages as `rosbags` objects, and writes bags. Stamps are seconds."""
 
 import math
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from rosbags.interfaces import (
+    Connection,
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
+from rosbags.rosbag2 import StoragePlugin, Writer, WriterError
 from rosbags.typesys import Stores, get_typestore
 
+from memory_node.errors import InvalidInputError
 from memory_node.geometry import Pose
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
@@ -45,13 +58,11 @@ def image(stamp: float, bgr: NDArray[np.uint8], frame: str = 'camera') -> Any:
     )
 
 
-def compressed_image(
-    stamp: float, picture: NDArray[np.uint8] | bytes, frame: str = 'camera'
-) -> Any:
+def compressed_image(stamp: float, bgr: NDArray[np.uint8] | bytes, frame: str = 'camera') -> Any:
     """Make a sensor_msgs/CompressedImage from a BGR array or from the bytes of a JPEG."""
-    if not isinstance(picture, bytes):
-        picture = cv2.imencode('.jpg', picture, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
-    data = np.frombuffer(picture, np.uint8)
+    if not isinstance(bgr, bytes):
+        bgr = cv2.imencode('.jpg', bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+    data = np.frombuffer(bgr, np.uint8)
     return make('sensor_msgs/CompressedImage', header(stamp, frame), 'jpeg', data)
 
 
@@ -126,4 +137,52 @@ def _pose(pose: Pose) -> Any:
         'geometry_msgs/Pose',
         make('geometry_msgs/Point', pose.x, pose.y, pose.z),
         make('geometry_msgs/Quaternion', *pose.orientation),
+    )
+
+
+class BagWriter:
+    """Writes a new folder with an MCAP file and its metadata.yaml. Use it in a `with` block.
+
+    Raises:
+        InvalidInputError: The path exists, or cannot be created.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._connections: dict[str, Connection] = {}
+        try:
+            self._writer = Writer(Path(path), version=8, storage_plugin=StoragePlugin.MCAP)
+            self._writer.open()
+        except (WriterError, OSError) as error:
+            raise InvalidInputError(f'cannot write the bag {path}: {error}') from error
+
+    def __enter__(self) -> 'BagWriter':
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+    def add(
+        self, topic: str, type_name: str, stamp: float, message: Any, *, latched: bool = False
+    ) -> None:
+        """Log a message of a standard type (`pkg/msg/Name`), or its CDR bytes, at `stamp`."""
+        if topic not in self._connections:
+            self._connections[topic] = self._writer.add_connection(
+                topic, type_name, typestore=TYPES, offered_qos_profiles=[_profile(latched)]
+            )
+        data = message if isinstance(message, bytes) else TYPES.serialize_cdr(message, type_name)
+        self._writer.write(self._connections[topic], nanoseconds(stamp), data)
+
+
+def _profile(latched: bool) -> Qos:
+    unset = QosTime(0, 0)
+    return Qos(
+        history=QosHistory.KEEP_LAST,
+        depth=10,
+        reliability=QosReliability.RELIABLE,
+        durability=QosDurability.TRANSIENT_LOCAL if latched else QosDurability.VOLATILE,
+        deadline=unset,
+        lifespan=unset,
+        liveliness=QosLiveliness.AUTOMATIC,
+        liveliness_lease_duration=unset,
+        avoid_ros_namespace_conventions=False,
     )

@@ -26,7 +26,7 @@ _SIDES = np.array([*_OUTLINE[1:], _OUTLINE[0], *RACKS[1:], RACKS[0]]) - _STARTS
 
 
 @dataclass(frozen=True)
-class Thing:
+class WarehouseObject:
     """Something that stands in the warehouse from `since` to `until`, in seconds from the start."""
 
     name: str
@@ -36,16 +36,16 @@ class Thing:
     until: float = math.inf
 
 
-class Hits(NamedTuple):
-    """For each ray: its length, the metres along the face that it meets, and if that is a rack."""
+class RayHits(NamedTuple):
+    """For each ray: its length, how far along the face it hits, and whether that is a rack."""
 
     length: NDArray[np.float64]
     along: NDArray[np.float64]
     on_rack: NDArray[np.bool_]
 
 
-def cast(x: float, y: float, directions: NDArray[np.float64]) -> Hits:
-    """Follow rays to the nearest wall or rack. Lengths are in units of each direction's own."""
+def cast(x: float, y: float, directions: NDArray[np.float64]) -> RayHits:
+    """Follow rays to the nearest wall or rack. A length is a multiple of its direction vector."""
     dx, dy = directions[:, :1], directions[:, 1:]
     to_x, to_y = _STARTS[:, 0] - x, _STARTS[:, 1] - y
     with np.errstate(divide='ignore', invalid='ignore'):  # A ray may run parallel to a face.
@@ -56,4 +56,4 @@ def cast(x: float, y: float, directions: NDArray[np.float64]) -> Hits:
     face = length.argmin(axis=1)
     rays = np.arange(len(directions))
     along = share[rays, face] * np.hypot(*_SIDES[face].T)
-    return Hits(length[rays, face], along, face >= len(_OUTLINE))
+    return RayHits(length[rays, face], along, face >= len(_OUTLINE))

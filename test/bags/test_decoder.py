@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from bags.made_bags import NOETIC, STRING, cdr, notes
 
-from memory_node.bags.contents import BagTopic, RawMessage
-from memory_node.bags.decoder import Decoder
-from memory_node.bags.definitions import release_types
-from memory_node.bags.qos import Qos
+from memory_node.bags.contents import BagTopic, Qos, RawMessage
+from memory_node.bags.decoder import Decoder, release_types
 from memory_node.errors import InvalidInputError
 from memory_node.simulation import messages
 

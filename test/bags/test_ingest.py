@@ -100,7 +100,7 @@ def test_a_refused_bag_or_topic_creates_no_store(mixed_bag, tmp_path):
 
 @pytest.mark.parametrize(
     ('kind', 'why'),
-    [('nav_msgs/msg/Odometry', '/odom had no picture'), ('acme/msg/Odd', 'every message was')],
+    [('nav_msgs/msg/Odometry', '/odom had no image'), ('acme/msg/Odd', 'every message was')],
 )
 def test_a_bag_that_gives_no_episode_says_why(tmp_path, kind, why):
     pose = cdr(messages.odometry(START_NS / 1e9, Pose(1, 2)))

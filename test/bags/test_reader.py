@@ -19,7 +19,7 @@ from bags.made_bags import (
 )
 from mcap.writer import CompressionType, IndexType
 
-from memory_node.bags.qos import Qos, parse_qos
+from memory_node.bags.contents import Qos, parse_qos
 from memory_node.bags.reader import Bag
 from memory_node.errors import InvalidInputError
 

@@ -6,7 +6,7 @@ from robot import START, Robot
 
 from memory_node.cli.settings import load
 from memory_node.memory import Memory
-from memory_node.simulation import docking
+from memory_node.simulation.patrol import docking_stream
 
 CONFIG = Path(__file__).parents[2] / 'config'
 NO_MODELS = ['text_model=none', 'image_model=none']
@@ -17,7 +17,7 @@ def test_the_warehouse_file_names_the_dock_in_any_namespace(store, namespace):
     config, _ = load(str(CONFIG / 'warehouse.yaml'), NO_MODELS)
     with Memory.open(store, config) as memory:
         robot = Robot(memory)
-        for entry in docking.stream():
+        for entry in docking_stream():
             robot.send(f'{namespace}/dock_robot/_action/status', entry.message, START + entry.time)
         assert [goal.subject for goal in robot.episodes()] == ['dock', 'dock']
 

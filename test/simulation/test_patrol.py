@@ -14,13 +14,18 @@ from memory_node.memory import Memory
 from memory_node.simulation import (
     PATROL_SETTINGS,
     SIGHTINGS,
-    camera,
-    notes,
-    odometry,
-    scanner,
     script,
+    sensors,
     world,
     write_patrol,
+)
+from memory_node.simulation.patrol import (
+    CAMERA_RATE,
+    CAMERA_TOPIC,
+    NOTES_TOPIC,
+    ODOM_RATE,
+    ODOM_TOPIC,
+    camera_stream,
 )
 
 NO_MODELS = Config(text_model='none', image_model='none', **PATROL_SETTINGS)
@@ -48,15 +53,15 @@ def test_the_patrol_is_a_sound_bag_of_about_a_minute(patrol):
 
 
 def test_a_frame_is_the_same_each_time_that_it_is_made(patrol):
-    recorded = on_topic(patrol, camera.TOPIC)[0].data
-    assert np.array_equal(recorded, next(camera.stream()).message.data)
+    recorded = on_topic(patrol, CAMERA_TOPIC)[0].data
+    assert np.array_equal(recorded, next(camera_stream()).message.data)
 
 
 def test_the_twist_agrees_with_the_poses(patrol):
-    for before, after in pairwise(on_topic(patrol, odometry.TOPIC)):
+    for before, after in pairwise(on_topic(patrol, ODOM_TOPIC)):
         a, b = before.pose.pose.position, after.pose.pose.position
         speed = abs(before.twist.twist.linear.x + after.twist.twist.linear.x) / 2
-        assert math.dist((a.x, a.y), (b.x, b.y)) * odometry.RATE == pytest.approx(speed, abs=0.06)
+        assert math.dist((a.x, a.y), (b.x, b.y)) * ODOM_RATE == pytest.approx(speed, abs=0.06)
 
 
 def test_the_robot_drives_into_nothing():
@@ -64,13 +69,13 @@ def test_the_robot_drives_into_nothing():
     for time in script.ticks(5):
         pose = script.ROUTE.at(time).pose
         assert world.cast(pose.x, pose.y, around).length.min() > 0.5
-        for thing in script.things_at(time):
+        for thing in script.objects_at(time):
             assert math.dist((pose.x, pose.y), (thing.x, thing.y)) > 0.5
 
 
-@pytest.mark.parametrize('seen', SIGHTINGS, ids=lambda seen: seen.thing.name)
+@pytest.mark.parametrize('seen', SIGHTINGS, ids=lambda seen: seen.item.name)
 def test_each_thing_is_in_the_middle_of_the_view_at_its_time(patrol, seen):
-    frame = on_topic(patrol, camera.TOPIC)[round(seen.time * camera.RATE)]
+    frame = on_topic(patrol, CAMERA_TOPIC)[round(seen.time * CAMERA_RATE)]
     middle = cv2.imdecode(frame.data, cv2.IMREAD_COLOR)[60:260, 150:250]
     # The building is grey, and every thing has colour.
     assert (cv2.cvtColor(middle, cv2.COLOR_BGR2HSV)[..., 1] > 90).mean() > 0.1
@@ -78,7 +83,7 @@ def test_each_thing_is_in_the_middle_of_the_view_at_its_time(patrol, seen):
 
 def test_the_pallet_blocks_the_north_corridor_and_later_stands_elsewhere():
     def pallets(time):
-        return [(thing.x, thing.y) for thing in script.things_at(time) if thing.name == 'pallet']
+        return [(thing.x, thing.y) for thing in script.objects_at(time) if thing.name == 'pallet']
 
     assert pallets(script.CORRIDOR_BLOCKED) == [(6.6, 7.5)]
     assert pallets(script.CORRIDOR_CLEAR) == [(12.0, 9.5)]
@@ -87,7 +92,7 @@ def test_the_pallet_blocks_the_north_corridor_and_later_stands_elsewhere():
 def test_ingesting_the_patrol_keeps_a_frame_near_each_thing_and_only_once(
     patrol, tmp_path, monkeypatch
 ):
-    assert ingest(patrol, tmp_path / 'store', NO_MODELS).topics[notes.TOPIC].used == 6
+    assert ingest(patrol, tmp_path / 'store', NO_MODELS).topics[NOTES_TOPIC].used == 6
     for write in ('remember', 'amend'):
         monkeypatch.setattr(Memory, write, lambda *_, **fields: pytest.fail(str(list(fields))))
     assert ingest(patrol, tmp_path / 'store', NO_MODELS).used == 0
@@ -127,8 +132,11 @@ def test_the_patrol_tells_its_story_in_the_map(patrol, store, open_memory):
 
 def test_the_scan_sees_the_pallet_only_while_it_is_there():
     pose = script.ROUTE.at(script.CORRIDOR_BLOCKED).pose
-    ahead = [scanner.ranges(pose, time)[scanner.BEAMS // 2] for time in (0, script.PALLET_MOVED)]
-    assert ahead == pytest.approx([0.75, world.WIDTH - pose.x - scanner.AHEAD])
+    ahead = [
+        sensors.scan_ranges(pose, time)[sensors.SCAN_BEAMS // 2]
+        for time in (0, script.PALLET_MOVED)
+    ]
+    assert ahead == pytest.approx([0.75, world.WIDTH - pose.x - sensors.SCANNER_AHEAD])
 
 
 def test_an_existing_bag_is_not_overwritten(patrol):
