@@ -27,7 +27,7 @@ class Robot:
 
 
 def scenery(seed, size=(120, 160)):
-    """A picture of random blocks: another seed is another view."""
+    """An image of random blocks: another seed is another view."""
     blocks = np.random.default_rng(seed).integers(30, 220, (6, 8, 3), np.uint8)
     return np.repeat(np.repeat(blocks, size[0] // 6, 0), size[1] // 8, 1)
 

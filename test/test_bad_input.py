@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from robot import compressed, scenery
 
 from memory_node import Config, InvalidInputError, Memory, NotFoundError, Pose, images, validation
-from memory_node.perception import compressed_images, raw_images
+from memory_node.perception.camera.decoding import decode_depth, decode_image, is_depth
 from memory_node.simulation.messages import header, make
 
 ROUNDS = int(os.environ.get('MEMORY_NODE_ROUNDS', '1'))
@@ -65,17 +65,17 @@ def spoilt_files(draw):
 
 @seeded
 @given(spoilt_files() | st.binary(max_size=40))
-def test_a_file_is_refused_or_is_a_picture(data):
+def test_a_file_is_refused_or_is_an_image(data):
     with contextlib.suppress(InvalidInputError):
-        picture = images.decode(images.as_file(data)[0])
-        assert picture.dtype == np.uint8 and picture.shape[2] == 3
-        assert 0 < picture[..., 0].size <= validation.MAX_IMAGE_PIXELS
+        image = images.decode(images.as_file(data)[0])
+        assert image.dtype == np.uint8 and image.shape[2] == 3
+        assert 0 < image[..., 0].size <= validation.MAX_IMAGE_PIXELS
 
 
 @seeded
 @given(spoilt_files(), st.sampled_from(FORMATS), st.sampled_from((0, 4)))
-def test_a_compressed_image_is_refused_or_read(data, form, least_side):
-    read(compressed_images, compressed(form, data), least_side)
+def test_a_compressed_image_is_refused_or_read(data, form, min_side):
+    read(compressed(form, data), min_side)
 
 
 @settings(seeded, max_examples=1000 * ROUNDS)
@@ -85,23 +85,23 @@ def test_a_compressed_image_is_refused_or_read(data, form, least_side):
     bytes_per_pixel=st.integers(0, 8),
     slack=st.tuples(*[st.sampled_from((0, 0, 0, 1, -1, 24))] * 2),
     fill=st.binary(min_size=1, max_size=5),
-    least_side=st.sampled_from((0, 2)),
+    min_side=st.sampled_from((0, 2)),
 )
-def test_a_raw_image_is_refused_or_read(size, encoding, bytes_per_pixel, slack, fill, least_side):
+def test_a_raw_image_is_refused_or_read(size, encoding, bytes_per_pixel, slack, fill, min_side):
     step = (size[1] * bytes_per_pixel + slack[0]) % 2**32
     data = np.resize(np.frombuffer(fill, np.uint8), min(max(step * size[0] + slack[1], 0), 9999))
     message = make('sensor_msgs/Image', header(1.0), *size, encoding, fill[0] % 2, step, data)
-    read(raw_images, message, least_side)
+    read(message, min_side)
 
 
-def read(decoder, message, least_side):
+def read(message, min_side):
     with contextlib.suppress(InvalidInputError):
-        if decoder.is_depth(message):
-            metres = decoder.depth(message, least_side)
+        if is_depth(message):
+            metres = decode_depth(message, min_side)
             assert metres.ndim == 2 and metres.size and not (metres <= 0).any()
         else:
-            picture = decoder.picture(message, least_side)
-            assert picture.dtype == np.uint8 and picture.shape[2] == 3 and picture.size
+            image = decode_image(message, min_side)
+            assert image.dtype == np.uint8 and image.shape[2] == 3 and image.size
 
 
 @pytest.fixture(scope='module')

@@ -1,19 +1,23 @@
-"""Header stamps, from whatever clock, onto the one timeline that messages arrive on."""
+"""Maps header stamps from any clock onto the node's timeline, and buffers data by time."""
 
 from bisect import bisect_right
+from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-MOST_EARLY = 3.0  # A localiser dates its transforms a little ahead.
-_MOST_LATE_AT_FIRST = 15.0
-_MOST_LATE = 60.0  # A large frame that DDS must send again, in a bag that is played fast
-_STEP_BACK = 0.3
-_SAME_LATENCY = 0.25
+MAX_STAMP_AHEAD = 3.0  # A localiser stamps its transforms a little in the future.
+_MAX_FIRST_LATENCY = 15.0
+_MAX_LATENCY = 60.0  # A large frame that DDS must send again, in a bag that is played fast
+_MAX_STEP_BACK = 0.3
+_LATENCY_TOLERANCE = 0.25
 _SEGMENT = 1.0
-_CATCH_UP = 4.0
-_SEGMENTS_KEPT = 120
-_CLOCKS_KEPT = 16
-_STREAMS_KEPT = 2048
+_CATCH_UP_TIME = 4.0
+_MAX_SEGMENTS = 120
+_MAX_CLOCKS = 16
+_MAX_STREAMS = 2048
+
+_Item = TypeVar('_Item')
+STAMP_TOLERANCE = 0.005
 
 
 def seconds(time: Any) -> float:
@@ -22,7 +26,7 @@ def seconds(time: Any) -> float:
 
 
 class _ForeignClock:
-    """A clock that is not ours and may run at another pace, such as a simulator's.
+    """A sender's clock that differs from ours and may run at another rate, as in simulation.
 
     All topics on it share one mapping, which is continuous and never revised. So two messages with
     the same stamp get the same time, however late one of them comes.
@@ -36,19 +40,19 @@ class _ForeignClock:
 
     def time(self, stamp: float) -> float:
         at = max(0, bisect_right(self._starts, stamp) - 1)
-        time, pace = self._segments[at]
-        return time + (stamp - self._starts[at]) * pace
+        time, rate = self._segments[at]
+        return time + (stamp - self._starts[at]) * rate
 
     def observe(self, stamp: float, arrival: float) -> None:
         if stamp <= self._newest:
             return
         self._newest = stamp
         if stamp - self._anchor[0] >= _SEGMENT:
-            pace = (arrival - self._anchor[1]) / (stamp - self._anchor[0])
+            rate = (arrival - self._anchor[1]) / (stamp - self._anchor[0])
             time = self.time(stamp)
-            pace = max(pace + (arrival - time) / _CATCH_UP, pace / 2, 0.01)
-            self._starts = [*self._starts[-_SEGMENTS_KEPT:], stamp]
-            self._segments = [*self._segments[-_SEGMENTS_KEPT:], (time, pace)]
+            rate = max(rate + (arrival - time) / _CATCH_UP_TIME, rate / 2, 0.01)
+            self._starts = [*self._starts[-_MAX_SEGMENTS:], stamp]
+            self._segments = [*self._segments[-_MAX_SEGMENTS:], (time, rate)]
             self._anchor = (stamp, arrival)
 
 
@@ -61,7 +65,7 @@ class _Stream:
 
 
 class Clocks:
-    """Trusts a stamp that is near its arrival, and otherwise works out the sender's clock."""
+    """Uses a stamp as it is if it is near its arrival, else estimates the sender's clock."""
 
     def __init__(self) -> None:
         self._streams: dict[str, _Stream] = {}
@@ -73,14 +77,16 @@ class Clocks:
             return arrival
         known = self._streams.get(stream)
         if known is None:
-            if len(self._streams) >= _STREAMS_KEPT:  # Each tf frame is one, and they may not end.
+            if len(self._streams) >= _MAX_STREAMS:  # Each tf frame is one, without limit.
                 recent = sorted(self._streams.items(), key=lambda pair: -pair[1].arrival)
-                self._streams = dict(recent[: _STREAMS_KEPT // 2])
-            clock = self._find(stamp, arrival, -MOST_EARLY, _MOST_LATE_AT_FIRST)
-        elif stamp < known.stamp - _STEP_BACK or not _is_likely(known.clock, stamp, arrival):
+                self._streams = dict(recent[: _MAX_STREAMS // 2])
+            clock = self._find(stamp, arrival, -MAX_STAMP_AHEAD, _MAX_FIRST_LATENCY)
+        elif stamp < known.stamp - _MAX_STEP_BACK or not _is_likely(known.clock, stamp, arrival):
             # The sender's clock was set. How long its messages take has not changed.
             latency = min(max(known.latency, 0), 1)
-            clock = self._find(stamp, arrival, latency - _SAME_LATENCY, latency + _SAME_LATENCY)
+            clock = self._find(
+                stamp, arrival, latency - _LATENCY_TOLERANCE, latency + _LATENCY_TOLERANCE
+            )
         else:
             clock = known.clock
         if clock is not None:
@@ -89,25 +95,65 @@ class Clocks:
         self._streams[stream] = _Stream(clock, stamp, arrival - time, arrival)
         return time
 
-    def placed(self, stamp: float, now: float, oldest: float = _MOST_LATE_AT_FIRST) -> float | None:
-        """Return the time of a stamp that is not the moment of sending, and so sets no clock.
+    def time_if_recent(
+        self, stamp: float, now: float, oldest: float = _MAX_FIRST_LATENCY
+    ) -> float | None:
+        """Map a stamp that is not the moment of sending, without updating any clock estimate.
 
-        It is None unless a known clock puts it within the last `oldest` seconds, or just ahead.
+        Return None unless a known clock puts it within the last `oldest` seconds, or just ahead.
         """
         times = [stamp, *(clock.time(stamp) for clock in self._foreign)] if stamp > 0 else []
-        fitting = (time for time in times if -MOST_EARLY <= now - time <= oldest)
+        fitting = (time for time in times if -MAX_STAMP_AHEAD <= now - time <= oldest)
         return min(fitting, key=lambda time: abs(now - time), default=None)
 
     def _find(self, stamp: float, arrival: float, low: float, high: float) -> _ForeignClock | None:
         """Return a clock by which the message took from `low` to `high` seconds; None is ours."""
-        if min(low, -_SAME_LATENCY) <= arrival - stamp <= high:
+        if min(low, -_LATENCY_TOLERANCE) <= arrival - stamp <= high:
             return None
         for clock in reversed(self._foreign):
             if low <= arrival - clock.time(stamp) <= high:
                 return clock
-        self._foreign = [*self._foreign[-_CLOCKS_KEPT:], _ForeignClock(stamp, arrival)]
+        self._foreign = [*self._foreign[-_MAX_CLOCKS:], _ForeignClock(stamp, arrival)]
         return self._foreign[-1]
 
 
 def _is_likely(clock: _ForeignClock | None, stamp: float, arrival: float) -> bool:
-    return -MOST_EARLY <= arrival - (stamp if clock is None else clock.time(stamp)) <= _MOST_LATE
+    return (
+        -MAX_STAMP_AHEAD
+        <= arrival - (stamp if clock is None else clock.time(stamp))
+        <= _MAX_LATENCY
+    )
+
+
+class RecentBuffer(Generic[_Item]):
+    """The latest items of a topic, within a count and a size. The newest always stays."""
+
+    def __init__(self, max_count: int, max_bytes: int = 32 * 2**20) -> None:
+        self.max_count = max_count
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._items: deque[tuple[float, _Item, int]] = deque()
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def add(self, time: float, item: _Item, size: int = 0) -> None:
+        """Keep an item."""
+        items = self._items
+        items.append((time, item, size))
+        self._bytes += size
+        while len(items) > self.max_count or (self._bytes > self._max_bytes and len(items) > 1):
+            self._bytes -= items.popleft()[2]
+
+    def has_reached(self, time: float) -> bool:
+        """Tell whether it has an item at or after `time`, so that no nearer one can arrive."""
+        return bool(self._items) and self._items[-1][0] >= time - STAMP_TOLERANCE
+
+    def nearest(self, time: float, within: float) -> tuple[float, _Item] | None:
+        """Return the item nearest to `time`, with its own time."""
+        near = self.between(time - within, time + within)
+        return min(near, key=lambda found: abs(found[0] - time), default=None)
+
+    def between(self, start: float, end: float) -> list[tuple[float, _Item]]:
+        """Return the items from `start` to `end`, with their times."""
+        return [(time, item) for time, item, _ in self._items if start <= time <= end]

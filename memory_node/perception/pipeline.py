@@ -1,4 +1,8 @@
-"""Hands each message to the reader of its topic, and keeps count."""
+"""Chooses a robot's topics, and takes each message through its readers to the store.
+
+A camera frame goes from `Perception.feed` to `ImageReader.read` in camera/frames.py, and, if it
+is a keyframe, through `PendingEpisodes` in pending.py to `Memory.remember`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -8,21 +12,48 @@ from memory_node.config import Config
 from memory_node.errors import MemoryNodeError, StoreError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
-from memory_node.perception import robots, selection
+from memory_node.perception.actions.sense import Actions
+from memory_node.perception.camera.sense import Cameras
 from memory_node.perception.clocks import Clocks
-from memory_node.perception.counts import Counts, UnusableError
-from memory_node.perception.neighbours import Neighbours
-from memory_node.perception.outbox import Outbox
-from memory_node.perception.scene import Offer, Reader, Scene, Sense
-from memory_node.perception.senses import SENSES
-from memory_node.perception.whereabouts import Whereabouts
+from memory_node.perception.incidents.sense import Incidents
+from memory_node.perception.localization.px4 import Px4Localization
+from memory_node.perception.localization.resolver import PoseResolver
+from memory_node.perception.localization.sense import Localization
+from memory_node.perception.notes import Notes
+from memory_node.perception.pending import PendingEpisodes
+from memory_node.perception.robots import ANOTHER_ROBOT, Neighbours, foreign_topics
+from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
+from memory_node.perception.sensors.rules import FieldRules
+from memory_node.perception.sensors.sense import Sensors
+from memory_node.perception.sensors.stuck import StuckDetector
+from memory_node.perception.topics import (
+    AUTO,
+    TopicCounts,
+    TopicInfo,
+    UnusableError,
+    is_excluded,
+    is_named,
+)
+
+# In the order that they read a message. Localization is first, since the others ask it for poses.
+SENSES: list[type[Sense]] = [
+    Localization,
+    Px4Localization,
+    Actions,
+    Cameras,
+    Notes,
+    Sensors,
+    StuckDetector,
+    Incidents,
+    FieldRules,
+]
 
 _Sense = TypeVar('_Sense', bound=Sense)
-_TICK = 0.1
-_STEP = 0.25  # The seconds between two looks at where the robot is, for the track
-_RELEASE = 0.02  # Waiting episodes need not look for their pose at every IMU sample.
-_TIME_WENT_BACK = 1.0
-_MOST_REASONS = 20
+_TICK_PERIOD = 0.1
+_TRACK_PERIOD = 0.25  # Between two poses of the robot's track
+_RELEASE_PERIOD = 0.02  # Waiting episodes need not look for their pose at every IMU sample.
+_MAX_TIME_STEP_BACK = 1.0
+_MAX_REASONS = 20
 
 
 class Perception:
@@ -35,49 +66,49 @@ class Perception:
     def __init__(
         self, memory: Memory, config: Config, *, live: bool, warn: Callable[[str], None]
     ) -> None:
-        self.counts: dict[str, Counts] = defaultdict(Counts)
+        self.counts: dict[str, TopicCounts] = defaultdict(TopicCounts)
         self.neighbours = Neighbours()
         self._engine = engine_of(memory)
         self._config = config
         self._live = live
         self._warn = warn
-        self._outbox = Outbox(memory, self.counts, self.skip)
-        self._offers: dict[str, Offer] = {}
+        self._pending = PendingEpisodes(memory, self.counts, self.skip)
+        self._chosen: dict[str, TopicInfo] = {}
         self._foreign: dict[str, str] = {}
         self._senses: list[Sense] = []
-        self._next_tick = self._next_step = self._next_release = 0.0
-        self._start_afresh(0.0, Whereabouts(config, self._follow_odometry))
+        self._next_tick = self._next_track = self._next_release = 0.0
+        self._reset(0.0, PoseResolver(config, self._follow_odometry))
 
     def choose(self, types: Mapping[str, str], namespace: str = '/') -> dict[str, str]:
         """Given topics and their types, return for each why it is left out, or '' if it is not.
 
-        A topic stays chosen unless it proves to be of another robot than that of `namespace`.
-        Then all that was read is set aside, and latched topics must be fed again.
+        A topic stays chosen unless it proves to be of another robot than that of `namespace`. Then
+        all buffers are reset, and latched topics must be fed again.
         """
         wanted = self._config.topics
-        allowed = {t: kind for t, kind in types.items() if not selection.is_excluded(t, wanted)}
-        named = {t for t in allowed if selection.is_named(t, wanted) or self._is_asked_for(t)}
+        allowed = {t: kind for t, kind in types.items() if not is_excluded(t, wanted)}
+        named = {t for t in allowed if is_named(t, wanted) or self._is_asked_for(t)}
         self._foreign = {t: robot for t, robot in self._foreign.items() if t in types}
-        self._foreign |= robots.of_others(types, namespace)
-        self.neighbours.meet(namespace, self._foreign)
-        # A rule such as */state fits any namespace, so it is not a request for another robot's.
+        self._foreign |= foreign_topics(types, namespace)
+        self.neighbours.update(namespace, self._foreign)
+        # A rule such as */state matches any namespace, so it does not ask for another robot's.
         named -= {
             topic
             for topic in named & self._foreign.keys()
-            if not selection.is_named(topic, wanted) and self._is_asked_for(f'/anywhere{topic}')
+            if not is_named(topic, wanted) and self._is_asked_for(f'/anywhere{topic}')
         }
         foreign = {t: robot for t, robot in self._foreign.items() if t not in named}
-        if foreign.keys() & self._offers.keys():
+        if foreign.keys() & self._chosen.keys():
             self.finish()
-            self._offers.clear()
-            self._start_afresh(self._scene.now, Whereabouts(self._config, self._follow_odometry))
-        picked = allowed.keys() - foreign.keys() if selection.AUTO in wanted else named
+            self._chosen.clear()
+            self._reset(self._context.now, PoseResolver(self._config, self._follow_odometry))
+        picked = allowed.keys() - foreign.keys() if AUTO in wanted else named
         others = {topic: kind for topic, kind in allowed.items() if topic in picked}
         reasons = dict.fromkeys(types, 'not in topics')
-        reasons |= dict.fromkeys(foreign, 'of another robot')
+        reasons |= dict.fromkeys(foreign, ANOTHER_ROBOT)
         for topic, type_name in sorted(others.items()):
-            offer = Offer(topic, type_name, topic in named, others)
-            reasons[topic] = '' if topic in self._readers else self._take(offer)
+            info = TopicInfo(topic, type_name, topic in named, others)
+            reasons[topic] = '' if topic in self._readers else self._add_readers(info)
         return reasons
 
     def needs_every_field(self, topic: str) -> bool:
@@ -96,50 +127,33 @@ class Perception:
         Raises:
             StoreError: The store failed.
         """
-        self._advance(arrival)
-        self._scene.identity = identity
-        counts = self.counts[topic]
-        counts.received += 1
-        passed_over, used, problem = None, False, None
-        for reader in self._readers.get(topic, ()):
-            try:
-                reason = reader.read(message)
-            except StoreError:
-                raise
-            except Exception as error:  # Whatever a message holds, the next one must be read.
-                problem = problem or error
-            else:
-                passed_over, used = passed_over or reason, used or not reason
-        if problem:
-            self.skip(topic, problem)
-        elif passed_over and not used:
-            counts.skipped[passed_over] += 1
-        if arrival >= self._next_release and self._outbox:
-            self._next_release = arrival + _RELEASE
-            self._outbox.release(self._scene.whereabouts, arrival)
+        self._advance_time(arrival)
+        self._context.identity = identity
+        self._run_readers(topic, message)
+        self._store_due_episodes(arrival)
 
     def tick(self, now: float) -> None:
-        """Let time pass while no message comes."""
-        self._advance(now)
-        self._outbox.release(self._scene.whereabouts, now)
+        """Advance time while no message comes."""
+        self._advance_time(now)
+        self._pending.release(self._context.poses, now)
 
     def finish(self) -> None:
-        """Store all that is held back. More may be fed afterwards."""
+        """Store all that is buffered. More may be fed afterwards."""
         for readers in self._readers.values():
             for reader in readers:
-                reader.settle()
+                reader.flush()
         for sense in self._senses:
-            sense.settle()
-        self._outbox.release(self._scene.whereabouts, None)
-        self._outbox.place_late(self._scene.whereabouts, None)
+            sense.flush()
+        self._pending.release(self._context.poses, None)
+        self._pending.correct_late_poses(self._context.poses, None)
 
     def here(self) -> Pose | None:
-        """Return where the robot is now."""
-        return self._scene.whereabouts.pose(self._scene.now)
+        """Return the robot's current pose."""
+        return self._context.poses.pose(self._context.now)
 
     def position(self) -> Pose | Geo | None:
-        """Return the same, or else its latitude and longitude."""
-        return self.here() or self._scene.whereabouts.geo(self._scene.now)
+        """Return the robot's current pose, or else its latitude and longitude."""
+        return self.here() or self._context.poses.geo(self._context.now)
 
     def skip(self, topic: str, error: Exception) -> None:
         """Count a message that could not be used."""
@@ -150,7 +164,7 @@ class Perception:
             reason = f'refused by the store: {type(error).__name__}'
         else:
             reason = f'malformed message: {type(error).__name__}'
-        if reason not in skipped and len(skipped) >= _MOST_REASONS:
+        if reason not in skipped and len(skipped) >= _MAX_REASONS:
             reason = 'other reasons'
         if reason not in skipped:
             self._warn(f'{topic}: skipped a message: {error}')
@@ -159,56 +173,81 @@ class Perception:
     def _is_asked_for(self, topic: str) -> bool:
         return any(sense.asks_for(topic) for sense in self._senses)
 
-    def _take(self, offer: Offer) -> str:
+    def _add_readers(self, info: TopicInfo) -> str:
         """Give a topic its readers, or return why it has none."""
-        answers = [sense.readers(offer) for sense in self._senses]
+        answers = [sense.readers(info) for sense in self._senses]
         readers = [reader for answer in answers if isinstance(answer, list) for reader in answer]
-        if any(reader.gives_meaning for reader in readers):
-            readers = [reader for reader in readers if not reader.is_last_resort]
+        if any(reader.is_user_defined for reader in readers):
+            readers = [reader for reader in readers if not reader.is_fallback]
         if not readers:
             reasons = (answer for answer in answers if isinstance(answer, str))
-            return next(reasons, f'no use for {offer.type_name}')
-        self._offers[offer.topic], self._readers[offer.topic] = offer, readers
+            return next(reasons, f'no use for {info.type_name}')
+        self._chosen[info.topic], self._readers[info.topic] = info, readers
         return ''
 
-    def _advance(self, now: float) -> None:
-        back = self._scene.now - now
-        if back > _TIME_WENT_BACK:
+    def _run_readers(self, topic: str, message: Any) -> None:
+        """Give a message to each reader of its topic, and count it as skipped if none uses it."""
+        counts = self.counts[topic]
+        counts.received += 1
+        skipped, used, problem = None, False, None
+        for reader in self._readers.get(topic, ()):
+            try:
+                reason = reader.read(message)
+            except StoreError:
+                raise
+            except Exception as error:  # Whatever a message holds, the next one must be read.
+                problem = problem or error
+            else:
+                skipped, used = skipped or reason, used or not reason
+        if problem:
+            self.skip(topic, problem)
+        elif skipped and not used:
+            counts.skipped[skipped] += 1
+
+    def _store_due_episodes(self, now: float) -> None:
+        if now >= self._next_release and self._pending:
+            self._next_release = now + _RELEASE_PERIOD
+            self._pending.release(self._context.poses, now)
+
+    def _advance_time(self, now: float) -> None:
+        """Reset if time went back, tick the senses, and add the robot's pose to its track."""
+        back = self._context.now - now
+        if back > _MAX_TIME_STEP_BACK:
             self.finish()
-            self._start_afresh(now, self._scene.whereabouts.afresh())
+            self._reset(now, self._context.poses.static_copy())
             self._warn(
                 f'time went back by {back:.1f} s (a bag that looped, or a clock that was set); '
                 'buffers were reset'
             )
-        self._scene.now = max(now, self._scene.now)
+        self._context.now = max(now, self._context.now)
         if now >= self._next_tick:
-            self._next_tick = now + _TICK
+            self._next_tick = now + _TICK_PERIOD
             for sense in self._senses:
                 sense.tick()
-        if now >= self._next_step:
-            self._next_step, then = now + _STEP, now - _STEP
-            whereabouts = self._scene.whereabouts
-            self._engine.writer.add_pose(then, whereabouts.pose(then), whereabouts.geo(then))
-            self._outbox.place_late(whereabouts, now)
+        if now >= self._next_track:
+            self._next_track, then = now + _TRACK_PERIOD, now - _TRACK_PERIOD
+            poses = self._context.poses
+            self._engine.writer.add_pose(then, poses.pose(then), poses.geo(then))
+            self._pending.correct_late_poses(poses, now)
 
-    def _start_afresh(self, now: float, whereabouts: Whereabouts) -> None:
-        self._outbox.expect_no_poses()
-        self._scene = Scene(
+    def _reset(self, now: float, poses: PoseResolver) -> None:
+        self._pending.drop_unplaced()
+        self._context = PerceptionContext(
             self._config,
             Clocks(),
-            whereabouts,
-            self._outbox,
+            poses,
+            self._pending,
             self._backlog,
             self._engine.reader.place_at,
             self._warn,
             now,
             neighbours=self.neighbours,
         )
-        self._next_tick = self._next_step = self._next_release = now
-        self._senses = [kind(self._scene) for kind in SENSES]
-        self._readers: dict[str, list[Reader]] = {}
-        for offer in list(self._offers.values()):
-            self._take(offer)
+        self._next_tick = self._next_track = self._next_release = now
+        self._senses = [kind(self._context) for kind in SENSES]
+        self._readers: dict[str, list[TopicReader]] = {}
+        for info in list(self._chosen.values()):
+            self._add_readers(info)
 
     def _follow_odometry(self, frame: str, run: str) -> None:
         self._engine.writer.follow_odometry(frame, run)  # A read-only node is never fed.

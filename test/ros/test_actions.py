@@ -86,8 +86,8 @@ def test_the_error_in_a_result_reaches_the_goals_episode(
 ):
     # No installed action has an error field, so the node is shown one that does.
     (tmp_path / 'sitecustomize.py').write_text(
-        'from memory_node.perception.actions import contents\n'
-        "contents.error_of = lambda result: {'error_msg': f'got to {result.sequence[-1]}'}\n"
+        'from memory_node.perception.actions import sense\n'
+        "sense.error_of = lambda result: {'error_msg': f'got to {result.sequence[-1]}'}\n"
     )
     monkeypatch.setenv('PYTHONPATH', str(tmp_path), prepend=os.pathsep)
     server = Server(peer.node)

@@ -1,5 +1,1 @@
-"""Goals of any action server, as episodes."""
-
-from memory_node.perception.actions.sense import Actions
-
-__all__ = ['Actions']
+"""The goals of any action server, as episodes."""

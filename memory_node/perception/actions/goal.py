@@ -1,13 +1,16 @@
-"""One goal, and the episode that it makes."""
+"""One goal and the episode that it makes, with what its feedback and result say."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
 from memory_node import validation
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.geometry import Geo, Pose
-from memory_node.perception.actions import contents
+from memory_node.perception.clocks import seconds
+from memory_node.perception.topics import field_names
 
 STATUS = '/_action/status'
 FEEDBACK = '/_action/feedback'
@@ -16,9 +19,29 @@ _IMPORTANCE = {'failed': INCIDENT_IMPORTANCE, 'canceled': 0.4}
 _VALENCE = {'succeeded': 0.5, 'failed': -0.7, 'canceled': -0.1}
 _VERBS = {'succeeded': 'succeeded', 'failed': 'failed', 'canceled': 'was canceled'}
 
+# Nav2's servers, whose status alone would mislead
+_NAV2_STEPS = {'compute_path_to_pose', 'compute_path_through_poses', 'smooth_path', 'follow_path'}
+_NAV2_ACTIONS = _NAV2_STEPS | {
+    'navigate_to_pose',
+    'navigate_through_poses',
+    'follow_waypoints',
+    'follow_gps_waypoints',
+    'dock_robot',
+    'undock_robot',
+}
+_PREEMPTION_WINDOW = 1.0
+
+# Feedback and results, of any type
+_MAX_TEXT = 400
+_MAX_DEPTH = 4
+_MAX_ITEMS = 8
+_CODE_FIELDS = ('error_code', 'error', 'code', 'return_code', 'result_code', 'val', 'value')
+_MESSAGE_FIELDS = ('error_msg', 'error_message', 'error_string', 'error', 'message', 'reason')
+_NESTED_FIELDS = ('error_code', 'error', 'result', 'status')
+
 
 @dataclass(eq=False)
-class Goal:
+class ActionGoal:
     """What is known of a goal. `start` and `end` are None where they went unseen."""
 
     action: str
@@ -71,9 +94,9 @@ class Goal:
             'goal_id': self.id,
             'summary': summary,
             'duration': '' if self.duration is None else f'{self.duration:.3f}',
-            'start_pose': _written(self.start_pose),
-            'end_pose': _written(self.end_pose),
-            'feedback': '' if self.feedback is None else contents.as_text(self.feedback),
+            'start_pose': _pose_as_text(self.start_pose),
+            'end_pose': _pose_as_text(self.end_pose),
+            'feedback': '' if self.feedback is None else _as_text(self.feedback),
             'preempted': 'true' if self.preempted else '',
         } | self.error
         return {
@@ -105,7 +128,90 @@ class Goal:
         return f'{what} {verb}{took}' + (f': {reasons}' if reasons else '')
 
 
-def _written(pose: Pose | None) -> str:
+def _pose_as_text(pose: Pose | None) -> str:
     if pose is None:
         return ''
     return f'x={pose.x:.2f} y={pose.y:.2f} z={pose.z:.2f} yaw={pose.yaw:.2f} frame={pose.frame}'
+
+
+def was_preempted(goal: ActionGoal, others: Collection[ActionGoal], feedback_type: str) -> bool:
+    """Tell whether Nav2 aborted a goal only because it had just accepted a newer one.
+
+    A retry is accepted after the abort, not before. Other servers may run goals side by side.
+    """
+    is_nav2 = goal.name in _NAV2_ACTIONS or feedback_type.startswith('nav2_msgs/')
+    if not is_nav2 or goal.outcome != 'failed' or goal.end is None:
+        return False
+    return any(
+        new.stamp > goal.stamp and goal.end - new.noticed <= _PREEMPTION_WINDOW for new in others
+    )
+
+
+def is_routine_step(goal: ActionGoal) -> bool:
+    """Tell whether it is a step that a navigation sends every second, and it did not fail."""
+    return goal.name in _NAV2_STEPS and goal.outcome != 'failed'
+
+
+def _as_text(message: Any) -> str:
+    """Return a message as `name=value` pairs, cut short if it is long."""
+    pairs = sorted(_pairs(message, '', _MAX_DEPTH), key=lambda pair: pair[0].count('.'))
+    return _truncated(', '.join(f'{name}={value}' for name, value in pairs))
+
+
+def error_of(result: Any) -> dict[str, str]:
+    """Return those of `error_code`, `error_name`, `error_msg` and `success` that a result has."""
+    found: dict[str, str] = {}
+    parts = [result, *(getattr(result, name, None) for name in _NESTED_FIELDS)]
+    for part in filter(field_names, parts):
+        # At the top, `value` is the action's product rather than a code.
+        names = _CODE_FIELDS[:-2] if part is result else _CODE_FIELDS
+        codes = (getattr(part, name, None) for name in names)
+        code = next((c for c in codes if isinstance(c, Integral) and not isinstance(c, bool)), 0)
+        texts = (getattr(part, name, None) for name in _MESSAGE_FIELDS)
+        text = next((t for t in texts if isinstance(t, str) and t.strip()), '')
+        if code:
+            found.setdefault('error_code', str(code))
+            found.setdefault('error_name', _constant_name(part, code))
+        if text:
+            found.setdefault('error_msg', _truncated(text.strip()))
+    if isinstance(success := getattr(result, 'success', None), bool):
+        found['success'] = str(success).lower()
+    return {name: value for name, value in found.items() if value}
+
+
+def _constant_name(message: Any, code: Any) -> str:
+    """Return the name that a type gives to a code, if it gives just one."""
+    names = [
+        name
+        for name in dir(type(message))
+        if name.isupper() and isinstance(value := getattr(message, name), int) and value == code
+    ]
+    return names[0] if len(names) == 1 else ''
+
+
+def _pairs(message: Any, prefix: str, depth: int) -> Iterator[tuple[str, str]]:
+    for name in field_names(message):
+        value = getattr(message, name)
+        if hasattr(value, 'nanosec'):
+            yield prefix + name, f'{seconds(value):.1f}'
+        elif not field_names(value):
+            yield prefix + name, _shown(value)
+        elif depth and name != 'header':
+            yield from _pairs(value, f'{prefix}{name}.', depth - 1)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return value[:_MAX_TEXT]
+    if hasattr(value, '__len__'):
+        items = list(value) if len(value) <= _MAX_ITEMS else []
+        if len(items) < len(value) or any(map(field_names, items)):
+            return f'{len(value)} items'
+        return f'[{" ".join(map(_shown, items))}]'
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return f'{value:.5g}'
+    return str(value)
+
+
+def _truncated(text: str) -> str:
+    return text if len(text) <= _MAX_TEXT else text[: _MAX_TEXT - 3] + '...'

@@ -1,20 +1,19 @@
-"""Commanded but not moving."""
+"""Detects a robot that is commanded to move and does not."""
 
 import math
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from memory_node.perception.counts import UnusableError
-from memory_node.perception.scene import Offer, Reader, Scene, Sense
-from memory_node.perception.sensors.chronicle import Chronicle
-from memory_node.perception.sensors.events import SEVERE, relief, trouble
+from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
+from memory_node.perception.sensors.events import SEVERE, EventThrottle, bad_event, good_event
+from memory_node.perception.topics import TopicInfo, UnusableError
 
 _TWISTS = ('geometry_msgs/msg/Twist', 'geometry_msgs/msg/TwistStamped')
 _COMMAND = re.compile(r'cmd_?vel|vel(ocity)?_?(cmd|command)')
 _NOT_THE_ROBOT = re.compile(r'goal|target|setpoint|desired|command|cmd')
-_COMMAND_LASTS = 1.4
-_SLOWEST, _SLOWEST_TURN = 0.02, 0.05
+_COMMAND_TIMEOUT = 1.4
+_MIN_SPEED, _MIN_TURN_RATE = 0.02, 0.05
 _MOVED, _TURNED = 0.05, 0.1
 _SHOULD_HAVE_MOVED = 3.0  # Times what counts as moving, so that creeping is not being stuck
 _NEW_ATTEMPT_AFTER = 30.0
@@ -28,61 +27,61 @@ class _Command:
     turn_rate: float
 
 
-class Progress(Sense):
-    """Holds all velocity commands against all odometry, so that a stall is one event."""
+class StuckDetector(Sense):
+    """Compares all velocity commands with all odometry, so that a stall is one event."""
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: PerceptionContext) -> None:
+        super().__init__(context)
         self.commands: dict[str, _Command] = {}
         self.attempt = 0  # Odometry measures from where it was when this last changed.
         self.stuck_since: float | None = None
-        self._chronicle: Chronicle | None = None
+        self._throttle: EventThrottle | None = None
         self._since: float | None = None
         self._last = self._expected = self._stalled_at = -math.inf
 
-    def readers(self, offer: Offer) -> list[Reader] | str:
-        """Take odometry, and twists whose name says that they are commands."""
-        name = offer.topic.lower()
-        if offer.type_name == 'nav_msgs/msg/Odometry' and not _NOT_THE_ROBOT.search(name):
-            return [_OdometryReader(offer.topic, self)]
-        if offer.type_name in _TWISTS:
+    def readers(self, info: TopicInfo) -> list[TopicReader] | str:
+        """Read odometry, and twists whose name says that they are commands."""
+        name = info.topic.lower()
+        if info.type_name == 'nav_msgs/msg/Odometry' and not _NOT_THE_ROBOT.search(name):
+            return [_OdometryReader(info.topic, self)]
+        if info.type_name in _TWISTS:
             is_command = _COMMAND.search(name)
-            return [_CommandReader(offer.topic, self)] if is_command else 'not a velocity command'
+            return [_CommandReader(info.topic, self)] if is_command else 'not a velocity command'
         return []
 
     def tick(self) -> None:
         """Store what the rate limit held back."""
-        if self._chronicle:
-            self._chronicle.tick()
+        if self._throttle:
+            self._throttle.tick()
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Store the final condition."""
-        if self._chronicle:
-            self._chronicle.settle()
+        if self._throttle:
+            self._throttle.flush()
 
-    def moved(self, time: float) -> None:
-        """Hear from odometry that the robot has moved."""
+    def on_moved(self, time: float) -> None:
+        """End a stall, since odometry shows that the robot has moved."""
         self._since = None
         self.attempt += 1
-        if self.stuck_since is not None and self._chronicle:
+        if self.stuck_since is not None and self._throttle:
             lasted, self.stuck_since = round(time - self.stuck_since, 1), None
             text = f'Moving again after {lasted:.0f} s'
-            fields = relief('stuck_ended', 'drive', text, duration=lasted)
-            self._chronicle.change(time, 'moving', fields)
+            fields = good_event('stuck_ended', 'drive', text, duration=lasted)
+            self._throttle.change(time, 'moving', fields)
 
-    def stood(self, time: float) -> None:
-        """Hear from odometry that the robot has not moved."""
+    def on_stationary(self, time: float) -> None:
+        """Report a stall if the robot should have moved by now."""
         command = self._command(time)
         if command is None:
             self._since = None
             return
-        if self._since is None or time - self._last > _COMMAND_LASTS:
+        if self._since is None or time - self._last > _COMMAND_TIMEOUT:
             self._since, self._last, self._expected = time, time, 0.0
             self.attempt += 1
         pace = max(command.speed / _MOVED, command.turn_rate / _TURNED)
         self._expected += pace * max(0.0, time - self._last)
         self._last = max(self._last, time)
-        long_enough = time - self._since >= self.scene.config.stuck_after
+        long_enough = time - self._since >= self.context.config.stuck_after
         if long_enough and self._expected >= _SHOULD_HAVE_MOVED:
             if self.stuck_since is None or time - self._stalled_at > _NEW_ATTEMPT_AFTER:
                 self._report(time, self._since, command)
@@ -90,28 +89,30 @@ class Progress(Sense):
 
     def _command(self, time: float) -> _Command | None:
         """Return the command in force, if it is to move."""
-        self.commands = {t: c for t, c in self.commands.items() if time - c.time < _COMMAND_LASTS}
-        # The end of a chain has the last word: a collision monitor may hold the robot on purpose.
+        self.commands = {t: c for t, c in self.commands.items() if time - c.time < _COMMAND_TIMEOUT}
+        # The last topic of a chain decides: a collision monitor may stop the robot on purpose.
         final = [c for topic, c in self.commands.items() if topic.endswith('/cmd_vel')]
         for command in sorted(final or self.commands.values(), key=lambda c: c.topic):
-            if command.speed >= _SLOWEST or command.turn_rate >= _SLOWEST_TURN:
+            if command.speed >= _MIN_SPEED or command.turn_rate >= _MIN_TURN_RATE:
                 return command
         return None
 
     def _report(self, time: float, since: float, command: _Command) -> None:
         self.stuck_since = since
-        self._chronicle = self._chronicle or Chronicle(self.scene, command.topic)
-        turning = command.speed < _SLOWEST
+        self._throttle = self._throttle or EventThrottle(self.context, command.topic)
+        turning = command.speed < _MIN_SPEED
         order = f'turn at {command.turn_rate:.2f} rad/s' if turning else ''
         text = f'Stuck: commanded to {order or f"drive at {command.speed:.2f} m/s"} but not moving'
-        figures = {'speed': command.speed, 'turn_rate': command.turn_rate}
-        self._chronicle.change(time, 'stuck', trouble('stuck', 'drive', text, SEVERE, **figures))
+        attributes = {'speed': command.speed, 'turn_rate': command.turn_rate}
+        self._throttle.change(
+            time, 'stuck', bad_event('stuck', 'drive', text, SEVERE, **attributes)
+        )
 
 
-class _CommandReader(Reader):
-    def __init__(self, topic: str, progress: Progress) -> None:
-        super().__init__(topic, progress.scene)
-        self._progress = progress
+class _CommandReader(TopicReader):
+    def __init__(self, topic: str, detector: StuckDetector) -> None:
+        super().__init__(topic, detector.context)
+        self._detector = detector
 
     def read(self, message: Any) -> None:
         twist = getattr(message, 'twist', message)
@@ -120,22 +121,22 @@ class _CommandReader(Reader):
         if not math.isfinite(speed + turn_rate):
             raise UnusableError('velocity is not a finite number')
         command = _Command(self.topic, self.time_of(message), speed, turn_rate)
-        self._progress.commands[self.topic] = command
+        self._detector.commands[self.topic] = command
 
 
-class _OdometryReader(Reader):
-    """Goes by the pose and by the summed twist, since a driver may fill in only one of them."""
+class _OdometryReader(TopicReader):
+    """Uses both the pose and the integrated twist, since a driver may fill in only one."""
 
-    def __init__(self, topic: str, progress: Progress) -> None:
-        super().__init__(topic, progress.scene)
-        self._progress = progress
+    def __init__(self, topic: str, detector: StuckDetector) -> None:
+        super().__init__(topic, detector.context)
+        self._detector = detector
         self._attempt = -1
         self._time = 0.0
         self._start = self._summed = (0.0, 0.0, 0.0, 0.0)
 
     def read(self, message: Any) -> None:
-        progress = self._progress
-        if not progress.commands and progress.stuck_since is None:
+        detector = self._detector
+        if not detector.commands and detector.stuck_since is None:
             self._attempt = -1
             return
         time, twist = self.time_of(message), message.twist.twist
@@ -145,15 +146,15 @@ class _OdometryReader(Reader):
         rates = (twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z)
         if not math.isfinite(sum(pose) + sum(rates)):
             return
-        step, self._time = min(max(0.0, time - self._time), _COMMAND_LASTS), time
-        if self._attempt != progress.attempt:
-            self._attempt, self._start, self._summed = progress.attempt, pose, (0.0, 0.0, 0.0, 0.0)
+        step, self._time = min(max(0.0, time - self._time), _COMMAND_TIMEOUT), time
+        if self._attempt != detector.attempt:
+            self._attempt, self._start, self._summed = detector.attempt, pose, (0.0, 0.0, 0.0, 0.0)
             step = 0.0
         x, y, z, turn = (so_far + r * step for so_far, r in zip(self._summed, rates, strict=True))
         self._summed = (x, y, z, turn)
         distance = max(math.hypot(x, y, z), math.dist(pose[:3], self._start[:3]))
         angle = max(abs(turn), abs(math.remainder(yaw - self._start[3], math.tau)))
         if distance > _MOVED or angle > _TURNED:
-            progress.moved(time)
+            detector.on_moved(time)
         else:
-            progress.stood(time)
+            detector.on_stationary(time)

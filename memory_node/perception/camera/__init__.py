@@ -1,0 +1,1 @@
+"""Image, depth and detection topics into keyframes and objects."""

@@ -1,0 +1,1 @@
+"""The frames, sensor data and audio from around a failure or a severe event."""

@@ -1,0 +1,1 @@
+"""Where the robot is, from tf, pose topics, GPS and PX4."""

@@ -1,0 +1,321 @@
+"""Rigid transforms, their history, and the tf tree.
+
+They use plain floats, which for one transform at a time are far faster than arrays.
+"""
+
+import math
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from memory_node.geometry import Pose, Quaternion, is_odometry
+from memory_node.perception.clocks import MAX_STAMP_AHEAD
+from memory_node.perception.topics import UnusableError
+
+Point = tuple[float, float, float]
+
+Sample = tuple[float, float, float, float, float, float, float]  # A position, then a quaternion
+Span = tuple[float, float]
+ALWAYS: Span = (-math.inf, math.inf)
+_SAMPLE_SIZE = 7
+_LONG_CACHE = 3000
+_MAX_GAP = 5.0
+
+_MAX_FRAMES = 512
+_SHORT_CACHE = 250
+_REPARENT_AFTER = 0.5
+
+
+class Transform(NamedTuple):
+    """A child frame in its parent: a translation and a unit quaternion (x, y, z, w)."""
+
+    position: Point
+    rotation: Quaternion
+
+    @classmethod
+    def checked(cls, position: Point, rotation: Quaternion) -> 'Transform':
+        """Make one from a message's numbers. An all-zero quaternion is taken as unset."""
+        length = math.hypot(*rotation)
+        if not (math.isfinite(length) and math.hypot(*position) < 1e9):
+            raise UnusableError('pose is not finite')
+        if length < 1e-6:
+            return cls(position, IDENTITY.rotation)
+        x, y, z, w = rotation
+        return cls(position, (x / length, y / length, z / length, w / length))
+
+    @classmethod
+    def from_floats(cls, floats: Sequence[float]) -> 'Transform':
+        """Make one from a position and a quaternion, end to end."""
+        px, py, pz, x, y, z, w = floats
+        return cls.checked((px, py, pz), (x, y, z, w))
+
+    def apply(self, point: Point) -> Point:
+        """Return a point of the child frame in the parent frame."""
+        x, y, z, w = self.rotation
+        px, py, pz = point
+        tx, ty, tz = 2 * (y * pz - z * py), 2 * (z * px - x * pz), 2 * (x * py - y * px)
+        return (
+            self.position[0] + px + w * tx + y * tz - z * ty,
+            self.position[1] + py + w * ty + z * tx - x * tz,
+            self.position[2] + pz + w * tz + x * ty - y * tx,
+        )
+
+    def __matmul__(self, child: 'Transform') -> 'Transform':
+        """Compose: if this is B in A and `child` is C in B, return C in A."""
+        ax, ay, az, aw = self.rotation
+        bx, by, bz, bw = child.rotation
+        rotation = (
+            aw * bx + ax * bw + ay * bz - az * by,
+            aw * by - ax * bz + ay * bw + az * bx,
+            aw * bz + ax * by - ay * bx + az * bw,
+            aw * bw - ax * bx - ay * by - az * bz,
+        )
+        return Transform(self.apply(child.position), rotation)
+
+    def inverse(self) -> 'Transform':
+        """Return where the parent is in the child."""
+        x, y, z, w = self.rotation
+        back = Transform(IDENTITY.position, (-x, -y, -z, w))
+        px, py, pz = self.position
+        return Transform(back.apply((-px, -py, -pz)), back.rotation)
+
+    def interpolate(self, other: 'Transform', ratio: float) -> 'Transform':
+        """Return the transform that is `ratio` of the way to `other`, by slerp."""
+        dot = sum(a * b for a, b in zip(self.rotation, other.rotation, strict=True))
+        angle = math.acos(min(1.0, abs(dot)))
+        own, theirs = 1 - ratio, ratio
+        if angle > 1e-6:
+            own, theirs = math.sin(own * angle), math.sin(theirs * angle)
+        theirs = math.copysign(theirs, dot)
+        x, y, z, w = (
+            own * a + theirs * b for a, b in zip(self.rotation, other.rotation, strict=True)
+        )
+        px, py, pz = (
+            a + (b - a) * ratio for a, b in zip(self.position, other.position, strict=True)
+        )
+        return Transform.checked((px, py, pz), (x, y, z, w))
+
+    def pose(self, frame: str, map_id: str = '') -> Pose:
+        """Return it as a pose in `frame`."""
+        return Pose(*self.position, frame=frame, map_id=map_id, orientation=self.rotation)
+
+
+IDENTITY = Transform((0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0))
+
+
+def angle_between(a: Quaternion, b: Quaternion) -> float:
+    """Return the radians of the rotation from one orientation to another."""
+    return 2 * math.acos(min(1.0, abs(sum(p * q for p, q in zip(a, b, strict=True)))))
+
+
+def sample_of(position: Any, rotation: Any) -> Sample:
+    """Return a Point or a Vector3, and a Quaternion, as a checked sample."""
+    return checked_sample(
+        (position.x, position.y, position.z, rotation.x, rotation.y, rotation.z, rotation.w)
+    )
+
+
+def checked_sample(sample: Sample) -> Sample:
+    """Return a sample as it is.
+
+    Raises:
+        UnusableError: It holds NaN, or a number that no pose has.
+    """
+    if not math.hypot(*sample) < 1e8:
+        raise UnusableError('pose is not finite')
+    return sample
+
+
+class TimeCache:
+    """The recent samples of one moving frame, which can be read at any time between them.
+
+    Far more are added than read, so they are kept as bare floats. A lookup uses only those within
+    its `span`, since one odometry run says nothing about another.
+    """
+
+    def __init__(self, length: int = _LONG_CACHE) -> None:
+        self.end = -math.inf
+        self.has_moved = False
+        self._length = length
+        self._times = array('d')
+        self._floats = array('d')
+        self._first: Sample | None = None
+
+    def lengthen(self) -> None:
+        """Keep as many samples as the robot's own pose needs."""
+        self._length = _LONG_CACHE
+
+    def add(self, time: float, sample: Sample) -> None:
+        """Add a sample, in its place if it came late."""
+        times = self._times
+        if not self.has_moved:
+            self._first = self._first or sample
+            self.has_moved = sample != self._first
+        if time > self.end:
+            self.end = time
+            times.append(time)
+            self._floats.extend(sample)
+        else:
+            at = bisect_left(times, time)
+            end = at + (times[at] == time)
+            times[at:end] = array('d', [time])
+            self._floats[at * _SAMPLE_SIZE : end * _SAMPLE_SIZE] = array('d', sample)
+        if len(times) > 2 * self._length:
+            del times[: self._length], self._floats[: self._length * _SAMPLE_SIZE]
+
+    def at(
+        self, time: float, max_age: float, span: Span = ALWAYS, gap: float = _MAX_GAP
+    ) -> Transform | None:
+        """Interpolate over at most `gap` seconds, or else take the nearest within `max_age`."""
+        times, neighbours = self._times, self._neighbours(time, span)
+        if len(neighbours) == 2 and times[neighbours[1]] - times[neighbours[0]] <= gap:
+            return self._interpolate(neighbours[0], time)
+        nearest = min(neighbours, key=lambda at: abs(times[at] - time), default=None)
+        if nearest is None or abs(times[nearest] - time) > max_age:
+            return None
+        return self._transform(nearest)
+
+    def held(self, time: float, ahead: float, span: Span) -> Transform | None:
+        """Like `at`, but a sample holds until the next. The first counts from `ahead` before."""
+        times, neighbours = self._times, self._neighbours(time, span)
+        if len(neighbours) == 2 and times[neighbours[1]] - times[neighbours[0]] <= _MAX_GAP:
+            return self._interpolate(neighbours[0], time)
+        return (
+            self._transform(neighbours[0])
+            if neighbours and times[neighbours[0]] <= time + ahead
+            else None
+        )
+
+    def last_until(self, time: float) -> tuple[float, Transform] | None:
+        """Return the last sample that is not after `time`, with its own time."""
+        at = bisect_right(self._times, time) - 1
+        return (self._times[at], self._transform(at)) if at >= 0 else None
+
+    def _neighbours(self, time: float, span: Span) -> list[int]:
+        times = self._times
+        after = bisect_right(times, time)
+        return [
+            at
+            for at in (after - 1, after)
+            if 0 <= at < len(times) and span[0] <= times[at] < span[1]
+        ]
+
+    def _interpolate(self, before: int, time: float) -> Transform:
+        start, end = self._times[before : before + 2]
+        first, second = self._transform(before), self._transform(before + 1)
+        if time == start or first == second:
+            return first
+        return first.interpolate(second, (time - start) / (end - start))
+
+    def _transform(self, at: int) -> Transform:
+        return Transform.from_floats(self._floats[at * _SAMPLE_SIZE : (at + 1) * _SAMPLE_SIZE])
+
+
+@dataclass(slots=True)
+class _Edge:
+    """A frame's transform in its parent: `static` if it came so, else in `cache`."""
+
+    parent: str
+    cache: TimeCache
+    static: Transform | None = None
+
+
+class TfBuffer:
+    """The tf tree. `version` changes whenever a frame is added or gets another parent."""
+
+    def __init__(self, map_frame: str, max_age: float, run_span: Callable[[str, float], Span]):
+        self.edges: dict[str, _Edge] = {}
+        self.version = 0
+        self._map_frame = map_frame
+        self._max_age = max_age
+        self._run_span = run_span
+
+    def set_static(self, parent: str, child: str, sample: Sample) -> None:
+        """Add a static transform."""
+        self._attach(child, _Edge(parent, TimeCache(), Transform.from_floats(sample)))
+
+    def cache_for(self, parent: str, child: str, time: float) -> TimeCache | None:
+        """Return the cache for a transform, or None while the child has another live parent."""
+        edge = self.edges.get(child)
+        if edge is not None and edge.static is None:
+            if edge.parent == parent:
+                return edge.cache
+            # Two nodes that each claim the frame would otherwise wipe its history in turn.
+            if time - edge.cache.end < _REPARENT_AFTER:
+                return None
+        return self._attach(child, _Edge(parent, TimeCache(_SHORT_CACHE))).cache
+
+    def ancestors(self, frame: str) -> list[str]:
+        """Return a frame and those above it, up to the root or to where a cycle closes."""
+        frames = {frame: None}
+        while (edge := self.edges.get(frame)) and edge.parent not in frames:
+            frame = edge.parent
+            frames[frame] = None
+        return list(frames)
+
+    def is_map(self, frame: str) -> bool:
+        """Tell whether a frame is the map, with or without a robot's prefix."""
+        return frame == self._map_frame or frame.endswith('/' + self._map_frame)
+
+    def lookup_transform(self, target: str, source: str, time: float) -> Transform | None:
+        """Return the transform of `source` in `target`, or None if tf does not have it."""
+        if target == source:
+            return IDENTITY
+        from_source, from_target = self.ancestors(source), self.ancestors(target)
+        common = (
+            target
+            if target in from_source
+            else next((f for f in from_source if f in from_target), None)
+        )
+        if common is None:
+            return None
+        down = self._chain(from_source[: from_source.index(common)], time)
+        if down is None or common == target:
+            return down
+        up = self._chain(from_target[: from_target.index(common)], time)
+        return None if up is None else up.inverse() @ down
+
+    def is_held(self, child: str) -> bool:
+        """Tell whether a frame's last transform stays valid, however old it is.
+
+        That goes for a localiser's correction, and for a mount that is republished on /tf.
+        """
+        edge = self.edges[child]
+        if edge.static is not None or is_odometry(child) or self.is_map(child):
+            return True
+        in_world = is_odometry(edge.parent) or self.is_map(edge.parent) or edge.parent == 'world'
+        return not (in_world or edge.cache.has_moved)
+
+    def _chain(self, children: list[str], time: float) -> Transform | None:
+        whole = IDENTITY
+        for child in children:
+            step = self._step(child, time)
+            if step is None:
+                return None
+            whole = step if whole is IDENTITY else step @ whole
+        return whole
+
+    def _step(self, child: str, time: float) -> Transform | None:
+        edge = self.edges[child]
+        if edge.static is not None:
+            return edge.static
+        if not self.is_held(child):
+            return edge.cache.at(time, self._max_age, self._run_span(edge.parent, time))
+        span = self._run_span(child, time)
+        return edge.cache.held(time, max(self._max_age, MAX_STAMP_AHEAD), span)
+
+    def _attach(self, child: str, edge: _Edge) -> _Edge:
+        if child not in self.edges and len(self.edges) >= _MAX_FRAMES:
+            # A tracker may give each object a frame of its own. The longest silent ones go.
+            for frame in sorted(self.edges, key=self._priority)[: _MAX_FRAMES // 8]:
+                del self.edges[frame]
+        self.edges[child] = edge
+        self.version += 1
+        return edge
+
+    def _priority(self, child: str) -> tuple[bool, float]:
+        edge = self.edges[child]
+        vital = is_odometry(child) or child.rpartition('/')[2].startswith('base_')
+        return vital, math.inf if edge.static else edge.cache.end

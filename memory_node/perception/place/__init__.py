@@ -1,1 +1,0 @@
-"""The sources of the robot's place, which `whereabouts` weighs against each other."""
