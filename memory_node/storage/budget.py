@@ -7,14 +7,14 @@ _SMALL_FILES = 2**16  # The marker and the two lock files; also a multiple of an
 
 
 @dataclass(frozen=True)
-class Budget:
+class DiskBudget:
     """The byte limits that follow from `disk_budget_mb`."""
 
     mb: float
 
     @property
     def file(self) -> int:
-        """The most that the data file may grow to."""
+        """The maximum size of the data file."""
         return (int(self.mb * MIB) // _SMALL_FILES - 1) * _SMALL_FILES
 
     @property
@@ -29,14 +29,14 @@ class Budget:
 
     @property
     def commit(self) -> int:
-        """The most that one commit should change. Pages are reusable two commits later."""
+        """The maximum bytes of one commit. Pages are reusable two commits later."""
         return min(self.reserve // 4, 16 * MIB)
 
-    def holding(self, file: int) -> 'Budget':
+    def holding(self, file: int) -> 'DiskBudget':
         """Return this budget, or a larger one if a data file of that size does not fit."""
-        return self if file <= self.file else Budget(float(file // MIB + 2))
+        return self if file <= self.file else DiskBudget(float(file // MIB + 2))
 
     def grown(self, needed: int) -> int:
-        """Return the size to preallocate when `needed` bytes are, so that growth is rare."""
+        """Return the size to preallocate for `needed` bytes, with headroom for later ones."""
         step = min(max(needed // 4, MIB), 64 * MIB)
         return min(self.file, (needed + step) // _SMALL_FILES * _SMALL_FILES)

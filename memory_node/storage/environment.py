@@ -1,4 +1,4 @@
-"""The LMDB environment of one folder, shared by all in this process that open it."""
+"""The LMDB environment of one folder, shared by every user of it in this process."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,6 @@ import lmdb
 from memory_node.errors import StoreError
 from memory_node.storage import folder, values
 from memory_node.storage.layout import Table
-
-__all__ = ['Environment', 'Table', 'open_lmdb']
 
 _MAX_TABLES = 64
 _CHUNKS_PER_TRANSACTION = 250
@@ -116,7 +114,7 @@ class Environment:
 
     @contextmanager
     def reading(self) -> Iterator[Any]:
-        """Give a read transaction. Keep it short: the writer reuses no page while it lasts."""
+        """Open a read transaction. Keep it short: the writer reuses no page while it lasts."""
         with self._reading:
             try:
                 with self._begin() as txn:
@@ -148,8 +146,8 @@ class Environment:
         self._env.reader_check()
         return self._env.begin(write=True)
 
-    def is_held_back(self) -> bool:
-        """Tell whether a reader is still on an earlier state, whose pages cannot be reused."""
+    def has_old_reader(self) -> bool:
+        """Tell whether an older read transaction keeps the writer from reusing pages."""
         self._env.reader_check()
         states = (line.split()[-1] for line in self._env.readers().splitlines())
         last = self._env.info()['last_txnid']
@@ -160,7 +158,7 @@ class Environment:
         return values.join(self._chunks(table))
 
     def version(self) -> tuple[int, int]:
-        """Return something that changes with each commit, following a file that was replaced."""
+        """Return the inode and the last transaction id. A replaced file is reopened first."""
         with self._reading:
             data = self.path / folder.DATA
             if data.exists() and data.stat().st_ino != self._inode:
@@ -175,7 +173,7 @@ class Environment:
         return int(pages * self.page_size)
 
     def reached_bytes(self) -> int:
-        """Return how far into the file LMDB has ever written."""
+        """Return the high-water mark: how far into the file LMDB has ever written."""
         return int((self._env.info()['last_pgno'] + 1) * self.page_size)
 
     def copy_compacted(self, file: Path) -> None:

@@ -27,7 +27,7 @@ _OURS = {DATA, SPARE, _READER_TABLE}
 
 @dataclass(frozen=True)
 class Marker:
-    """What is known of a store before LMDB opens it. `allocated` is 0 until it is whole."""
+    """The content of store.json. `allocated` is the data file's size, or 0 during creation."""
 
     allocated: int
     budget_mb: float
@@ -39,7 +39,7 @@ class Marker:
 
 
 class DamagedStoreError(StoreError):
-    """The folder is a store, but not a sound one. `damage` says what is wrong."""
+    """The folder is a store, but a damaged one. `damage` says what is wrong."""
 
     def __init__(self, path: Path, damage: str) -> None:
         super().__init__(
@@ -53,7 +53,7 @@ class UnwritableStoreError(StoreError):
 
 
 def failure(path: Path, doing: str, error: OSError) -> StoreError:
-    """Turn an error of the system into one of ours that names the store."""
+    """Convert an `OSError` into a `StoreError` that names the store."""
     kind = StoreError
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         kind = StoreFullError
@@ -65,7 +65,7 @@ def failure(path: Path, doing: str, error: OSError) -> StoreError:
 
 
 def read_marker(path: Path, *, whole: bool = True) -> Marker | None:
-    """Return the marker of a whole store, or None where a new one may be made.
+    """Return the marker of an existing store, or None if a new store may be created here.
 
     Raises:
         StoreError: The folder holds something else, or a newer format.
@@ -94,7 +94,7 @@ def read_marker(path: Path, *, whole: bool = True) -> Marker | None:
 
 
 def contents(path: Path) -> set[str]:
-    """Return the names in a folder, but for those that an empty one may have."""
+    """Return the names in a folder, except the lock file and lost+found."""
     return {entry.name for entry in path.iterdir()} - _NOT_CONTENT
 
 
@@ -127,7 +127,7 @@ def replace(path: Path, new: str, old: str) -> None:
 
 
 def sync(path: Path) -> None:
-    """Put a file, or a folder's list of names, on the disk."""
+    """Flush a file or a folder to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -143,7 +143,7 @@ def allocate(file: Path, size: int) -> None:
         try:
             os.posix_fallocate(descriptor, 0, size)
         except OSError:
-            os.ftruncate(descriptor, before)  # Or the attempt would keep the disk's last blocks
+            os.ftruncate(descriptor, before)  # Give back a partial allocation.
             raise
         os.fsync(descriptor)
     finally:
@@ -161,7 +161,7 @@ def allocate_reader_table(path: Path) -> None:
 
 
 def make_private(path: Path) -> None:
-    """Make a store's folder, or close to others the empty one that was given for it."""
+    """Create a store's folder if it is absent, and restrict it to its owner."""
     path.mkdir(0o700, parents=True, exist_ok=True)
     with contextlib.suppress(OSError):  # It may be another user's, or on a FAT file system.
         path.chmod(0o700)
@@ -191,7 +191,7 @@ def has_writer(path: Path) -> bool:
 
 
 class WriterLock:
-    """The right to write. The file holds the writer's process id until it closes cleanly."""
+    """The one writer's lock. Its file holds the writer's process id until a clean close."""
 
     def __init__(self, path: Path) -> None:
         self._file = _open_private(path / _WRITER_LOCK, os.O_RDWR | os.O_CREAT)
@@ -208,18 +208,18 @@ class WriterLock:
         self.was_unclean = bool(self._holder())
 
     def mark_in_use(self) -> None:
-        """Note on disk that a writer is at work."""
+        """Write this process's id, so that a crash is detected at the next open."""
         os.pwrite(self._file, f'{os.getpid():<10}\n'.encode(), 0)
         os.ftruncate(self._file, _PID_LINE)
         os.fsync(self._file)
 
     def announce(self, address: str) -> None:
-        """Tell other would-be writers how to reach this one."""
+        """Record this writer's address, so that a second writer can call it instead."""
         with contextlib.suppress(OSError):
             os.pwrite(self._file, address.encode(), _PID_LINE)
 
     def release(self, *, clean: bool) -> None:
-        """Let the next writer in. Unless `clean`, it checks every page first."""
+        """Unlock. Unless `clean`, the next writer checks every page first."""
         with contextlib.suppress(OSError):  # The disk may have turned read-only.
             if clean:
                 os.pwrite(self._file, b' ' * 10, 0)

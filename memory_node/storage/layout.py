@@ -1,4 +1,4 @@
-"""The tables of a store, and their keys. An episode's all start with its slot, which is reused."""
+"""The tables of a store and their keys. An episode's keys start with its slot, a reused number."""
 
 import struct
 from enum import Enum
@@ -11,9 +11,9 @@ from memory_node.validation import Vector
 _SLOT = struct.Struct('>I')
 _PART = struct.Struct('>IH')
 _OWNER = struct.Struct('>Q')
-SPACES = values.pack('spaces')  # This and the next are keys in `meta`.
+# Keys in the table `meta`
+SPACES = values.pack('spaces')
 EVICTED = values.pack('evicted')
-MOST_PARTS = 2**16
 
 
 class Table(Enum):
@@ -36,7 +36,7 @@ def slot_key(slot: int) -> bytes:
 
 
 def part_key(slot: int, number: int) -> bytes:
-    """Return the key of a vector, by its space's number, or of a blob, by its own."""
+    """Return the key of a vector or a blob. `number` is that of the space, or of the blob."""
     return _PART.pack(slot, number)
 
 
@@ -51,12 +51,12 @@ def part_of(key: bytes) -> int:
 
 
 def everything_in(slot: int) -> list[tuple[Table, bytes]]:
-    """Return the drops that empty a slot."""
+    """Return the key prefixes to drop in order to delete a slot's episode."""
     return [(table, slot_key(slot)) for table in (Table.EPISODES, Table.VECTORS, Table.BLOBS)]
 
 
 def pack_vector(owner: int, vector: Vector) -> bytes:
-    """Serialise a vector as float16, after the number of its episode's id."""
+    """Serialise a vector as float16, prefixed with `owner`, its episode's `Id.number`."""
     return _OWNER.pack(owner) + vector.astype('<f2').tobytes()
 
 
@@ -68,7 +68,7 @@ def unpack_vectors(packed: list[bytes]) -> tuple[list[int], Vector]:
 
 
 def owner_of(packed: bytes) -> int:
-    """Return the number that `pack_vector` was given."""
+    """Return the `Id.number` of a packed vector's episode."""
     return int.from_bytes(packed[: _OWNER.size], 'big')
 
 

@@ -1,4 +1,4 @@
-"""An episode as it lies on disk: the fields first written, and the amendments since.
+"""An episode as it is stored: the fields first written, and the amendments since.
 
 A record is a plain dict that is changed in place, so fields that a later release added survive a
 rewrite by this one.
@@ -16,7 +16,7 @@ from memory_node.geometry import Geo, Pose, known_pose
 from memory_node.storage.runs import Id, Runs
 
 Record = dict[str, Any]
-ELSEWHERE = 'attachments_elsewhere'  # The attribute that names those which another robot holds
+ELSEWHERE = 'attachments_elsewhere'  # The attribute that lists the attachments left on a peer
 _FIELDS = frozenset(field.name for field in fields(Episode))
 _TIMES = ('stamp', 'last_seen')
 _LISTS = ('rejected', 'labels', 'links')
@@ -24,7 +24,7 @@ _MAPS = ('attributes', 'attachments', 'embeddings')
 
 
 class Blob(NamedTuple):
-    """Where an attachment lies among its episode's blobs."""
+    """An attachment's metadata. `number` is its key among its episode's blobs."""
 
     media_type: str
     number: int
@@ -90,7 +90,7 @@ def parts(record: Record) -> list[Record]:
 
 
 def last_turn(record: Record) -> int:
-    """Return the turn of a record's last amendment, or 0."""
+    """Return the turn (a logical clock) of a record's last amendment, or 0."""
     return int(record['amendments'][-1]['turn']) if record.get('amendments') else 0
 
 
@@ -109,8 +109,8 @@ def join(record: Record, amendments: list[Record]) -> None:
     setting: dict[Any, list[set[Any]]] = defaultdict(list)  # By key: the later ones that set it
     for one in sorted(by_id.values(), key=lambda one: (one['turn'], one['id']), reverse=True):
         touched = _touched(one['fields'])
-        rivals = min((setting[key] for key in touched), key=len, default=[touched])
-        if not any(touched <= later for later in rivals):
+        candidates = min((setting[key] for key in touched), key=len, default=[touched])
+        if not any(touched <= later for later in candidates):
             kept.append(one)
             replaced = touched.difference(_LISTS)
             for key in replaced:
@@ -120,7 +120,7 @@ def join(record: Record, amendments: list[Record]) -> None:
 
 
 def listed(record: Record, name: str = 'attachments') -> dict[str, Any]:
-    """Return one of the maps as it now stands. An attachment is its media type, size and CRC."""
+    """Return a map field with amendments applied. An attachment is its type, size and CRC."""
     return {key: value for part in parts(record) for key, value in part.get(name, {}).items()}
 
 
@@ -137,12 +137,12 @@ def blobs(record: Record) -> dict[str, Blob]:
 
 
 def absent(record: Record) -> list[str]:
-    """Return the names of the attachments whose data was shed, or is on another robot."""
+    """Return the names of the attachments whose data was dropped, or is on another robot."""
     return [name for name in listed(record) if name not in record.get('blobs', ())]
 
 
 def shed(record: Record) -> None:
-    """Note that the data of a record's attachments is let go."""
+    """Mark the data of a record's attachments as dropped."""
     record['shed'] = True
     record.pop('blobs', None)
     record.pop('has_motion', None)
@@ -174,7 +174,7 @@ def to_episode(record: Record, runs: Runs) -> Episode:
 
 
 def checked(part: Record) -> Record:
-    """Return the episode fields of a part that came from outside, as `to_disk` would have them.
+    """Validate the episode fields from a peer or an export, and return them in stored form.
 
     Raises:
         InvalidInputError: A value does not fit its field.

@@ -1,16 +1,23 @@
-"""Runs of a writer: the ids that they hand out, their clock corrections and what is gone."""
+"""Runs: each time that a writer opens the store is one, with its own ids and clock corrections.
 
+A run also lists which of its episodes were forgotten or evicted, so that sync cannot restore them.
+"""
+
+import bisect
+import math
 import re
 import secrets
 from typing import Any, NamedTuple
 
-from memory_node.storage import ranges, values
+from memory_node.storage import values
 from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 
 _ID = re.compile(r'([0-3][0-9a-f]{15})-([1-9][0-9]{0,14})')
 _CHANGES_PER_RUN = 2**40
-_MOST_EVICTED_RANGES = 256
+_MAX_EVICTED_RANGES = 256
+# Sorted ranges of sequence numbers. Each is [first, last], inclusive, and may end with a change.
+Ranges = list[list[int]]
 
 
 class Id(NamedTuple):
@@ -24,12 +31,12 @@ class Id(NamedTuple):
 
     @property
     def number(self) -> int:
-        """One integer that stands for it. Origins are random, so these do not collide."""
+        """The id as one integer. Origins are random, so these do not collide."""
         return self.origin + self.seq
 
     @classmethod
     def parse(cls, text: str) -> 'Id | None':
-        """Return the id that `text` spells, if any."""
+        """Return the id in `text`, or None if it is malformed."""
         found = _ID.fullmatch(text)
         return cls(int(found[1], 16), int(found[2])) if found else None
 
@@ -46,12 +53,12 @@ class Correction(NamedTuple):
 class Runs:
     """The table of runs. A run's record is a dict, so that unknown fields survive a rewrite.
 
-    Whatever a peer should hear of is marked with a *change*, a number that only ever rises in one
-    store. Each run counts in a block of its own, so a kill cannot make a number mean two things.
+    Each update that peers should receive gets a *change* number, which only rises within a store.
+    Each run numbers from a block of its own, so a number is never reused after a crash.
 
     Attributes:
         change: The latest change.
-        own_change: The latest that was not merely passed on from another robot.
+        own_change: The latest change that was made here, and not relayed from another robot.
     """
 
     def __init__(self, store: Store, *, simulated: bool) -> None:
@@ -67,19 +74,19 @@ class Runs:
         self.records[self.origin] = {'local': True, 'simulated': simulated, 'ordinal': ordinal}
 
     def next_id(self) -> Id:
-        """Hand out this run's next id."""
+        """Allocate this run's next id."""
         self.seq += 1
         return Id(self.origin, self.seq)
 
     def next_change(self, *, own: bool) -> int:
-        """Hand out the next change."""
+        """Allocate the next change number."""
         self.change += 1
         if own:
             self.own_change = self.change
         return self.change
 
     def lineage(self) -> list[int]:
-        """Return the runs that have counted this store's changes, newest first."""
+        """Return the origins of the runs that have written this store, newest first."""
         counted = [origin for origin, run in self.records.items() if 'ordinal' in run]
         return sorted(counted, key=lambda origin: -self.records[origin]['ordinal'])
 
@@ -92,7 +99,7 @@ class Runs:
         return bool(self.records.get(origin, {}).get('simulated'))
 
     def corrected(self, written_by: Id, stamp: float) -> float:
-        """Read a stamp through its run's corrections."""
+        """Apply a run's clock corrections to a stamp."""
         record = self.records.get(written_by.origin)
         for low, high, offset, before in record.get('corrections', ()) if record else ():
             if low <= stamp <= high and written_by.seq < before:
@@ -108,28 +115,51 @@ class Runs:
             run['change'] = self.next_change(own=True)
 
     def mark_forgotten(self, origin: int, first: int, last: int, *, own: bool) -> bool:
-        """Add to a run's ranges of forgotten sequence numbers. Returns whether that is news."""
+        """Record a range of a run's episodes as forgotten. Returns False if it already was."""
         forgotten = self.records.setdefault(origin, {}).setdefault('forgotten', [])
-        if ranges.holds(forgotten, first, last):
+        if in_ranges(forgotten, first, last):
             return False
-        ranges.add(forgotten, first, last, self.next_change(own=own))
+        _add_range(forgotten, first, last, self.next_change(own=own))
         return True
 
     def mark_evicted(self, origin: int, first: int, last: int) -> None:
-        """Note that episodes were let go, so that no peer brings them back.
+        """Record a range of episodes as evicted, so that no peer sends them again.
 
         The ranges may also cover episodes that are still held, which they do not affect.
         """
         evicted = self.records.setdefault(origin, {}).setdefault('evicted', [])
         # This robot has had all of its own earlier episodes, so one range will do for them.
-        ranges.add(evicted, 1 if self.is_local(origin) else first, last)
-        ranges.coarsen(evicted, _MOST_EVICTED_RANGES)
+        _add_range(evicted, 1 if self.is_local(origin) else first, last)
+        _coarsen(evicted, _MAX_EVICTED_RANGES)
 
     def is_gone(self, absent: Id) -> bool:
         """Tell whether an episode that is not held was forgotten or evicted."""
         run = self.records.get(absent.origin, {})
-        return any(ranges.holds(run.get(how, []), absent.seq) for how in ('forgotten', 'evicted'))
+        return any(in_ranges(run.get(how, []), absent.seq) for how in ('forgotten', 'evicted'))
 
     def put(self, origin: int) -> tuple[Table, bytes, bytes]:
-        """Return the change that saves a run's record."""
+        """Return the table, key and value that save a run's record."""
         return Table.RUNS, origin.to_bytes(8, 'big'), values.pack(self.records[origin])
+
+
+def in_ranges(ranges: Ranges, first: int, last: int | None = None) -> bool:
+    """Tell whether a number, or all from `first` to `last`, is in one of the ranges."""
+    at = bisect.bisect_right(ranges, [first, math.inf])
+    return at > 0 and ranges[at - 1][1] >= (first if last is None else last)
+
+
+def _add_range(ranges: Ranges, first: int, last: int, *change: int) -> None:
+    """Add a range. It absorbs those that it touches, and its change number replaces theirs."""
+    start = bisect.bisect_left(ranges, [first])
+    if start and ranges[start - 1][1] >= first - 1:
+        start -= 1
+    end = bisect.bisect_right(ranges, [last + 1, math.inf])
+    if start < end:
+        first, last = min(first, ranges[start][0]), max(last, ranges[end - 1][1])
+    ranges[start:end] = [[first, last, *change]]
+
+
+def _coarsen(ranges: Ranges, limit: int) -> None:
+    """Close the lowest gaps until at most `limit` ranges are left."""
+    if (excess := len(ranges) - limit) > 0:
+        ranges[: excess + 1] = [[ranges[0][0], ranges[excess][1]]]

@@ -12,26 +12,27 @@ import lmdb
 
 from memory_node.config.memory import NEW_STORE_BUDGET_MB
 from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
-from memory_node.storage import folder, inspection, values
-from memory_node.storage.budget import MIB, Budget
+from memory_node.storage import folder, values
+from memory_node.storage.budget import MIB, DiskBudget
 from memory_node.storage.environment import Environment
 from memory_node.storage.layout import Table
+from memory_node.storage.recovery.check import damaged_pages
 from memory_node.storage.recovery.salvage import SalvageReader
 from memory_node.storage.write_queue import Write, WriteQueue
 
 _PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
-_MOST_EVICTED_AT_ONCE = 100
+_MAX_EVICTED_AT_ONCE = 100
 _WAIT_FOR_READERS = 5.0
 _TOUCH = values.pack('touch')
 
 
-class Tenant(Protocol):
-    """The owner of the data, which alone knows what may go."""
+class StoreOwner(Protocol):
+    """What the store needs from the engine, which decides what may be evicted."""
 
-    def evict(self, size: int, most: int) -> bool:
-        """Queue, first in line, the deletion of about `size` bytes in at most `most` episodes.
+    def evict(self, size: int, limit: int, /) -> bool:
+        """Queue at the front the deletion of about `size` bytes in at most `limit` episodes.
 
-        Returns False if nothing may go.
+        Returns False if nothing may be evicted.
         """
 
     def give_up(self, write: Write, error: MemoryNodeError) -> None:
@@ -42,7 +43,7 @@ class Store:
     """Reads see queued writes and never wait for a commit. One thread at a time commits.
 
     Attributes:
-        fault: Why only the remains of the store are open; '' for a sound one.
+        fault: Why the store is open read-only, in salvage mode; '' for an undamaged one.
         refusal: Why the last new episode was refused; '' once one has been stored again.
         damaged: The tables and keys of the values that were found to fail their CRC.
     """
@@ -52,7 +53,7 @@ class Store:
     ) -> None:
         """Open the store at `path`. A writer makes one if the folder is absent or empty.
 
-        Given the `fault` that kept it from opening, open what can be read of it instead.
+        With `fault`, the reason that a normal open failed, it is opened in salvage mode.
         """
         self.path = path
         self.read_only = read_only or bool(fault)
@@ -64,7 +65,7 @@ class Store:
         self._source: Environment | SalvageReader
         try:
             if fault:
-                self._open_remains()
+                self._open_to_salvage()
             elif read_only:
                 self._open_to_read()
             else:
@@ -74,16 +75,16 @@ class Store:
 
     @property
     def environment(self) -> Environment | None:
-        """LMDB itself, unless the store is read without it."""
+        """The LMDB environment, or None if the file is read directly."""
         return self._source if isinstance(self._source, Environment) else None
 
     @property
-    def remains(self) -> SalvageReader | None:
-        """What stands in for LMDB, if anything does."""
+    def salvage(self) -> SalvageReader | None:
+        """The direct reader of the file, or None if LMDB is used."""
         return self._source if isinstance(self._source, SalvageReader) else None
 
     def close(self) -> None:
-        """Let go of the files. Writes still queued are lost."""
+        """Close the files. Writes still queued are lost."""
         with self._committing:
             self._source.release()
             if not self.read_only:
@@ -129,7 +130,7 @@ class Store:
         return self._source.used_bytes()
 
     def trouble(self) -> str:
-        """Say what keeps the store from taking new episodes, if anything does."""
+        """Return why the store cannot take new episodes, or ''."""
         if self.fault or self.refusal or self.read_only:
             return self.fault or self.refusal
         with contextlib.suppress(OSError):
@@ -138,41 +139,41 @@ class Store:
         return ''
 
     def check_fits(self, size: int) -> None:
-        """Refuse a write so large that it would push most of the store out."""
+        """Raise `LimitError` for a write so large that it would evict most of the store."""
         if size > self.budget.data // 2:
             raise LimitError(
                 f'the episode is {size / MIB:.1f} MiB; with disk_budget_mb {self.budget.mb:g} '
                 f'the limit is {self.budget.data / 2 / MIB:.1f} MiB'
             )
 
-    def commit(self, tenant: Tenant, promised: Sequence[Write] = ()) -> None:
+    def commit(self, owner: StoreOwner, promised: Sequence[Write] = ()) -> None:
         """Put all that is queued on disk, evicting as the budget demands.
 
-        If the disk fails, the `promised` writes are given up, so that their caller's error is the
-        truth, and the others stay queued for another try.
+        If the disk fails, the `promised` writes, which a caller waits for, are cancelled: a write
+        that raised must not appear later. The others stay queued for the next commit.
         """
         last = self.queue.last()
         with self._committing:
             try:
                 while last is not None and not last.done:
-                    self._commit_some(tenant)
+                    self._commit_some(owner)
             except StoreError as error:
                 for write in promised:
                     if not write.done:
                         self.refusal = str(error)
-                        tenant.give_up(write, error)
+                        owner.give_up(write, error)
                 if not promised:
                     raise
         for write in promised:
             if write.error:
                 raise write.error
 
-    def shrink(self, tenant: Tenant) -> None:
+    def shrink(self, owner: StoreOwner) -> None:
         """Bring a file that was made under a larger budget within this one."""
         if self._allocated <= self.budget.file:
             return
         while (excess := self.used_bytes() - self.budget.data) > 0:
-            if not tenant.evict(excess, _MOST_EVICTED_AT_ONCE):
+            if not owner.evict(excess, _MAX_EVICTED_AT_ONCE):
                 raise self._full()
             self._write(self.queue.head(self.budget.file, 0))
         try:
@@ -189,7 +190,7 @@ class Store:
         marker = folder.read_marker(self.path)
         if marker is None:
             raise StoreError(f'there is no store at {self.path}')
-        self.budget = Budget(marker.budget_mb)
+        self.budget = DiskBudget(marker.budget_mb)
         if not Environment.is_open(self.path):
             self._check_pages(thorough=False)
         try:
@@ -201,33 +202,35 @@ class Store:
             self._check_essentials()
             undo.pop_all()
 
-    def _open_remains(self) -> None:
+    def _open_to_salvage(self) -> None:
         marker = None
         with contextlib.suppress(folder.DamagedStoreError):
             marker = folder.read_marker(self.path, whole=False)
-        self.budget = Budget(marker.budget_mb if marker else NEW_STORE_BUDGET_MB)
+        self.budget = DiskBudget(marker.budget_mb if marker else NEW_STORE_BUDGET_MB)
         self._source = SalvageReader(self.path)
 
     def _check_pages(self, *, thorough: bool) -> None:
-        if problems := inspection.damaged_pages(self.path, thorough=thorough):
+        if problems := damaged_pages(self.path, thorough=thorough):
             raise folder.DamagedStoreError(self.path, problems[0])
 
     def _check_essentials(self) -> None:
-        """Refuse damage to the values through which others are read: spaces and clocks."""
+        """Raise if the spaces or the runs are damaged: vectors and stamps depend on them."""
         for table in (Table.META, Table.RUNS):
             if any(value is None for _, value in self.scan(table)):
                 name = table.value.decode()
                 raise folder.DamagedStoreError(self.path, f'a value in {name} fails its CRC')
 
     def _open_to_write(self, budget_mb: float | None) -> None:
-        # Refuse a stranger's folder before putting a lock in it.
+        # This raises for a folder that is not a store, before a lock file is put in it.
         if folder.read_marker(self.path) is None:
             folder.make_private(self.path)
         with contextlib.ExitStack() as undo:
             self.writer_lock = folder.WriterLock(self.path)
             undo.callback(self.writer_lock.release, clean=False)
             marker = folder.read_marker(self.path)
-            self.budget = Budget(budget_mb or (marker.budget_mb if marker else NEW_STORE_BUDGET_MB))
+            self.budget = DiskBudget(
+                budget_mb or (marker.budget_mb if marker else NEW_STORE_BUDGET_MB)
+            )
             (self.path / folder.SPARE).unlink(missing_ok=True)
             if marker is None:
                 self._record_size(0)
@@ -252,18 +255,18 @@ class Store:
                 self._record_size(marker.allocated)
             undo.pop_all()
 
-    def _commit_some(self, tenant: Tenant) -> None:
+    def _commit_some(self, owner: StoreOwner) -> None:
         overhead = _PAGES_PER_WRITE * self._environment.page_size
         batch = self.queue.head(self.budget.commit, overhead)
         if batch[0].frees:
             batch = list(takewhile(lambda write: write.frees, batch))
         elif excess := self._excess(batch):
-            most = min(_MOST_EVICTED_AT_ONCE, max(1, self.budget.commit // overhead - 1))
-            evicting = tenant.evict(excess + self.budget.commit // 8, most)
+            limit = min(_MAX_EVICTED_AT_ONCE, max(1, self.budget.commit // overhead - 1))
+            evicting = owner.evict(excess + self.budget.commit // 8, limit)
             batch = self.queue.head(0, overhead)
             if not evicting and batch[0].grows and self._excess(batch):
                 self.refusal = str(self._full())
-                tenant.give_up(batch[0], self._full())
+                owner.give_up(batch[0], self._full())
                 return
         self._write(batch)
 
@@ -302,9 +305,9 @@ class Store:
             self.refusal = ''
 
     def _transact_when_free(self, batch: list[Write]) -> None:
-        """Try again, once the readers of earlier states, such as a backup, have let pages go."""
+        """Retry once older read transactions, such as a backup, have released their pages."""
         until = time.monotonic() + _WAIT_FOR_READERS
-        while self._environment.is_held_back() and time.monotonic() < until:
+        while self._environment.has_old_reader() and time.monotonic() < until:
             time.sleep(0.01)
         # The pages freed by the last two commits are not reusable until two more.
         for _ in range(2):

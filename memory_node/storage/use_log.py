@@ -1,4 +1,4 @@
-"""When episodes were recalled: a log that is appended to, and now and then a checkpoint.
+"""The log of recalls and feedback: append-only, and compacted by checkpoints.
 
 Saving each count in place would rewrite a page for every hit of every recall.
 
@@ -7,7 +7,7 @@ An entry maps names to lists of rows, in which an episode is the number of its i
 - `uses`: episode, time
 - `together`: time, then the episodes that were recalled together
 - `feedback`: episode, whether it helped
-- `summaries` and `bonds`, in a checkpoint: all that the earlier entries added up to
+- `summaries` and `bonds`, in a checkpoint: the totals of all earlier entries
 """
 
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class UseLog:
 
     @property
     def is_long(self) -> bool:
-        """Whether a checkpoint would now cost little beside what the log has cost."""
+        """Whether the log has grown enough that a checkpoint is worth its cost."""
         return self._logged > max(
             2 * self._checkpointed, min(self._store.budget.data // 2000, 10**5)
         )

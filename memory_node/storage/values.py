@@ -1,7 +1,7 @@
-"""How any value lies in LMDB: in chunks of at most one page, each with a CRC.
+"""How a value is stored in LMDB: in chunks of at most one page, each with a CRC.
 
-A value of several pages would need them side by side, and a store that has evicted for a while
-has no such run of free pages. A chunk's key is the value's key and a 16-bit index, so no key of a
+A value of several pages would need contiguous free pages, and a store that has evicted for a
+while has none left. A chunk's key is the value's key and a 16-bit index, so no key of a
 table may be the start of another.
 """
 
@@ -18,7 +18,7 @@ _PAGE_HEADER = 16
 _CHUNK_HEADER = struct.Struct('>I?')  # The CRC of the key and of all after it; whether more follow
 _INDEX = struct.Struct('>H')
 _FIRST = _INDEX.pack(0)
-_MOST_CHUNKS = 2**16
+_MAX_CHUNKS = 2**16
 
 
 class DamagedValueError(StoreError):
@@ -72,14 +72,14 @@ def get(txn: Any, table: Any, key: bytes) -> bytes | None:
 
 
 def get_unchecked(txn: Any, table: Any, key: bytes) -> bytes | None:
-    """Read a long value quickly, for a caller that has its own means to check it."""
+    """Read a long value without checking its chunks, for a caller that has a CRC of the whole."""
     with txn.cursor(table) as cursor:
         if not cursor.set_key(key + _INDEX.pack(0)):
             return None
         parts = []
         for chunk in cursor.iternext(keys=False):
             parts.append(chunk[_CHUNK_HEADER.size :])
-            if len(chunk) < _CHUNK_HEADER.size or not chunk[4] or len(parts) == _MOST_CHUNKS:
+            if len(chunk) < _CHUNK_HEADER.size or not chunk[4] or len(parts) == _MAX_CHUNKS:
                 break
         return b''.join(parts)
 

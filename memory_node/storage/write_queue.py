@@ -13,7 +13,7 @@ from memory_node.storage.layout import Table
 class Write:
     """Changes that reach the disk together or not at all: first `drops`, then `puts`.
 
-    `owner` is the number of the episode that it adds to. A write that `grows` the store is
+    `owner` is the `Id.number` of the episode that it adds to. A write that `grows` the store is
     refused when the budget has no room for it. Any other may use the reserve, so that a full
     store can still be unpinned, and one that `frees` room never causes an eviction.
     """
@@ -81,13 +81,13 @@ class WriteQueue:
         with self._lock:
             return [owner for owner in self._owners if owner is not None]
 
-    def head(self, most: int, overhead: int) -> list[Write]:
-        """Return the first writes, up to `most` bytes with `overhead` for each; at least one."""
+    def head(self, max_bytes: int, overhead: int) -> list[Write]:
+        """Return the first writes, up to `max_bytes` with `overhead` for each; at least one."""
         batch: list[Write] = []
         with self._lock:
             for write in self._writes:
-                most -= write.size + overhead * write.episodes
-                if most < 0 and batch:
+                max_bytes -= write.size + overhead * write.episodes
+                if max_bytes < 0 and batch:
                     break
                 batch.append(write)
         return batch
@@ -97,21 +97,21 @@ class WriteQueue:
         with self._lock:
             for write in batch:
                 self._writes.popleft()
-                self._forget(write)
+                self._retire(write)
 
     def cancel(self, write: Write, error: MemoryNodeError) -> None:
-        """Give up a write, with the later ones to its episode, which build on it."""
+        """Cancel a write, and the later writes to its episode, which build on it."""
         with self._lock:
             waiting = list(self._writes)
             at = waiting.index(write)
             later = [w for w in waiting[at + 1 :] if w.owner == write.owner is not None]
-            for given_up in (write, *later):
-                given_up.error = error
-                self._forget(given_up)
+            for cancelled in (write, *later):
+                cancelled.error = error
+                self._retire(cancelled)
             self._writes = deque(w for w in waiting if not w.done)
             self._latest = _newest_values(self._writes)
 
-    def _forget(self, write: Write) -> None:
+    def _retire(self, write: Write) -> None:
         write.done = True
         self.size -= write.size
         self._owners[write.owner] -= 1

@@ -8,7 +8,7 @@ from waiting import until
 from memory_node import StoreError
 from memory_node.cli.main import main
 from memory_node.storage.recovery.integrity import IntegrityScan
-from memory_node.storage.recovery.pages import Pages
+from memory_node.storage.recovery.pages import LmdbFile
 
 
 def degraded(peer):
@@ -21,7 +21,7 @@ def test_the_node_serves_what_is_left_of_a_damaged_store(
 ):
     with open_memory() as memory:
         memory.remember_many({'text': f'pallet number {n}'} for n in range(500))
-    with closing(Pages(store / 'data.mdb')) as pages:
+    with closing(LmdbFile(store / 'data.mdb')) as pages:
         leaf = IntegrityScan(pages).leaves[b'episodes'][0]
         lost = len(pages.entries(leaf))
     with (store / 'data.mdb').open('r+b') as file:

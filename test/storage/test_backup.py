@@ -8,8 +8,7 @@ import pytest
 
 from benchmarks import ledger
 from memory_node import NotFoundError
-from memory_node.storage import new_store
-from memory_node.storage.recovery.backup import back_up
+from memory_node.storage.recovery.backup import NewStore, back_up
 from memory_node.storage.recovery.check import check
 
 WRITER = """
@@ -47,7 +46,7 @@ def test_a_backup_overwrites_nothing_and_stays_out_of_the_store(original, store,
 def test_what_changes_during_a_backup_is_copied_again(open_memory, store, monkeypatch):
     memory = open_memory()
     gone, changed, _ = memory.remember_many({'attachments': {'a': bytes([n])}} for n in range(3))
-    put, calls, new = new_store.NewStore.put, itertools.count(), []
+    put, calls, new = NewStore.put, itertools.count(), []
 
     def put_and_change(*arguments):
         put(*arguments)
@@ -56,7 +55,7 @@ def test_what_changes_during_a_backup_is_copied_again(open_memory, store, monkey
             new.append(memory.remember(attachments={'b': b'in the same slot'}))
             memory.amend(changed, attachments={'a': b'later'})
 
-    monkeypatch.setattr(new_store.NewStore, 'put', put_and_change)
+    monkeypatch.setattr(NewStore, 'put', put_and_change)
     assert back_up(store, store.with_name('copy')) == 3
     copy = open_memory(path=store.with_name('copy'))
     assert copy.attachment(new[0], 'b') == b'in the same slot'

@@ -10,7 +10,7 @@ from memory_node.ros.node import open_memory as open_as_the_node_does
 from memory_node.storage.folder import remove
 from memory_node.storage.recovery.check import check
 from memory_node.storage.recovery.integrity import IntegrityScan
-from memory_node.storage.recovery.pages import Pages
+from memory_node.storage.recovery.pages import LmdbFile
 from memory_node.storage.recovery.repair import repair
 
 ROUNDS = int(os.environ.get('MEMORY_NODE_ROUNDS', '1'))
@@ -32,8 +32,8 @@ def flip(file, offset, bit):
 
 
 def surveyed(file):
-    with closing(Pages(file)) as pages:
-        heads = sorted((pages.head(number), number) for number in (0, 1))
+    with closing(LmdbFile(file)) as pages:
+        heads = sorted((pages.meta(number), number) for number in (0, 1))
         return IntegrityScan(pages), *heads[-1], pages.size
 
 

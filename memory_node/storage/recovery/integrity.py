@@ -1,4 +1,4 @@
-"""A walk over every tree of an LMDB file, to learn whether LMDB may be trusted with it."""
+"""A walk over every tree of an LMDB file, to learn whether LMDB can open it safely."""
 
 import struct
 from array import array
@@ -15,49 +15,49 @@ from memory_node.storage.recovery.pages import (
     NO_PAGE,
     TREE,
     BadPageError,
-    Entry,
-    Head,
-    Pages,
-    Tree,
+    BTree,
+    LeafEntry,
+    LmdbFile,
+    MetaPage,
 )
 
 _FREE, _MAIN = b'the free list', b'the list of tables'
-_DEEPEST = 32
+_MAX_DEPTH = 32
 _UNSEEN, _IN_USE, _UNUSED = range(3)
 
 
 class IntegrityScan:
     """What is wrong with a file's structure, and what can still be reached in it.
 
-    It reads branches and leaves, which are a small part of a store of pictures.
+    It reads branches and leaves, which are a small part of a store of images.
 
     Attributes:
         problems: Empty if the structure is sound.
         leaves: By table, the leaves that its root leads to.
         value_pages: The pages that hold one chunk each. They are not read.
-        knows_free: Whether the list of free pages is whole, so that the rest are in use.
+        knows_free: Whether the free list is intact, so that every other page is in use.
     """
 
-    def __init__(self, pages: Pages) -> None:
+    def __init__(self, pages: LmdbFile) -> None:
         self.problems: list[str] = []
         self.leaves: dict[bytes, list[int]] = {}
         self.value_pages = array('Q')
         self.knows_free = False
         self._pages = pages
         self._counted: Counter[str] = Counter()
-        self._kept: list[Entry] = []
+        self._kept: list[LeafEntry] = []
         self._gaps: dict[bytes, list[tuple[bytes, bytes | None]]] = {}
-        self._has_strange_tree = False
-        head = self._newest_head()
-        reached = head.last_page + 1 if head else pages.count()
+        self._has_unknown_tree = False
+        meta = self._newest_meta()
+        reached = meta.last_page + 1 if meta else pages.count()
         self._state = bytearray(min(reached, pages.count()))
-        if head is None:
+        if meta is None:
             return
-        self._read_free_list(head)
-        self._read_tables(head.main)
+        self._read_free_list(meta)
+        self._read_tables(meta.main)
         accounted = len(self._state) - self._state.count(_UNSEEN) + self._counted['past the end']
-        if not self.problems and not self._has_strange_tree and accounted != reached - FIRST:
-            self.problems.append(f'{abs(reached - FIRST - accounted)} pages belong to nothing')
+        if not self.problems and not self._has_unknown_tree and accounted != reached - FIRST:
+            self.problems.append(f'{abs(reached - FIRST - accounted)} pages are unaccounted for')
             self.knows_free = False
 
     def strays(self) -> list[int]:
@@ -71,39 +71,39 @@ class IntegrityScan:
         gaps = self._gaps.get(table.value, [(b'', None)])
         return any(low <= key and (high is None or key < high) for low, high in gaps)
 
-    def _newest_head(self) -> Head | None:
-        heads = []
+    def _newest_meta(self) -> MetaPage | None:
+        metas = []
         for number in range(FIRST):
             try:
-                head = self._pages.head(number)
+                meta = self._pages.meta(number)
             except BadPageError as error:
                 self.problems.append(str(error))
                 continue
-            # LMDB takes the head with the higher number, so a flipped bit would undo a commit.
-            true_commit = self._last_to_free(head.free) or head.commit
-            if true_commit != head.commit or (head.commit and head.commit % 2 != number):
+            # LMDB takes the later meta page, so a flipped bit would undo a commit.
+            true_commit = self._last_to_free(meta.free) or meta.commit
+            if true_commit != meta.commit or (meta.commit and meta.commit % 2 != number):
                 self.problems.append(f'page {number} has the wrong commit number')
-            heads.append((true_commit, head))
-        return max(heads)[1] if heads else None
+            metas.append((true_commit, meta))
+        return max(metas)[1] if metas else None
 
-    def _last_to_free(self, free: Tree) -> int:
-        """Return the last commit that freed a page, as all but the first do; or 0."""
+    def _last_to_free(self, free: BTree) -> int:
+        """Return the last commit that freed a page, or 0. Every commit but the first frees one."""
         try:
             number = free.root
-            for _ in range(min(free.depth, _DEEPEST) - 1):
+            for _ in range(min(free.depth, _MAX_DEPTH) - 1):
                 number = self._pages.children(number)[-1][1]
             return int.from_bytes(self._pages.entries(number)[-1].key, 'little')
         except BadPageError:
             return 0
 
-    def _read_free_list(self, head: Head) -> None:
+    def _read_free_list(self, meta: MetaPage) -> None:
         known = len(self.problems)
-        for entry in self._walk(_FREE, head.free):
+        for entry in self._walk(_FREE, meta.free):
             try:
                 data = self._pages.read(entry.offset, min(entry.size, 8 * len(self._state) + 2**16))
                 (count,) = struct.unpack_from('<Q', data)
                 for number in struct.unpack_from(f'<{count}Q', data, 8):
-                    if len(self._state) <= number <= head.last_page:  # Freed, and never written
+                    if len(self._state) <= number <= meta.last_page:  # Freed, and never written
                         self._counted['past the end'] += 1
                     else:
                         self._claim(number, _UNUSED)
@@ -111,11 +111,11 @@ class IntegrityScan:
                 self.problems.append(f'{_FREE.decode()}: {error}')
         self.knows_free = len(self.problems) == known
 
-    def _read_tables(self, main: Tree) -> None:
+    def _read_tables(self, main: BTree) -> None:
         trees = {}
         for entry in self._walk(_MAIN, main):
             if entry.size == TREE.size and not entry.overflow:
-                trees[entry.key] = Tree(*TREE.unpack(self._pages.read(entry.offset, entry.size)))
+                trees[entry.key] = BTree(*TREE.unpack(self._pages.read(entry.offset, entry.size)))
         missing = [table.value.decode() for table in Table if table.value not in trees]
         if missing:
             self.problems.append(f'these tables cannot be found: {", ".join(missing)}')
@@ -123,22 +123,22 @@ class IntegrityScan:
         for name, tree in trees.items():
             if name in ours or not (missing or tree.flags):
                 self._walk(name, tree)
-            else:  # Ours under a damaged name, or a later release's, laid out in another way
-                self._has_strange_tree = True
+            else:  # A table with a damaged name, or a later release's with another layout
+                self._has_unknown_tree = True
 
-    def _walk(self, name: bytes, tree: Tree) -> list[Entry]:
-        """Visit a tree. Returns its entries if it is one of LMDB's own."""
+    def _walk(self, name: bytes, tree: BTree) -> list[LeafEntry]:
+        """Visit a tree. Returns the entries of the free list and of the list of tables only."""
         known, counted = len(self.problems), self._counted
         self.leaves[name], self._gaps[name], self._kept = [], [], []
         for part in ('branches', 'leaves', 'overflows', 'entries'):
             counted[part] = 0
-        if tree.root != NO_PAGE and 0 < tree.depth <= _DEEPEST:
+        if tree.root != NO_PAGE and 0 < tree.depth <= _MAX_DEPTH:
             self._visit(name, tree.root, tree.depth, b'', None)
         found = counted['branches'], counted['leaves'], counted['overflows'], counted['entries']
         is_empty = tree.root == NO_PAGE
         wrong = (tree.flags and name != _FREE) or found != tree[3:7] or is_empty != (not tree.depth)
         if wrong and len(self.problems) == known:
-            self.problems.append(f'{name.decode(errors="replace")}: it is not as its root says')
+            self.problems.append(f'{name.decode(errors="replace")}: its page counts are wrong')
             self._gaps[name].append((b'', None))
         return self._kept
 
@@ -187,13 +187,13 @@ class IntegrityScan:
         if not FIRST <= number < len(self._state):
             raise BadPageError(f'page {number} is past the end of the file')
         if self._state[number]:
-            if self._state[number] == _UNUSED:  # Either the free list is wrong, or the way here.
+            if self._state[number] == _UNUSED:  # The free list or a branch is wrong.
                 self.knows_free, self._state[number] = False, _UNSEEN
-            raise BadPageError(f'page {number} has two uses')
+            raise BadPageError(f'page {number} is referenced twice')
         self._state[number] = state
 
 
-def broken_value_pages(pages: Pages, numbers: Iterable[int]) -> set[int]:
+def broken_value_pages(pages: LmdbFile, numbers: Iterable[int]) -> set[int]:
     """Return the pages of chunks whose headers are wrong. LMDB reads those to delete them."""
     broken = set()
     for number in sorted(numbers):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HEADER = 16
-FIRST = 2  # The pages before it are the two heads.
+FIRST = 2  # The pages before it are the two meta pages.
 BRANCH, LEAF, OVERFLOW = 1, 2, 4
 _INTEGER_KEYS = 8
 NO_PAGE = 2**64 - 1
@@ -17,19 +17,19 @@ TREE = struct.Struct('<IHH5Q')
 _PAGE = struct.Struct('<Q2xHHH')
 _RUN = struct.Struct('<Q2xHI')
 _NODE = struct.Struct('<IHH')
-_HEAD = struct.Struct(f'<Q2xH4xII8xQ{TREE.size}s{TREE.size}sQQ')
-_HEAD_START = (8, 0xBEEFC0DE, 1)  # Its flag, LMDB's magic number, and the version of its format
+_META = struct.Struct(f'<Q2xH4xII8xQ{TREE.size}s{TREE.size}sQQ')
+_META_START = (8, 0xBEEFC0DE, 1)  # Its flag, LMDB's magic number, and the version of its format
 _PAGE_SIZES = (4096, 8192, 16384, 32768)
-_LARGEST_MAP = 2**41
-_ELSEWHERE, _IS_TREE = 1, 2
+_MAX_MAP_SIZE = 2**41
+_IS_OVERFLOW, _IS_TREE = 1, 2
 
 
 class BadPageError(Exception):
     """A page is not what it should be."""
 
 
-class Tree(NamedTuple):
-    """A B-tree's root, and its own account of what it holds."""
+class BTree(NamedTuple):
+    """A B-tree's root, and LMDB's counts of its pages and entries."""
 
     page_size: int
     flags: int
@@ -41,16 +41,16 @@ class Tree(NamedTuple):
     root: int
 
 
-class Head(NamedTuple):
-    """One of the two pages that commits write in turn, each the start of a whole state."""
+class MetaPage(NamedTuple):
+    """One of the two pages that commits write in turn. Each is the root of a whole snapshot."""
 
     commit: int
-    free: Tree
-    main: Tree
+    free: BTree
+    main: BTree
     last_page: int
 
 
-class Entry(NamedTuple):
+class LeafEntry(NamedTuple):
     """A key of a leaf, and where in the file its value lies. `overflow` is its own page, or 0."""
 
     key: bytes
@@ -59,15 +59,15 @@ class Entry(NamedTuple):
     overflow: int
 
 
-class Pages:
-    """An open file. A method that meets damage raises `BadPageError`."""
+class LmdbFile:
+    """An LMDB file, open for reading. A method that finds damage raises `BadPageError`."""
 
     def __init__(self, file: Path) -> None:
         self._file = os.open(file, os.O_RDONLY)
         self.size = self._page_size()
 
     def close(self) -> None:
-        """Let go of the file."""
+        """Close the file."""
         os.close(self._file)
 
     def count(self) -> int:
@@ -84,21 +84,21 @@ class Pages:
             raise BadPageError(f'page {offset // self.size} is past the end of the file')
         return data
 
-    def head(self, number: int) -> Head:
-        """Return the first or the second head."""
+    def meta(self, number: int) -> MetaPage:
+        """Return meta page 0 or 1."""
         raw = b''
-        while raw != (raw := self.read(number * self.size, _HEAD.size)):
+        while raw != (raw := self.read(number * self.size, _META.size)):
             pass  # A writer may be in the middle of it.
-        own, flags, magic, version, map_size, free, main, last, commit = _HEAD.unpack(raw)
-        head = Head(commit, Tree(*TREE.unpack(free)), Tree(*TREE.unpack(main)), last)
-        sound = (own, (flags, magic, version)) == (number, _HEAD_START)
-        sound &= (head.free.flags, head.main.flags, head.main.page_size) == (_INTEGER_KEYS, 0, 0)
-        if not sound or head.free.page_size != self.size or map_size > _LARGEST_MAP:
-            raise BadPageError(f'page {number} is not the head of an LMDB file')
-        return head
+        own, flags, magic, version, map_size, free, main, last, commit = _META.unpack(raw)
+        meta = MetaPage(commit, BTree(*TREE.unpack(free)), BTree(*TREE.unpack(main)), last)
+        sound = (own, (flags, magic, version)) == (number, _META_START)
+        sound &= (meta.free.flags, meta.main.flags, meta.main.page_size) == (_INTEGER_KEYS, 0, 0)
+        if not sound or meta.free.page_size != self.size or map_size > _MAX_MAP_SIZE:
+            raise BadPageError(f'page {number} is not an LMDB meta page')
+        return meta
 
     def children(self, number: int) -> list[tuple[bytes, int]]:
-        """Return a branch's pages, each with its least key. That of the first is not kept."""
+        """Return a branch's pages, each with its lowest key. LMDB omits the first key."""
         page, starts, room = self._nodes(number, BRANCH)
         found = []
         for at in starts:
@@ -109,19 +109,21 @@ class Pages:
             raise BadPageError(f'the entries of page {number} do not add up')
         return found
 
-    def entries(self, number: int, *, of_trees: bool = False, strict: bool = True) -> list[Entry]:
-        """Return what a leaf holds. Unless `strict`, leave it to the values' CRCs to judge."""
+    def entries(
+        self, number: int, *, of_trees: bool = False, strict: bool = True
+    ) -> list[LeafEntry]:
+        """Return a leaf's entries. Unless `strict`, only the values' CRCs will reveal damage."""
         page, starts, room = self._nodes(number, LEAF)
         found, base = [], number * self.size
         for at in starts:
             size, flags, length = _NODE.unpack_from(page, at)
             end = at + 8 + length
-            if flags == _ELSEWHERE:
+            if flags == _IS_OVERFLOW:
                 own = int.from_bytes(page[end : end + 8], 'little')
-                found.append(Entry(page[at + 8 : end], own * self.size + HEADER, size, own))
+                found.append(LeafEntry(page[at + 8 : end], own * self.size + HEADER, size, own))
                 room -= (17 + length) & ~1
             else:
-                found.append(Entry(page[at + 8 : end], base + end, size, 0))
+                found.append(LeafEntry(page[at + 8 : end], base + end, size, 0))
                 room -= (9 + length + size) & ~1
                 if strict and flags != _IS_TREE * of_trees:
                     raise BadPageError(f'an entry of page {number} has unknown flags')
@@ -148,7 +150,7 @@ class Pages:
         return page, starts, self.size - upper
 
     def _page_size(self) -> int:
-        """Find the size under which early pages have their own numbers, since a head may lie."""
+        """Infer the page size from the page numbers, since a meta page may be damaged."""
 
         def fits(size: int) -> int:
             starts = ((n, os.pread(self._file, 8, n * size)) for n in range(1, 16))

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from memory_node import signals
-from memory_node.storage import folder, inspection, layout, new_store, ranges, values
+from memory_node.storage import folder, layout, values
 from memory_node.storage import record as records
 from memory_node.storage.layout import Table
-from memory_node.storage.new_store import NewStore
 from memory_node.storage.record import Record
+from memory_node.storage.recovery.backup import NewStore, create_store
+from memory_node.storage.recovery.check import pinned_pages
 from memory_node.storage.recovery.salvage import SalvageReader
+from memory_node.storage.runs import in_ranges
 from memory_node.storage.store import Store
 
 
@@ -23,8 +25,8 @@ class Repair:
 
     Attributes:
         episodes: All that the new store holds.
-        unsure: Those of them that were found on pages which may be leftovers of earlier states.
-        lost_attachments: Those that a saved episode had, and has no longer.
+        unsure: Those of them that came from pages which may be stale.
+        lost_attachments: The attachments of saved episodes that could not be read.
     """
 
     episodes: int = 0
@@ -35,12 +37,12 @@ class Repair:
 def repair(path: Path, target: Path) -> Repair:
     """Write a sound store at `target`, with all that passes its CRC in the one at `path`."""
     with (
-        inspection.held_still(path),
+        pinned_pages(path),
         closing(Store(path, None, read_only=True, fault='it is being repaired')) as store,
-        new_store.creating(target, path, store.budget.holding(_size_of(path))) as new,
+        create_store(target, path, store.budget.holding(_size_of(path))) as new,
     ):
-        assert store.remains is not None
-        return _Salvage(store.remains, new).run()
+        assert store.salvage is not None
+        return _Repairer(store.salvage, new).run()
 
 
 def _size_of(path: Path) -> int:
@@ -48,9 +50,9 @@ def _size_of(path: Path) -> int:
     return data.stat().st_size if data.exists() else 0
 
 
-class _Salvage:
-    def __init__(self, remains: SalvageReader, new: NewStore) -> None:
-        self._remains = remains
+class _Repairer:
+    def __init__(self, source: SalvageReader, new: NewStore) -> None:
+        self._source = source
         self._new = new
         self._saved = Repair()
         self._owners: dict[int, int] = {}  # By slot
@@ -62,7 +64,7 @@ class _Salvage:
         self._meta = dict(self._newest(Table.META))
 
     def run(self) -> Repair:
-        for key, packed in self._remains.scan(Table.EPISODES):
+        for key, packed in self._source.scan(Table.EPISODES):
             if packed is not None:
                 self._save_episode(layout.slot_of(key), values.unpack(packed))
         self._save_doubtful_episodes()
@@ -70,7 +72,7 @@ class _Salvage:
         self._mark_incomplete()
         runs = ((at.to_bytes(8, 'big'), values.pack(run)) for at, run in self._runs.items())
         # An old piece of the use log would count twice, beside the checkpoint that replaced it.
-        uses = ((key, value) for key, value in self._remains.scan(Table.USES) if value is not None)
+        uses = ((key, value) for key, value in self._source.scan(Table.USES) if value is not None)
         rest = {Table.META: self._meta.items(), Table.RUNS: runs, Table.USES: uses}
         for table, pairs in (*rest.items(), (Table.FIGURES, self._newest(Table.FIGURES))):
             for key, value in pairs:
@@ -78,24 +80,24 @@ class _Salvage:
         return self._saved
 
     def _newest(self, table: Table) -> Iterator[tuple[bytes, bytes]]:
-        """Yield the values of a table whose lists and counts grow, so the largest is the last."""
+        """Yield a table's values. These only grow, so of several versions the largest is newest."""
         sure = set()
-        for key, value in self._remains.scan(table):
+        for key, value in self._source.scan(table):
             if value is not None:
                 sure.add(key)
                 yield key, value
-        for key in self._remains.in_doubt(table):
-            if key not in sure and (versions := list(self._remains.versions(table, key))):
+        for key in self._source.in_doubt(table):
+            if key not in sure and (versions := list(self._source.versions(table, key))):
                 yield key, max(versions, key=lambda version: (len(version), version))
 
     def _versions(self, table: Table, key: bytes) -> Iterator[bytes]:
-        yield from filter(None, self._remains.get_many([(table, key)]))
-        yield from self._remains.versions(table, key)
+        yield from filter(None, self._source.get_many([(table, key)]))
+        yield from self._source.versions(table, key)
 
     def _save_doubtful_episodes(self) -> None:
         known = set(self._owners.values())
-        for key in self._remains.in_doubt(Table.EPISODES):
-            found = list(_records_in(self._remains.versions(Table.EPISODES, key)))
+        for key in self._source.in_doubt(Table.EPISODES):
+            found = list(_records_in(self._source.versions(Table.EPISODES, key)))
             if not found or layout.slot_of(key) in self._owners:
                 continue
             record = max(found, key=lambda one: (one.get('change', 0), len(one)))
@@ -107,7 +109,7 @@ class _Salvage:
 
     def _is_forgotten(self, origin: int, seq: int) -> bool:
         runs = map(values.unpack, self._versions(Table.RUNS, origin.to_bytes(8, 'big')))
-        return any(ranges.holds(run.get('forgotten', []), seq) for run in runs)
+        return any(in_ranges(run.get('forgotten', []), seq) for run in runs)
 
     def _save_episode(self, slot: int, record: Record) -> None:
         for name, blob in records.blobs(record).items():
@@ -132,27 +134,25 @@ class _Salvage:
         self._latest = max(self._latest, *seen)
 
     def _save_vectors(self) -> None:
-        """Keep those of saved episodes. The models make again the ones that are lost."""
+        """Copy the vectors of saved episodes. Lost ones are embedded again later."""
         spaces: list[dict[str, Any]] = values.unpack(self._meta.get(layout.SPACES, b'\x90'))
-        sure = (key for key, _ in self._remains.scan(Table.VECTORS))
-        found: dict[
-            int, int
-        ] = {}  # By the number of a space that is not in the list: its dimension
-        for key in sorted({*sure, *self._remains.in_doubt(Table.VECTORS)}):
+        sure = (key for key, _ in self._source.scan(Table.VECTORS))
+        dimensions: dict[int, int] = {}  # Of the spaces that the list has lost, by their number
+        for key in sorted({*sure, *self._source.in_doubt(Table.VECTORS)}):
             owner, number = self._owners.get(layout.slot_of(key)), layout.part_of(key)
             own = {v for v in self._versions(Table.VECTORS, key) if layout.owner_of(v) == owner}
             if len(own) == 1:
                 (packed,) = own
                 self._new.put(Table.VECTORS, key, packed)
                 if number >= len(spaces):
-                    found[number] = layout.unpack_vectors([packed])[1].shape[1]
-        for number in range(len(spaces), max(found, default=-1) + 1):
-            spaces.append({'name': f'recovered-{number}', 'dimension': found.get(number, 1)})
+                    dimensions[number] = layout.unpack_vectors([packed])[1].shape[1]
+        for number in range(len(spaces), max(dimensions, default=-1) + 1):
+            spaces.append({'name': f'recovered-{number}', 'dimension': dimensions.get(number, 1)})
             spaces[-1]['of'] = ''
         self._meta[layout.SPACES] = values.pack(spaces)
 
     def _mark_incomplete(self) -> None:
-        """Have answers about the past say that matches may be missing, as after eviction."""
+        """Make answers about the past report that they are incomplete, as after eviction."""
         saved = self._meta.get(layout.EVICTED)
         evicted = values.unpack(saved) if saved else {'count': 0, 'until': 0.0}
         until = max(evicted['until'] or 0.0, self._latest)
@@ -164,6 +164,6 @@ def _records_in(versions: Iterator[bytes]) -> Iterator[Record]:
         try:
             record = values.unpack(packed)
             records.id_of(record)
-        except (ValueError, TypeError, KeyError):  # The chunks of two versions
+        except (ValueError, TypeError, KeyError):  # Chunks of two versions were joined.
             continue
         yield record

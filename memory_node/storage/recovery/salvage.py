@@ -1,4 +1,4 @@
-"""What can be read of a store that LMDB cannot be trusted with. Nothing here writes."""
+"""Reading a damaged store directly from its pages, without LMDB. Nothing here writes."""
 
 import contextlib
 from array import array
@@ -10,34 +10,34 @@ from pathlib import Path
 from memory_node.storage import folder, layout, values
 from memory_node.storage.layout import Table
 from memory_node.storage.recovery.integrity import IntegrityScan
-from memory_node.storage.recovery.pages import BadPageError, Entry, Pages
+from memory_node.storage.recovery.pages import BadPageError, LeafEntry, LmdbFile
 
 _SIZE_BITS = 16
 _SLOT_BYTES = 4
 
 
 class SalvageReader:
-    """The values on the pages that are surely current, read as an `Environment`'s are."""
+    """Reads the pages that are known to be current, through the methods of `Environment`."""
 
     def __init__(self, path: Path) -> None:
         # By key: the offset and the size of each chunk, or 0 for one that is missing
         self._chunks: dict[Table, dict[bytes, array[int]]] = {table: {} for table in Table}
-        self._survey: IntegrityScan | None = None
-        self._pages: Pages | None = None
+        self._scan: IntegrityScan | None = None
+        self._pages: LmdbFile | None = None
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            self._pages = Pages(path / folder.DATA)
+            self._pages = LmdbFile(path / folder.DATA)
         if self._pages is None:
             return
-        survey = self._survey = IntegrityScan(self._pages)
+        scan = self._scan = IntegrityScan(self._pages)
         for table in Table:
-            for number in survey.leaves.get(table.value, ()):
+            for number in scan.leaves.get(table.value, ()):
                 self._note(table, self._leaf(number))
-        if survey.knows_free:  # A leaf that is not free is current, whatever befell its branch.
-            for table, entries in self._sorted_out(survey.strays()):
+        if scan.knows_free:  # A leaf that is not free is current, even if its branch is lost.
+            for table, entries in self._classify(scan.strays()):
                 self._note(table, entries)
 
     def release(self) -> None:
-        """Let go of the file."""
+        """Close the file."""
         if self._pages:
             self._pages.close()
             self._pages = None
@@ -52,7 +52,7 @@ class SalvageReader:
             yield key, self._value(key, chunks)
 
     def version(self) -> tuple[int, int]:
-        """Return something that never changes."""
+        """Return a constant, since the file does not change."""
         return 0, 0
 
     def used_bytes(self) -> int:
@@ -61,7 +61,7 @@ class SalvageReader:
         return sum(chunk % 2**_SIZE_BITS for chunk in chunks)
 
     def versions(self, table: Table, key: bytes) -> Iterator[bytes]:
-        """Yield each value of a key on the pages that may be current, or may be leftovers.
+        """Yield each value of a key on the pages that may be either current or stale.
 
         There are such pages only when the list of free pages is lost, as by a truncation.
         """
@@ -78,19 +78,19 @@ class SalvageReader:
     @cached_property
     def _doubts(self) -> dict[Table, dict[bytes, list['array[int]']]]:
         doubts: dict[Table, dict[bytes, list[array[int]]]] = {t: defaultdict(list) for t in Table}
-        survey = self._survey
-        if survey is None or survey.knows_free:
+        scan = self._scan
+        if scan is None or scan.knows_free:
             return doubts
-        for table, entries in self._sorted_out(survey.strays()):
+        for table, entries in self._classify(scan.strays()):
             on_page: dict[bytes, array[int]] = {}
             for entry in entries:
-                if survey.may_lack(table, entry.key) and self._is_sound(entry):
+                if scan.may_lack(table, entry.key) and self._is_sound(entry):
                     _place(on_page, entry)
             for key, chunks in on_page.items():
                 doubts[table][key].append(chunks)
         return doubts
 
-    def _leaf(self, number: int) -> list[Entry]:
+    def _leaf(self, number: int) -> list[LeafEntry]:
         assert self._pages is not None
         try:
             entries = self._pages.entries(number, strict=False)
@@ -99,18 +99,18 @@ class SalvageReader:
         end = self._pages.count() * self._pages.size
         return [e if e.size < self._pages.size and e.offset < end else _lost(e) for e in entries]
 
-    def _note(self, table: Table, entries: list[Entry]) -> None:
+    def _note(self, table: Table, entries: list[LeafEntry]) -> None:
         for entry in entries:
             _place(self._chunks[table], entry)
 
-    def _sorted_out(self, numbers: list[int]) -> Iterator[tuple[Table, list[Entry]]]:
-        """Tell by their keys and values which tables some leaves belong to."""
+    def _classify(self, numbers: list[int]) -> Iterator[tuple[Table, list[LeafEntry]]]:
+        """Infer the table of each orphaned leaf from its keys and values."""
         for entries in map(self._leaf, numbers):
             sound = next(filter(self._is_sound, entries), None)
             if sound and (table := self._table_of(sound.key, entries)):
                 yield table, entries
 
-    def _table_of(self, key: bytes, entries: list[Entry]) -> Table | None:
+    def _table_of(self, key: bytes, entries: list[LeafEntry]) -> Table | None:
         if key[0] >= 0x90:  # msgpack's lists and strings
             return Table.FIGURES if key[0] < 0xA0 else Table.META
         if len(key) == 8:
@@ -119,8 +119,8 @@ class SalvageReader:
             return Table.RUNS if any(key[:3]) else Table.USES
         return Table.EPISODES if len(key) == _SLOT_BYTES + 2 else None
 
-    def _are_vectors(self, entries: list[Entry]) -> bool:
-        """Tell vectors from blobs, whose keys are alike: a vector is of length one."""
+    def _are_vectors(self, entries: list[LeafEntry]) -> bool:
+        """Tell vectors from blobs, whose keys are alike: a vector has unit length."""
         on_page: dict[bytes, array[int]] = {}
         for entry in entries:
             _place(on_page, entry)
@@ -128,7 +128,7 @@ class SalvageReader:
         verdicts = [layout.is_vector(value) for value in whole if value is not None]
         return bool(verdicts) and all(verdicts)
 
-    def _is_sound(self, entry: Entry) -> bool:
+    def _is_sound(self, entry: LeafEntry) -> bool:
         chunk = self._chunk(entry.offset << _SIZE_BITS | entry.size)
         return len(entry.key) > 2 and values.is_sound(entry.key, chunk)
 
@@ -143,11 +143,11 @@ class SalvageReader:
         return next(values.join(keyed), (key, None))[1]
 
 
-def _lost(entry: Entry) -> Entry:
-    return Entry(entry.key, 0, 0, 0)
+def _lost(entry: LeafEntry) -> LeafEntry:
+    return LeafEntry(entry.key, 0, 0, 0)
 
 
-def _place(index: dict[bytes, 'array[int]'], entry: Entry) -> None:
+def _place(index: dict[bytes, 'array[int]'], entry: LeafEntry) -> None:
     chunks = index.setdefault(entry.key[:-2], array('Q'))
     at = int.from_bytes(entry.key[-2:], 'big')
     chunks.extend([0] * (at + 1 - len(chunks)))
