@@ -16,9 +16,9 @@ from statistics import mean, median
 
 from benchmarks import public_data, quality, timing
 from memory_node import Config
-from memory_node.encoders.image_tower import ImageTower
 from memory_node.encoders.manifest import ImageManifest, manifest_path, read_manifest
-from memory_node.encoders.session import Session
+from memory_node.encoders.process.image_tower import ImageTower
+from memory_node.encoders.session import OnnxSession
 
 _LEAST_SPEEDUP = 2.0
 _MOST_LOSS = 0.05
@@ -31,7 +31,7 @@ def cpu_seconds(models: list[str]) -> dict[str, float]:
     for model in models:
         manifest = read_manifest(manifest_path(Config(), model))
         assert isinstance(manifest, ImageManifest)
-        towers[model] = ImageTower(manifest, Session(manifest.model, output='', threads=1))
+        towers[model] = ImageTower(manifest, OnnxSession(manifest.model, output='', threads=1))
     files = sorted((public_data.folder() / 'photos/coco').glob('*.jpg'))
     times: dict[str, list[float]] = {model: [] for model in models}
     for photo in [file.read_bytes() for file in files] * _ROUNDS:

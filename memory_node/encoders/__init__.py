@@ -1,4 +1,4 @@
-"""Encoders of text, pictures and signals. Importing this loads no model and no model library."""
+"""Encoders of text, images and signals. Importing this loads no model and no model library."""
 
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.image import ImageEncoder

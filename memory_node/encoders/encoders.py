@@ -6,7 +6,6 @@ from typing import TypeVar
 from memory_node import signals
 from memory_node.config import Config
 from memory_node.config.perception import SPECTRUM
-from memory_node.encoders import signature
 from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.manifest import (
     BUILT_IN,
@@ -21,22 +20,29 @@ from memory_node.encoders.manifest import (
     read_manifest,
 )
 from memory_node.encoders.text import TextEncoder
-from memory_node.encoders.waves import SignatureEncoder, WaveEncoder, WaveModelEncoder
+from memory_node.encoders.waves import (
+    SOUND,
+    VIBRATION,
+    SignatureEncoder,
+    SpectrumScale,
+    WaveEncoder,
+    WaveModelEncoder,
+)
 from memory_node.errors import ModelError
 
 _Manifest = TypeVar('_Manifest', bound=Manifest)
 _OPTIONAL = {'text_model': ('minilm',), 'image_model': ('siglip', 'siglip-fast')}
 _WITHOUT = {
     'text_model': 'text is found by its words but not by its meaning',
-    'image_model': 'pictures are stored but not found by what they show',
+    'image_model': 'images are stored but not found by what they show',
 }
 
 
 class Encoders:
-    """The encoders of text, pictures, sound and vibration.
+    """The encoders of text, images, sound and vibration.
 
-    `text` and `image` are None if their model is `none` or built in and unusable. Making this
-    reads manifests only.
+    `text` and `image` are None if their model is `none`, or is built in but not installed. The
+    constructor only reads manifests.
 
     Raises:
         ModelError: A model of the user's own is missing, or its manifest is bad.
@@ -49,13 +55,11 @@ class Encoders:
         image = self._manifest('image_model', ImageManifest)
         self.text = TextEncoder(text, config.model_threads) if text else None
         self.image = ImageEncoder(image, config.provider, config.model_threads) if image else None
-        self.sound = self._waves('audio', AudioManifest, signals.read_wav, signature.SOUND)
-        self.vibration = self._waves(
-            'vibration', VibrationManifest, signals.read_motion, signature.VIBRATION
-        )
+        self.sound = self._waves('audio', AudioManifest, signals.read_wav, SOUND)
+        self.vibration = self._waves('vibration', VibrationManifest, signals.read_motion, VIBRATION)
 
     def warnings(self) -> list[str]:
-        """Say what is not as it should be: absent models, provider fallbacks, restarts."""
+        """Return warnings about missing models, provider fallbacks and restarts."""
         encoders = (self.text, self.image, self.sound, self.vibration)
         running = (encoder.warnings() for encoder in encoders if encoder)
         return self._absences + [warning for warnings in running for warning in warnings]
@@ -79,7 +83,7 @@ class Encoders:
         name: str,
         kind: type[WaveManifest],
         read: Callable[[bytes], signals.Wave],
-        scale: signature.Scale,
+        scale: SpectrumScale,
     ) -> WaveEncoder:
         setting = f'{name}_model'
         model = getattr(self._config, setting)

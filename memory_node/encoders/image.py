@@ -1,23 +1,28 @@
-"""The image encoder. Its model runs in a child process, which cannot hold up or crash the node."""
+"""The image encoder: it queues images and words for a model that runs in a child process."""
 
+import copy
 import hashlib
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from memory_node import images, validation
-from memory_node.encoders import wire
-from memory_node.encoders.lane import Lane
+from memory_node.encoders.cache import QueryCache
 from memory_node.encoders.manifest import ImageManifest, Words
+from memory_node.encoders.process import worker
+from memory_node.encoders.process.supervisor import CLOSED, Supervisor
+from memory_node.encoders.process.worker import Request
 from memory_node.encoders.spaces import image_space
-from memory_node.encoders.supervisor import Supervisor
-from memory_node.errors import ModelError
+from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
 from memory_node.validation import Vector
 
 WORDS_IDLE_SECONDS = 60.0
+MAX_ABANDONED_QUERIES = 8
 
 
 class ImageEncoder:
-    """Turns pictures, and words about pictures, into unit vectors. Thread safe.
+    """Turns images, and words about images, into unit vectors. Thread safe.
 
     Embedding raises `ModelError` when the model or its process fails, and `TimedOutError` after
     `timeout` seconds. A query that timed out still finishes and is cached. The vector of a query
@@ -33,9 +38,11 @@ class ImageEncoder:
         self.logit_bias = words.logit_bias
         self.match_logit = words.match_logit
         self._manifest = manifest
-        self._supervisor = Supervisor(wire.Setup(manifest, provider, threads, WORDS_IDLE_SECONDS))
-        self._lanes = {lane: Lane(lane, partial(self._ask, lane)) for lane in wire.LANES}
-        self._failures = dict.fromkeys(wire.LANES, '')
+        self._supervisor = Supervisor(worker.Setup(manifest, provider, threads, WORDS_IDLE_SECONDS))
+        self._queues = {
+            tower: RequestQueue(tower, partial(self._run, tower)) for tower in worker.TOWERS
+        }
+        self._failures = dict.fromkeys(worker.TOWERS, '')
 
     @cached_property
     def space(self) -> str:
@@ -50,35 +57,35 @@ class ImageEncoder:
 
     @property
     def provider(self) -> str:
-        """Where pictures are embedded; or words, if only their tower has loaded."""
+        """The execution provider of the image tower, or else of the text tower."""
         return next((loaded.provider for loaded in self._loaded()), 'not loaded')
 
     def embed_picture(
         self, data: bytes, *, query: bool = False, timeout: float | None = None
     ) -> Vector:
-        """Embed JPEG or PNG bytes. A `query` goes ahead of other pictures.
+        """Embed JPEG or PNG bytes. A `query` goes ahead of other images.
 
         Raises:
-            InvalidInputError: The picture is broken or too large.
+            InvalidInputError: The image is broken or too large.
         """
         data = bytes(data)
         images.inspect(data)
         key = hashlib.sha256(data).digest() if query else None
-        return self._lanes[wire.PICTURES].embed(data, key, timeout)
+        return self._queues[worker.IMAGES].embed(data, key, timeout)
 
     def embed_words(self, text: str, *, timeout: float | None = None) -> Vector:
-        """Embed the name or description of something to be found in pictures."""
-        return self._lanes[wire.WORDS].embed(self._prompt(text), text, timeout)
+        """Embed the name or description of something to be found in images."""
+        return self._queues[worker.WORDS].embed(self._prompt(text), text, timeout)
 
     def embed_list(self, texts: Sequence[str]) -> list[Vector]:
-        """Do as `embed_words` for each, behind any query, and then unload the text tower."""
+        """Embed each text as background work, and then unload the text tower."""
         prompts = [self._prompt(text) for text in texts]
-        requests: list[wire.Request] = [*prompts[:-1], *map(wire.LastWords, prompts[-1:])]
-        return [self._lanes[wire.WORDS].embed(request, None, None) for request in requests]
+        requests: list[Request] = [*prompts[:-1], *map(worker.LastWords, prompts[-1:])]
+        return [self._queues[worker.WORDS].embed(request, None, None) for request in requests]
 
     def cached_words(self, text: str) -> Vector | None:
         """Return the vector of `embed_words` if that needs no model."""
-        return self._lanes[wire.WORDS].cache.get(text)
+        return self._queues[worker.WORDS].cache.get(text)
 
     def warnings(self) -> list[str]:
         fallbacks = [
@@ -91,8 +98,8 @@ class ImageEncoder:
 
     def close(self) -> None:
         """End the child process. Calls that wait, and later ones, raise `ModelError`."""
-        for lane in self._lanes.values():
-            lane.close()
+        for queue in self._queues.values():
+            queue.close()
         self._supervisor.close()
 
     def _prompt(self, text: str) -> str:
@@ -100,16 +107,109 @@ class ImageEncoder:
             raise ModelError('the image model has no text tower, so it cannot read words')
         return self._manifest.words.prompt.replace('{}', validation.text('text', text))
 
-    def _loaded(self) -> list[wire.Loaded]:
+    def _loaded(self) -> list[worker.Loaded]:
         child = self._supervisor.current()
-        return [child.loaded[lane] for lane in wire.LANES if child and lane in child.loaded]
+        return [child.loaded[tower] for tower in worker.TOWERS if child and tower in child.loaded]
 
-    def _ask(self, lane: str, request: wire.Request) -> Vector:
+    def _run(self, tower: str, request: Request) -> Vector:
         child = self._supervisor.running()
         try:
-            vector = child.ask(lane, request)
+            vector = child.embed(tower, request)
         except ModelError as error:
-            self._failures[lane] = str(error) if child.alive() else ''
+            self._failures[tower] = str(error) if child.alive() else ''
             raise
-        self._failures[lane] = ''
+        self._failures[tower] = ''
         return vector
+
+
+@dataclass(eq=False)
+class _Job:
+    request: Request
+    key: Hashable | None
+    waiters: int = 0
+    done: threading.Event = field(default_factory=threading.Event)
+    result: Vector | MemoryNodeError = field(default_factory=lambda: ModelError(CLOSED))
+
+    def rank(self) -> int:
+        """Queries that are waited for, then those that timed out, then background work."""
+        return 2 if self.key is None else 0 if self.waiters else 1
+
+
+class RequestQueue:
+    """Runs one tower's requests on its own thread, queries first, so a caller can time out."""
+
+    def __init__(self, name: str, run: Callable[[Request], Vector]) -> None:
+        self.cache = QueryCache()
+        self._run = run
+        self._changed = threading.Condition()
+        self._jobs: list[_Job] = []
+        self._running: _Job | None = None
+        self._closed = False
+        self._thread = threading.Thread(target=self._work, name=f'embed {name}', daemon=True)
+
+    def embed(self, request: Request, key: Hashable | None, timeout: float | None) -> Vector:
+        """Embed a query and cache it under `key`. A request without a key is background work."""
+        with self._changed:
+            if self._closed:
+                raise ModelError(CLOSED)
+            if (cached := self.cache.get(key)) is not None:
+                return cached
+            job = self._job_for(request, key)
+            job.waiters += 1
+        try:
+            if not job.done.wait(timeout and min(timeout, threading.TIMEOUT_MAX)):
+                raise TimedOutError(f'the image model did not answer within {timeout:g} s')
+        finally:
+            self._leave(job)
+        if isinstance(job.result, MemoryNodeError):
+            raise copy.copy(job.result)  # Each waiter gets a traceback of its own.
+        return job.result
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for job in self._jobs:
+                job.done.set()
+            self._changed.notify()
+
+    def _job_for(self, request: Request, key: Hashable | None) -> _Job:
+        for job in self._jobs:
+            if key is not None and job.key == key:
+                return job
+        if self._thread.ident is None:
+            self._thread.start()
+        self._jobs.append(_Job(request, key))
+        self._changed.notify()
+        return self._jobs[-1]
+
+    def _leave(self, job: _Job) -> None:
+        """Drop the jobs that nobody waits for, except recent queries, which may be retried."""
+        with self._changed:
+            job.waiters -= 1
+            idle = [job for job in self._jobs if not job.waiters and job is not self._running]
+            kept = [job for job in idle if job.key is not None][-MAX_ABANDONED_QUERIES:]
+            self._jobs = [job for job in self._jobs if job not in idle or job in kept]
+
+    def _work(self) -> None:
+        while job := self._next():
+            result: Vector | MemoryNodeError
+            try:
+                result = self._run(job.request)
+            except MemoryNodeError as error:
+                result = error.with_traceback(None)
+            except Exception as error:  # If this thread ended, every later caller would hang.
+                result = ModelError(f'the image model failed: {error!r}')
+            with self._changed:
+                if self._closed:
+                    return
+                if job.key is not None and not isinstance(result, MemoryNodeError):
+                    self.cache.put(job.key, result)
+                job.result = result
+                self._jobs.remove(job)
+                job.done.set()
+
+    def _next(self) -> _Job | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._closed)
+            self._running = None if self._closed else min(self._jobs, key=_Job.rank)
+            return self._running

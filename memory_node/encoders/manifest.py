@@ -102,7 +102,7 @@ class TextManifest(_Model, Tokens):
 
 @dataclass(frozen=True, kw_only=True)
 class ImageManifest(_Model):
-    """A model of pictures, and perhaps of words about them."""
+    """An image model, with or without a text tower."""
 
     model: Path = _key(_file)
     gpu_model: Path | None = _key(_file, None)
@@ -148,7 +148,7 @@ KINDS: dict[str, type[Manifest]] = {
 
 
 def read_manifest(path: Path) -> Manifest:
-    """Read a manifest, and see that the files it needs are there.
+    """Read a manifest, and check that the files it names exist.
 
     Raises:
         ModelError: It cannot be read or used. The message names the file and the key.
@@ -202,7 +202,7 @@ def _refuse_unknown(given: dict[str, Any], known: set[str], prefix: str = '') ->
 
 
 def _check_sizes(folder: Path, sizes: dict[str, int]) -> None:
-    """Catch a copy that was cut short: onnxruntime maps weights, and would die of SIGBUS."""
+    """Catch a truncated copy: onnxruntime maps weights, and would die of SIGBUS."""
     for name, size in sizes.items():
         if not (folder / name).is_file():
             raise InvalidInputError(f'sizes lists {name}, which is missing')
@@ -211,7 +211,7 @@ def _check_sizes(folder: Path, sizes: dict[str, int]) -> None:
 
 
 MANIFEST = 'manifest.json'
-# What `memctl models` gets, with each manifest's place in the model dir. A folder comes as a whole.
+# The models that `memctl models` installs, a whole folder at a time, and their manifests' paths
 BUILT_IN = {
     'minilm': Path('minilm', MANIFEST),
     'siglip': Path('siglip', MANIFEST),

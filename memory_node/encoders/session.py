@@ -1,4 +1,7 @@
-"""One ONNX graph on the best provider that works, and its output as a unit vector."""
+"""Running an ONNX model on the best execution provider that works, with its tokenizer if any.
+
+Importing this loads onnxruntime, so the encoders import it only when they load a model.
+"""
 
 import os
 from collections.abc import Callable
@@ -9,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node import validation
+from memory_node.encoders.manifest import Tokens
 from memory_node.errors import InvalidInputError, ModelError
 from memory_node.validation import Vector
 
-# Read when the library loads. A robot's memory must not call home.
+# Read when the library loads. The node must send no telemetry.
 os.environ.setdefault('ORT_DISABLE_TELEMETRY', '1')
 
 import onnxruntime
@@ -29,7 +33,8 @@ _DTYPES = {
     'tensor(int64)': np.int64,
     'tensor(bool)': np.bool_,
 }
-_FATAL_ONLY = 4  # Errors come back as exceptions, so logging them would say each twice.
+_OPTIONAL_INPUTS = ('attention_mask', 'token_type_ids', 'position_ids')
+_FATAL_ONLY = 4  # Errors come back as exceptions, so logging them would repeat them.
 
 
 def gpu_providers() -> list[str]:
@@ -38,13 +43,13 @@ def gpu_providers() -> list[str]:
     return [name for name in ('tensorrt', 'cuda') if _PROVIDERS[name] in present]
 
 
-def one_line(error: BaseException) -> str:
+def _one_line(error: BaseException) -> str:
     """Return a library's error as one short line."""
     return ' '.join(str(error).split())[:400] or type(error).__name__
 
 
-class Session:
-    """A loaded graph. `provider` is the one in use, and `fallbacks` say why it is no better.
+class OnnxSession:
+    """A loaded graph. `provider` is the one in use, and `fallbacks` say why no faster one is.
 
     Raises:
         ModelError: It does not load even on the CPU, or has no output of that name.
@@ -92,7 +97,7 @@ class Session:
         try:
             result = np.asarray(self._session.run([self._output], typed)[0], np.float32)
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise ModelError(f'{self.path} failed: {one_line(error)}') from None
+            raise ModelError(f'{self.path} failed: {_one_line(error)}') from None
         if result.ndim == 2 and result.shape[1] == dimension:  # Positions, with no batch
             result = result[None]
         if result.ndim == 3 and result.size and pooling != 'none':
@@ -120,6 +125,50 @@ class Session:
         return candidates
 
 
+class TextTower:
+    """A tokenizer and its graph. Texts are not batched, since a batch shares its int8 scales."""
+
+    def __init__(self, tokens: Tokens, dimension: int, session: OnnxSession) -> None:
+        from tokenizers import Tokenizer  # Not for a process that embeds only images
+
+        self.session = session
+        self._tokens = tokens
+        self._dimension = dimension
+        others = [name for name in session.inputs if name not in _OPTIONAL_INPUTS]
+        if len(others) != 1:
+            raise ModelError(
+                f'{session.path} has the inputs {", ".join(session.inputs)}; a text model takes '
+                f'token ids and at most {", ".join(_OPTIONAL_INPUTS)}'
+            )
+        self._ids_input = others[0]
+        try:
+            self._tokenizer = Tokenizer.from_file(str(tokens.tokenizer))
+        except Exception as error:  # tokenizers raises plain Exception.
+            raise ModelError(f'{tokens.tokenizer} cannot be loaded: {_one_line(error)}') from None
+        self._tokenizer.encode_special_tokens = True  # '[SEP]' in a note is only text.
+        self._tokenizer.enable_truncation(tokens.max_tokens)
+        if tokens.pad_id is None:
+            self._tokenizer.no_padding()
+        else:
+            self._tokenizer.enable_padding(length=tokens.max_tokens, pad_id=tokens.pad_id)
+
+    def embed(self, text: str) -> Vector:
+        try:
+            encoding = self._tokenizer.encode(text)
+        except Exception as error:  # tokenizers raises plain Exception.
+            raise ModelError(f'{self._tokens.tokenizer} failed: {_one_line(error)}') from None
+        ids, mask = np.array([encoding.ids]), np.array([encoding.attention_mask])
+        feeds = {
+            self._ids_input: ids,
+            'attention_mask': mask,
+            'token_type_ids': np.zeros_like(ids),
+            'position_ids': np.arange(ids.size)[None],
+        }
+        # A graph that takes no mask was trained to read its padding, as SigLIP was.
+        used = int(mask.sum()) if 'attention_mask' in self.session.inputs else None
+        return self.session.embed(feeds, self._tokens.pooling, self._dimension, used or None)
+
+
 def _open(model: Path, provider: str, threads: int) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -137,8 +186,8 @@ def _open(model: Path, provider: str, threads: int) -> Any:
             str(model), options, providers=providers, enable_fallback=0
         )
     except Exception as error:  # onnxruntime's errors share no base class.
-        raise ModelError(f'{model} cannot be loaded: {one_line(error)}') from None
-    # Otherwise a failed run would move the session to the CPU without a word.
+        raise ModelError(f'{model} cannot be loaded: {_one_line(error)}') from None
+    # Otherwise a failed run would move the session to the CPU silently.
     session.disable_fallback()
     if session.get_providers()[0] != _PROVIDERS[provider]:
         raise ModelError('onnxruntime could not start it; check the GPU driver and its libraries')

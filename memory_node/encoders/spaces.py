@@ -1,4 +1,4 @@
-"""The name of an embedding space: a digest of all that decides a stored vector."""
+"""The name of an embedding space: a digest of everything that affects a stored vector."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ def text_space(manifest: TextManifest) -> str:
 
 
 def image_space(manifest: ImageManifest) -> str:
-    """Name the space of an image model. Its text tower makes no stored vector, so is left out."""
+    """Name the space of an image model. Its text tower is left out: it stores no vector."""
     shape = [manifest.size, manifest.fit, manifest.channels, manifest.layout]
     return _space(manifest, 'image', [*shape, manifest.mean, manifest.std])
 
@@ -33,7 +33,7 @@ def wave_space(manifest: WaveManifest, kind: str) -> str:
 
 
 def _space(manifest: Manifest, kind: str, preprocessing: list[object]) -> str:
-    # Converted files may differ by a rounding between machines, so their source stands for them.
+    # Converted weights differ by rounding between machines, so their source is hashed instead.
     converted = manifest.source and manifest.model.name in (manifest.sizes or {})
     weights = manifest.source if converted else _digest(manifest.model)
     parts = [weights, manifest.dimension, manifest.output, manifest.pooling, *preprocessing]

@@ -3,14 +3,13 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from memory_node.encoders.cache import QueryCache
+from memory_node.encoders.cache import LazyModel, QueryCache
 from memory_node.encoders.manifest import TextManifest
-from memory_node.encoders.on_demand import OnDemand
 from memory_node.encoders.spaces import text_space
 from memory_node.validation import Vector
 
 if TYPE_CHECKING:
-    from memory_node.encoders.text_tower import TextTower
+    from memory_node.encoders.session import TextTower
 
 
 class TextEncoder:
@@ -24,7 +23,7 @@ class TextEncoder:
         self.match_cosine = manifest.match_cosine
         self._manifest = manifest
         self._threads = threads
-        self._tower = OnDemand(self._open)
+        self._tower = LazyModel(self._open)
         self._queries = QueryCache()
 
     @cached_property
@@ -65,9 +64,8 @@ class TextEncoder:
         self._tower.unload()
 
     def _open(self) -> 'TextTower':
-        from memory_node.encoders.session import Session
-        from memory_node.encoders.text_tower import TextTower
+        from memory_node.encoders.session import OnnxSession, TextTower
 
         manifest = self._manifest
-        session = Session(manifest.model, output=manifest.output, threads=self._threads)
+        session = OnnxSession(manifest.model, output=manifest.output, threads=self._threads)
         return TextTower(manifest, manifest.dimension, session)

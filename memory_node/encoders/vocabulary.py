@@ -1,4 +1,4 @@
-"""The vectors of a fixed list of things, kept in a file so that the text tower runs once."""
+"""The embeddings of the tagging vocabulary, cached in a file so that they are computed once."""
 
 import contextlib
 import hashlib

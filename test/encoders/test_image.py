@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from memory_node.encoders import child, image, session, supervisor, wire
+from memory_node.encoders import image, session
+from memory_node.encoders.process import supervisor, worker
 from memory_node.errors import InvalidInputError, ModelError, TimedOutError
 
 
@@ -24,8 +25,8 @@ def in_flight(encoders, png, eventually, monkeypatch):
     """A call that waits for a stopped child."""
     os.kill(encoders.image.pid, signal.SIGSTOP)
     eventually(lambda: state(encoders.image.pid) == 'T')
-    sent, send = [], wire.send
-    monkeypatch.setattr(wire, 'send', lambda *arguments: sent.append(send(*arguments)))
+    sent, send = [], worker.send
+    monkeypatch.setattr(worker, 'send', lambda *arguments: sent.append(send(*arguments)))
     with ThreadPoolExecutor() as pool:
         call = pool.submit(encoders.image.embed_picture, png(red=1))
         eventually(lambda: sent)
@@ -49,10 +50,12 @@ def test_pictures_and_prompted_words_are_embedded_by_a_child_started_on_first_us
     assert encoders.image.embed_words('red') == pytest.approx([0.5**0.5, 0.5**0.5, 0])
     assert (encoders.status()['image_provider'], encoders.warnings()) == ('cpu', [])
     ours = os.getpriority(os.PRIO_PROCESS, 0)
-    assert os.getpriority(os.PRIO_PROCESS, encoders.image.pid) == min(ours + child.NICENESS, 19)
+    assert os.getpriority(os.PRIO_PROCESS, encoders.image.pid) == min(
+        ours + supervisor.NICENESS, 19
+    )
 
 
-def test_a_model_with_no_text_tower_reads_pictures_alone(tiny, open_encoders, png):
+def test_a_model_with_no_text_tower_reads_images_alone(tiny, open_encoders, png):
     tiny.image_graph(shape=(1, 8, 8, 3), axes=(1, 2))
     encoder = open_encoders(image_model=tiny.image(words=None, layout='nhwc')).image
     assert not encoder.reads_words
@@ -87,7 +90,7 @@ def test_queries_time_out_on_a_stopped_child_and_are_cached_late(encoders, png, 
 
 def test_words_do_not_wait_for_a_picture(encoders, png):
     # Half a message keeps the child's picture thread occupied for good.
-    encoders.image._supervisor.current()._channels['pictures'].sendall(b'\xff\xff\x00\x00')
+    encoders.image._supervisor.current()._channels['images'].sendall(b'\xff\xff\x00\x00')
     with pytest.raises(TimedOutError):
         encoders.image.embed_picture(png(red=1), query=True, timeout=0.05)
     assert encoders.image.embed_words('blue').argmax() == 2
@@ -112,7 +115,7 @@ def test_close_unblocks_waiters_and_ends_the_child(encoders, in_flight, png):
 
 
 def test_a_hung_child_is_killed(encoders, png, monkeypatch):
-    monkeypatch.setattr(child, 'HUNG_SECONDS', 0.1)
+    monkeypatch.setattr(supervisor, 'HUNG_SECONDS', 0.1)
     os.kill(pid := encoders.image.pid, signal.SIGSTOP)
     with pytest.raises(ModelError, match='stopped answering'):
         encoders.image.embed_picture(png(red=1))
@@ -121,7 +124,7 @@ def test_a_hung_child_is_killed(encoders, png, monkeypatch):
 
 def test_a_child_that_keeps_dying_is_not_restarted_in_a_loop(tiny, open_encoders, monkeypatch):
     starts = tiny.folder / 'starts'
-    monkeypatch.setattr(child, '_PROGRAM', f'open({str(starts)!r}, "a").write("x")')
+    monkeypatch.setattr(supervisor, '_PROGRAM', f'open({str(starts)!r}, "a").write("x")')
     monkeypatch.setattr(supervisor, 'FIRST_PAUSE_SECONDS', 60)
     encoder = open_encoders(image_model=tiny.image()).image
     for _ in range(10):

@@ -3,7 +3,7 @@
 import pytest
 
 from memory_node.encoders import session
-from memory_node.encoders.session import Session
+from memory_node.encoders.session import OnnxSession
 
 pytestmark = pytest.mark.skipif(bool(session.gpu_providers()), reason='needs a CPU-only build')
 
@@ -15,7 +15,7 @@ def gpu_build(monkeypatch):
 
 def load(tiny, provider, gpu_model=None):
     model = tiny.folder / 'image.onnx'
-    return Session(model, output='', threads=1, provider=provider, gpu_model=gpu_model)
+    return OnnxSession(model, output='', threads=1, provider=provider, gpu_model=gpu_model)
 
 
 def test_auto_with_no_gpu_provider_is_no_fallback(tiny):

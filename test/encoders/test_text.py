@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from memory_node.encoders import cache, on_demand
+from memory_node.encoders import cache
 from memory_node.errors import ModelError
 
 
@@ -37,7 +37,7 @@ def test_queries_and_documents_get_their_own_prefixes(tiny, open_encoders):
 
 
 def test_the_cache_drops_the_query_used_longest_ago(tiny, open_encoders, monkeypatch):
-    monkeypatch.setattr(cache, 'CAPACITY', 2)
+    monkeypatch.setattr(cache, 'MAX_CACHED_QUERIES', 2)
     text = open_encoders(text_model=tiny.text()).text
     red, _, again, _ = map(text.embed_query, ['red', 'green', 'red', 'blue'])
     assert red is again is text.cached_query('red')
@@ -71,7 +71,7 @@ def test_a_model_that_fails_says_why(tiny, open_encoders, keys, text, cause):
 
 
 def test_a_failed_load_is_a_warning_until_the_model_is_mended(tiny, open_encoders, monkeypatch):
-    monkeypatch.setattr(on_demand, 'RETRY_SECONDS', 0)
+    monkeypatch.setattr(cache, 'RETRY_SECONDS', 0)
     (tiny.folder / 'text.onnx').write_bytes(b'broken')
     encoders = open_encoders(text_model=tiny.text())
     with pytest.raises(ModelError):

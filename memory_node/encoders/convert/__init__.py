@@ -1,1 +1,1 @@
-"""Getting and converting the default models. The only code of the package that goes online."""
+"""Downloading and converting the built-in models. No other code of the package goes online."""

@@ -13,7 +13,7 @@ from rich.progress import Progress
 
 from memory_node.errors import ModelError
 
-_REACH_SECONDS = 60
+_CONNECT_TIMEOUT = 60
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def download(file: HubFile, folder: Path, progress: Progress) -> Path:
     try:
         # This fails at once when offline; the download would first retry for half a minute.
         url = huggingface_hub.hf_hub_url(file.repository, file.name, revision=file.revision)
-        huggingface_hub.get_hf_file_metadata(url, timeout=_REACH_SECONDS)
+        huggingface_hub.get_hf_file_metadata(url, timeout=_CONNECT_TIMEOUT)
         if not progress.console.is_terminal:  # A log shows no bars.
             progress.console.print(description, soft_wrap=True)
         huggingface_hub.hf_hub_download(

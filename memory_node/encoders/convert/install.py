@@ -1,4 +1,4 @@
-"""Puts a built-in model in the model dir, whole or not at all."""
+"""Installing a built-in model in the model dir, atomically."""
 
 import fcntl
 import json
@@ -10,37 +10,37 @@ from pathlib import Path
 
 from rich.progress import Progress
 
-from memory_node.encoders.convert import minilm, siglip
+from memory_node.encoders.convert import recipes
 from memory_node.encoders.manifest import BUILT_IN, FORMAT, ImageManifest, read_manifest
 from memory_node.errors import ModelError
 
-_RECIPES = {'minilm': minilm.build, 'siglip': siglip.build}
+_RECIPES = {'minilm': recipes.build_minilm, 'siglip': recipes.build_siglip}
 
 
 def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
-    """Get a model unless it is there, with float16 files if `gpu`. Return whether it was got.
+    """Install a model, with float16 files if `gpu`. Returns False if it was already there.
 
     Raises:
         ModelError: It cannot be downloaded, converted or written.
     """
     family = BUILT_IN[name].parent.name
     manifests = [model_dir / path for path in BUILT_IN.values() if path.parent.name == family]
-    if all(_whole(manifest, gpu) for manifest in manifests):
+    if all(_is_installed(manifest, gpu) for manifest in manifests):
         return False
     try:
         model_dir.mkdir(parents=True, exist_ok=True)
-        with _turn(model_dir, progress):
-            if all(_whole(manifest, gpu) for manifest in manifests):
+        with _locked(model_dir, progress):
+            if all(_is_installed(manifest, gpu) for manifest in manifests):
                 return False
             _build(family, model_dir, gpu, progress)
     except OSError as error:
         raise ModelError(f'cannot write {name} to {model_dir}: {error.strerror or error}') from None
     except ImportError as error:
-        raise ModelError(f'getting {name} needs a library that is missing: {error}') from None
+        raise ModelError(f'installing {name} needs a library that is missing: {error}') from None
     return True
 
 
-def _whole(path: Path, gpu: bool) -> bool:
+def _is_installed(path: Path, gpu: bool) -> bool:
     try:
         manifest = read_manifest(path)
     except ModelError:
@@ -52,7 +52,7 @@ def _whole(path: Path, gpu: bool) -> bool:
 
 
 @contextmanager
-def _turn(model_dir: Path, progress: Progress) -> Iterator[None]:
+def _locked(model_dir: Path, progress: Progress) -> Iterator[None]:
     with (model_dir / '.lock').open('w') as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -80,7 +80,7 @@ def _build(name: str, model_dir: Path, gpu: bool, progress: Progress) -> None:
 
 
 def _publish(built: Path, folder: Path, manifests: list[str]) -> None:
-    """Move files in, manifests last: a folder without one is no model, even after a power cut.
+    """Move files in, manifests last: a power cut cannot leave a model half installed.
 
     The folder is not replaced as a whole, since it may hold files of the user's.
     """

@@ -1,106 +1,168 @@
-"""The image models: SigLIP base, converted from its safetensors."""
+"""SigLIP's two towers as ONNX graphs, built from its safetensors without PyTorch.
 
-import json
+SigLIP's embedding says what an image shows, and so can hardly tell one corridor from the next.
+An image's vector therefore has a second part of equal length, its look: the mean of the patches
+halfway up the tower. Words have zeros there, so they rank images exactly as SigLIP does.
+"""
+
+import hashlib
+import itertools
 import math
-import re
-import string
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from rich.progress import Progress
+import numpy as np
+from onnx import TensorProto
+from safetensors import safe_open
 
-from memory_node.encoders.convert.hub import HubFile, download
+from memory_node.encoders.convert.graph import Float16Layers, GraphBuilder, Places, Weights
+from memory_node.encoders.convert.patches import Cell, Patches, resize_positions
 
-_file = partial(
-    HubFile, 'google/siglip-base-patch16-224', '7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed'
-)
-_WEIGHTS = _file(
-    'model.safetensors', '2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8'
-)
-_TOKENIZER = _file(
-    'tokenizer.json', 'c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920'
-)
-# The positions whose embeddings are far longer than their neighbours', in rows and columns.
-_REGISTERS = ((9, 13), (4, 0), (10, 0), (3, 13), (10, 13), (2, 13), (11, 13))
+LOOK_DIMENSIONS = 256
+# The cosine of words with an image's whole vector, over their cosine with SigLIP's part of it.
+WORDS_SHARE = math.sqrt(0.5)
+_HEAD_WIDTH = 64
+_EPSILON = 1e-6
 
 
-@dataclass(frozen=True)
-class _Variant:
-    """A tower for pictures. The variants share their weights, and the tower for words."""
+class Checkpoint:
+    """A safetensors file, opened anew for each tensor: mapped pages count as resident memory."""
 
-    name: str
-    files: str
-    size: int
-    merges: Mapping[int, int]
-    revision: int  # Raise it with any change to the graph that moves a stored vector.
+    def __init__(self, path: Path, on_read: Callable[[int], None] = lambda size: None) -> None:
+        self._path = path
+        self._on_read = on_read
+        with safe_open(path, 'np') as file:
+            self.names = set(file.keys())
 
+    def __getitem__(self, name: str) -> Weights:
+        with safe_open(self._path, 'np') as file:
+            tensor: Weights = file.get_tensor(name)
+        self._on_read(tensor.nbytes)
+        return tensor
 
-_VARIANTS = (
-    _Variant('siglip', 'pictures', 224, {}, revision=1),
-    _Variant('siglip-fast', 'fast', 192, {2: 104, 4: 80, 6: 60, 8: 44}, revision=1),
-)
-
-
-def build(
-    folder: Path, downloads: Path, gpu: bool, progress: Progress
-) -> dict[str, dict[str, Any]]:
-    """Put the files in `folder`, and return the manifest of each variant."""
-    from memory_node.encoders.convert import siglip_graphs
-    from memory_node.encoders.convert.graph import Places
-    from memory_node.encoders.convert.layers import Float16Layers, Int8Layers
-
-    _write_tokenizer(download(_TOKENIZER, downloads, progress), folder / 'tokenizer.json')
-    weights = download(_WEIGHTS, downloads, progress)
-    precisions = {'int8': Int8Layers, 'float16': Float16Layers} if gpu else {'int8': Int8Layers}
-    for name, precision in precisions.items():
-        total = weights.stat().st_size * 1.46  # The tower for pictures is read twice.
-        task = progress.add_task(f'Converting SigLIP to {name}', total=total)
-        checkpoint = siglip_graphs.Checkpoint(weights, partial(progress.advance, task))
-        places: Places = {}
-        for variant in _VARIANTS:
-            path = folder / f'{variant.files}-{name}.onnx'
-            siglip_graphs.write_picture_tower(
-                checkpoint, path, precision, variant.size, variant.merges, _REGISTERS, places
-            )
-        siglip_graphs.write_text_tower(checkpoint, folder / f'words-{name}.onnx', precision)
-        progress.update(task, completed=total)
-    scale = math.exp(checkpoint['logit_scale'].item())
-    words = {
-        'model': 'words-int8.onnx',
-        'gpu_model': 'words-float16.onnx',
-        'tokenizer': 'tokenizer.json',
-        'max_tokens': 64,
-        'pad_id': 1,
-        'prompt': 'a photo of {}',
-        'logit_scale': round(scale / siglip_graphs.WORDS_SHARE, 4),
-        'logit_bias': round(checkpoint['logit_bias'].item(), 4),
-        'match_logit': -5.0,
-    }
-    return {
-        variant.name: {
-            'kind': 'image',
-            'name': variant.name,
-            'source': f'{_WEIGHTS.repository}@{_WEIGHTS.revision}/{variant.revision}',
-            'model': f'{variant.files}-int8.onnx',
-            'gpu_model': f'{variant.files}-float16.onnx',
-            'dimension': 768 + siglip_graphs.LOOK_DIMENSIONS,
-            'size': variant.size,
-            'mean': 0.5,
-            'std': 0.5,
-            'match_cosine': 0.85,
-            'words': words,
-        }
-        for variant in _VARIANTS
-    }
+    def pair(self, name: str) -> tuple[Weights, Weights]:
+        return self[f'{name}.weight'], self[f'{name}.bias']
 
 
-def _write_tokenizer(published: Path, path: Path) -> None:
-    """SigLIP was trained with no ASCII punctuation, but its tokenizer.json leaves / < and > in."""
-    tokenizer = json.loads(published.read_bytes())
-    pattern = {'Regex': f'[{re.escape(string.punctuation)}]'}
-    strip = {'type': 'Replace', 'pattern': pattern, 'content': ''}
-    tokenizer['normalizer']['normalizers'].insert(0, strip)
-    path.write_text(json.dumps(tokenizer), encoding='utf-8')
+def write_image_tower(
+    checkpoint: Checkpoint,
+    path: Path,
+    precision: type[Float16Layers],
+    size: int,
+    merges: Mapping[int, int] | None = None,
+    registers: Sequence[Cell] = (),
+    places: Places | None = None,
+) -> None:
+    """Write the image tower for `size` pixels a side, a multiple of the patch size.
+
+    `merges` gives the rows that are left after a block, by the block's depth.
+    """
+    with path.with_suffix('.weights').open('wb') as weights:
+        layers = precision(graph := GraphBuilder(weights, places))
+        kernel, bias = checkpoint.pair('vision_model.embeddings.patch_embedding')
+        width, patch = len(kernel), kernel.shape[-1]
+        x = graph.input('pixel_values', TensorProto.FLOAT, [1, 3, size, size])
+        x = graph.node('Cast', x, to=layers.element)
+        x = graph.node('Conv', x, layers.floats(kernel), layers.floats(bias), strides=[patch] * 2)
+        x = graph.node('Transpose', layers.reshape(x, 1, width, -1), perm=[0, 2, 1])
+        positions = checkpoint['vision_model.embeddings.position_embedding.weight']
+        positions, spared = resize_positions(positions, size // patch, registers)
+        patches = Patches(layers, size // patch, spared)
+        x = patches.arranged(layers.add(x, positions)) if merges else layers.add(x, positions)
+        blocks = _blocks(checkpoint, 'vision_model')
+        for depth, block in enumerate(blocks):
+            if depth == len(blocks) // 2:
+                mean = patches.mean(_norm(layers, checkpoint, f'{block}.layer_norm1', x))
+                look = _look(layers, mean, width)
+            x = _with_attention(layers, checkpoint, block, x, width, patches.emphasis())
+            if merges and depth in merges:
+                likeness = _norm(layers, checkpoint, f'{block}.layer_norm2', x)
+                x = patches.merge(x, likeness, merges[depth])
+            x = _with_mlp(layers, checkpoint, block, 'layer_norm2', x)
+        x = _norm(layers, checkpoint, 'vision_model.post_layernorm', x)
+        x = _attention_pool(layers, checkpoint, 'vision_model.head', x, width, patches.emphasis())
+        _save(layers, path, [_unit(layers, x), _unit(layers, look)], width)
+
+
+def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16Layers]) -> None:
+    """Write the text tower. It reads its padding unmasked, and pools the last position."""
+    with path.with_suffix('.weights').open('wb') as weights:
+        layers = precision(graph := GraphBuilder(weights))
+        positions = checkpoint['text_model.embeddings.position_embedding.weight']
+        length, width = positions.shape
+        x = graph.input('input_ids', TensorProto.INT64, [1, length])
+        x = layers.lookup(checkpoint['text_model.embeddings.token_embedding.weight'], x)
+        x = layers.add(x, positions)
+        for block in _blocks(checkpoint, 'text_model'):
+            x = _with_attention(layers, checkpoint, block, x, width)
+            x = _with_mlp(layers, checkpoint, block, 'layer_norm2', x)
+        x = graph.node('Gather', x, graph.integers(length - 1), axis=1)
+        x = _norm(layers, checkpoint, 'text_model.final_layer_norm', x)
+        x = layers.linear(x, *checkpoint.pair('text_model.head'))
+        no_look = graph.constant(np.zeros((1, LOOK_DIMENSIONS), np.float32))
+        _save(layers, path, [_unit(layers, x), no_look], width)
+
+
+def _blocks(checkpoint: Checkpoint, tower: str) -> list[str]:
+    names = (f'{tower}.encoder.layers.{depth}' for depth in itertools.count())
+    return list(itertools.takewhile(lambda name: f'{name}.mlp.fc1.bias' in checkpoint.names, names))
+
+
+def _look(layers: Float16Layers, mean: str, width: int) -> str:
+    # A random projection keeps cosines, and spreads the few huge channels that would spoil an
+    # int8 index. Its signs come from a hash, since they must be the same on every machine.
+    noise = hashlib.shake_128(b'memory_node look').digest(width * LOOK_DIMENSIONS)
+    signs = np.where(np.frombuffer(noise, np.uint8) & 1, 1.0, -1.0).reshape(width, -1)
+    return layers.graph.node('MatMul', mean, layers.floats(signs / 16))
+
+
+def _unit(layers: Float16Layers, x: str) -> str:
+    """SpectrumScale to length one, in float32, since the sum of squares may not fit float16."""
+    node = layers.graph.node
+    row = node('Cast', layers.reshape(x, 1, -1), to=TensorProto.FLOAT)
+    return node('Div', row, node('ReduceL2', row, axes=[1]))
+
+
+def _save(layers: Float16Layers, path: Path, parts: list[str], width: int) -> None:
+    layers.graph.save(path, layers.graph.node('Concat', *parts, axis=1), width + LOOK_DIMENSIONS)
+
+
+def _with_attention(
+    layers: Float16Layers,
+    checkpoint: Checkpoint,
+    block: str,
+    x: str,
+    width: int,
+    emphasis: str = '',
+) -> str:
+    normed = _norm(layers, checkpoint, f'{block}.layer_norm1', x)
+    query, key, value = (
+        layers.linear(normed, *checkpoint.pair(f'{block}.self_attn.{part}_proj')) for part in 'qkv'
+    )
+    mixed = layers.attention(query, key, value, width // _HEAD_WIDTH, width, emphasis)
+    mixed = layers.linear(mixed, *checkpoint.pair(f'{block}.self_attn.out_proj'))
+    return layers.graph.node('Add', x, mixed)
+
+
+def _attention_pool(
+    layers: Float16Layers, checkpoint: Checkpoint, head: str, x: str, width: int, emphasis: str
+) -> str:
+    weights = np.split(checkpoint[f'{head}.attention.in_proj_weight'], 3)
+    biases = np.split(checkpoint[f'{head}.attention.in_proj_bias'], 3)
+    query = layers.floats(checkpoint[f'{head}.probe'] @ weights[0].T + biases[0])
+    key, value = (layers.linear(x, weights[part], biases[part]) for part in (1, 2))
+    x = layers.attention(query, key, value, width // _HEAD_WIDTH, width, emphasis)
+    x = layers.linear(x, *checkpoint.pair(f'{head}.attention.out_proj'))
+    return _with_mlp(layers, checkpoint, head, 'layernorm', x)
+
+
+def _with_mlp(layers: Float16Layers, checkpoint: Checkpoint, layer: str, norm: str, x: str) -> str:
+    hidden = _norm(layers, checkpoint, f'{layer}.{norm}', x)
+    hidden = layers.gelu(layers.linear(hidden, *checkpoint.pair(f'{layer}.mlp.fc1')))
+    hidden = layers.spiky_linear(hidden, *checkpoint.pair(f'{layer}.mlp.fc2'))
+    return layers.graph.node('Add', x, hidden)
+
+
+def _norm(layers: Float16Layers, checkpoint: Checkpoint, name: str, x: str) -> str:
+    scale, shift = map(layers.floats, checkpoint.pair(name))
+    return layers.graph.node('LayerNormalization', x, scale, shift, epsilon=_EPSILON)

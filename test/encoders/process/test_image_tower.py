@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from memory_node.encoders.image_tower import pixels
 from memory_node.encoders.manifest import read_manifest
-from memory_node.encoders.resize import resize
+from memory_node.encoders.process.image_tower import pixels, resize
 
 
 def test_pixels_are_ordered_and_scaled_as_the_manifest_says(tiny):

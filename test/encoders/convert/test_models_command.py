@@ -12,7 +12,7 @@ from rich.console import Console
 
 from memory_node.cli import models
 from memory_node.config import Config
-from memory_node.encoders.convert import minilm
+from memory_node.encoders.convert import recipes
 from memory_node.encoders.convert.hub import HubFile
 from memory_node.encoders.manifest import BUILT_IN
 from memory_node.errors import InvalidInputError, ModelError
@@ -46,7 +46,7 @@ def downloads(tiny, monkeypatch):
         return HubFile('test/tiny', 'main', name, digest)
 
     files = {'model.onnx': file('text.onnx'), 'tokenizer.json': file('tokenizer.json')}
-    monkeypatch.setattr(minilm, '_FILES', files)
+    monkeypatch.setattr(recipes, '_MINILM_FILES', files)
     monkeypatch.setattr(huggingface_hub, 'hf_hub_download', download)
     monkeypatch.setattr(huggingface_hub, 'get_hf_file_metadata', lambda url, timeout: None)
     return names

@@ -5,15 +5,13 @@ import onnx
 import pytest
 from safetensors.numpy import save_file
 
-from memory_node.encoders.convert import siglip_graphs
-from memory_node.encoders.convert.graph import Graph
-from memory_node.encoders.convert.layers import Float16Layers, Int8Layers
-from memory_node.encoders.convert.merging import Patches
-from memory_node.encoders.convert.positions import shrunk
-from memory_node.encoders.session import Session
+from memory_node.encoders.convert import siglip
+from memory_node.encoders.convert.graph import Float16Layers, GraphBuilder, Int8Layers
+from memory_node.encoders.convert.patches import Patches, resize_positions
+from memory_node.encoders.session import OnnxSession
 
 WIDTH = 128
-DIMENSION = WIDTH + siglip_graphs.LOOK_DIMENSIONS
+DIMENSION = WIDTH + siglip.LOOK_DIMENSIONS
 
 
 @pytest.fixture
@@ -48,12 +46,12 @@ def checkpoint(tmp_path):
         for name, shape in shapes.items()
     }
     save_file(tensors, str(tmp_path / 'model.safetensors'))
-    return siglip_graphs.Checkpoint(tmp_path / 'model.safetensors')
+    return siglip.Checkpoint(tmp_path / 'model.safetensors')
 
 
 def embed(path, inputs, dimension=DIMENSION):
     onnx.checker.check_model(str(path))
-    session = Session(path, output='', threads=1)
+    session = OnnxSession(path, output='', threads=1)
     feeds = (dict.fromkeys(session.inputs, item) for item in inputs)
     return np.array([session.embed(feed, 'none', dimension) for feed in feeds])
 
@@ -68,21 +66,21 @@ def assert_one_space(folder, inputs):
 
 @pytest.mark.parametrize('size', [16, 12])
 def test_both_picture_towers_share_a_space_at_any_size(checkpoint, tmp_path, size):
-    siglip_graphs.write_picture_tower(checkpoint, tmp_path / 'int8.onnx', Int8Layers, size)
-    siglip_graphs.write_picture_tower(checkpoint, tmp_path / 'float16.onnx', Float16Layers, size)
+    siglip.write_image_tower(checkpoint, tmp_path / 'int8.onnx', Int8Layers, size)
+    siglip.write_image_tower(checkpoint, tmp_path / 'float16.onnx', Float16Layers, size)
     pictures = np.random.default_rng(1).uniform(-1, 1, (2, 1, 3, size, size))
     vector = assert_one_space(tmp_path, pictures)[0]
-    assert np.linalg.norm(vector[:WIDTH]) == pytest.approx(siglip_graphs.WORDS_SHARE)
+    assert np.linalg.norm(vector[:WIDTH]) == pytest.approx(siglip.WORDS_SHARE)
 
 
 def test_both_text_towers_share_a_space_and_have_no_look(checkpoint, tmp_path):
-    siglip_graphs.write_text_tower(checkpoint, tmp_path / 'int8.onnx', Int8Layers)
-    siglip_graphs.write_text_tower(checkpoint, tmp_path / 'float16.onnx', Float16Layers)
+    siglip.write_text_tower(checkpoint, tmp_path / 'int8.onnx', Int8Layers)
+    siglip.write_text_tower(checkpoint, tmp_path / 'float16.onnx', Float16Layers)
     assert not assert_one_space(tmp_path, np.arange(12).reshape(2, 1, 6))[:, WIDTH:].any()
 
 
 def test_towers_that_merge_share_a_space_and_the_weights_of_one_that_does_not(checkpoint, tmp_path):
-    places, write = {}, siglip_graphs.write_picture_tower
+    places, write = {}, siglip.write_image_tower
     write(checkpoint, tmp_path / 'whole.onnx', Int8Layers, 16, places=places)
     write(checkpoint, tmp_path / 'int8.onnx', Int8Layers, 16, {0: 12}, [(0, 3)], places)
     write(checkpoint, tmp_path / 'float16.onnx', Float16Layers, 16, {0: 12}, [(0, 3)])
@@ -93,7 +91,7 @@ def test_towers_that_merge_share_a_space_and_the_weights_of_one_that_does_not(ch
 @pytest.mark.parametrize('precision', [Int8Layers, Float16Layers])
 def test_alike_rows_merge_and_attention_and_the_mean_still_count_each(tmp_path, precision):
     with (tmp_path / 'merge.weights').open('wb') as weights:
-        layers = precision(graph := Graph(weights))
+        layers = precision(graph := GraphBuilder(weights))
         patches = Patches(layers, 3, registers=[4])
         x = graph.input('rows', onnx.TensorProto.FLOAT, [1, 9, 4])
         x = patches.arranged(graph.node('Cast', x, to=layers.element))
@@ -114,7 +112,7 @@ def test_alike_rows_merge_and_attention_and_the_mean_still_count_each(tmp_path, 
 def test_a_register_moves_whole_and_leaves_no_trace_on_its_neighbours():
     grid = np.ones((14, 14, 2))
     grid[2, 13], grid[3, 13], grid[10, 0] = (50, 0), (0, 60), (7, 7)
-    positions, cells = shrunk(grid.reshape(196, 2), 5, [(2, 13), (3, 13), (10, 0)])
+    positions, cells = resize_positions(grid.reshape(196, 2), 5, [(2, 13), (3, 13), (10, 0)])
     assert cells == [4, 9, 15]
     assert positions[cells].tolist() == [[50, 0], [0, 60], [7, 7]]
     assert np.delete(positions, cells, axis=0) == pytest.approx(1)

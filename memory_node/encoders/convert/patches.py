@@ -1,17 +1,53 @@
-"""Token merging (Bolya et al., 2023): patches that are alike go through later layers as one."""
+"""Speeding up a vision transformer with fewer patches: a smaller grid, and token merging.
 
+In token merging (Bolya et al., 2023), similar patches go through the later layers as one.
+
+A tower may use a few positions as registers: their rows hold global information, not their patch.
+Interpolating or merging them ruins the embedding, so each moves whole to the nearest cell.
+"""
+
+import math
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 import numpy as np
 
-from memory_node.encoders.convert.layers import Float16Layers
+from memory_node.encoders.convert.graph import Float16Layers, Weights
+
+Cell = tuple[int, int]  # A row and a column
+
+
+def resize_positions(
+    positions: Weights, side: int, registers: Sequence[Cell]
+) -> tuple[Weights, list[int]]:
+    """Return position embeddings for `side` x `side` patches, and the registers' new rows.
+
+    Registers lie on the left or right edge, and not in the middle rows.
+    """
+    trained = math.isqrt(len(positions))
+    given = positions.reshape(trained, trained, -1)
+    if side == trained:
+        return positions, [row * side + column for row, column in registers]
+    smooth, middle = given.copy(), given[trained // 2 - 1 : trained // 2 + 1].mean(axis=0)
+    for row, column in registers:
+        inner = column - 1 if column else 1
+        smooth[row, column] = given[row, inner] + middle[column] - middle[inner]
+    centres = np.linspace(0, trained - 1, side)[:, None]
+    shares = np.maximum(0, 1 - np.abs(centres - np.arange(trained)))
+    grid = np.einsum('ai,bj,ijc->abc', shares, shares, smooth, optimize=True).reshape(side**2, -1)
+    taken: list[int] = []
+    for row, column in registers:
+        distances = np.abs((np.arange(side) + 0.5) / side - (row + 0.5) / trained)
+        cells = np.argsort(distances, kind='stable') * side + (side - 1 if column else 0)
+        taken.append(next(int(cell) for cell in cells if cell not in taken))
+        grid[taken[-1]] = given[row, column]
+    return grid, taken
 
 
 class Patches:
     """How many patches each row of a tower stands for, as its rows are merged.
 
-    Shapes stay fixed and the operators are standard: a picture decides only which rows merge.
+    Shapes stay fixed and the operators are standard: an image decides only which rows merge.
     The rows of the `registers` are never merged.
     """
 
