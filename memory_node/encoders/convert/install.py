@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from rich.progress import Progress
 from memory_node.encoders.convert import recipes
 from memory_node.encoders.manifest import BUILT_IN, FORMAT, ImageManifest, read_manifest
 from memory_node.errors import ModelError
+from memory_node.storage.folder import sync
 
 _RECIPES = {'minilm': recipes.build_minilm, 'siglip': recipes.build_siglip}
 
@@ -86,22 +86,14 @@ def _publish(built: Path, folder: Path, manifests: list[str]) -> None:
     """
     files = [file for file in built.iterdir() if file.name not in manifests]
     for file in built.iterdir():
-        _sync(file)
+        sync(file)
     folder.mkdir(exist_ok=True)
     for name in manifests:
         (folder / name).unlink(missing_ok=True)
-    _sync(folder)
+    sync(folder)
     for file in files:
         file.replace(folder / file.name)
-    _sync(folder)
+    sync(folder)
     for name in manifests:
         (built / name).replace(folder / name)
-    _sync(folder)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(folder)
