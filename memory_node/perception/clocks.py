@@ -84,9 +84,8 @@ class Clocks:
         elif stamp < known.stamp - _MAX_STEP_BACK or not _is_likely(known.clock, stamp, arrival):
             # The sender's clock was set. How long its messages take has not changed.
             latency = min(max(known.latency, 0), 1)
-            clock = self._find(
-                stamp, arrival, latency - _LATENCY_TOLERANCE, latency + _LATENCY_TOLERANCE
-            )
+            low, high = latency - _LATENCY_TOLERANCE, latency + _LATENCY_TOLERANCE
+            clock = self._find(stamp, arrival, low, high)
         else:
             clock = known.clock
         if clock is not None:
@@ -118,11 +117,8 @@ class Clocks:
 
 
 def _is_likely(clock: _ForeignClock | None, stamp: float, arrival: float) -> bool:
-    return (
-        -MAX_STAMP_AHEAD
-        <= arrival - (stamp if clock is None else clock.time(stamp))
-        <= _MAX_LATENCY
-    )
+    latency = arrival - (stamp if clock is None else clock.time(stamp))
+    return -MAX_STAMP_AHEAD <= latency <= _MAX_LATENCY
 
 
 class RecentBuffer(Generic[_Item]):

@@ -54,9 +54,8 @@ class _NoteReader(TopicReader):
         self.flush()
         self._text, self._pose = text, pose
         # A note has no stamp, so a latched one would be new at every start of the node.
-        same = (
-            {'key': f'{self.topic} sent {self.context.identity}'} if self.context.identity else {}
-        )
+        identity = self.context.identity
+        same = {'key': f'{self.topic} sent {identity}'} if identity else {}
         self._note = self.emit(time, kind='note', text=text, **same)
         self._seen = self._saved_seen = 1
         self._last = self._saved_at = time

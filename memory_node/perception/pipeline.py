@@ -170,20 +170,26 @@ class Perception:
             self._warn(f'{topic}: skipped a message: {error}')
         skipped[reason] += 1
 
-    def _is_asked_for(self, topic: str) -> bool:
-        return any(sense.asks_for(topic) for sense in self._senses)
-
-    def _add_readers(self, info: TopicInfo) -> str:
-        """Give a topic its readers, or return why it has none."""
-        answers = [sense.readers(info) for sense in self._senses]
-        readers = [reader for answer in answers if isinstance(answer, list) for reader in answer]
-        if any(reader.is_user_defined for reader in readers):
-            readers = [reader for reader in readers if not reader.is_fallback]
-        if not readers:
-            reasons = (answer for answer in answers if isinstance(answer, str))
-            return next(reasons, f'no use for {info.type_name}')
-        self._chosen[info.topic], self._readers[info.topic] = info, readers
-        return ''
+    def _advance_time(self, now: float) -> None:
+        """Reset if time went back, tick the senses, and add the robot's pose to its track."""
+        back = self._context.now - now
+        if back > _MAX_TIME_STEP_BACK:
+            self.finish()
+            self._reset(now, self._context.poses.static_copy())
+            self._warn(
+                f'time went back by {back:.1f} s (a bag that looped, or a clock that was set); '
+                'buffers were reset'
+            )
+        self._context.now = max(now, self._context.now)
+        if now >= self._next_tick:
+            self._next_tick = now + _TICK_PERIOD
+            for sense in self._senses:
+                sense.tick()
+        if now >= self._next_track:
+            self._next_track, then = now + _TRACK_PERIOD, now - _TRACK_PERIOD
+            poses = self._context.poses
+            self._engine.writer.add_pose(then, poses.pose(then), poses.geo(then))
+            self._pending.correct_late_poses(poses, now)
 
     def _run_readers(self, topic: str, message: Any) -> None:
         """Give a message to each reader of its topic, and count it as skipped if none uses it."""
@@ -209,26 +215,20 @@ class Perception:
             self._next_release = now + _RELEASE_PERIOD
             self._pending.release(self._context.poses, now)
 
-    def _advance_time(self, now: float) -> None:
-        """Reset if time went back, tick the senses, and add the robot's pose to its track."""
-        back = self._context.now - now
-        if back > _MAX_TIME_STEP_BACK:
-            self.finish()
-            self._reset(now, self._context.poses.static_copy())
-            self._warn(
-                f'time went back by {back:.1f} s (a bag that looped, or a clock that was set); '
-                'buffers were reset'
-            )
-        self._context.now = max(now, self._context.now)
-        if now >= self._next_tick:
-            self._next_tick = now + _TICK_PERIOD
-            for sense in self._senses:
-                sense.tick()
-        if now >= self._next_track:
-            self._next_track, then = now + _TRACK_PERIOD, now - _TRACK_PERIOD
-            poses = self._context.poses
-            self._engine.writer.add_pose(then, poses.pose(then), poses.geo(then))
-            self._pending.correct_late_poses(poses, now)
+    def _is_asked_for(self, topic: str) -> bool:
+        return any(sense.asks_for(topic) for sense in self._senses)
+
+    def _add_readers(self, info: TopicInfo) -> str:
+        """Give a topic its readers, or return why it has none."""
+        answers = [sense.readers(info) for sense in self._senses]
+        readers = [reader for answer in answers if isinstance(answer, list) for reader in answer]
+        if any(reader.is_user_defined for reader in readers):
+            readers = [reader for reader in readers if not reader.is_fallback]
+        if not readers:
+            reasons = (answer for answer in answers if isinstance(answer, str))
+            return next(reasons, f'no use for {info.type_name}')
+        self._chosen[info.topic], self._readers[info.topic] = info, readers
+        return ''
 
     def _reset(self, now: float, poses: PoseResolver) -> None:
         self._pending.drop_unplaced()

@@ -36,11 +36,8 @@ def foreign_topics(types: Mapping[str, str], namespace: str) -> dict[str, str]:
             for name in theirs:
                 topic = f'{prefix}/{name}'
                 # A robot without a namespace is known only by topics that ours has too.
-                twin = (
-                    has_hardware
-                    and topic[len(parent) + 1 :] in ours
-                    and topic not in _SHARED_TOPICS
-                )
+                in_ours = topic[len(parent) + 1 :] in ours
+                twin = has_hardware and in_ours and topic not in _SHARED_TOPICS
                 if whole or twin:
                     found[topic] = prefix if whole else ''
         parent = f'{parent}/{part}'

@@ -64,9 +64,8 @@ class TopicReader:
     def time_of(self, message: Any) -> float:
         """Return when a message was made; for one without a header, when it arrived."""
         stamp = getattr(getattr(message, 'header', None), 'stamp', None)
-        return self.context.clocks.time(
-            self.topic, seconds(stamp) if stamp else 0.0, self.context.now
-        )
+        context = self.context
+        return context.clocks.time(self.topic, seconds(stamp) if stamp else 0.0, context.now)
 
     def emit(self, stamp: float, **fields: Any) -> PendingEpisode:
         """Queue an episode from this topic."""

@@ -9,6 +9,8 @@ from typing import Any
 from memory_node.errors import InvalidInputError
 
 AUTO = 'auto'
+# The suffixes that image_transport gives to an image topic, in lower case
+TRANSPORTS = {'compressed', 'compresseddepth', 'theora', 'ffmpeg', 'zstd', 'h264', 'h265'}
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ def common_depth(a: str, b: str) -> int:
     """Count the leading parts that two topics share."""
     pairs = list(zip(a.strip('/').split('/'), b.strip('/').split('/'), strict=False))
     return next((at for at, (one, other) in enumerate(pairs) if one != other), len(pairs))
+
+
+def camera_namespace(topic: str) -> str:
+    """Return the namespace of an image topic, which is where its CameraInfo is."""
+    parent, _, last = topic.rpartition('/')
+    return parent.rpartition('/')[0] if last.lower() in TRANSPORTS else parent
 
 
 def field_names(message: Any) -> list[str]:

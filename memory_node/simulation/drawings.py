@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from memory_node.simulation import world
 
-_Colour = tuple[int, int, int]
+Colour = tuple[int, int, int]
 _Point = tuple[float, float]
 
 _BLACK, _DARK, _STEEL, _WHITE = (22, 22, 24), (55, 57, 60), (170, 174, 180), (240, 240, 236)
@@ -29,7 +29,7 @@ class Canvas:
         shape = (round(height * pixels_per_cm), round(width * pixels_per_cm), 4)
         self.pixels: NDArray[np.uint8] = np.zeros(shape, np.uint8)
 
-    def polygon(self, colour: _Colour, *points: _Point, rounded: bool = False) -> None:
+    def polygon(self, colour: Colour, *points: _Point, rounded: bool = False) -> None:
         """Fill a polygon. If `rounded`, each row of it is lit like a cylinder."""
         mask = np.zeros(self.pixels.shape[:2], np.uint8)
         cv2.fillPoly(mask, [np.array([self._pixel(point) for point in points], np.int32)], (1,))
@@ -46,7 +46,7 @@ class Canvas:
 
     def box(
         self,
-        colour: _Colour,
+        colour: Colour,
         x: float,
         y: float,
         width: float,
@@ -58,20 +58,20 @@ class Canvas:
         self.polygon(colour, (x, y), (right, y), (right, top), (x, top), rounded=rounded)
 
     def oval(
-        self, colour: _Colour, x: float, y: float, rx: float, ry: float, rounded: bool = False
+        self, colour: Colour, x: float, y: float, rx: float, ry: float, rounded: bool = False
     ) -> None:
         """Fill an ellipse, given its centre and its radii."""
         angles = np.linspace(0, 2 * np.pi, 48)
         points = zip(x + rx * np.cos(angles), y + ry * np.sin(angles), strict=True)
         self.polygon(colour, *points, rounded=rounded)
 
-    def line(self, colour: _Colour, width: float, *points: _Point) -> None:
+    def line(self, colour: Colour, width: float, *points: _Point) -> None:
         """Draw a line through the points."""
         path = np.array([self._pixel(point) for point in points], np.int32)
         thickness = max(round(width * self._scale), 1)
         cv2.polylines(self.pixels, [path], False, (*colour[::-1], 255), thickness)
 
-    def text(self, colour: _Colour, words: str, x: float, y: float, width: float) -> None:
+    def text(self, colour: Colour, words: str, x: float, y: float, width: float) -> None:
         """Write words that are `width` wide, given their lower left corner."""
         font = cv2.FONT_HERSHEY_DUPLEX
         (natural, rise), drop = cv2.getTextSize(words, font, 2, 4)

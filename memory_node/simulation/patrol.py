@@ -94,17 +94,8 @@ def write_patrol(path: str | os.PathLike[str]) -> None:
     Raises:
         InvalidInputError: The path exists, or cannot be created.
     """
-    streams = (
-        _tf,
-        _odometry,
-        camera_stream,
-        _scans,
-        _imu,
-        _battery,
-        _corridor,
-        docking_stream,
-        _notes,
-    )
+    sensors = _tf, _odometry, camera_stream, _scans, _imu, _battery, _corridor
+    streams = *sensors, docking_stream, _notes
     entries = heapq.merge(*(stream() for stream in streams), key=attrgetter('time'))
     with BagWriter(path) as bag:
         for time, topic, message, latched in entries:
@@ -150,9 +141,8 @@ def camera_stream() -> Iterator[_Message]:
 def _scans() -> Iterator[_Message]:
     """Yield the scans."""
     for time in script.ticks(_SCAN_RATE):
-        scan = messages.laser_scan(
-            script.START + time, scan_ranges(script.ROUTE.at(time).pose, time)
-        )
+        ranges = scan_ranges(script.ROUTE.at(time).pose, time)
+        scan = messages.laser_scan(script.START + time, ranges)
         yield _Message(time, '/scan', scan)
 
 
@@ -161,9 +151,8 @@ def _imu() -> Iterator[_Message]:
     noise, before = np.random.RandomState(0), 0.0
     for time in script.ticks(_IMU_RATE):
         _, speed, turn_rate = script.ROUTE.at(time)
-        ahead = (speed - before) * _IMU_RATE + (
-            _BUMP if 0 <= time - _BUMPS_AT < 1 / _IMU_RATE else 0
-        )
+        bump = _BUMP if 0 <= time - _BUMPS_AT < 1 / _IMU_RATE else 0
+        ahead = (speed - before) * _IMU_RATE + bump
         felt = noise.normal((ahead, 0.0, _GRAVITY), _IMU_NOISE).tolist()
         before = speed
         yield _Message(time, '/imu', messages.imu(script.START + time, felt, turn_rate))
@@ -173,9 +162,8 @@ def _battery() -> Iterator[_Message]:
     """Yield a battery that runs low on the way back, and charges on the dock."""
     for time in script.ticks(_BATTERY_RATE):
         docked = time >= script.DOCKED
-        share = _CHARGE_AT_START + (_CHARGE_AT_DOCK - _CHARGE_AT_START) * min(
-            time / script.DOCKED, 1
-        )
+        elapsed = min(time / script.DOCKED, 1)
+        share = _CHARGE_AT_START + (_CHARGE_AT_DOCK - _CHARGE_AT_START) * elapsed
         state = messages.make(
             'sensor_msgs/BatteryState',
             messages.header(script.START + time),

@@ -3,6 +3,8 @@ import pytest
 from robot import START, Robot
 
 from memory_node import Pose
+from memory_node.perception import pipeline
+from memory_node.perception.sense import Sense, TopicReader
 from memory_node.simulation import messages
 
 ODOM, TF, IMAGE = 'nav_msgs/msg/Odometry', 'tf2_msgs/msg/TFMessage', 'sensor_msgs/msg/Image'
@@ -81,3 +83,28 @@ def test_a_reader_that_fails_does_not_keep_a_message_from_the_others(open_memory
     assert [episode.labels for episode in robot.episodes()] == [('threshold',)]
     counts = robot.perception.counts['/odom']
     assert (counts.received, counts.skipped) == (1, {'pose is not finite': 1})
+
+
+class Bumpers(Sense):
+    def readers(self, info):
+        is_bumper = info.type_name == 'std_msgs/msg/Bool' and 'bumper' in info.topic
+        return [BumperReader(info.topic, self.context)] if is_bumper else []
+
+
+class BumperReader(TopicReader):
+    def read(self, message):
+        if not message.data:
+            return 'not pressed'
+        self.emit(self.time_of(message), kind='event', text='Bumper pressed')
+        return None
+
+
+def test_a_new_sense_needs_only_to_be_listed(memory, monkeypatch):
+    monkeypatch.setattr(pipeline, 'SENSES', [*pipeline.SENSES, Bumpers])
+    robot = Robot(memory)
+    robot.send('/odom', messages.odometry(START, Pose(3, 4, frame='odom')), START)
+    for pressed in (False, True):
+        robot.send('/bumper', messages.make('std_msgs/Bool', pressed), START)
+    (event,) = robot.episodes()
+    assert (event.text, event.source, event.pose.x) == ('Bumper pressed', '/bumper', 3)
+    assert robot.perception.counts['/bumper'].skipped == {'not pressed': 1}

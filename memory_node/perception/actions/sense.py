@@ -103,9 +103,9 @@ class Actions(Sense):
     def flush(self) -> None:
         """Store the goals that are still running, without an outcome."""
         for goal in self._running():
-            if not is_routine_step(goal) and not _is_complete(
-                known := self.context.pending.stored_goal(goal.id)
-            ):
+            if is_routine_step(goal):
+                continue
+            if not _is_complete(known := self.context.pending.stored_goal(goal.id)):
                 _GoalEpisode(goal, self.context, known)
         self._revise()
 
@@ -181,9 +181,8 @@ class Actions(Sense):
 
     def _read_goal_pose(self, topic: str, message: Any) -> None:
         context = self.context
-        transform = Transform.from_floats(
-            sample_of(message.pose.position, message.pose.orientation)
-        )
+        given = message.pose
+        transform = Transform.from_floats(sample_of(given.position, given.orientation))
         pose = transform.pose(message.header.frame_id or context.config.map_frame)
         if pose.frame != context.config.map_frame:
             pose = context.poses.locate(pose.frame, transform.position, context.now) or pose
@@ -270,15 +269,10 @@ class _StatusReader(TopicReader):
         if goal := self.running.pop(name, None):
             goal.end = now
         else:
-            start = self.context.clocks.time_if_recent(
-                seconds(status.goal_info.stamp), now, _MAX_GOAL_AGE
-            )
+            stamp, last = seconds(status.goal_info.stamp), self._last_message
+            start = self.context.clocks.time_if_recent(stamp, now, _MAX_GOAL_AGE)
             goal = ActionGoal(self._action, name, now, start and min(start, now))
-            if (
-                start
-                and self._last_message is not None
-                and start >= self._last_message - MAX_STAMP_AHEAD
-            ):
+            if start and last is not None and start >= last - MAX_STAMP_AHEAD:
                 goal.end = now  # It came and went between two messages.
                 self._on_start(goal)
         goal.outcome = _OUTCOMES[status.status]

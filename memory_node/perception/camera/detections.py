@@ -13,10 +13,8 @@ from memory_node.perception.clocks import STAMP_TOLERANCE, seconds
 from memory_node.perception.localization.transforms import Point
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import PerceptionContext, TopicReader
-from memory_node.perception.topics import TopicInfo, common_depth
+from memory_node.perception.topics import TopicInfo, camera_namespace, common_depth
 from memory_node.token_bucket import TokenBucket
-
-TRANSPORTS = {'compressed', 'compresseddepth', 'theora', 'ffmpeg', 'zstd', 'h264', 'h265'}
 
 _DETECTIONS_2D = 'vision_msgs/msg/Detection2DArray'
 _DETECTIONS_3D = 'vision_msgs/msg/Detection3DArray'
@@ -35,6 +33,7 @@ _MAX_EPISODE_DURATION = 3600.0  # Each update adds to the record.
 _AMEND_PERIODS = (2.0, 60.0)
 _MAX_OBJECTS = 500
 
+# Messages
 _MAX_DETECTIONS = 32
 _MAX_LABEL_LENGTH = 60
 _MAX_COORDINATE = 1e7
@@ -144,11 +143,9 @@ class Detections:
         return targets
 
     def _model(self, topic: str, frame: str) -> PinholeCamera | None:
+        namespace = camera_namespace(topic)
         evidence = {
-            info: (
-                model.frame == frame.lstrip('/'),
-                _camera_namespace(info) == _camera_namespace(topic),
-            )
+            info: (model.frame == frame.lstrip('/'), camera_namespace(info) == namespace)
             for info, model in self.models.items()
         }
         best = max(evidence, key=evidence.__getitem__, default=None)
@@ -352,9 +349,3 @@ def _box(bbox: Any) -> Box | None:
     centre = getattr(bbox.center, 'position', bbox.center)
     box = (float(centre.x), float(centre.y), float(bbox.size_x), float(bbox.size_y))
     return box if 0 < math.hypot(*box) < _MAX_COORDINATE else None
-
-
-def _camera_namespace(topic: str) -> str:
-    """Return the namespace of an image topic, which is where its CameraInfo is."""
-    parent, _, last = topic.rpartition('/')
-    return parent.rpartition('/')[0] if last.lower() in TRANSPORTS else parent

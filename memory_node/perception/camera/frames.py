@@ -45,11 +45,8 @@ class ImageReader(TopicReader):
             return 'a better stream of this camera appeared'
         time = self.time_of(message)
         if not is_depth(message):
-            return (
-                self.camera.add_frame(time, message)
-                if self.standalone or self.named
-                else 'not depth'
-            )
+            wanted = self.standalone or self.named
+            return self.camera.add_frame(time, message) if wanted else 'not depth'
         self.depth.add(time, message)
         if self.standalone:
             self.camera.depth = self.depth
@@ -134,9 +131,8 @@ class CameraRecorder:
             for detector, labels in self._labels.items():
                 if detector not in keyframe.labelled_by:
                     reached = labels.has_reached(episode.stamp)
-                    if (reached or final) and (
-                        near := labels.nearest(episode.stamp, _LABEL_TOLERANCE)
-                    ):
+                    near = (reached or final) and labels.nearest(episode.stamp, _LABEL_TOLERANCE)
+                    if near:
                         self._attach_labels(episode, near[1])
                         reached = True
                     if reached:
@@ -171,20 +167,15 @@ class CameraRecorder:
         context, kept = self._context, False
         while self._requested and (final or self.frames.has_reached(self._requested[0][0])):
             requested, labels = self._requested.popleft()
-            time, message = self.frames.nearest(requested, _DETECTION_TOLERANCE) or (
-                requested,
-                None,
-            )
-            same = [
-                k.episode for k in self._recent if abs(k.episode.stamp - time) < STAMP_TOLERANCE
-            ]
+            nearest = self.frames.nearest(requested, _DETECTION_TOLERANCE)
+            time, message = nearest or (requested, None)
+            same = [k for k in self._recent if abs(k.episode.stamp - time) < STAMP_TOLERANCE]
             if same:
-                self._attach_labels(same[0], labels)
+                self._attach_labels(same[0].episode, labels)
             elif message is not None and context.backlog() < 2 * context.config.max_backlog:
                 with suppress(UnusableError):  # A bad frame is not the detector's fault.
-                    self._selector.mark_kept(
-                        self._thumbnail(message), time, context.poses.pose(time)
-                    )
+                    pose = context.poses.pose(time)
+                    self._selector.mark_kept(self._thumbnail(message), time, pose)
                     self._emit_keyframe(time, message, labels)
                     kept = True
         return kept

@@ -65,9 +65,8 @@ class KeyframeSelector:
         # Something that appears before a standing robot is the last thing to be dropped.
         if load >= (2 if still and changed.mean() < _NEW_VIEW else 1):
             return 'the image model is behind'
-        self._cut_credit = min(
-            _MAX_CUT_CREDIT, self._cut_credit + 0.25 * max(0, time - previous.time)
-        )
+        earned = 0.25 * max(0, time - previous.time)
+        self._cut_credit = min(_MAX_CUT_CREDIT, self._cut_credit + earned)
         if abs(elapsed) < interval:
             if (frame_diff > threshold).mean() < _NEW_VIEW or self._cut_credit < 1 or load > 0.5:
                 return 'too soon after the last keyframe'

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from memory_node.perception.camera.detections import TRANSPORTS, Detections
+from memory_node.perception.camera.detections import Detections
 from memory_node.perception.camera.frames import CameraRecorder, ImageReader
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
-from memory_node.perception.topics import TopicInfo, is_named
+from memory_node.perception.topics import TRANSPORTS, TopicInfo, is_named
 
 # The words in a topic's name that tell the streams of one camera apart
 _GREY = {'mono', 'gray', 'grey'}
@@ -98,16 +98,11 @@ class Cameras(Sense):
             rivals = [other for other in present if self._competes(stream, other)]
             best = min([stream, *rivals], key=self._rank)
             # A subscription is never given up, so only a better image is worth a second one.
-            held = [
-                other for other, r in taken.items() if r.named or other.drawbacks <= best.drawbacks
-            ]
+            held = [one for one, r in taken.items() if r.named or one.drawbacks <= best.drawbacks]
             if held or best != stream:
                 return f'same camera as {(held[0] if held else best).topic}'
-            if (
-                stream.depth
-                and stream.drawbacks[0]
-                and info.topic.rpartition('/')[0] in self._known
-            ):
+            is_transport_of_known = info.topic.rpartition('/')[0] in self._known
+            if stream.depth and stream.drawbacks[0] and is_transport_of_known:
                 return 'not a depth topic'
         for reader in taken.values():
             reader.replaced = not reader.named

@@ -138,9 +138,8 @@ class _Microphone(TopicReader):
     def _set_format(self, form: _Format) -> None:
         self._format = form
         max_bytes = min(_MAX_BYTES, int(4 * form.rate * self._seconds))
-        self._chunks: RecentBuffer[_Samples] = RecentBuffer(
-            int(self._seconds * _MAX_CHUNKS_A_SECOND), max_bytes
-        )
+        max_count = int(self._seconds * _MAX_CHUNKS_A_SECOND)
+        self._chunks: RecentBuffer[_Samples] = RecentBuffer(max_count, max_bytes)
         self._unmeasured = np.zeros(0, np.float32)
         self._blocks = 0
         self._background = _FLOOR_DB

@@ -99,9 +99,8 @@ class _LocalPositionReader(_Px4Reader):
         heard, attitude = self._attitudes.get(self._vehicle, (-math.inf, (1.0, 0.0, 0.0, 0.0)))
         if self.context.now - heard > _ATTITUDE_AGE:
             half = (message.heading if hasattr(message, 'heading') else message.yaw) / 2
-            attitude = (
-                (math.cos(half), 0.0, 0.0, math.sin(half)) if math.isfinite(half) else attitude
-            )
+            if math.isfinite(half):
+                attitude = (math.cos(half), 0.0, 0.0, math.sin(half))
         sample = _from_ned(message.x, message.y, message.z, attitude)
         resets = int(getattr(message, 'xy_reset_counter', 0))
         self._add(message, self._frame, sample, resets, fallback=True)

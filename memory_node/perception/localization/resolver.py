@@ -145,24 +145,19 @@ class PoseResolver:
     def pose(self, time: float) -> Pose | None:
         """Return the robot's pose, or None if no source knows it."""
         estimate = self._estimate(time)
-        return (
-            estimate.transform.pose(estimate.frame, self._runs.name(estimate.frame, time))
-            if estimate
-            else None
-        )
+        if estimate is None:
+            return None
+        return estimate.transform.pose(estimate.frame, self._runs.name(estimate.frame, time))
 
     def locate(self, frame: str, point: Point, time: float) -> Pose | None:
         """Return a point of any tf frame in the frame of `pose(time)`, if tf joins the two."""
         frame, estimate = frame.lstrip('/'), self._estimate(time)
         target = estimate.frame if estimate else self._config.map_frame
-        if (
-            estimate
-            and frame != target
-            and (mount := self._tf.lookup_transform(estimate.body, frame, time))
-        ):
+        lookup = self._tf.lookup_transform
+        if estimate and frame != target and (mount := lookup(estimate.body, frame, time)):
             transform: Transform | None = estimate.transform @ mount
         else:
-            transform = self._tf.lookup_transform(target, frame, time)
+            transform = lookup(target, frame, time)
         if transform is None or not math.hypot(*point) < 1e8:
             return None
         return Pose(*transform.apply(point), frame=target, map_id=self._runs.name(target, time))
@@ -212,15 +207,13 @@ class PoseResolver:
         transform = source.cache.at(time, self._max_age, self._runs.span(source.frame, time))
         if transform is None:
             return None
-        return _Estimate(
-            transform, source.frame, source.child or self._base.chain[0], source.cache.end
-        )
+        body = source.child or self._base.chain[0]
+        return _Estimate(transform, source.frame, body, source.cache.end)
 
     def _extrapolated(self, source: _Source, time: float) -> _Estimate | None:
         """Return a sparse source's last pose, moved on by what odometry has measured since."""
-        if source.cache.at(time, 0, gap=_DENSE_PERIOD) or not (
-            last := source.cache.last_until(time)
-        ):
+        cache = source.cache
+        if cache.at(time, 0, gap=_DENSE_PERIOD) or not (last := cache.last_until(time)):
             return None
         then, transform = last
         anchored = source.anchor[1] if source.anchor and source.anchor[0] == then else None

@@ -129,10 +129,8 @@ class _TfReader(TopicReader):
                 continue
             stamp = seconds(header.stamp)
             if is_odometry(child):  # A localiser stamps its correction in the future.
-                time, last_stamp = (
-                    context.clocks.time_if_recent(stamp, context.now) or context.now,
-                    None,
-                )
+                time = context.clocks.time_if_recent(stamp, context.now) or context.now
+                last_stamp = None
             elif stamp != last_stamp:  # Many nodes share the topic, each with its own clock.
                 time, last_stamp = context.clocks.time(f'tf {child}', stamp, context.now), stamp
             context.poses.add_transform(parent, child, time, sample)
@@ -146,8 +144,7 @@ class _NavSatFixReader(TopicReader):
     def read(self, message: Any) -> str | None:
         """Add the position, or that there is no fix."""
         has_fix = message.status.status >= 0
-        where = (
-            lat_lon_alt(message.latitude, message.longitude, message.altitude) if has_fix else None
-        )
+        numbers = message.latitude, message.longitude, message.altitude
+        where = lat_lon_alt(*numbers) if has_fix else None
         self.context.poses.add_geo(self.topic, self.time_of(message), where)
         return None if where else 'no fix'

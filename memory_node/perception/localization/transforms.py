@@ -182,11 +182,8 @@ class TimeCache:
         times, neighbours = self._times, self._neighbours(time, span)
         if len(neighbours) == 2 and times[neighbours[1]] - times[neighbours[0]] <= _MAX_GAP:
             return self._interpolate(neighbours[0], time)
-        return (
-            self._transform(neighbours[0])
-            if neighbours and times[neighbours[0]] <= time + ahead
-            else None
-        )
+        begun = neighbours and times[neighbours[0]] <= time + ahead
+        return self._transform(neighbours[0]) if begun else None
 
     def last_until(self, time: float) -> tuple[float, Transform] | None:
         """Return the last sample that is not after `time`, with its own time."""
@@ -264,11 +261,8 @@ class TfBuffer:
         if target == source:
             return IDENTITY
         from_source, from_target = self.ancestors(source), self.ancestors(target)
-        common = (
-            target
-            if target in from_source
-            else next((f for f in from_source if f in from_target), None)
-        )
+        shared = (frame for frame in from_source if frame in from_target)
+        common = target if target in from_source else next(shared, None)
         if common is None:
             return None
         down = self._chain(from_source[: from_source.index(common)], time)

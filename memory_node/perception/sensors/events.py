@@ -37,10 +37,8 @@ def bad_event(
     label: str, subject: str, text: str, importance: float, /, **attributes: object
 ) -> Fields:
     """Return the fields of an unwelcome event. Its valence is minus its importance."""
-    return _event(label, subject, text, attributes) | {
-        'importance': importance,
-        'valence': -importance,
-    }
+    rating = {'importance': importance, 'valence': -importance}
+    return _event(label, subject, text, attributes) | rating
 
 
 def good_event(label: str, subject: str, text: str, /, **attributes: object) -> Fields:
@@ -256,9 +254,8 @@ class EventThrottle:
 
     def _store(self, condition: str, one: _Held, paid_at: float) -> PendingEpisode:
         # An event stored ahead of its turn delays the next by one period at most.
-        self._paid_until = (
-            min(max(self._paid_until, paid_at), paid_at + self._credit) + _REFILL_PERIOD
-        )
+        start = min(max(self._paid_until, paid_at), paid_at + self._credit)
+        self._paid_until = start + _REFILL_PERIOD
         stamp = self._stamps.after_last(one.time)
         episode = self._context.emit(self._topic, stamp, **one.fields, seen_count=one.count)
         self._stored[condition] = RepeatCounter(self._context, episode, count=one.count)
@@ -295,11 +292,8 @@ class Debouncer:
 
     def tick(self) -> None:
         """Confirm a recovery after which the topic fell silent."""
-        if (
-            self._candidate
-            and self._candidate[0] == NORMAL
-            and self._context.now > self._timeout_at
-        ):
+        recovering = self._candidate and self._candidate[0] == NORMAL
+        if recovering and self._context.now > self._timeout_at:
             self._confirm()
         self._throttle.tick()
 
@@ -334,9 +328,8 @@ class ChangeRecorder:
         self.flush()
         episode = self._context.emit(self._topic, self._stamps.after_last(time), **fields)
         self._value = value
-        self._repeats = RepeatCounter(
-            self._context, episode, min(_AMEND_PERIOD, gap / _AMENDS_WHILE_VALID)
-        )
+        period = min(_AMEND_PERIOD, gap / _AMENDS_WHILE_VALID)
+        self._repeats = RepeatCounter(self._context, episode, period)
         return True
 
     def tick(self) -> None:

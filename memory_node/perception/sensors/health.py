@@ -107,9 +107,8 @@ class BatteryReader(SensorReader):
             return
         at = '' if attributes['percent'] is None else f': {attributes["percent"]:.0f}%'
         if name == NORMAL:
-            fields = neutral_event(
-                'battery_unplugged', 'battery', f'Battery off charge{at}', **attributes
-            )
+            text = f'Battery off charge{at}'
+            fields = neutral_event('battery_unplugged', 'battery', text, **attributes)
         else:
             fields = good_event(f'battery_{name}', 'battery', f'Battery {name}{at}', **attributes)
         self._supply.propose(time, name, fields)
@@ -140,16 +139,14 @@ class BatteryReader(SensorReader):
         if self._level.agrees(name):
             return
         if name == NORMAL:
-            fields = good_event(
-                'battery_ok', 'battery', f'Battery recovered: {level:.0f}%', **attributes
-            )
+            text = f'Battery recovered: {level:.0f}%'
+            fields = good_event('battery_ok', 'battery', text, **attributes)
             self._level.propose(time, name, fields, _RECOVERS_AFTER)
             return
         words, importance = ('low', NOTABLE) if name == 'low' else ('critically low', SEVERE)
         text = f'Battery {words}: {level:.0f}%'
-        self._level.propose(
-            time, name, bad_event('battery_low', 'battery', text, importance, **attributes)
-        )
+        fields = bad_event('battery_low', 'battery', text, importance, **attributes)
+        self._level.propose(time, name, fields)
 
 
 class Px4BatteryReader(BatteryReader):
@@ -224,9 +221,8 @@ class DiagnosticsReader(SensorReader):
         reason = None
         for status in message.status:
             key, level = (status.hardware_id, status.name), _LEVELS.get(as_int(status.level))
-            if status.hardware_id == _OUR_HARDWARE_ID or (
-                level == NORMAL and key not in self._components
-            ):
+            is_ours = status.hardware_id == _OUR_HARDWARE_ID
+            if is_ours or (level == NORMAL and key not in self._components):
                 continue
             if why := self.context.neighbours.why_foreign_status(
                 self.topic, status.name, status.hardware_id
@@ -274,11 +270,8 @@ class LogReader(SensorReader):
 
     def read(self, message: Any) -> str | None:
         """Store an error, or count its repeat."""
-        level, name, line = (
-            as_int(message.level),
-            message.name,
-            message.msg.strip()[:_MAX_LINE_LENGTH],
-        )
+        level, name = as_int(message.level), message.name
+        line = message.msg.strip()[:_MAX_LINE_LENGTH]
         if level < self.error_level:
             return 'not an error'
         if _OUR_LOGGER.search(name):

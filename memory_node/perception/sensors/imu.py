@@ -200,32 +200,26 @@ class _Tilt(Debouncer):
         """Take the up vector in the IMU's frame, by gravity and by the orientation."""
         if gravity is None and up is None:
             return
-        by_gravity = (
-            _degrees(gravity, self._rest.setdefault('gravity', gravity)) if gravity else 0.0
-        )
+        rest = self._rest
+        by_gravity = _degrees(gravity, rest.setdefault('gravity', gravity)) if gravity else 0.0
         by_orientation = _degrees(up, self._level(up)) if up else 0.0
         # An aircraft that banks feels gravity through its floor, unlike a robot on a slope.
-        banking = (
-            'gravity' in self._rest
-            and by_gravity < by_orientation / 2
-            and by_orientation < _BANKING_DEG
-        )
+        may_bank = 'gravity' in rest and by_orientation < _BANKING_DEG
+        banking = may_bank and by_gravity < by_orientation / 2
         angle = by_gravity if banking and self.name == NORMAL else max(by_gravity, by_orientation)
         name = self._name_of(angle)
         if self.agrees(name):
             return
         if name == NORMAL:
             text = f'Level again: tilt of {angle:.0f}°'
-            self.propose(
-                time, name, good_event('tilt_ended', 'tilt', text, tilt_deg=angle), _TILT_ENDS_AFTER
-            )
+            fields = good_event('tilt_ended', 'tilt', text, tilt_deg=angle)
+            self.propose(time, name, fields, _TILT_ENDS_AFTER)
             return
         text, importance = f'Tilt: leaning {angle:.0f}° from level', NOTABLE
         if name == 'dangerous':
             text, importance = f'Dangerous tilt: tipped over {angle:.0f}° from level', SEVERE
-        self.propose(
-            time, name, bad_event('tilt', 'tilt', text, importance, tilt_deg=angle), _TILT_HOLD
-        )
+        fields = bad_event('tilt', 'tilt', text, importance, tilt_deg=angle)
+        self.propose(time, name, fields, _TILT_HOLD)
 
     def _level(self, up: _Vector) -> _Vector:
         if 'up' not in self._rest:  # Gravity is the better guide if the start is in a bank.

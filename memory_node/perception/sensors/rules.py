@@ -42,6 +42,7 @@ _RECOVERS_AFTER = 0.95
 _LEARNS_UP_TO = 2.0
 _SPACES = str.maketrans('/_.', '   ')
 
+# States
 _SPELLINGS = {True: ('true', 'on', 'yes', '1'), False: ('false', 'off', 'no', '0')}
 
 # Translators
@@ -64,9 +65,8 @@ class FieldRules(Sense):
         super().__init__(context)
         self._watches = [watch_rule(entry) for entry in context.config.watch]
         self._states = [state_rule(entry) for entry in context.config.states]
-        self._translators = {
-            r: _load_translator(r) for r in map(translator_rule, context.config.translators)
-        }
+        translators = map(translator_rule, context.config.translators)
+        self._translators = {rule: _load_translator(rule) for rule in translators}
         self._readers: list[_RuleReader] = []
 
     def asks_for(self, topic: str) -> bool:
@@ -193,9 +193,8 @@ class _Watch(Debouncer):
             text = f'{subject} too {way}: {shown}, {name} {self._shown(limit or 0.0)}'
             attributes = {'value': value, 'limit': limit or 0.0}
         label = 'anomaly' if name == 'unusual' else 'threshold'
-        self.propose(
-            time, name, bad_event(label, subject, text, rule.importance, **attributes), rule.hold
-        )
+        fields = bad_event(label, subject, text, rule.importance, **attributes)
+        self.propose(time, name, fields, rule.hold)
 
     def _shown(self, value: float) -> str:
         return f'{value:.6g} {self._rule.unit}'.strip()
@@ -221,7 +220,7 @@ class _StateField(ChangeRecorder):
             self._fields['target'] = Pose(x, y, z)
 
     def update(self, time: float, message: Any) -> str | None:
-        """Store a new state, or extend the last. Returns the reason if nothing new is stored."""
+        """Store a new state, or extend the last. Return the reason if nothing new is stored."""
         rule, state = self._rule, self._state(message)
         if not state:
             return 'no value'
@@ -286,7 +285,7 @@ class _Translation:
         self._breaks = 0
 
     def update(self, time: float, message: Any) -> str | None:
-        """Store what the translator makes of a message. Returns the reason if that is nothing."""
+        """Store what the translator makes of a message. Return the reason if that is nothing."""
         try:
             if self._translate is None:
                 self._translate = self._code()

@@ -104,9 +104,8 @@ class StuckDetector(Sense):
         order = f'turn at {command.turn_rate:.2f} rad/s' if turning else ''
         text = f'Stuck: commanded to {order or f"drive at {command.speed:.2f} m/s"} but not moving'
         attributes = {'speed': command.speed, 'turn_rate': command.turn_rate}
-        self._throttle.change(
-            time, 'stuck', bad_event('stuck', 'drive', text, SEVERE, **attributes)
-        )
+        fields = bad_event('stuck', 'drive', text, SEVERE, **attributes)
+        self._throttle.change(time, 'stuck', fields)
 
 
 class _CommandReader(TopicReader):
