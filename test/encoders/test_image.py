@@ -41,7 +41,7 @@ def state(pid):
         return 'gone'
 
 
-def test_pictures_and_prompted_words_are_embedded_by_a_child_started_on_first_use(
+def test_images_and_prompted_words_are_embedded_by_a_child_started_on_first_use(
     tiny, open_encoders, png
 ):
     encoders = open_encoders(image_model=tiny.image(words={'prompt': 'green {}'}), provider='cpu')
@@ -64,9 +64,9 @@ def test_a_model_with_no_text_tower_reads_images_alone(tiny, open_encoders, png)
         encoder.embed_words('red')
 
 
-def test_broken_pictures_and_ctrl_c_leave_the_child_serving(encoders, png):
+def test_broken_images_and_ctrl_c_leave_the_child_serving(encoders, png):
     pid = encoders.image.pid
-    for broken in (b'', b'not a picture', png()[:40]):
+    for broken in (b'', b'not an image', png()[:40]):
         with pytest.raises(InvalidInputError, match='cannot be decoded'):
             encoders.image.embed_picture(broken)
     os.kill(pid, signal.SIGINT)
@@ -88,8 +88,8 @@ def test_queries_time_out_on_a_stopped_child_and_are_cached_late(encoders, png, 
     eventually(lambda: encoder.cached_words('blue') is not None)
 
 
-def test_words_do_not_wait_for_a_picture(encoders, png):
-    # Half a message keeps the child's picture thread occupied for good.
+def test_words_do_not_wait_for_an_image(encoders, png):
+    # Half a message keeps the child's image thread occupied for good.
     encoders.image._supervisor.current()._channels['images'].sendall(b'\xff\xff\x00\x00')
     with pytest.raises(TimedOutError):
         encoders.image.embed_picture(png(red=1), query=True, timeout=0.05)

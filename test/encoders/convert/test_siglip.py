@@ -65,11 +65,11 @@ def assert_one_space(folder, inputs):
 
 
 @pytest.mark.parametrize('size', [16, 12])
-def test_both_picture_towers_share_a_space_at_any_size(checkpoint, tmp_path, size):
+def test_both_image_towers_share_a_space_at_any_size(checkpoint, tmp_path, size):
     siglip.write_image_tower(checkpoint, tmp_path / 'int8.onnx', Int8Layers, size)
     siglip.write_image_tower(checkpoint, tmp_path / 'float16.onnx', Float16Layers, size)
-    pictures = np.random.default_rng(1).uniform(-1, 1, (2, 1, 3, size, size))
-    vector = assert_one_space(tmp_path, pictures)[0]
+    images = np.random.default_rng(1).uniform(-1, 1, (2, 1, 3, size, size))
+    vector = assert_one_space(tmp_path, images)[0]
     assert np.linalg.norm(vector[:WIDTH]) == pytest.approx(siglip.WORDS_SHARE)
 
 

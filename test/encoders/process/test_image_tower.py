@@ -15,10 +15,10 @@ def test_pixels_are_ordered_and_scaled_as_the_manifest_says(tiny):
 
 
 def test_crop_keeps_the_middle_and_stretch_keeps_all(tiny):
-    picture = np.zeros((100, 300, 3), np.uint8)
-    picture[:, 100:200] = 255
-    assert pixels(picture, read_manifest(tiny.image(fit='crop'))).min() == pytest.approx(1)
-    assert pixels(picture, read_manifest(tiny.image())).mean() == pytest.approx(1 / 3, abs=0.03)
+    image = np.zeros((100, 300, 3), np.uint8)
+    image[:, 100:200] = 255
+    assert pixels(image, read_manifest(tiny.image(fit='crop'))).min() == pytest.approx(1)
+    assert pixels(image, read_manifest(tiny.image())).mean() == pytest.approx(1 / 3, abs=0.03)
 
 
 def test_fine_stripes_shrink_to_grey_without_moire():
