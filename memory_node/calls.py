@@ -79,7 +79,7 @@ _TYPES: dict[Any, tuple[str, Callable[[str, Any], Any]]] = {
     str | None: ('text', validation.text),
     _Id: ('id', validation.word),
     bool: ('flag', validation.flag),
-    int: ('count', lambda name, value: check_k(value)),
+    int: ('count', lambda name, v: check_k(v) if name == 'k' else validation.integer(name, v)),
     float | None: ('number', validation.number),
     _Time: ('time', validation.number),
     Names: ('names', validation.words),
@@ -131,8 +131,8 @@ class Call:
         reply: The response field that holds the result. By default each field of the result has
             the response field of the same name.
         found: The response field that is false when the result is None.
-        writes: It changes the store, so it runs on the node's disk thread, memctl takes the
-            writer's role, and a read-only MCP server leaves it out.
+        writes: It changes the store, so it runs on the node's disk thread, and memctl opens the
+            store to write.
         own_only: A scoped caller may use it only on episodes in its own namespace.
         enabled_by: The setting that must be on for the node to serve it.
         searches: The text argument that may need the image model, and so a worker thread.
@@ -140,7 +140,8 @@ class Call:
         here_is_robot: Without `here`, the node gives the robot's position.
         long_running: A client waits for the reply for as long as the node is there.
         command: memctl has a command for it.
-        tool: The arguments of its MCP tool. With none, it is not a tool.
+        tool: The arguments of its MCP tool, if it has one. A tool only reads, and returns a type
+            that `cli.mcp_replies.REPLIES` lists.
     """
 
     method: Callable[..., Any]
@@ -331,6 +332,7 @@ class Calls:
             audio: A WAV file to look for.
             like: The id of an episode to find others like.
             labels: Only episodes with all of these labels.
+            subject: Only episodes about this, such as 'north corridor' or 'dock'.
             outcome: Only actions that ended this way.
             order: 'relevance' returns the best, matching or not; the others, matches only.
         """

@@ -1,13 +1,21 @@
 """How memctl reaches a store, whether or not a node has it open."""
 
 import json
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from memory_node import draft
 from memory_node.config import Config
+from memory_node.errors import NotFoundError
 from memory_node.memory import Memory, engine_of
 from memory_node.ros import require_ros
 from memory_node.storage.folder import SecondWriterError
+
+_WAIT_FOR_WRITER = 5.0
 
 
 def open_to_read(store: str, config: Config) -> Memory:
@@ -20,7 +28,7 @@ def open_to_read(store: str, config: Config) -> Memory:
 
 
 def now(memory: Memory) -> float:
-    """Return the present, as that memory has it."""
+    """Return the current time by that memory's clock."""
     return engine_of(memory).now()
 
 
@@ -43,3 +51,78 @@ def open_to_change(store: str, config: Config) -> Any:
     with open_to_read(store, config) as memory:
         config = engine_of(memory).config
     return open_to_write(store, config)
+
+
+class StoreSession:
+    """A long-running server's use of a store: a reader, and the writer for one write at a time.
+
+    It opens the store when first asked, so that it may start before the store exists.
+    """
+
+    def __init__(self, store: str, config: Config, ns: str | None, read: Sequence[str]) -> None:
+        self._store = store
+        self._config = config
+        self._ns = ns
+        self._read = read
+        self._reader: Memory | None = None
+        self._written: str | None = None
+        self._reading = threading.Lock()
+        self._writing = threading.Lock()
+
+    def close(self) -> None:
+        """Close the store."""
+        with self._reading:
+            if self._reader:
+                self._reader.close()
+            self._reader = None
+
+    @contextmanager
+    def reading(self) -> Iterator[Memory]:
+        """Give the memory, read-only, with all that this session has written."""
+        with self._reading:
+            if self._reader and not self._is_current(self._reader):
+                self._reader.close()
+                self._reader = None
+            self._reader = self._reader or open_to_read(self._store, self._config)
+            self._written = None
+            yield self._scoped(self._reader)
+
+    def remember(self, fields: dict[str, Any]) -> str:
+        """Store an episode, through the node if one has the store open."""
+        draft.of_episode(fields)  # A refused episode must not leave a new store behind.
+        with self._writing:
+            with self._writer() as memory:
+                episode_id: str = self._scoped(memory).remember(**fields)
+            with self._reading:
+                self._written = episode_id
+        return episode_id
+
+    def _is_current(self, reader: Memory) -> bool:
+        """Tell whether a reader still has the store's kind of clock, and our last write.
+
+        The reader of a large store catches up with the writer only now and then.
+        """
+        simulated = self._config.use_sim_time or reader.stats()['simulated']
+        same_clock = simulated == engine_of(reader).config.use_sim_time
+        return bool(same_clock and (self._written is None or _holds(reader, self._written)))
+
+    def _writer(self) -> Any:
+        """Wait a little for a writer that is not a node: it may be another server, in mid-write."""
+        deadline = time.monotonic() + _WAIT_FOR_WRITER
+        while True:
+            try:
+                return open_to_write(self._store, self._config)
+            except SecondWriterError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _scoped(self, memory: Any) -> Any:
+        return memory if self._ns is None else memory.scoped(self._ns, self._read)
+
+
+def _holds(memory: Memory, episode_id: str) -> bool:
+    try:
+        return bool(memory.get(episode_id))
+    except NotFoundError:
+        return False

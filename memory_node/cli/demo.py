@@ -1,9 +1,10 @@
-"""Start the real node, replay a bag into it and ask it questions."""
+"""`memctl demo`: the real node, a replayed bag, and questions through its services."""
 
 import argparse
 import os
 import tempfile
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,36 @@ from rich.padding import Padding
 from rich.table import Table
 
 from memory_node import validation
-from memory_node.cli import answers
-from memory_node.cli.printed import Report
+from memory_node.calls import BlockingCalls
+from memory_node.cli import output
+from memory_node.cli.arguments import command
+from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
-from memory_node.errors import InvalidInputError
+from memory_node.errors import InvalidInputError, ModelError
+from memory_node.images import IMAGE
 from memory_node.results import Answer
 from memory_node.ros import require_ros
 from memory_node.text import wording
 
 _DOMAINS = range(20, 90)
+_ON_PATROL = (
+    'Where did I last see a pallet?',
+    'Is the north corridor still blocked?',
+    'What happened within 3 m of here in the last hour?',
+    'What did I try when docking last failed, and what worked?',
+    'Have I seen a giraffe?',
+)
+_ON_ANY_BAG = (
+    'What happened in the last 10 seconds?',
+    'What happened within 3 m of here in the last hour?',
+    'Have I seen a giraffe?',
+)
+_BY_IMAGE = 'When did I first see what the camera shows now?'
+_HITS = 3
+_LOOK_BACK = 100
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add this command's arguments."""
+def _arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('bag', nargs='?', metavar='BAG', help='by default, a simulated patrol')
     parser.add_argument('--rate', type=float, metavar='R', help='times real speed (default: 4)')
     parser.add_argument(
@@ -32,11 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace, config: Config) -> Report:
-    """Run the demo on this computer alone. The store is thrown away unless --store names it."""
+@command(_arguments)
+def demo(args: argparse.Namespace, config: Config) -> CommandResult:
+    """Start the real node, replay a bag into it and ask it questions.
+
+    It runs on this computer alone. The store is thrown away unless --store names it.
+    """
     require_ros()
     from memory_node.bags import Bag, progress_bar
-    from memory_node.cli import demo_questions
     from memory_node.ros.client import MemoryClient
     from memory_node.ros.process import NodeProcess, keep_traffic_local
     from memory_node.ros.replay import replay
@@ -45,7 +66,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
     for question in args.ask:  # Refused now, not after the replay
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('--ask needs a question')
-    questions = [*(demo_questions.ON_ANY_BAG if args.bag else demo_questions.ON_PATROL), *args.ask]
+    questions = [*(_ON_ANY_BAG if args.bag else _ON_PATROL), *args.ask]
     keep_traffic_local(_DOMAINS[os.getpid() % len(_DOMAINS)])
     say = Console(stderr=True).print
     with tempfile.TemporaryDirectory(prefix='memory_node-demo-') as scratch:
@@ -70,7 +91,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
                 if not args.bag:  # The demo stands in for the patrol's planner.
                     for goal_id, reasoning in docking_reasons().items():
                         client.remember(goal_id=goal_id, reasoning=reasoning)
-                asked = list(demo_questions.ask(client, questions))
+                asked = list(_ask(client, questions))
                 episodes = client.recall(order='latest', k=1, reinforce=False).count
     data = {'simulated': not args.bag, 'messages': tally.used, 'episodes': episodes}
     return _report(data, asked)
@@ -85,24 +106,39 @@ def _parameters(config: Config, store: str) -> dict[str, Any]:
     return changed | {'store': store, 'use_sim_time': True}
 
 
-def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> Report:
+def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> CommandResult:
     source = 'a simulated patrol' if data['simulated'] else 'the bag'
     shown: list[RenderableType] = [
         f'\n{data["messages"]:,} messages of {source} became {data["episodes"]} episodes.'
     ]
     for question, answer in asked:
-        understood = answers.plain(f'understood as {answer.understood}', 'dim')
-        reply = Group(understood, answers.verdict_line(answer), _hits(answer))
-        shown += ['', answers.plain(question, 'bold'), Padding(reply, (0, 0, 0, 2), expand=False)]
+        understood = plain(f'understood as {answer.understood}', 'dim')
+        reply = Group(understood, output.verdict_line(answer), _hits(answer))
+        shown += ['', plain(question, 'bold'), Padding(reply, (0, 0, 0, 2), expand=False)]
     if skipped := sorted({reason for _, answer in asked for reason in answer.skipped}):
-        shown += ['', *(answers.plain(f'Skipped {reason}', 'yellow') for reason in skipped)]
-    replies = [{'question': question, **answers.as_data(answer)} for question, answer in asked]
-    return Report(data | {'answers': replies}, Group(*shown))
+        shown += ['', *(plain(f'Skipped {reason}', 'yellow') for reason in skipped)]
+    replies = [{'question': question, **output.as_data(answer)} for question, answer in asked]
+    return CommandResult(data | {'answers': replies}, Group(*shown))
 
 
 def _hits(answer: Answer) -> Table:
     table = Table.grid(padding=(0, 2))
     for episode in (hit.episode for hit in answer.hits if hit.matches):
         told = f'{wording.what(episode, reasoned=True)}{wording.where(episode)}'
-        table.add_row(answers.plain(wording.clock_time(episode.stamp), 'dim'), answers.plain(told))
+        table.add_row(plain(wording.clock_time(episode.stamp), 'dim'), plain(told))
     return table
+
+
+def _ask(client: BlockingCalls, questions: Sequence[str]) -> Iterator[tuple[str, Answer]]:
+    """Yield each question with its answer, and then one that is asked by image."""
+    for question in questions:
+        yield question, client.ask(question, k=_HITS, reinforce=False)
+    latest = client.recall(order='latest', k=_LOOK_BACK, reinforce=False)
+    frames = (hit.episode for hit in latest.hits if IMAGE in hit.episode.attachments)
+    if frame := next(frames, None):
+        image = client.attachment(frame.id, IMAGE)
+        try:
+            answer = client.recall(image=image, order='earliest', k=_HITS, reinforce=False)
+        except ModelError as error:
+            answer = Answer('uncertain', [], 0, f'Not asked: {error}.')
+        yield _BY_IMAGE, replace(answer, understood="recall(image=..., order='earliest')")

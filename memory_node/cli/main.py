@@ -1,7 +1,6 @@
 """memctl: look into a robot's memory, fill it, and try it out."""
 
 import argparse
-import importlib
 import json
 import os
 import sys
@@ -10,15 +9,14 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from memory_node.cli import settings
+from memory_node.cli import bags, calls, demo, mcp, models, settings, store
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
 
 _COMMANDS = (
-    *('demo', 'models', 'ingest', 'replay', 'remember', 'recall', 'ask'),
-    *('state', 'lesson', 'outcomes', 'attempts', 'route', 'context', 'reminders', 'feedback'),
-    *('consolidate', 'procedures', 'approve', 'stats', 'report', 'mcp'),
-    *('check', 'backup', 'export', 'import_'),
+    *(demo.demo, models.models, bags.ingest, bags.replay),
+    *calls.commands(),
+    *(store.stats, store.report, mcp.mcp, store.check, store.backup, store.export, store.import_),
 )
 
 
@@ -31,16 +29,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. A failure is one line on standard error, and a non-zero status."""
     args = _parser().parse_args(argv)
     try:
-        config, store = settings.load(args.config, args.set)
-        args.store_given = bool(args.store or store)
-        args.store = args.store or store or default_store()
-        report = args.run(args, config)
-        if report is None:  # It has used standard output itself.
+        config, configured_store = settings.load(args.config, args.set)
+        args.store_given = bool(args.store or configured_store)
+        args.store = args.store or configured_store or default_store()
+        result = args.run(args, config)
+        if result is None:
             return 0
         if args.json:
-            print(json.dumps(report.data, allow_nan=False))
+            print(json.dumps(result.data, allow_nan=False))
         else:
-            Console(highlight=False).print(report.shown)
+            Console(highlight=False).print(result.shown)
         sys.stdout.flush()
     except MemoryNodeError as error:
         print(f'memctl {args.command}: {" ".join(str(error).splitlines())}', file=sys.stderr)
@@ -51,17 +49,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As under `| head`. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return int(report.status)
+    return int(result.status)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog='memctl', description=__doc__)
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for name in _COMMANDS:
-        module = importlib.import_module(f'memory_node.cli.{name}')
-        summary = (module.__doc__ or '').partition('\n')[0]
-        command = commands.add_parser(name.rstrip('_'), help=summary, description=summary)
-        module.add_arguments(command)
+    for name, summary, add_arguments, run in _COMMANDS:
+        command = commands.add_parser(name, help=summary, description=summary)
+        add_arguments(command)
         common = command.add_argument_group('for every command')
         common.add_argument('--store', metavar='DIR', help='the store (default: ~/.ros/robot.mem)')
         common.add_argument('--json', action='store_true', help='print one JSON document')
@@ -69,5 +65,5 @@ def _parser() -> argparse.ArgumentParser:
         common.add_argument(
             '--set', metavar='NAME=VALUE', action='append', default=[], help='change one setting'
         )
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=run)
     return parser

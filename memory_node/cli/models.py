@@ -1,4 +1,4 @@
-"""Get, convert and list the models."""
+"""`memctl models`: the model files that the node needs."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from memory_node import validation
-from memory_node.cli.printed import Report
+from memory_node.cli.arguments import command
+from memory_node.cli.output import CommandResult
 from memory_node.config import Config
 from memory_node.encoders.convert.install import install
 from memory_node.encoders.manifest import (
@@ -24,7 +25,7 @@ from memory_node.encoders.manifest import (
 from memory_node.errors import ModelError
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def _arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         'names',
         nargs='*',
@@ -37,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace, config: Config) -> Report:
+@command(_arguments)
+def models(args: argparse.Namespace, config: Config) -> CommandResult:
+    """Get, convert and list the models."""
     folder = model_dir(config)
     in_use = [
         name for name in (config.text_model, config.image_model) if name.lower() not in ('none', '')
@@ -52,7 +55,7 @@ def run(args: argparse.Namespace, config: Config) -> Report:
     listed = names if args.list and names else known
     models = [_describe(name, manifest_path(config, name)) for name in listed]
     data = {'model_dir': str(folder), 'fetched': fetched, 'models': models}
-    return Report(data, _table(folder, models))
+    return CommandResult(data, _table(folder, models))
 
 
 def _runs_on_gpu(config: Config) -> bool:

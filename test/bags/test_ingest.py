@@ -6,7 +6,7 @@ from bags.made_bags import START_NS, STRING, cdr, write_mcap, write_mcap_topics
 from rich.console import Console
 
 from memory_node.bags.ingest import ingest
-from memory_node.cli import ingest as command
+from memory_node.cli.bags import ingest as command
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Pose

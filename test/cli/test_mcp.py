@@ -10,12 +10,12 @@ import pytest
 from robot import scenery
 
 from memory_node import Config, Geo, Pose, images
-from memory_node.cli.mcp_server.budget import LEAST_TOKENS, Budget
-from memory_node.cli.mcp_server.session import Session
+from memory_node.cli.access import StoreSession
+from memory_node.cli.mcp_replies import MIN_TOKENS, ReplyBudget
 
 mcp = pytest.importorskip('mcp', reason='the extra "mcp" is not installed')
 from_thread = pytest.importorskip('anyio.from_thread')
-tools = pytest.importorskip('memory_node.cli.mcp_server.tools')
+tools = pytest.importorskip('memory_node.cli.mcp_tools')
 
 
 class Planner:
@@ -60,8 +60,8 @@ def serve(connect, store):
 
         def start(tokens=2000, images=2, ns=None, read=(), **settings):
             config = Config(**{'text_model': 'none', 'image_model': 'none', **settings})
-            session = stack.enter_context(closing(Session(str(store), config, ns, read)))
-            return connect(tools.server(session, Budget(tokens, images), read_only=False))
+            session = stack.enter_context(closing(StoreSession(str(store), config, ns, read)))
+            return connect(tools.server(session, ReplyBudget(tokens, images), read_only=False))
 
         yield start
 
@@ -156,11 +156,11 @@ def test_a_lesson_keeps_its_fix_and_never_half_a_procedure(serve, memory):
     assert whole['procedure']['steps'] == ['backing up', 'slowing down'] and 'cut' not in whole
     asked = llm('ask', question='What worked when docking last failed?')
     assert asked['procedure'] == whole['procedure']
-    short = serve(tokens=LEAST_TOKENS + 50)('lesson', subject='dock')
+    short = serve(tokens=MIN_TOKENS + 50)('lesson', subject='dock')
     assert short['episodes'][0]['role'] == 'fix' and short['cut']['episodes'] >= 3
     assert short['procedure'] == whole['procedure']
     memory.approve(whole['procedure']['id'], 'automatic', bounds={'where': 'indoors ' * 200})
-    assert serve(tokens=LEAST_TOKENS)('lesson', subject='dock')['cut']['procedure'] == 1
+    assert serve(tokens=MIN_TOKENS)('lesson', subject='dock')['cut']['procedure'] == 1
     assert llm('lesson', subject='lift')['verdict'] == 'none'
 
 
@@ -184,7 +184,7 @@ def test_no_reply_is_over_its_budget_and_each_says_what_was_cut(serve, memory, f
     memory.remember_many(
         [{'text': f'Crate {long}', 'image': scenery(0), 'pose': pose, **fields}] * 12
     )
-    for tokens in (LEAST_TOKENS, 700, 3000):
+    for tokens in (MIN_TOKENS, 700, 3000):
         llm = serve(tokens=tokens)
         reply = llm('recall', text='crate', k=12)
         assert llm.tokens <= tokens and (reply['verdict'], reply['count']) == ('found', 12)
@@ -252,8 +252,8 @@ def test_bad_flags_are_refused_before_serving(memctl, flags, cause):
 
 
 def test_without_the_sdk_the_error_says_what_to_install(memctl, monkeypatch):
-    monkeypatch.delattr('memory_node.cli.mcp_server.tools')
-    monkeypatch.delitem(sys.modules, 'memory_node.cli.mcp_server.tools')
+    monkeypatch.delattr('memory_node.cli.mcp_tools')
+    monkeypatch.delitem(sys.modules, 'memory_node.cli.mcp_tools')
     monkeypatch.setitem(sys.modules, 'mcp.server', None)
     status, _, err = memctl('mcp')
     assert status == 1 and 'pip install "mcp' in err and err.count('\n') == 1

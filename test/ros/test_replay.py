@@ -26,7 +26,7 @@ from memory_node.simulation import messages
 
 COMMAND = """
 import argparse, json
-from memory_node.cli import replay
+from memory_node.cli.bags import replay
 from memory_node.config import Config
 parser = argparse.ArgumentParser()
 replay.add_arguments(parser)

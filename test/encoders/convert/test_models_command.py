@@ -10,7 +10,7 @@ import huggingface_hub
 import pytest
 from rich.console import Console
 
-from memory_node.cli import models
+from memory_node.cli.models import models
 from memory_node.config import Config
 from memory_node.encoders.convert import recipes
 from memory_node.encoders.convert.hub import HubFile
@@ -123,9 +123,9 @@ def test_a_model_dir_that_cannot_be_made_is_named(memctl, tmp_path):
 
 def test_with_no_hub_to_reach_the_error_is_one_line_that_says_what_to_do(tmp_path):
     program = (
-        'import argparse, sys; from memory_node.cli import models\n'
-        'try: models.run(argparse.Namespace(names=[], list=False, gpu=True), models.Config())\n'
-        'except models.ModelError as error: sys.exit(str(error))'
+        'import argparse, sys; from memory_node.cli.models import Config, ModelError, models\n'
+        'try: models.run(argparse.Namespace(names=[], list=False, gpu=True), Config())\n'
+        'except ModelError as error: sys.exit(str(error))'
     )
     with socket.socket() as refusing:
         refusing.bind(('127.0.0.1', 0))

@@ -1,1 +1,0 @@
-"""What `memctl mcp` runs. Only `tools` needs the MCP SDK."""
