@@ -203,7 +203,8 @@ class Call:
             value = given.get(name, argument.default)
             if argument.type == 'flag' and not argument.required:
                 value = bool(value)
-            if value is not None or argument.required or argument.default is not None:
+            may_be_none = argument.default in (None, '') and not argument.required
+            if value is not None or not may_be_none:
                 checked[name] = argument.check(name, value)
         return checked
 

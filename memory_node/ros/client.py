@@ -60,7 +60,9 @@ class _Client(Calls):
 
     def _invoke(self, call: Call, arguments: dict[str, Any]) -> Any:
         request = write_request(call, arguments, self._scope)
-        extra = arguments.get('timeout') if call.long_running else 0.0
+        extra = None if call.long_running else 0.0
+        if 'timeout' in arguments:  # The node itself waits this long, and then replies.
+            extra = validation.number('timeout', arguments['timeout'], 0)
         return self._connection.call(
             call.via or call.name, request, partial(read_response, call), self._timeout, extra
         )

@@ -131,7 +131,7 @@ def test_a_request_has_a_field_for_each_argument_with_the_same_default(name):
     ('name', 'args', 'kwargs', 'cause'),
     [
         ('recall', (), {'kind': 'note'}, "did you mean 'kinds'"),
-        ('recall', (None,), {}, 'text must be a string'),
+        ('state', (None,), {}, 'subject must be a string'),
         ('recall', (), {'near': ''}, 'empty name'),
         ('recall', (), {'since': '15m'}, 'since must be a number'),
         ('recall', (), {'k': 2**40}, 'limit'),
@@ -149,6 +149,17 @@ def test_a_request_has_a_field_for_each_argument_with_the_same_default(name):
 def test_a_bad_argument_is_refused_before_it_reaches_the_wire(name, args, kwargs, cause):
     with pytest.raises(InvalidInputError, match=cause):
         write_request(CALLS[name], CALLS[name].bind(args, kwargs), Scope())
+
+
+def test_none_for_an_optional_text_means_no_text():
+    call = CALLS['remember']
+    request = write_request(call, call.bind((None,), {'subject': 'gate'}), Scope())
+    assert request == srv.Remember.Request(subject='gate')
+
+
+def test_a_negative_timeout_is_refused_without_a_node(client):
+    with pytest.raises(InvalidInputError, match='timeout must be at least 0'):
+        client.flush(-100)
 
 
 def test_stamped_poses_keep_their_frames():

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cache
-from typing import Any, NamedTuple, get_origin
+from typing import Any, NamedTuple
 
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, PoseStamped, Quaternion
@@ -25,6 +25,8 @@ from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
 
 _MAX_SECONDS = 2**31 - 1
+_SCALARS: dict[str, type] = {'string': str, 'boolean': bool, 'double': float}
+_SCALARS |= dict.fromkeys(('int32', 'uint32', 'int64', 'uint64'), int)
 _POSITIONS = ('geometry_msgs/Pose', 'geometry_msgs/Point')
 _PLAIN_EPISODE_FIELDS = (
     *('id', 'kind', 'text', 'reasoning', 'subject', 'state', 'outcome', 'ns', 'source'),
@@ -37,11 +39,11 @@ def write(message: Any, name: str, value: Any) -> None:
     """Set a field and its `has_` flag. None leaves both as they are."""
     if value is None:
         return
-    ros_type, flag = _field(message.__class__, name)
-    if ros_type not in _POSITIONS:
-        setattr(message, name, _converter(ros_type).to_ros(value))
+    converter, flag, _ = _field(message.__class__, name)
+    if converter:
+        setattr(message, name, converter.to_ros(value))
     elif isinstance(value, Pose):
-        is_point = ros_type == 'geometry_msgs/Point'
+        is_point = isinstance(getattr(message, name), Point)
         setattr(message, name, _point_message(value) if is_point else pose_message(value))
         frame, map_id = frame_fields(message, name)
         setattr(message, frame, value.frame)
@@ -55,16 +57,16 @@ def write(message: Any, name: str, value: Any) -> None:
 
 def read(message: Any, name: str) -> Any:
     """Return a field's value, or None if its `has_` flag is false."""
-    ros_type, flag = _field(message.__class__, name)
+    converter, flag, alternatives = _field(message.__class__, name)
     present = not flag or getattr(message, flag)
-    if ros_type not in _POSITIONS:
-        return _converter(ros_type).from_ros(getattr(message, name)) if present else None
+    if converter:
+        return converter.from_ros(getattr(message, name)) if present else None
     given = {}
     if present:
         frame, map_id = (getattr(message, field) for field in frame_fields(message, name))
         given[name] = pose_of(getattr(message, name), frame, map_id)
-    for other in (f'{name}_geo', f'{name}_place'):
-        if hasattr(message, other) and (place := read(message, other)):
+    for other in alternatives:
+        if place := read(message, other):
             given[other] = place
     if len(given) > 1:
         raise InvalidInputError(f'give only one of {" and ".join(given)}')
@@ -79,7 +81,10 @@ def frame_fields(message: Any, name: str) -> tuple[str, str]:
 
 def write_result(message: Any, result: Any) -> Any:
     """Copy each attribute of a result that a message has a field for, and return the message."""
-    for name in _shared_names(message.__class__, result.__class__):
+    scalars, others = _result_fields(message.__class__, result.__class__)
+    for name, scalar_type in scalars:
+        setattr(message, name, scalar_type(getattr(result, name)))
+    for name in others:
         write(message, name, getattr(result, name))
     if isinstance(result, results.Route):
         header, end = message.path.header, result.poses[-1]
@@ -93,11 +98,12 @@ def write_result(message: Any, result: Any) -> Any:
 
 def read_result(message: Any, kind: Any) -> Any:
     """Return the instance of a class of `memory_node.results` that a message holds."""
-    values = {}
-    for field in fields(kind):
-        if hasattr(message, field.name):
-            value = read(message, field.name)
-            values[field.name] = tuple(value) if get_origin(field.type) is tuple else value
+    scalars, others = _result_fields(message.__class__, kind)
+    values = {name: getattr(message, name) for name, _ in scalars}
+    for name, annotation in others.items():
+        if annotation:
+            value = read(message, name)
+            values[name] = tuple(value) if annotation == tuple[str, ...] else value
     if kind is results.Route:
         frame = message.path.header.frame_id
         values['poses'] = [pose_of(p.pose, frame, message.map_id) for p in message.path.poses]
@@ -151,7 +157,8 @@ def episode_message(episode: Episode) -> Any:
         message.has_pose, message.pose = True, pose_message(pose)
         message.header.frame_id, message.map_id = pose.frame, pose.map_id
     for name in _OPTIONAL_EPISODE_FIELDS:
-        write(message, name, getattr(episode, name))
+        if (value := getattr(episode, name)) is not None:
+            write(message, name, value)
     return message
 
 
@@ -160,13 +167,14 @@ def episode_of(message: Any) -> Episode:
     frame = message.header.frame_id
     return Episode(
         **{name: getattr(message, name) for name in _PLAIN_EPISODE_FIELDS},
-        **{name: read(message, name) for name in (*_OPTIONAL_EPISODE_FIELDS, 'attributes')},
+        **{name: read(message, name) for name in _OPTIONAL_EPISODE_FIELDS},
         stamp=_seconds_of(message.header.stamp),
         last_seen=_seconds_of(message.last_seen),
         pose=pose_of(message.pose, frame, message.map_id) if message.has_pose else None,
         rejected=tuple(message.rejected),
         labels=tuple(message.labels),
-        links=tuple(read(message, 'links')),
+        attributes=_pairs_of(message.attributes),
+        links=tuple(map(_link_of, message.links)),
         attachments={blob.name: blob.media_type for blob in message.attachments},
     )
 
@@ -195,6 +203,14 @@ def _link_message(link: Link) -> Any:
     return msg.Link(type=link.type, id=link.id)
 
 
+def _link_of(message: Any) -> Link:
+    return Link(message.type, message.id)
+
+
+def _pairs_of(messages: list[Any]) -> dict[str, str]:
+    return {pair.key: pair.value for pair in messages}
+
+
 def _pair_messages(pairs: Mapping[str, str]) -> list[Any]:
     return [msg.KeyValue(key=key, value=value) for key, value in pairs.items()]
 
@@ -205,10 +221,7 @@ class _Converter(NamedTuple):
 
 
 _CONVERTERS = {
-    'string': _Converter(str, str),
-    'boolean': _Converter(bool, bool),
-    'double': _Converter(float, float),
-    **dict.fromkeys(('int32', 'uint32', 'int64', 'uint64'), _Converter(int, int)),
+    **{ros_type: _Converter(scalar, scalar) for ros_type, scalar in _SCALARS.items()},
     'sequence<uint8>': _Converter(octets, bytes),
     'sequence<float>': _Converter(lambda vector: vector.tolist(), lambda numbers: numbers),
     'builtin_interfaces/Time': _Converter(time_message, _seconds_of),
@@ -223,10 +236,8 @@ _CONVERTERS = {
     'memory_node/Geo': _Converter(
         _geo_message, lambda geo: Geo(geo.latitude_deg, geo.longitude_deg, read(geo, 'altitude'))
     ),
-    'memory_node/Link': _Converter(_link_message, lambda link: Link(link.type, link.id)),
-    'sequence<memory_node/KeyValue>': _Converter(
-        _pair_messages, lambda pairs: {pair.key: pair.value for pair in pairs}
-    ),
+    'memory_node/Link': _Converter(_link_message, _link_of),
+    'sequence<memory_node/KeyValue>': _Converter(_pair_messages, _pairs_of),
     'sequence<memory_node/Part>': _Converter(
         lambda shares: [msg.Part(signal=name, share=share) for name, share in shares.items()],
         lambda parts: {part.signal: part.share for part in parts},
@@ -245,7 +256,6 @@ _CONVERTERS = {
 }
 
 
-@cache
 def _converter(ros_type: str) -> _Converter:
     """Return the converter in the table, or else one for a list or for a class of results."""
     if ros_type in _CONVERTERS:
@@ -259,13 +269,32 @@ def _converter(ros_type: str) -> _Converter:
 
 
 @cache
-def _field(message_type: Any, name: str) -> tuple[str, str]:
-    """Return a field's ROS type, and the name of its `has_` flag or ''."""
-    types, flag = message_type.get_fields_and_field_types(), f'has_{name}'
-    return types[name], flag if flag in types else ''
+def _field(message_type: Any, name: str) -> tuple[_Converter | None, str, list[str]]:
+    """Return a field's converter, its `has_` flag or '', and the fields that may replace it.
+
+    A pose or a point has no converter, since it takes several fields.
+    """
+    types = message_type.get_fields_and_field_types()
+    return (
+        None if types[name] in _POSITIONS else _converter(types[name]),
+        f'has_{name}' if f'has_{name}' in types else '',
+        [other for other in (f'{name}_geo', f'{name}_place') if other in types],
+    )
 
 
 @cache
-def _shared_names(message_type: Any, kind: Any) -> list[str]:
-    attributes = {*dir(kind), *(field.name for field in fields(kind))}
-    return [name for name in message_type.get_fields_and_field_types() if name in attributes]
+def _result_fields(message_type: Any, kind: Any) -> tuple[list[tuple[str, type]], dict[str, Any]]:
+    """Return the fields that a message shares with a class of results, in two groups.
+
+    Scalars that are always present, with their types, are copied directly for speed. The others
+    come with their annotations; a property has None, since it is written but not read back.
+    """
+    types = message_type.get_fields_and_field_types()
+    annotations = {field.name: field.type for field in fields(kind)}
+    scalars, others = [], {}
+    for name, ros_type in types.items():
+        if name in annotations and ros_type in _SCALARS and f'has_{name}' not in types:
+            scalars.append((name, _SCALARS[ros_type]))
+        elif name in annotations or hasattr(kind, name):
+            others[name] = annotations.get(name)
+    return scalars, others
