@@ -2,6 +2,8 @@
 # settings. The thresholds suit a small multicopter; check them against a log of a calm flight.
 /**:
   ros__parameters:
+    preset: 'drone'
+
     # 'auto' finds the cameras, and:
     #   PX4     /fmu/out/vehicle_odometry, vehicle_local_position, vehicle_global_position,
     #           sensor_combined, battery_status (px4_msgs must be installed)
@@ -31,7 +33,22 @@
 
     # Arming, mode and failsafe as states. A rule whose topic is absent does nothing.
     states:
-      - '{topic: "*/fmu/out/vehicle_status*", field: arming_state, subject: motors, values: {1: disarmed, 2: armed}}'
-      - '{topic: "*/fmu/out/vehicle_status*", field: failsafe, subject: failsafe, values: {true: active, false: inactive}}'
-      - '{topic: "*/mavros/state", field: armed, subject: motors, values: {true: armed, false: disarmed}}'
-      - '{topic: "*/mavros/state", field: mode, subject: flight mode}'
+      px4_arming:
+        topic: '*/fmu/out/vehicle_status*'
+        field: 'arming_state'
+        subject: 'motors'
+        values: {1: 'disarmed', 2: 'armed'}
+      px4_failsafe:
+        topic: '*/fmu/out/vehicle_status*'
+        field: 'failsafe'
+        subject: 'failsafe'
+        values: {true: 'active', false: 'inactive'}
+      mavros_arming:
+        topic: '*/mavros/state'
+        field: 'armed'
+        subject: 'motors'
+        values: {true: 'armed', false: 'disarmed'}
+      mavros_mode:
+        topic: '*/mavros/state'
+        field: 'mode'
+        subject: 'flight mode'

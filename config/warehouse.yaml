@@ -1,6 +1,8 @@
 # memory_node beside a ground robot that runs Nav2. memory_node.yaml shows the common settings.
 /**:
   ros__parameters:
+    preset: 'warehouse'
+
     # 'auto' finds tf, odom, amcl_pose, goal_pose, scan, imu, battery_state, cmd_vel, the cameras
     # and every action. Left out: the velocities on their way to cmd_vel, and costmap internals.
     topics: ['auto', '!*/cmd_vel_nav', '!*/cmd_vel_smoothed', '!*_costmap/*']
@@ -28,7 +30,17 @@
     # A frame every 1.5 m covers an aisle.
     keyframe_distance: 1.5
 
-    # The collision monitor's verdict, as a state. Add the site's doors and aisles in the same way:
-    # - '{topic: /aisle_3/blocked, subject: aisle 3, values: {true: blocked, false: clear}, target: [12, 4], extent: 2, valid_for: 3600}'
     states:
-      - '{topic: "*/collision_monitor_state", field: action_type, subject: collision monitor, values: {0: clear, 1: stopping, 2: slowing, 3: approaching, 4: limiting}}'
+      collision_monitor:
+        topic: '*/collision_monitor_state'
+        field: 'action_type'
+        subject: 'collision monitor'
+        values: {0: 'clear', 1: 'stopping', 2: 'slowing', 3: 'approaching', 4: 'limiting'}
+      # Add the site's doors and aisles in the same way, each under a name of its own.
+      # aisle_3:
+      #   topic: '/aisle_3/blocked'
+      #   subject: 'aisle 3'
+      #   values: {true: 'blocked', false: 'clear'}
+      #   target: [12.0, 4.0]
+      #   extent: 2.0
+      #   valid_for: 3600.0

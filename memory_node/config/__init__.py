@@ -1,6 +1,7 @@
-"""All the settings together. The ROS parameters are made from them."""
+"""`Config` and its presets. The node declares one ROS parameter for each of its settings."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from memory_node.config.perception import (
     SensorSettings,
     TopicSettings,
 )
-from memory_node.config.values import setting
+from memory_node.config.values import nest, setting
 from memory_node.errors import InvalidInputError
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -90,8 +91,8 @@ class Config(
     preset: str = setting(
         'default',
         _presets,
-        'Sets of defaults, with commas between: warehouse, drone, inspection or keep_everything '
-        'for the job, and pi or jetson for the computer. A later one wins.',
+        'Comma-separated sets of defaults: warehouse, drone, inspection or keep_everything for the '
+        'job, and pi or jetson for the computer. A later one overrides an earlier one.',
     )
 
     def __init__(self, **settings: Any) -> None:
@@ -108,3 +109,8 @@ class Config(
             object.__setattr__(self, name, chosen.get(name, one.default))
         if not self.vector_weight + self.words_weight:
             raise InvalidInputError('vector_weight and words_weight cannot both be 0')
+
+
+def from_parameters(parameters: Mapping[str, Any]) -> Config:
+    """Return the `Config` that the node's parameters give. Nested keys have dotted names."""
+    return Config(**nest({k: v for k, v in parameters.items() if k not in NODE_SETTINGS}))

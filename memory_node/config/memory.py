@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from memory_node import validation
-from memory_node.config.values import lines, not_negative, path, setting, share
+from memory_node.config.values import fraction, lines, not_negative, path, setting
 from memory_node.episode import DEFAULT_NAMESPACE
 from memory_node.errors import InvalidInputError
 
@@ -14,18 +14,18 @@ NEW_STORE_BUDGET_MB = 2048
 
 @dataclass(frozen=True, init=False)
 class StoreSettings:
-    """A part of `Config`."""
+    """The store on disk, and what episodes are stamped with."""
 
     disk_budget_mb: float | None = setting(
         None,
         partial(validation.number, low=1, high=2**20),
-        'The most that the store folder may hold, in MiB. Unset, a store keeps the budget that '
-        f'it has and a new one gets {NEW_STORE_BUDGET_MB}.',
+        "The size limit of the store's folder, in MiB. If unset, an existing store keeps its limit"
+        f' and a new one gets {NEW_STORE_BUDGET_MB}.',
     )
     commit_period: float = setting(
         5.0,
         partial(validation.number, low=0.01, high=3600),
-        'The longest that an episode from a topic waits to be written to disk, in seconds.',
+        'The maximum time before an episode from a topic is written to disk, in seconds.',
     )
     ns: str = setting(
         DEFAULT_NAMESPACE,
@@ -33,7 +33,9 @@ class StoreSettings:
         "The namespace of episodes that do not name one. Use 'sim' in a simulator.",
     )
     allow_forget: bool = setting(
-        True, validation.flag, "Whether episodes may be deleted on request, a peer's included."
+        True,
+        validation.flag,
+        'Whether episodes may be deleted on request, including a request from another robot.',
     )
     map_id: str = setting(
         '',
@@ -43,7 +45,8 @@ class StoreSettings:
     use_sim_time: bool = setting(
         False,
         validation.flag,
-        'Time comes from a simulator or a bag, so its jumps are not faults of the clock.',
+        'Take the time from /clock (a simulator or a bag). Its jumps are not treated as clock '
+        'faults.',
     )
 
 
@@ -58,7 +61,7 @@ _VOCABULARY = (
 
 @dataclass(frozen=True, init=False)
 class ModelSettings:
-    """A part of `Config`."""
+    """The text and image models."""
 
     model_dir: str = setting(
         '',
@@ -77,51 +80,60 @@ class ModelSettings:
     vocabulary: tuple[str, ...] = setting(
         _VOCABULARY,
         validation.words,
-        'Things that pictures are tagged with, and that are found without the text tower.',
+        'The object classes that images are tagged with. Searching for one does not need the text '
+        'encoder of the image model.',
     )
     provider: str = setting(
         'auto',
         partial(validation.choice, choices=PROVIDERS),
-        'Where the image model runs: auto, tensorrt, cuda or cpu.',
+        'The ONNX Runtime execution provider of the image model: auto, tensorrt, cuda or cpu.',
     )
     model_threads: int = setting(
-        1, partial(validation.integer, low=1, high=256), 'The CPU threads that each model may use.'
+        1,
+        partial(validation.integer, low=1, high=256),
+        'The number of CPU threads that each model may use.',
     )
     model_timeout: float = setting(
         10.0,
         partial(validation.number, low=0, high=86_400),
-        'The seconds that a recall with no deadline waits for the image model.',
+        'How long a recall with no deadline waits for the image model, in seconds.',
     )
 
 
 @dataclass(frozen=True, init=False)
 class RecallSettings:
-    """A part of `Config`."""
+    """The defaults of queries, and the weights of a score."""
 
     near_radius: float = setting(
-        5.0, not_negative, 'The metres that near means when a recall gives no radius.'
+        5.0, not_negative, 'The default radius of a recall near a place, in metres.'
     )
     blocking_states: tuple[str, ...] = setting(
         ('blocked', 'obstructed', 'impassable', 'closed', 'shut', 'locked'),
         validation.words,
-        'The values of a state that bar the way, for routes and for the keepout mask.',
+        'The state values that count as blocked, for routes and for the keepout mask.',
     )
     keepout_resolution: float | None = setting(
         None,
         partial(validation.number, low=0.01, high=10),
-        'Set it, in metres a cell, to publish what is blocked now on ~/keepout_mask.',
+        'The resolution of ~/keepout_mask, in metres per cell. If unset, no mask is published.',
     )
     vector_weight: float = setting(
-        0.6, not_negative, 'How much the meaning of text counts in a score, beside words_weight.'
+        0.6,
+        not_negative,
+        'The weight of text embedding similarity in a score, relative to words_weight.',
     )
     words_weight: float = setting(
-        0.4, not_negative, 'How much shared words (BM25) count in a score, beside vector_weight.'
+        0.4,
+        not_negative,
+        'The weight of keyword matching (BM25) in a score, relative to vector_weight.',
     )
     visual_weight: float = setting(
-        1.0, not_negative, 'How much a picture counts in a score; 1 puts it level with text.'
+        1.0,
+        not_negative,
+        'The weight of image similarity in a score; at 1 it counts as much as text.',
     )
     activation_weight: float = setting(
-        0.05, not_negative, 'The most that being recent and often recalled adds to a score.'
+        0.05, not_negative, 'The maximum bonus to the score of a recent or often recalled episode.'
     )
 
 
@@ -130,13 +142,13 @@ _DEFAULT_DRIVE = 0.5
 
 
 def drive(entry: str) -> tuple[str, float]:
-    """Read 'leaks=0.9' as its words and its weight."""
+    """Split 'leaks=0.9' into its words and its weight."""
     words, equals, weight = entry.rpartition('=')
     if not equals:
         return entry, _DEFAULT_DRIVE
     try:
         if words.strip():
-            return words.strip(), share(f'the weight of the drive {entry!r}', float(weight))
+            return words.strip(), fraction(f'the weight of the drive {entry!r}', float(weight))
     except ValueError as error:
         if isinstance(error, InvalidInputError):
             raise
@@ -152,38 +164,41 @@ def _drives(name: str, value: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True, init=False)
 class LearningSettings:
-    """A part of `Config`."""
+    """Eviction, forgetting, association and consolidation."""
 
     eviction: str = setting(
         'weakest',
         partial(validation.choice, choices=EVICTIONS),
-        'What goes when the budget is full: the weakest, the oldest, or none. With none, a full '
-        'store refuses more, and sleep neither merges nor sheds.',
+        'Which episodes are evicted when the store is full: weakest, oldest or none. With none, a '
+        'full store refuses new episodes, and consolidation neither merges nor drops anything.',
     )
     stability_days: float = setting(
         7.0,
         partial(validation.number, low=0.001, high=1e6),
-        'The days in which an ordinary note fades to 37%. Other kinds are in proportion.',
+        'The time in which the retention of an ordinary note decays to 37%, in days. Other kinds '
+        'scale with it.',
     )
     association_weight: float = setting(
         0.5,
-        share,
-        'How far an episode is drawn up towards the score of a hit that it belongs with.',
+        fraction,
+        "How far an episode's score is raised towards that of a hit that it is associated with.",
     )
     context_weight: float = setting(
-        0.12, not_negative, 'The most that belonging with what was just recalled adds to a score.'
+        0.12,
+        not_negative,
+        'The maximum bonus to the score of an episode associated with what was just recalled.',
     )
     drives: tuple[str, ...] = setting(
         (),
         _drives,
-        "Mission priorities, such as 'leaks=0.9'. Each raises the importance of the text and the "
-        'pictures that match it, by that share of the way to 1.',
+        "Mission priorities, such as 'leaks=0.9'. Each raises the importance of matching text and "
+        'images by that fraction of the way to 1.',
     )
     sleep_after: float = setting(
         300.0,
         not_negative,
-        'The node consolidates once the robot has been idle this many seconds, or is charging; '
-        '0 turns that off.',
+        'The idle time after which the node consolidates, in seconds. It also does so while '
+        'charging. 0 turns both off.',
     )
     allow_approvals: bool = setting(
         False,
@@ -194,7 +209,7 @@ class LearningSettings:
 
 @dataclass(frozen=True, init=False)
 class FleetSettings:
-    """A part of `Config`."""
+    """Sync between robots."""
 
     sync_topic: str = setting(
         '',
@@ -202,40 +217,42 @@ class FleetSettings:
         'The topic on which robots share their episodes, such as /fleet. Empty turns sync off.',
     )
     sync_min_importance: float = setting(
-        0.0, share, 'Episodes of less importance are neither sent to other robots nor taken.'
+        0.0,
+        fraction,
+        'Episodes below this importance are neither sent to other robots nor accepted.',
     )
     sync_kinds: tuple[str, ...] = setting(
-        (), lines, 'The kinds of episode that are sent and taken. Empty means all.'
+        (), lines, 'The kinds of episode that are sent and accepted. Empty means all.'
     )
     sync_namespaces: tuple[str, ...] = setting(
-        (), lines, 'The namespaces whose episodes are sent and taken. Empty means all.'
+        (), lines, 'The namespaces whose episodes are sent and accepted. Empty means all.'
     )
     sync_attachments: bool = setting(
         False,
         validation.flag,
-        "Copy every attachment of other robots' episodes, and not only those that are asked for.",
+        "Copy all attachments of other robots' episodes. If false, they are fetched on request.",
     )
     sync_bandwidth_kb: float = setting(
         100.0,
         partial(validation.number, low=1, high=2**20),
-        'The most that sync sends to all other robots together, in KiB a second.',
+        'The limit on what sync sends to all other robots together, in KiB/s.',
     )
     sync_mix_simulated: bool = setting(
         False,
         validation.flag,
-        'Take episodes of simulated time into a real run, and real ones into a simulated run.',
+        'Accept episodes recorded in simulated time on a real robot, and the reverse.',
     )
 
 
 @dataclass(frozen=True, init=False)
 class DisplaySettings:
-    """A part of `Config`."""
+    """The RViz markers."""
 
     marker_period: float = setting(
-        1.0, not_negative, 'The least seconds between two updates of a marker topic.'
+        1.0, not_negative, 'The minimum time between two updates of a marker topic, in seconds.'
     )
     marker_episodes: int = setting(
         10_000,
         partial(validation.integer, high=100_000),
-        'The most episodes that are drawn as markers. The newest are chosen.',
+        'The maximum number of episodes drawn as markers. The newest are chosen.',
     )

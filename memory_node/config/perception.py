@@ -5,20 +5,20 @@ from functools import partial
 from typing import Any
 
 from memory_node import validation
-from memory_node.config.rules import positive, rule_list, state_rule, translator_rule, watch_rule
-from memory_node.config.values import lines, not_negative, path, setting, share
+from memory_node.config.rules import rule_list, state_rule, translator_rule, watch_rule
+from memory_node.config.values import fraction, lines, not_negative, path, positive, setting
 from memory_node.errors import InvalidInputError
 
 
 @dataclass(frozen=True, init=False)
 class TopicSettings:
-    """A part of `Config`."""
+    """Which topics are recorded."""
 
     topics: tuple[str, ...] = setting(
         ('auto',),
         validation.words,
-        'The topics to remember: names, or patterns such as /front/*. auto picks from the graph, '
-        'and !pattern leaves topics out.',
+        'The topics to record: names, or patterns such as /front/*. auto picks from the ROS graph,'
+        ' and !pattern excludes topics.',
     )
 
 
@@ -34,7 +34,7 @@ def _named_frame(name: str, value: Any) -> str:
 
 @dataclass(frozen=True, init=False)
 class PlaceSettings:
-    """A part of `Config`."""
+    """The tf frames of stored poses."""
 
     map_frame: str = setting('map', _named_frame, 'The tf frame that poses are stored in.')
     base_frame: str = setting(
@@ -43,38 +43,46 @@ class PlaceSettings:
         "The robot's tf frame. Empty means base_link, base_footprint or odometry's child frame.",
     )
     pose_max_age: float = setting(
-        2.0, not_negative, 'An episode gets no pose if the nearest is more seconds away than this.'
+        2.0,
+        not_negative,
+        'The maximum time between an episode and the nearest pose, in seconds. Beyond it, the '
+        'episode gets no pose.',
     )
 
 
 @dataclass(frozen=True, init=False)
 class CameraSettings:
-    """A part of `Config`."""
+    """Keyframe selection and detections."""
 
     keyframe_change: float = setting(
-        0.01, share, 'The share of the view that must change for a still camera to keep a frame.'
+        0.01,
+        fraction,
+        'The fraction of the image that must change for a stationary camera to take a keyframe.',
     )
     keyframe_distance: float = setting(
-        1.0, not_negative, 'The metres that the robot moves between keyframes.'
+        1.0, not_negative, 'The distance that the robot moves between keyframes, in metres.'
     )
     keyframe_angle_deg: float = setting(
-        30.0, not_negative, 'The degrees that the robot turns between keyframes.'
+        30.0, not_negative, 'The angle that the robot turns between keyframes, in degrees.'
     )
     keyframe_interval: float = setting(
         0.5,
         not_negative,
-        'The seconds between two keyframes of one camera, unless the view changes all at once.',
+        'The minimum time between two keyframes of one camera, in seconds, unless the image '
+        'changes abruptly.',
     )
     keyframe_max_side: int = setting(
         640,
         partial(validation.integer, low=32, high=8192),
         'Keyframes are scaled down to this many pixels on their longer side.',
     )
-    detection_min_score: float = setting(0.5, share, 'Detections with a lower score are dropped.')
+    detection_min_score: float = setting(
+        0.5, fraction, 'Detections with a lower score are dropped.'
+    )
     max_backlog: int = setting(
         100,
         partial(validation.integer, low=1),
-        'Keyframes are taken more rarely as the number that wait to be embedded nears this.',
+        'The keyframe rate drops as the number of keyframes waiting to be embedded nears this.',
     )
 
 
@@ -96,7 +104,7 @@ def _actions(name: str, value: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True, init=False)
 class ActionSettings:
-    """A part of `Config`."""
+    """How action goals are named."""
 
     actions: tuple[str, ...] = setting(
         (),
@@ -111,59 +119,74 @@ _span = partial(validation.number, low=0, high=30)
 
 @dataclass(frozen=True, init=False)
 class IncidentSettings:
-    """A part of `Config`."""
+    """What is kept around an incident."""
 
     incident_before: float = setting(
-        3.0, _span, 'The seconds of frames, sensors and sound kept from before an incident.'
+        3.0, _span, 'The frames, sensor data and audio kept from before an incident, in seconds.'
     )
     incident_after: float = setting(
-        2.0, _span, 'The seconds of frames, sensors and sound kept from after an incident.'
+        2.0, _span, 'The frames, sensor data and audio kept from after an incident, in seconds.'
     )
     audio_model: str = setting(
-        SPECTRUM, path, 'What embeds sound: spectrum, a name in model_dir, or a manifest.'
+        SPECTRUM, path, 'The audio encoder: spectrum, a name in model_dir, or a manifest.'
     )
     vibration_model: str = setting(
-        SPECTRUM, path, 'What embeds vibration: spectrum, a name in model_dir, or a manifest.'
+        SPECTRUM, path, 'The vibration encoder: spectrum, a name in model_dir, or a manifest.'
     )
+
+
+def _translators(name: str, value: Any) -> tuple[str, ...]:
+    entries = tuple(dict.fromkeys(lines(name, value)))
+    for entry in entries:
+        translator_rule(entry)
+    return entries
 
 
 @dataclass(frozen=True, init=False)
 class SensorSettings:
-    """A part of `Config`."""
+    """The thresholds of sensor events, and rules for other topics."""
 
     impact_threshold: float = setting(
-        15.0, positive, 'The jolt that is an impact, in m/s^2 with gravity taken out.'
+        15.0, positive, 'The acceleration that counts as an impact, in m/s^2 with gravity removed.'
     )
     vibration_threshold: float = setting(
-        2.0, positive, 'The lasting shake that is strong vibration, in m/s^2 RMS.'
+        2.0, positive, 'The sustained acceleration that counts as strong vibration, in m/s^2 RMS.'
     )
     tilt_threshold_deg: float = setting(
         30.0,
         partial(validation.number, low=1, high=180),
-        'The degrees from its attitude at the start at which the robot is tilted.',
+        'The tilt from the starting attitude that counts as tilted, in degrees.',
     )
     obstacle_distance: float = setting(
-        0.5, positive, 'The metres from a scanner or range sensor at which an obstacle is near.'
+        0.5,
+        positive,
+        'The range from a laser scanner or range sensor at which an obstacle is near, in metres.',
     )
     battery_low: float = setting(
-        0.2, share, 'The share of charge at which a battery is low. At half of it, it is critical.'
+        0.2,
+        fraction,
+        'The state of charge, from 0 to 1, at which a battery is low. At half of it, it is '
+        'critical.',
     )
     stuck_after: float = setting(
-        3.0, positive, 'The seconds of being told to move, and not moving, that mean stuck.'
+        3.0,
+        positive,
+        'How long the robot is commanded to move without moving before it is stuck, in seconds.',
     )
     watch: tuple[str, ...] = setting(
         (),
         partial(rule_list, watch_rule),
-        'Numbers to watch, each like {topic: /motor, field: temperature, above: 80}.',
+        'Named rules that turn a numeric field into events, such as motor: {topic: /motor, field: '
+        'temperature, above: 80}.',
     )
     states: tuple[str, ...] = setting(
         (),
         partial(rule_list, state_rule),
-        'Fields that give the state of a subject, each like '
-        '{topic: /door, field: data, subject: door, values: {true: open, false: shut}}.',
+        'Named rules that record a field as the state of a subject, such as door: {topic: /door, '
+        'subject: door, values: {true: open, false: shut}}.',
     )
     translators: tuple[str, ...] = setting(
         (),
-        partial(rule_list, translator_rule),
-        'Your own functions from messages to episodes, each like my_pkg/msg/Leak=my_module:name.',
+        _translators,
+        'Your own functions from messages to episodes, such as my_pkg/msg/Leak=my_module:name.',
     )

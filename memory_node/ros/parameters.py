@@ -1,4 +1,4 @@
-"""The node's parameters: every field of `Config`, and `store` and `autostart`."""
+"""The node's parameters: every field of `Config`, its named rules, `store` and `autostart`."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -8,7 +8,7 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 
 from memory_node import validation
-from memory_node.config import NODE_SETTINGS, Config, default_store, values
+from memory_node.config import NODE_SETTINGS, Config, default_store, from_parameters, values
 from memory_node.errors import InvalidInputError
 
 _CHANGE_WHILE_OPEN = frozenset(
@@ -26,19 +26,27 @@ class Parameters:
         self.on_change: Callable[[Config], None] | None = None
         self._node = node
         overrides = {name: p.value for name, p in node._parameter_overrides.items()}
-        overrides = values.as_meant(overrides, fields(Config))
+        overrides = values.coerce(overrides, fields(Config))
         descriptions = {f.name: f.metadata['description'] for f in fields(Config)} | NODE_SETTINGS
-        self._given = {name: value for name, value in overrides.items() if name in descriptions}
+        rules = {n: value for n, value in overrides.items() if n.startswith(values.RULE_PREFIXES)}
+        self._given = {n: value for n, value in overrides.items() if n in descriptions} | rules
+        for name in {n.partition('.')[0] for n in overrides.keys() - self._given.keys()}:
+            if name in descriptions:
+                node.get_logger().warning(f'{name} takes no nested keys, so they are ignored')
+            elif name not in values.ROS_OWN:  # Not an error: a file may serve several nodes.
+                node.get_logger().warning(str(validation.unknown('parameter', name, descriptions)))
         shown: dict[str, Any] = {'store': self.store, 'autostart': self.autostart}
-        shown |= vars(self.config())
+        shown |= vars(self.config()) | rules
+        # `ros2 param dump` fails if both `watch` and `watch.x` exist, so one form is declared.
+        for name in rules:
+            if (parent := name.partition('.')[0]) not in self._given:
+                descriptions.pop(parent, None)
+                descriptions[name] = f'A key of a rule in {parent}.'
         for name, description in descriptions.items():
             if not node.has_parameter(name):
                 value = list(shown[name]) if isinstance(shown[name], tuple) else shown[name]
                 descriptor = ParameterDescriptor(description=description, dynamic_typing=True)
                 node.declare_parameter(name, value, descriptor, ignore_override=True)
-        for name in overrides.keys() - descriptions.keys():
-            if not name.startswith(values.ROS_OWN):  # Not an error: a file may serve several nodes.
-                node.get_logger().warning(str(validation.unknown('parameter', name, descriptions)))
         self._known = set(descriptions)
         node.add_on_set_parameters_callback(self._check)
 
@@ -50,11 +58,12 @@ class Parameters:
     @property
     def autostart(self) -> bool:
         """Whether the node configures and activates itself."""
-        return validation.flag('autostart', self._given.get('autostart', True))
+        given = self._given.get('autostart')
+        return given is None or validation.flag('autostart', given)
 
     def config(self) -> Config:
-        """Return the settings as they stand."""
-        return Config(**{k: v for k, v in self._given.items() if k not in NODE_SETTINGS})
+        """Return the settings with every change so far."""
+        return from_parameters(self._given)
 
     def _check(self, parameters: list[Any]) -> SetParametersResult:
         changes = {p.name: p.value for p in parameters if p.name in self._known}
