@@ -1,22 +1,19 @@
 """Starts memory_node beside a warehouse robot that runs Nav2, with config/warehouse.yaml."""
 
-from pathlib import Path
-
+from ament_index_python.packages import get_package_share_path
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
+from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
-
-HERE = Path(__file__).parent
 
 
 def generate_launch_description():
-    settings = str(HERE.parent / 'config' / 'warehouse.yaml')
-    node = PythonLaunchDescriptionSource(str(HERE / 'memory_node.launch.py'))
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument(
-                'params_file', default_value=settings, description='The parameter file'
-            ),
-            IncludeLaunchDescription(node),
-        ]
-    )
+    share = get_package_share_path('memory_node')
+    defaults = str(share / 'config' / 'warehouse.yaml')
+    node = PythonLaunchDescriptionSource(str(share / 'launch' / 'memory_node.launch.py'))
+    actions = [
+        DeclareLaunchArgument(
+            'params_file', default_value=defaults, description='The parameter file'
+        ),
+        IncludeLaunchDescription(node, launch_arguments=[('memory_node_defaults', defaults)]),
+    ]
+    return LaunchDescription([GroupAction(actions)])
