@@ -46,8 +46,8 @@ lint: install ## Check the style, the types and the layers
 bench-setup: setup ## Also install what benchmarks/ needs
 	$(INSTALL) --constraint $(PINS) --requirement requirements/bench.txt
 
-check-install: setup ## Try a wheel, a git URL and colcon outside the checkout (slow)
-	scripts/check-install
+check-install: setup ## Install by pip and colcon, and replay Nav2 (slow); ARGS picks routes
+	scripts/check-install $(ARGS)
 
 pins: $(BIN)/uv ## Update requirements/pins.txt; ARGS=--upgrade moves to the newest versions
 	scripts/update-pins $(ARGS)
