@@ -1,6 +1,6 @@
 """The node's parameters: every field of `Config`, its named rules, `store` and `autostart`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields
 from typing import Any
 
@@ -16,6 +16,15 @@ _CHANGE_WHILE_OPEN = frozenset(
 ) | {'near_radius', 'model_timeout'}
 
 
+def _warn_of_unknown(node: Node, names: Collection[str], known: Collection[str]) -> None:
+    """An unknown parameter is not an error, since one file may serve several nodes."""
+    for name in sorted({dotted.partition('.')[0] for dotted in names} - set(values.ROS_OWN)):
+        if name in known:
+            node.get_logger().warning(f'{name} takes no nested keys, so they are ignored')
+        else:
+            node.get_logger().warning(str(validation.unknown('parameter', name, known)))
+
+
 class Parameters:
     """Declares the parameters and checks each change. `on_change` is set while a store is open.
 
@@ -24,17 +33,12 @@ class Parameters:
 
     def __init__(self, node: Node) -> None:
         self.on_change: Callable[[Config], None] | None = None
-        self._node = node
         overrides = {name: p.value for name, p in node._parameter_overrides.items()}
         overrides = values.coerce(overrides, fields(Config))
         descriptions = {f.name: f.metadata['description'] for f in fields(Config)} | NODE_SETTINGS
         rules = {n: value for n, value in overrides.items() if n.startswith(values.RULE_PREFIXES)}
         self._given = {n: value for n, value in overrides.items() if n in descriptions} | rules
-        for name in {n.partition('.')[0] for n in overrides.keys() - self._given.keys()}:
-            if name in descriptions:
-                node.get_logger().warning(f'{name} takes no nested keys, so they are ignored')
-            elif name not in values.ROS_OWN:  # Not an error: a file may serve several nodes.
-                node.get_logger().warning(str(validation.unknown('parameter', name, descriptions)))
+        _warn_of_unknown(node, overrides.keys() - self._given.keys(), descriptions)
         shown: dict[str, Any] = {'store': self.store, 'autostart': self.autostart}
         shown |= vars(self.config()) | rules
         # `ros2 param dump` fails if both `watch` and `watch.x` exist, so one form is declared.

@@ -102,7 +102,7 @@ def main(bag, *arguments):
     print(f'The bag has {len(truth)} navigation goals. Failed: {" ".join(failed)}')
     print('ros2 is', 'the real command' if ROS2 == ['ros2'] else 'a stand-in: none is on PATH')
     assert failed, 'the bag must have a failed goal'
-    rclpy.init()
+    rclpy.init(args=[])
     node = rclpy.create_node('player')
     clock = node.create_publisher(Clock, '/clock', 10)
     with tempfile.TemporaryDirectory() as folder:
