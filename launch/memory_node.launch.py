@@ -14,7 +14,7 @@ DEFAULTS = str(get_package_share_path('memory_node') / 'config' / 'memory_node.y
 # Left empty, these keep what the parameter file says.
 OVERRIDES = {
     'store': (str, 'The folder of the store'),
-    'preset': (str, 'Sets of defaults, such as warehouse,pi'),
+    'preset': (str, "Sets of defaults, such as pi, added to the launch file's own"),
     'disk_budget_mb': (float, "The size limit of the store's folder, in MiB"),
     'use_sim_time': (bool, 'Take the time from /clock'),
     'autostart': (bool, 'Configure and activate the node'),
@@ -54,12 +54,16 @@ def start(context):
         # Launch arguments are global, so after Nav2's launch files, params_file is Nav2's file.
         files = [defaults, file] if ours else [defaults]
         notes.append(LogInfo(msg=f'{file} has no section for memory_node, which loads {defaults}'))
-    overrides = {}
-    if not any('preset' in section for section in ours):
-        overrides = {k: v for one in read(defaults)[0] for k, v in one.items() if k == 'preset'}
-    for name, (kind, _) in OVERRIDES.items():
-        if LaunchConfiguration(name).perform(context):
-            overrides[name] = ParameterValue(LaunchConfiguration(name), value_type=kind)
+    overrides = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        for name, (kind, _) in OVERRIDES.items()
+        if LaunchConfiguration(name).perform(context)
+    }
+    # The launch file's own preset comes first, unless the user's file is what names the preset.
+    own = [section['preset'] for section in read(defaults)[0] if 'preset' in section]
+    given = LaunchConfiguration('preset').perform(context).split(',')
+    if own and (any(given) or not any('preset' in section for section in ours)):
+        overrides['preset'] = ','.join(filter(None, [n for n in own if n not in given] + given))
     node = Node(
         package='memory_node',
         executable='memory_node',

@@ -99,7 +99,9 @@ def test_arguments_override_the_file(launch):
     given |= {'use_sim_time': True, 'autostart': False}
     words = ['params_file:=mine.yaml', 'namespace:=robot1', 'log_level:=warn']
     launch('memory_node', 'drone.launch.py', *words, *(f'{k}:={v}' for k, v in given.items()))
-    assert_parameters(given | {'map_id': 'b', 'battery_low': 0.2}, '/robot1/memory_node')
+    assert_parameters(
+        given | {'preset': 'drone,jetson', 'map_id': 'b', 'battery_low': 0.2}, '/robot1/memory_node'
+    )
 
 
 @pytest.mark.parametrize(('content', 'preset'), [('map_id: b', 'warehouse'), ('preset: pi', 'pi')])
