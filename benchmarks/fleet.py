@@ -97,7 +97,7 @@ def catching_up(robots: int, stored: int, missed: int) -> None:
 
 
 def main() -> None:
-    """Print the tables of docs/fleet.md."""
+    """Print the tables of docs/performance.md."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--robots', type=int, nargs='+', default=[10], metavar='N')
     parser.add_argument('--ros', action='store_true', help='run real nodes, in a network namespace')

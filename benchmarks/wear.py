@@ -34,7 +34,7 @@ def written(memory: Memory) -> int:
     LMDB writes whole pages but for that one, of which it writes a few bytes.
     """
     counts = dict(line.split(': ') for line in Path('/proc/self/io').read_text().splitlines())
-    return int(counts['wchar']) + engine_of(memory).store.version()[1] * mmap.PAGESIZE
+    return int(counts['wchar']) + engine_of(memory)._store.version()[1] * mmap.PAGESIZE
 
 
 def run(store: Path, config: Config, seconds: int, *, stored: int, driving: bool) -> float:
@@ -61,7 +61,7 @@ def run(store: Path, config: Config, seconds: int, *, stored: int, driving: bool
             if (second + 1) % config.commit_period < 1:
                 while memory.stats()['backlog']:  # It has seconds for this on a robot.
                     time.sleep(0.001)
-                core.recorder().committer.end_period()
+                core.writer._committer.end_period()
         after = written(memory)
         assert perception.counts['/notes'].stored >= seconds - 2
     return (after - before) * _DAY / seconds

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Who may do what with /memory_node. What is not allowed here is denied. See docs/security.md. -->
+<!-- Who may do what with /memory_node. What is not allowed here is denied. See docs/robot.md. -->
 <policy version="0.2.0">
   <enclaves>
 

@@ -322,6 +322,9 @@ class Calls:
         order: Annotated[str, ORDERS] = 'relevance',
         reinforce: bool = True,
         deadline: float | None = None,
+        state: str | None = None,
+        not_kinds: Names = None,
+        around: bool = False,
     ) -> Answer:
         """Find what the robot saw, did or was told, by words, place and time.
 
@@ -336,6 +339,9 @@ class Calls:
             subject: Only episodes about this, such as 'north corridor' or 'dock'.
             outcome: Only actions that ended this way.
             order: 'relevance' returns the best, matching or not; the others, matches only.
+            state: Only reports of this value, such as 'open'.
+            not_kinds: Only episodes of none of these kinds.
+            around: Also look just outside a place that the text names.
         """
 
     @_call(here_is_robot=True, tool=('question', 'here', 'k'))
@@ -366,16 +372,40 @@ class Calls:
         """
 
     @_call(found='has_failure', tool=('subject',))
-    def lesson(self, subject: str, *, namespaces: Names = None) -> Lesson | None:
+    def lesson(
+        self,
+        subject: str,
+        *,
+        namespaces: Names = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        since: _Time = None,
+        until: _Time = None,
+    ) -> Lesson | None:
         """Tell how an action last failed, what was tried in vain, and what fixed it.
 
         A `procedure` has steps that worked before. An operator has cleared it, within its
         `bounds`, only if its level is 'approved' or 'automatic'.
+
+        Args:
+            subject: The action's subject, such as 'dock'; '*' for any.
         """
 
     @_call()
-    def outcomes(self, subject: str = '', *, place: str = '', namespaces: Names = None) -> Outcomes:
+    def outcomes(
+        self,
+        subject: str = '',
+        *,
+        place: str = '',
+        namespaces: Names = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        since: _Time = None,
+        until: _Time = None,
+    ) -> Outcomes:
         """Count how actions ended, by subject and by place.
+
+        Evicted actions count too, unless a position or a time is given.
 
         Args:
             subject: Only actions with this subject, such as 'dock'.

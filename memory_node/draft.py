@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memory_node import images, signals, validation
-from memory_node.episode import check_fields
+from memory_node.episode import DEFAULT_NAMESPACE, check_fields
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.images import IMAGE
 from memory_node.query import check_space
@@ -88,6 +88,11 @@ def refuse_grants(draft: Draft) -> Draft:
     if any(name.startswith('approval') for name in draft.fields.get('attributes', ())):
         raise InvalidInputError("attributes that start with 'approval' are set by approve alone")
     return draft
+
+
+def key_in(ns: str, key: str) -> str:
+    """Return a caller's key as it is stored, since each namespace has its own."""
+    return key if ns in ('', DEFAULT_NAMESPACE) or not key else f'{ns}\0{key}'
 
 
 def goal_key(goal_id: Any) -> str:

@@ -74,6 +74,21 @@ def known_episode(given: Mapping[str, Any]) -> Episode:
     return episode
 
 
+def passage(episode: Episode) -> str:
+    """Return what the text model reads of an episode."""
+    told = episode.text.casefold()
+    untold = [
+        w for w in (episode.subject, episode.state, episode.outcome) if w.casefold() not in told
+    ]
+    parts = (episode.text, ' '.join(untold), episode.reasoning, *episode.rejected)
+    return '\n'.join(filter(None, parts)).strip()
+
+
+def is_simulated(ns: str) -> bool:
+    """Tell whether a namespace is 'sim' or 'simulation', or is under either, as 'sim/run4' is."""
+    return ns.partition('/')[0] in ('sim', 'simulation')
+
+
 def check_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return clean values for the episode fields in `given`, without those that are None.
 

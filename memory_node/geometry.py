@@ -96,6 +96,11 @@ def on_map(pose: Pose, map_id: str) -> Pose:
     return known_pose(pose.x, pose.y, pose.z, pose.orientation, pose.frame, map_id)
 
 
+def frame_key(pose: Pose) -> str:
+    """Return what two poses share if they may be compared."""
+    return f'{pose.frame}\0{pose.map_id}'
+
+
 def is_odometry(frame: str) -> bool:
     """Tell whether a frame's origin is wherever the robot happened to start (REP 105)."""
     return 'odom' in frame.lower().rpartition('/')[2]

@@ -1,4 +1,4 @@
-"""Pictures as BGR arrays and as JPEG or PNG bytes.
+"""Images as BGR arrays and as JPEG or PNG bytes.
 
 OpenCV is imported on first use, so that a memory of text alone never pays for it. A client of the
 node may have no OpenCV at all: it can still send images, and the node decodes them.
@@ -26,7 +26,7 @@ _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def check_size(width: int, height: int) -> None:
-    """Refuse a picture that is empty or over the pixel limit."""
+    """Refuse an image that is empty or over the pixel limit."""
     if width <= 0 or height <= 0:
         raise InvalidInputError(f'image is empty ({width} x {height})')
     if width * height > validation.MAX_IMAGE_PIXELS or max(width, height) > _JPEG_LONGEST_SIDE:
@@ -69,21 +69,21 @@ def decode(data: bytes, flags: int | None = None) -> NDArray[Any]:
 
     media_type, _, _ = inspect(data)
     try:
-        picture = cv2.imdecode(
+        image = cv2.imdecode(
             np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR if flags is None else flags
         )
     except cv2.error:
-        picture = None
-    if picture is None:
+        image = None
+    if image is None:
         raise InvalidInputError(f'image cannot be decoded: the {media_type} data is broken')
-    return picture
+    return image
 
 
-def encode(picture: BgrImage) -> bytes:
+def encode(image: BgrImage) -> bytes:
     """Compress a BGR array as JPEG."""
     import cv2
 
-    return cv2.imencode('.jpg', picture, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+    return cv2.imencode('.jpg', image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
 
 def as_file(image: Any) -> tuple[bytes, str]:

@@ -5,20 +5,24 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from memory_node import draft, images, signals, validation
+from memory_node import consolidation, draft, images, signals, validation
 from memory_node.config import Config
-from memory_node.engine import advising, nearest, recalling, stats
-from memory_node.engine.archive import not_found
-from memory_node.engine.asking import Asking
-from memory_node.engine.engine import Engine
-from memory_node.engine.timeline import Clock
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.procedures import Procedures
+from memory_node.derived.routes import Routes
+from memory_node.derived.states import States
+from memory_node.derived.tallies import outcomes_of
+from memory_node.engine import Clock, Engine
 from memory_node.episode import Episode, check_pose
 from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.images import IMAGE, BgrImage
-from memory_node.index import filtering
-from memory_node.knowledge import lessons, procedures, routes, sequence, states
-from memory_node.query import Filters, Names, Query, Scope, check_k, check_space
+from memory_node.query import EVERYTHING, Filters, Names, Query, Scope, check_k, check_space
+from memory_node.questions.asking import Asking
+from memory_node.reader import Reader, not_found, require, resolve
+from memory_node.recall.context import context, reminders
+from memory_node.recall.embedding import QueryEncoder
+from memory_node.recall.search import Search
 from memory_node.results import (
     Answer,
     Consolidation,
@@ -29,7 +33,6 @@ from memory_node.results import (
     Route,
     State,
 )
-from memory_node.sleep import cycle
 
 
 class Memory:
@@ -40,7 +43,9 @@ class Memory:
 
     def __init__(self, core: Engine, scope: Scope | None = None) -> None:
         """Use `Memory.open`."""
-        self._core = core
+        self._engine = core
+        self._reader: Reader = core.reader
+        self._encoder = QueryEncoder(core.encoders, core.tagger, core.config)
         self._scope = scope or Scope()
 
     @classmethod
@@ -73,14 +78,14 @@ class Memory:
     def close(self) -> None:
         """Put all on disk and release the store. Embedding goes on when it is next opened."""
         if not self._scope.own:
-            self._core.close()
+            self._engine.close()
 
     def scoped(self, ns: str, read: Names = None) -> 'Memory':
         """Return this memory for a caller that writes to `ns`, and reads it and `read` only.
 
         Closing what is returned does nothing.
         """
-        return Memory(self._core, self._scope.narrowed(ns, read))
+        return Memory(self._engine, self._scope.narrowed(ns, read))
 
     def __enter__(self) -> 'Memory':
         return self
@@ -89,11 +94,8 @@ class Memory:
         self.close()
 
     def __len__(self) -> int:
-        archive = self._core.archive()
-        if not self._scope.readable:
-            return archive.views.columns.count
-        with archive.lock:
-            return len(filtering.select(archive.views, Filters(namespaces=self._scope.readable)))
+        with self._reader.snapshot() as snapshot:
+            return len(snapshot.select(EVERYTHING.where(namespaces=self._scope.readable)))
 
     def __bool__(self) -> bool:
         return True
@@ -113,7 +115,7 @@ class Memory:
                 `key`, which makes a repeat return the first id and store nothing;
                 `goal_id`, the UUID of an action's goal, whose one episode these fields join.
         """
-        return self._add([self._draft({'text': text, **fields})], durable)[0]
+        return self._engine.writer.add([self._draft({'text': text, **fields})], durable=durable)[0]
 
     def remember_many(
         self, episodes: Iterable[Mapping[str, Any]], *, durable: bool = True
@@ -129,7 +131,7 @@ class Memory:
                 drafts.append(self._draft(arguments))
             except MemoryNodeError as error:
                 raise type(error)(f'episode {at}: {error}') from None
-        return self._add(drafts, durable)
+        return self._engine.writer.add(drafts, durable=durable)
 
     def amend(self, id: str, *, durable: bool = True, **fields: Any) -> None:
         """Add to an episode, with the fields that `remember` takes.
@@ -137,20 +139,19 @@ class Memory:
         `labels`, `links`, `rejected`, `attributes` and `attachments` join those that it has. Any
         other field replaces its value.
         """
-        recorder = self._core.recorder()
+        writer = self._engine.writer
         changes = draft.refuse_grants(draft.of_changes(self._scope.writing(fields, new=False)))
         if not (changes.fields or changes.attachments or changes.vectors):
             raise InvalidInputError('the amendment is empty: give a field to add')
-        self._core.complete([changes], new=False)
         self._require(id, self._scope.own)
-        recorder.amend(id, changes, durable=durable)
+        writer.amend(id, changes, durable=durable)
 
     def forget(self, id: str) -> None:
         """Delete an episode for good, unless `Config.allow_forget` is off."""
-        if not self._core.config.allow_forget:
+        if not self._engine.config.allow_forget:
             raise UnavailableError('forget is switched off: allow_forget is false')
         self._require(id, self._scope.own)
-        self._core.recorder().forget(id)
+        self._engine.writer.forget(id)
 
     def flush(self, timeout: float | None = None) -> None:
         """Return when all that was stored before this call is embedded and on disk.
@@ -160,8 +161,8 @@ class Memory:
             ModelError: A model keeps failing. The episodes are on disk.
         """
         seconds = None if timeout is None else validation.number('timeout', timeout, 0, 1e9)
-        if not self._core.store.read_only:
-            self._core.recorder().flush(seconds)
+        if not self._engine.read_only:
+            self._engine.writer.flush(seconds)
 
     def recall(
         self,
@@ -185,15 +186,18 @@ class Memory:
         order: str = 'relevance',
         reinforce: bool = True,
         deadline: float | None = None,
+        state: str | None = None,
+        not_kinds: Names = None,
+        around: bool = False,
     ) -> Answer:
-        """Find episodes by words, picture or embedding, among those that pass the filters.
+        """Find episodes by words, image or embedding, among those that pass the filters.
 
         Args:
-            text: Words to look for, in text and in pictures.
-            image: A picture to look for: a BGR array, or the bytes of a JPEG or PNG.
+            text: Words to look for, in text and in images.
+            image: An image to look for: a BGR array, or the bytes of a JPEG or PNG.
             audio: A sound to look for: the bytes of a WAV file.
             like: The id of an episode to find others like: by its sound and its vibration if it
-                has either, and else by its picture and its text.
+                has either, and else by its image and its text.
             embedding: The caller's own vector. No model then encodes `text`.
             space: The space of `embedding`; by default 'custom'.
             k: The most hits to return.
@@ -210,14 +214,22 @@ class Memory:
                 'nearest' return matches only.
             reinforce: Count this as a use of the hits that match.
             deadline: Seconds after which a model is skipped instead of waited for.
+            state: Only reports of this value.
+            not_kinds: Only episodes of none of these kinds.
+            around: A place that `text` names reaches at least `Config.near_radius`.
         """
         if audio is not None:
             signals.check_wav(audio)
         if like:
             self._require(like, self._scope.readable)
-        namespaces = self._reading(namespaces)
+        filters = Filters(
+            near, radius, since, until, kinds, labels, subject, outcome, None, not_kinds
+        )
+        filters.namespaces = self._reading(namespaces)
+        if state is not None and validation.word('state', state):
+            filters.states = (state.strip().casefold(),)
         query = Query(
-            Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces),
+            filters,
             '' if text is None else text,
             None if image is None else images.as_file(image)[0],
             None if embedding is None else validation.unit_vector(embedding),
@@ -227,8 +239,14 @@ class Memory:
             deadline,
             None if audio is None else bytes(audio),
             like or '',
+            self._engine.config.near_radius if around else 0.0,
         )
-        return recalling.recall(self._core, query, reinforce=reinforce)
+        prepared = self._encoder.prepare(self._reader, query)
+        with self._reader.snapshot() as snapshot:
+            answer, used = Search(snapshot, prepared, self._engine.encoders).answer()
+            if reinforce and not self._engine.read_only:
+                self._engine.writer.reinforce(used, together=query.has_content)
+        return answer
 
     def nearest(
         self,
@@ -248,9 +266,12 @@ class Memory:
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
         vector, k = validation.unit_vector(embedding), check_k(k)
-        space, namespaces = check_space(space, vector), self._reading(namespaces)
-        filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, namespaces)
-        return nearest.search(self._core, vector, k, space, filters)
+        filters = Filters(near, radius, since, until, kinds, labels, subject, outcome)
+        with self._reader.snapshot() as snapshot:
+            filters.namespaces = self._scope.reading(namespaces) or snapshot.world()
+            return snapshot.nearest(
+                vector, check_space(space, vector), k, resolve(snapshot, filters)
+            )
 
     def ask(
         self,
@@ -271,30 +292,59 @@ class Memory:
         here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
         deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
         asking = Asking(
-            self._core, here, self._reading(namespaces), check_k(k), reinforce, deadline
+            self, self._reader, here, self._reading(namespaces), check_k(k), reinforce, deadline
         )
         return asking.answer(question)
 
     def state(self, subject: str, *, at: float | None = None, namespaces: Names = None) -> State:
         """Return what holds for a subject now, or what held `at` an earlier time."""
-        moment = None if at is None else self._core.stored_time(validation.number('at', at))
-        with self._core.ground() as ground:
-            return states.state(
-                ground, _name('subject', subject), moment, self._reading(namespaces)
-            )
+        with self._reader.snapshot() as snapshot:
+            moment = None if at is None else snapshot.stored_time(validation.number('at', at))
+            subject = _name('subject', subject)
+            return snapshot.view(States).state(subject, moment, self._reading(namespaces))
 
-    def lesson(self, subject: str, *, namespaces: Names = None) -> Lesson | None:
-        """Return a subject's latest run of failures and what ended it; None if it never failed."""
-        with self._core.ground() as ground:
-            return advising.lesson(
-                ground, _name('subject', subject), Filters(namespaces=self._reading(namespaces))
-            )
+    def lesson(
+        self,
+        subject: str,
+        *,
+        namespaces: Names = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        since: float | None = None,
+        until: float | None = None,
+    ) -> Lesson | None:
+        """Return a subject's latest run of failures and what ended it; None if it never failed.
 
-    def outcomes(self, subject: str = '', *, place: str = '', namespaces: Names = None) -> Outcomes:
-        """Count how actions ended: all, a subject's, or a named place's. Evicted ones count."""
+        The subject '*' is any. The filters, as in `recall`, say which failures may be the latest.
+        """
+        subject = '' if subject == '*' else _name('subject', subject)
+        with self._reader.snapshot() as snapshot:
+            filters = Filters(near, radius, since, until, namespaces=self._reading(namespaces))
+            return snapshot.view(Lessons).lesson(subject, resolve(snapshot, filters))
+
+    def outcomes(
+        self,
+        subject: str = '',
+        *,
+        place: str = '',
+        namespaces: Names = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        since: float | None = None,
+        until: float | None = None,
+    ) -> Outcomes:
+        """Count how actions ended: all, a subject's, or a named place's. Evicted ones count.
+
+        With filters, as in `recall`, only the stored ones count, and `place` stands for `near`.
+        """
         subject, place = validation.word('subject', subject), validation.word('place', place)
-        with self._core.ground() as ground:
-            return lessons.outcomes(ground, subject, place, self._reading(namespaces))
+        with self._reader.snapshot() as snapshot:
+            lessons, namespaces = snapshot.view(Lessons), self._reading(namespaces)
+            if near is None and radius is None and since is None and until is None:
+                return lessons.outcomes(subject, place, namespaces)
+            filters = Filters(near or place or None, radius, since, until, namespaces=namespaces)
+            actions = lessons.actions(subject, resolve(snapshot, filters))
+            return outcomes_of(snapshot.count_by('outcome', actions))
 
     def attempts(
         self,
@@ -314,56 +364,64 @@ class Memory:
             image: What the robot sees now.
             near: Where the robot is, or is going.
         """
-        picture = None if image is None else images.as_file(image)[0]
+        data = None if image is None else images.as_file(image)[0]
         filters = Filters(near, radius, namespaces=self._reading(namespaces))
-        query = Query(filters, goal, picture, k=k, deadline=deadline, text_in_pictures=False)
-        return recalling.similar_attempts(self._core, query)
+        query = Query(filters, goal, data, k=k, deadline=deadline, text_in_images=False)
+        prepared = self._encoder.prepare(self._reader, query)
+        with self._reader.snapshot() as snapshot:
+            return Search(snapshot, prepared, self._engine.encoders).attempts()
 
     def route(self, place: str, *, namespaces: Names = None) -> Route | None:
         """Return the latest way to a named place that succeeded, and what blocks it now."""
-        with self._core.ground() as ground:
-            return routes.route(ground, _name('place', place), self._reading(namespaces))
+        with self._reader.snapshot() as snapshot:
+            return snapshot.view(Routes).route(_name('place', place), self._reading(namespaces))
 
     def context(self, id: str, *, k: int = 3, kinds: Names = None) -> Context:
         """Return the `k` episodes just before and after one, of `kinds`, and its chain of links."""
-        archive = self._core.archive()
-        with self._core.ground(archive) as ground:
-            slot, episode = archive.slot_of(id), self.get(id)
-            of_kinds = () if kinds is None else validation.words('kinds', kinds)
-            return sequence.context(
-                ground, slot, episode, check_k(k), of_kinds, self._scope.readable
-            )
+        self._require(id, self._scope.readable)
+        of_kinds = () if kinds is None else validation.words('kinds', kinds)
+        with self._reader.snapshot() as snapshot:
+            row = require(snapshot, id)
+            return context(snapshot, row, check_k(k), of_kinds, self._scope.readable)
 
     def reminders(
         self, here: Pose | Geo | None = None, *, doing: str = '', namespaces: Names = None
     ) -> Answer:
         """Return what is worth knowing at a position, and for a goal's subject, without a query."""
-        filters = Filters(here, namespaces=self._reading(namespaces))
-        return advising.reminders(self._core, filters, validation.word('doing', doing))
+        filters, doing = (
+            Filters(here, namespaces=self._reading(namespaces)),
+            validation.word('doing', doing),
+        )
+        with self._reader.snapshot() as snapshot:
+            return reminders(snapshot, resolve(snapshot, filters, default_radius=False), doing)
 
     def feedback(self, id: str, *, helped: bool) -> None:
         """Say that a hit helped, which strengthens it, or misled, which makes it less reliable."""
-        recorder = self._core.recorder()
+        writer = self._engine.writer
         self._require(id, self._scope.readable)
-        recorder.usage.judge(id, self._core.now(), helped=validation.flag('helped', helped))
-        recorder.committer.commit()
+        writer.judge(id, helped=validation.flag('helped', helped))
 
     def consolidate(self) -> Consolidation:
         """Run one sleep cycle. Other threads can recall and remember meanwhile."""
-        return cycle.run(self._core)
+        return consolidation.run(self._engine)
 
     def procedures(
         self, subject: str = '', *, failure: str = '', namespaces: Names = None
     ) -> list[Procedure]:
         """Return what has been learnt to fix a subject's failures, or one in words; best first."""
         subject, failure = validation.word('subject', subject), validation.text('failure', failure)
-        with self._core.ground() as ground:
-            return procedures.offered(ground, subject, failure, self._reading(namespaces))
+        with self._reader.snapshot() as snapshot:
+            return snapshot.view(Procedures).offered(subject, failure, self._reading(namespaces))
 
     def approve(self, id: str, level: str, *, bounds: Mapping[str, str] | None = None) -> Procedure:
         """Set a procedure's level. This is an operator's call; 'automatic' needs `bounds`."""
+        writer = self._engine.writer
         self._require(id, self._scope.own)
-        return advising.approve(self._core, self.get(id), level, bounds or {})
+        with self._reader.snapshot() as snapshot:
+            approval = snapshot.view(Procedures).approval(id, level, bounds or {})
+        writer.amend(id, draft.of_changes(approval), durable=True)
+        with self._reader.snapshot() as snapshot:
+            return snapshot.view(Procedures).get(id)
 
     def get(self, id: str) -> Episode:
         """Return an episode.
@@ -372,38 +430,34 @@ class Memory:
             NotFoundError: It never existed, or was forgotten or evicted.
         """
         self._require(id, self._scope.readable)
-        archive = self._core.archive()
-        with archive.lock:
-            episode = archive.episode(archive.slot_of(id), strict=True)
-        if episode is None:
-            raise not_found(id)
-        return episode
+        with self._reader.snapshot() as snapshot:
+            return snapshot.get(id)
 
     def attachment(self, id: str, name: str) -> bytes:
         """Return the data of one of an episode's attachments."""
         self._require(id, self._scope.readable)
-        archive = self._core.archive()
-        with archive.lock:
-            return archive.attachment(archive.slot_of(id), validation.word('attachment name', name))
+        with self._reader.snapshot() as snapshot:
+            return snapshot.attachment(id, validation.word('attachment name', name))
 
     def image(self, id: str) -> BgrImage:
-        """Return an episode's picture as a BGR array."""
+        """Return an episode's image as a BGR array."""
         return images.decode(self.attachment(id, IMAGE))
 
     def stats(self) -> dict[str, Any]:
         """Return figures about the store and the models, and any warnings."""
-        return stats.gather(self._core)
+        return self._engine.stats()
 
     def _reading(self, namespaces: Names) -> tuple[str, ...]:
-        return self._scope.reading(namespaces) or self._core.world()
+        if named := self._scope.reading(namespaces):
+            return named
+        with self._reader.snapshot() as snapshot:
+            return snapshot.world()
 
     def _require(self, id: str, namespaces: tuple[str, ...]) -> None:
-        """Take an episode outside some namespaces, if there are any, to be absent."""
+        """Raise if the caller is limited to some namespaces, and this episode is in another."""
         if namespaces:
-            archive = self._core.archive()
-            with archive.lock:
-                columns = archive.views.columns
-                ns = columns.name(columns['ns'][archive.slot_of(id)])
+            with self._reader.snapshot() as snapshot:
+                ns = require(snapshot, id).ns
             if ns not in self._scope.readable:
                 raise not_found(id)
             if ns not in namespaces:
@@ -412,13 +466,8 @@ class Memory:
     def _draft(self, arguments: Mapping[str, Any]) -> draft.Draft:
         new = draft.refuse_grants(draft.of_episode(self._scope.writing(arguments)))
         if not new.merges:
-            new.key = self._core.key_in(new.fields.get('ns'), new.key)
+            new.key = draft.key_in(new.fields.get('ns') or self._engine.config.ns, new.key)
         return new
-
-    def _add(self, drafts: list[draft.Draft], durable: bool) -> list[str]:
-        recorder = self._core.recorder()
-        self._core.complete(drafts, new=True)
-        return recorder.add(drafts, durable=durable)
 
 
 def _name(what: str, value: str) -> str:
@@ -428,5 +477,5 @@ def _name(what: str, value: str) -> str:
 
 
 def engine_of(memory: Memory) -> Engine:
-    """Give the package's own node and perception what the public calls do not."""
-    return memory._core
+    """Return a memory's engine, with its reader and its writer. This is not public."""
+    return memory._engine  # noqa: SLF001

@@ -20,7 +20,7 @@ class Place(NamedTuple):
     name: str
     centre: Pose | Geo
     extent: float
-    slot: int
+    handle: int
     stamp: float
     ns: str = DEFAULT_NAMESPACE
     id: str = ''
@@ -44,30 +44,30 @@ class Places:
     """Places by name and by position."""
 
     def __init__(self) -> None:
-        self._by_slot: dict[int, Place] = {}
+        self._by_handle: dict[int, Place] = {}
         self._by_name: dict[tuple[str, ...], Place] | None = None
         self._by_namespace: dict[tuple[tuple[str, ...], str], Place] = {}
 
-    def put(self, slot: int, episode: Episode) -> None:
+    def put(self, handle: int, episode: Episode) -> None:
         """Take note of an episode, if it is a place."""
-        self.remove(slot)
+        self.remove(handle)
         centre = episode.target or episode.pose or episode.geo
         if episode.kind == KIND and centre and (name := episode.subject or episode.text):
             extent = DEFAULT_EXTENT if episode.extent is None else episode.extent
-            self._by_slot[slot] = Place(
-                name, centre, extent, slot, episode.stamp, episode.ns, episode.id
+            self._by_handle[handle] = Place(
+                name, centre, extent, handle, episode.stamp, episode.ns, episode.id
             )
             self._by_name = None
 
-    def remove(self, slot: int) -> None:
-        """Drop a slot's place, if it has one."""
-        if self._by_slot.pop(slot, None):
+    def remove(self, handle: int) -> None:
+        """Drop an episode's place, if it is one."""
+        if self._by_handle.pop(handle, None):
             self._by_name = None
 
     def current(self) -> dict[tuple[str, ...], Place]:
         """Return the places by their spelling."""
         if self._by_name is None:
-            oldest_first = sorted(self._by_slot.values(), key=_age)
+            oldest_first = sorted(self._by_handle.values(), key=_age)
             self._by_name = {_name_of(place.name): place for place in oldest_first}
             self._by_namespace = {(_name_of(one.name), one.ns): one for one in oldest_first}
         return self._by_name
@@ -95,6 +95,11 @@ class Places:
             and metres <= place.extent
         ]
         return min(around, key=lambda place: place.extent, default=None)
+
+    def name_around(self, episode: Episode) -> str:
+        """Return the name of the place that an episode happened in, or ''."""
+        around = map(self.at, (episode.pose, episode.geo, episode.target))
+        return next((place.name for place in around if place), '')
 
     def mentioned(self, tokens: list[Token]) -> tuple[Place, int, int] | None:
         """Return the longest name among some tokens, the last if two are, and where it stands."""

@@ -1,9 +1,9 @@
 """What is asked of a memory: filters, queries, and the namespaces that a caller may use."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from memory_node import validation
 from memory_node.episode import OUTCOMES, check_pose
@@ -18,9 +18,40 @@ _LONGEST_NAME = 64
 _ARGUMENTS = ('kinds', 'namespaces', 'min_importance', 'near', 'radius')
 
 
-@dataclass(slots=True)
+Trait = Literal[
+    'state',
+    'outcome',
+    'key',
+    'pinned',
+    'from_peer',
+    'witnessed',
+    'position',  # In a frame; a GPS fix does not count
+    'attachments',
+    'links',  # To other episodes
+    'text',  # This and the next three: content for one of our models to embed
+    'image',
+    'sound',
+    'motion',
+    'other_vector',  # One that was not made of its text
+    'action',  # It has that kind, or an outcome
+    'helped',  # A planner said so
+    'current',  # It is the newest report on its subject's state
+    'protected',  # It is never evicted: pinned, a named place, or current
+]
+
+
+@dataclass
 class Filters:
-    """Which episodes are considered at all. Making one checks and cleans its fields."""
+    """Which episodes are considered at all. Making one checks the fields that a caller gives.
+
+    Attributes:
+        subjects: Any of these `name_key`s.
+        states: Any of these, in lower case.
+        frames: Any of these `frame_key`s.
+        handles: One of these rows. Their order is kept.
+        links_to: It has a link to this id.
+        words: It has all the words of this text, or has it as a label.
+    """
 
     near: Any = None
     radius: float | None = None
@@ -31,8 +62,17 @@ class Filters:
     subject: str | None = None
     outcome: str | None = None
     namespaces: Any = None
-    state: str = ''  # As the column has it, in lower case
-    happenings: bool = False  # Leave out the episodes that only define a place
+    not_kinds: Any = None
+    states: Collection[str] | None = None
+    subjects: Collection[str] | None = None
+    outcomes: Collection[str] | None = None
+    frames: Collection[str] | None = None
+    min_importance: float = 0.0
+    handles: Sequence[int] | None = None
+    links_to: str = ''
+    words: str = ''
+    has: tuple[Trait, ...] = ()
+    lacks: tuple[Trait, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.near, str):
@@ -51,6 +91,8 @@ class Filters:
                 raise InvalidInputError(f'since ({self.since}) is after until ({self.until})')
         self.kinds = () if self.kinds is None else validation.words('kinds', self.kinds)
         self.labels = () if self.labels is None else validation.words('labels', self.labels)
+        if self.not_kinds is not None:
+            self.not_kinds = validation.words('not_kinds', self.not_kinds)
         if self.namespaces is not None:
             self.namespaces = validation.words('namespaces', self.namespaces)
         if self.subject is not None:
@@ -59,21 +101,33 @@ class Filters:
             validation.choice('outcome', self.outcome, OUTCOMES)
 
     def __bool__(self) -> bool:
+        """Tell whether any of a caller's filters is set."""
         timed = self.since is not None or self.until is not None
         named = self.kinds or self.labels or self.subject or self.outcome or self.namespaces
-        return bool(self.near is not None or self.happenings or timed or named)
+        return bool(self.near is not None or self.states or self.not_kinds or timed or named)
+
+    def where(self, **changes: Any) -> 'Filters':
+        """Return a copy with some fields replaced by values that need no check."""
+        copy = object.__new__(Filters)
+        copy.__dict__ = self.__dict__ | changes
+        assert len(copy.__dict__) == len(self.__dict__), changes
+        return copy
+
+
+EVERYTHING = Filters()
+HAPPENINGS = Filters(not_kinds='place')  # Without the episodes that only name a place
 
 
 @dataclass(slots=True)
 class Query:
     """A recall's arguments. Making one checks them, but for the files and the embedding.
 
-    A place that `text` names reaches at least `around` metres from its centre.
+    A place that `text` names reaches at least `place_radius` metres from its centre.
     """
 
     filters: Filters
     text: str = ''
-    picture: bytes | None = None
+    image: bytes | None = None
     embedding: Vector | None = None
     space: str = CUSTOM_SPACE
     k: int = 10
@@ -81,8 +135,8 @@ class Query:
     deadline: float | None = None
     audio: bytes | None = None
     like: str = ''
-    around: float = 0.0
-    text_in_pictures: bool = True
+    place_radius: float = 0.0
+    text_in_images: bool = True
 
     def __post_init__(self) -> None:
         self.text = validation.text('text', self.text).strip()
@@ -102,7 +156,7 @@ class Query:
     def has_content(self) -> bool:
         """Whether it describes a thing, beyond filters."""
         return (
-            bool(self.text or self.picture or self.audio or self.like) or self.embedding is not None
+            bool(self.text or self.image or self.audio or self.like) or self.embedding is not None
         )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,12 @@ class Series:
     values: NDArray[np.float64]
     unit: str = ''
     topic: str = ''
+
+
+def sound_among(attachments: Mapping[str, str]) -> str | None:
+    """Return the name of the attachment that the sound model embeds: 'audio', or the first WAV."""
+    clips = [name for name, media_type in attachments.items() if media_type == WAV]
+    return AUDIO if AUDIO in clips else next(iter(clips), None)
 
 
 def check_wav(data: bytes) -> None:

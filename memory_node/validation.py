@@ -132,3 +132,35 @@ def unit_vector(value: Any) -> Vector:
     if length == 0:
         raise InvalidInputError('embedding is all zeros, so it has no direction')
     return (vector / length).astype(np.float32)
+
+
+def as_int(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
+    """Return an integer. Unlike `integer`, this is exact beyond 53 bits."""
+    if type(value) is not int or not low <= value <= high:
+        raise InvalidInputError(
+            f'{name} must be a whole number from {low} to {high}, not {shown(value)}'
+        )
+    return value
+
+
+def as_list(name: str, value: Any, min_items: int = 0, max_items: float = math.inf) -> list[Any]:
+    """Return a list whose length is within the limits."""
+    if not isinstance(value, list):
+        raise InvalidInputError(f'{name} must be a list, not {shown(value)}')
+    if not min_items <= len(value) <= max_items:
+        raise InvalidInputError(f'{name} cannot have {len(value)} items')
+    return value
+
+
+def as_map(name: str, value: Any, max_items: float = math.inf) -> dict[str, Any]:
+    """Return a map whose keys are strings."""
+    if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
+        raise InvalidInputError(f'{name} must be a map of names, not {shown(value)}')
+    if len(value) > max_items:
+        raise LimitError(f'{name} has {len(value)} items; the limit is {max_items}')
+    return value
+
+
+def as_numbers(value: Any, count: int) -> list[float]:
+    """Return a list of so many numbers."""
+    return [number('a number', one) for one in as_list('numbers', value, count, count)]

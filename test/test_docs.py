@@ -14,7 +14,6 @@ DOCS = ROOT / 'docs'
 README = ROOT / 'README.md'
 PAGES = sorted(DOCS.glob('*.md'))
 CITING = ('memory_node/**/*.py', 'benchmarks/**/*.py', 'config/*', 'msg/*', 'srv/*', 'package.xml')
-STALE = pytest.mark.xfail(strict=True, reason='names pages that were merged into others')
 
 
 def prose(page):
@@ -40,14 +39,13 @@ def resolves(link, page):
 
 @pytest.mark.parametrize(
     'page',
-    [pytest.param(p, marks=STALE) if p.stem == 'architecture' else p for p in [README, *PAGES]],
+    [README, *PAGES],
     ids=lambda page: page.name,
 )
 def test_every_link_and_anchor_resolves(page):
     assert [link for link in links(page) if not resolves(link, page)] == []
 
 
-@STALE
 def test_every_page_that_the_source_cites_exists():
     broken = [
         (str(file.relative_to(ROOT)), link)

@@ -29,7 +29,7 @@ def open_to_read(store: str, config: Config) -> Memory:
 
 def now(memory: Memory) -> float:
     """Return the current time by that memory's clock."""
-    return engine_of(memory).now()
+    return engine_of(memory).reader.now()
 
 
 def open_to_write(store: str, config: Config) -> Any:

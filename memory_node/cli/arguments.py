@@ -111,7 +111,7 @@ def add_place(
 ) -> None:
     """Add a position, `--frame`, and a flag for a position on the Earth."""
     # argparse would take -3,4 for a flag.
-    parser._negative_number_matcher = re.compile(r'-[\d.]')
+    parser._negative_number_matcher = re.compile(r'-[\d.]')  # noqa: SLF001
     parser.add_argument(f'--{name}', metavar=form, help=help)
     if parser.get_default('frame') is None:
         parser.add_argument('--frame', default='map', help='the frame of X,Y,Z (default: map)')

@@ -12,6 +12,7 @@ from memory_node.cli import access, arguments, output
 from memory_node.cli.arguments import Command, command
 from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
+from memory_node.derived.track import Track
 from memory_node.episode import OUTCOMES
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
@@ -72,9 +73,9 @@ def _ask(args: argparse.Namespace, config: Config) -> CommandResult:
 
 
 def _needs_here(memory: Memory, question: str) -> bool:
-    with engine_of(memory).ground() as ground:
+    with engine_of(memory).reader.snapshot() as snapshot:
         plan = plans.of(
-            validation.text('question', question, validation.MAX_QUESTION_BYTES), ground
+            validation.text('question', question, validation.MAX_QUESTION_BYTES), snapshot
         )
     where = plan.where
     return where.here or (plan.call == 'nearest' and not (where.near or where.landmark))
@@ -86,8 +87,8 @@ def _last_position(memory: Memory) -> Pose | Geo | None:
     last = next((e for e in episodes if (e.pose or e.geo) and e.kind != 'place'), None)
     if last is None or last.pose is None:
         return last.geo if last else None
-    with engine_of(memory).ground() as ground:
-        since = ground.figures.track.between(last.stamp, float('inf'), last.pose)
+    with engine_of(memory).reader.snapshot() as snapshot:
+        since = snapshot.view(Track).between(last.stamp, float('inf'), last.pose)
     return since[-1] if since else last.pose
 
 

@@ -60,7 +60,7 @@ class ImageEncoder:
         """The execution provider of the image tower, or else of the text tower."""
         return next((loaded.provider for loaded in self._loaded()), 'not loaded')
 
-    def embed_picture(
+    def embed_image(
         self, data: bytes, *, query: bool = False, timeout: float | None = None
     ) -> Vector:
         """Embed JPEG or PNG bytes. A `query` goes ahead of other images.

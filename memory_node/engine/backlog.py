@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from memory_node.engine.archive import Archive
-from memory_node.engine.writer import Writer
+from memory_node.arrays import Slots
+from memory_node.engine.catalog import Catalog
+from memory_node.engine.changes import Changes
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.errors import InvalidInputError, MemoryNodeError, ModelError, TimedOutError
-from memory_node.index.arrays import Slots
 from memory_node.validation import Vector
 
 _TRIES = 3
@@ -46,12 +46,12 @@ class Backlog:
     Within each, incidents go first and then the newest.
     """
 
-    def __init__(self, archive: Archive, writer: Writer, job: Job) -> None:
+    def __init__(self, catalog: Catalog, changes: Changes, job: Job) -> None:
         self.last_error = ''
-        self._archive = archive
-        self._writer = writer
+        self._catalog = catalog
+        self._changes = changes
         self._job = job
-        self._changed = threading.Condition(archive.lock)
+        self._changed = threading.Condition(catalog.lock)
         self._work = threading.Event()
         self._stopped = threading.Event()
         self._failures: Counter[int] = Counter()
@@ -68,7 +68,7 @@ class Backlog:
 
     def wake(self) -> None:
         """Say that there may be new work."""
-        if self._archive.views.columns[self._job.wanted].any():
+        if self._catalog.index.columns[self._job.wanted].any():
             self._work.set()
 
     def pending(self) -> Any:
@@ -118,7 +118,7 @@ class Backlog:
                 pass
 
     def _embed_next(self) -> bool:
-        job, columns = self._job, self._archive.views.columns
+        job, columns = self._job, self._catalog.index.columns
         with self._changed:
             slot = self._next()
             if slot is None:
@@ -135,7 +135,7 @@ class Backlog:
                     self.waiting(np.array([slot]))
                 )
                 if vector is not None and still_wanted and job.read(slot) == content:
-                    self._writer.embed(slot, job.space, vector, job.of, derived)
+                    self._changes.embed(slot, job.space, vector, job.of, derived)
                 self.last_error = ''
                 self._changed.notify_all()
         except InvalidInputError:  # Such as a clip of silence. No model will do better later.
@@ -152,7 +152,7 @@ class Backlog:
         return True
 
     def _next(self) -> int | None:
-        columns = self._archive.views.columns
+        columns = self._catalog.index.columns
         slots = self.waiting()
         if self._failures:
             slots = slots[~np.isin(self._numbers(slots), self._given_up())]
@@ -168,8 +168,8 @@ class Backlog:
         return int(slots[columns['stamp'].take(slots).argmax()])
 
     def waiting(self, among: Slots | None = None) -> Slots:
-        """Return the slots that lack a vector. The caller holds the archive's lock."""
-        return self._archive.views.unembedded(self._job.wanted, self._job.space, among)
+        """Return the slots that lack a vector. The caller holds the catalog's lock."""
+        return self._catalog.index.unembedded(self._job.wanted, self._job.space, among)
 
     def _numbers_by_slot(self) -> Any:
         """Return the number of each slot that waits, and 0 for the others up to the last."""
@@ -184,7 +184,7 @@ class Backlog:
         return self._numbers(slots) != self._inherited.take(slots, mode='clip')
 
     def _numbers(self, slots: Slots) -> Any:
-        return self._archive.views.columns['number'].take(slots)
+        return self._catalog.index.columns['number'].take(slots)
 
     def _given_up(self) -> list[int]:
         return [number for number, count in self._failures.items() if count >= _TRIES]

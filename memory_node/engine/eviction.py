@@ -1,11 +1,20 @@
-"""Which episodes go when the budget is full."""
+"""Making room: which episodes go when the budget is full, and removing them."""
 
 import numpy as np
 
-from memory_node.dynamics.activation import Floats
-from memory_node.index.arrays import Mask, Slots, best
-from memory_node.knowledge import strength
-from memory_node.knowledge.ground import Ground
+from memory_node.arrays import Mask, Slots, best
+from memory_node.draft import Draft
+from memory_node.engine.changes import Change, Changes
+from memory_node.engine.snapshot import LocalSnapshot, SlotRows
+from memory_node.errors import MemoryNodeError
+from memory_node.index import filtering, strength
+from memory_node.index.index import IndexAt
+from memory_node.retention import Floats
+from memory_node.storage import layout, values
+from memory_node.storage import record as records
+from memory_node.storage.layout import Table
+from memory_node.storage.runs import Id
+from memory_node.storage.write_queue import Write
 
 _FRESH_SHARE = 0.1
 _LARGE = 20
@@ -14,16 +23,93 @@ _WEAK_SHARE = 0.2
 _BLOCK = 16  # The records of about so many slots share a page.
 
 
-def first_to_go(ground: Ground, busy: Mask, most: int) -> Slots:
+class Evictor:
+    """The store calls `evict` and `give_up` during a commit. Each method takes the lock."""
+
+    def __init__(self, snapshot: LocalSnapshot, changes: Changes) -> None:
+        self._snapshot, self._changes = snapshot, changes
+        self._catalog, self._columns = snapshot.catalog, snapshot.catalog.index.columns
+        self._queue = snapshot.catalog.store.queue
+
+    def evict(self, size: int, most: int) -> bool:
+        """Queue the deletion of the first episodes to go, ahead of all other writes."""
+        columns, evicted = self._columns, self._catalog.evicted
+        with self._snapshot as snapshot:
+            busy = np.isin(columns['number'], self._queue.owners())
+            slots = first_to_go(snapshot.at(), busy, most)
+            if not len(slots):
+                return False
+            enough = int(np.searchsorted(np.cumsum(columns['size'].take(slots)), size)) + 1
+            slots = slots[:enough]
+            until = float(columns['last_seen'].take(slots).max())
+            evicted['count'] += len(slots)
+            evicted['until'] = max(until, evicted['until'] or until)
+            write = self._deletion(slots.tolist())
+            self._remove(slots.tolist())
+            write.puts.append((Table.META, layout.EVICTED, values.pack(evicted)))
+            # An older copy of a run's record that waits in the queue would undo this one.
+            waiting = [put for put in write.puts if self._queue.get(*put[:2]) is not None]
+            self._queue.push(write, first=True)
+            if waiting:
+                self._queue.push(Write(waiting, frees=True))
+            return True
+
+    def give_up(self, write: Write, error: MemoryNodeError) -> None:
+        """Cancel a queued write, and take it out of the derived views and the indexes."""
+        with self._catalog.lock:
+            self._catalog.refused += 1
+            slot = self._columns.find('number', write.owner) if write.owner else None
+            if slot is None:
+                self._queue.cancel(write, error)
+            else:
+                self._snapshot.views.cancel(write, slot, error)
+                self._catalog.reindex(slot)
+
+    def discard(self, episode_id: str) -> None:
+        """Evict one episode."""
+        with self._catalog.lock:
+            slots = [self._catalog.slot_of(episode_id)]
+            self._queue.push(self._deletion(slots))
+            self._remove(slots)
+
+    def merge(self, slots: list[int], summary: Draft) -> None:
+        """Evict episodes, and in the same write store what stands for them, or restate it."""
+        catalog, columns = self._catalog, self._columns
+        with catalog.lock:
+            known = self._changes.id_for(summary.key)
+            slot = catalog.slot_of(known) if known else columns.free_slot()
+            before = catalog.record(slot) if known else None
+            record = before or {'id': str(self._changes.next_id()), 'key': summary.key}
+            record = record | records.to_disk(summary.fields)
+            if not any(catalog.runs.is_local(columns.origin(one)) for one in slots):
+                record['peer'] = True
+            self._changes.apply(Change(slot, record, self._deletion(slots), before, summary))
+            self._remove(slots)
+
+    def _deletion(self, slots: list[int]) -> Write:
+        runs = self._catalog.runs
+        ids = [Id(self._columns.origin(slot), int(self._columns['seq'][slot])) for slot in slots]
+        for origin, seq in ids:
+            runs.mark_evicted(origin, seq, seq)
+        puts = [runs.put(origin) for origin in {one.origin for one in ids}]
+        return Write(puts, [drop for s in slots for drop in layout.everything_in(s)], frees=True)
+
+    def _remove(self, slots: list[int]) -> None:
+        for row in list(SlotRows(self._catalog, np.array(slots, np.intp))):
+            self._snapshot.views.evict(row)
+            self._catalog.remove(row.handle)
+
+
+def first_to_go(at: IndexAt, busy: Mask, most: int) -> Slots:
     """Return up to `most` slots in the order to evict them, none of them `busy` or protected."""
-    columns, policy = ground.views.columns, ground.config.eviction
+    columns, policy = at.index.columns, at.config.eviction
     if policy == 'none':
         return np.zeros(0, np.intp)
-    slots = np.flatnonzero(columns['alive'] & ~busy & ~strength.protected(ground))
+    slots = np.flatnonzero(columns['alive'] & ~busy & ~filtering.having(at.index, 'protected'))
     seen = columns['last_seen'].take(slots)
     merit = seen
     if policy == 'weakest' and len(slots):
-        merit = strength.of(ground, slots, strength.fixes(ground))
+        merit = strength.strengths(at, slots, strength.fixes(at))
         # However strong the old ones are, what has just happened can still be asked about.
         merit = merit + (seen > np.quantile(seen, 1 - _FRESH_SHARE))
         if len(slots) > _LARGE * most:

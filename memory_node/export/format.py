@@ -9,16 +9,17 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from memory_node import validation
+from memory_node.derived import VIEWS
+from memory_node.derived.tallies import Tallies
+from memory_node.engine import Run
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.fleet import checks
-from memory_node.fleet.checks import as_int, as_list, as_map
-from memory_node.fleet.sync_record import Run, SyncRecord
-from memory_node.geometry import Pose
-from memory_node.index.uses import NEWEST_KEPT
-from memory_node.knowledge import coverage, tallies, track, trends
+from memory_node.fleet.sync_record import SyncRecord
+from memory_node.retention import NEWEST_KEPT
 from memory_node.storage import record as records
 from memory_node.storage import values
 from memory_node.storage.runs import Id
+from memory_node.validation import as_int, as_list, as_map
 
 FORMAT = 1
 PRODUCT = 'memory_node export'
@@ -30,7 +31,6 @@ _TAGS = ('$bytes', '$float', '$map')
 _Value = TypeVar('_Value')
 _ORIGIN = re.compile('[0-3][0-9a-f]{15}')
 _MAX_KEY_BYTES = 509  # LMDB's limit, less a chunk's index
-_CELL = re.compile(r'-?\d{1,10} -?\d{1,10} -?\d{1,10}', re.ASCII)
 
 
 class RecallHistory(NamedTuple):
@@ -93,7 +93,7 @@ class ExportSource:
         return _read_lines(self.folder, EPISODES, self._episode)
 
     def figures(self) -> Iterator[tuple[list[Any], Any]]:
-        """Yield the key and the value of each aggregate: tallies, trends, track and coverage."""
+        """Yield the key and the value of all that the derived views have stored."""
         return _read_lines(self.folder, FIGURES, _figure)
 
     def uses(self) -> Iterator[RecallHistory]:
@@ -106,8 +106,9 @@ class ExportSource:
 
     def _episode(self, line: Any) -> SyncRecord:
         item = SyncRecord(checks.record(as_map('a line', line).get('record')))
-        if item.record.get('tally') is not None:
-            _tally_key(item.record['tally'])
+        if (tally := item.record.get(Tallies.name)) is not None:
+            Tallies.check(tally, 0)
+            _check_length([Tallies.name, *tally])
         listed = records.listed(item.record)
         for name, path in as_map('files', line.get('files', {})).items():
             file = _file_inside(self.folder, path)
@@ -206,7 +207,7 @@ def _untagged(value: dict[str, Any]) -> Any:
 def _header(line: Any) -> dict[str, Any]:
     if as_map('the header', line).get('product') != PRODUCT:
         raise InvalidInputError('it is not the header of an export')
-    if checks.as_int('format', line.get('format'), 1) > FORMAT:
+    if as_int('format', line.get('format'), 1) > FORMAT:
         raise InvalidInputError(
             f'the export has format {line["format"]}, newer than this release reads '
             f'(format {FORMAT}); upgrade memory_node'
@@ -217,7 +218,7 @@ def _header(line: Any) -> dict[str, Any]:
         'id': validation.word('id', line.get('id')),
         'simulated': validation.flag('simulated', line.get('simulated', False)),
         'evicted': {
-            'count': checks.as_int('count', evicted.get('count', 0), 0, 2**62),
+            'count': as_int('count', evicted.get('count', 0), 0, 2**62),
             'until': None if until is None else validation.number('until', until),
         },
         'lines': as_map('lines', line.get('lines', {})),
@@ -251,79 +252,18 @@ def _association(line: Any) -> Association:
 
 
 def _figure(line: Any) -> tuple[list[Any], Any]:
-    """Check an aggregate, as a malformed one keeps a store from opening. Unknown kinds pass."""
+    """Check a derived view's value, as a bad one keeps a store from opening. Unknown views pass."""
     key = as_list('key', checks.plain_data(as_map('a line', line)).get('key'), 1)
     if not all(isinstance(part, str | int | float) for part in key):
         raise InvalidInputError('a key must hold only strings and numbers')
     _check_length(key)
-    if check := _FIGURE_CHECKS.get(validation.word('the kind of a figure', key[0])):
-        check(key[1:], line.get('value'))
+    name = validation.word('the kind of a figure', key[0])
+    for view in VIEWS:
+        if view.name == name:
+            view.check(key[1:], line.get('value'))
     return key, line.get('value')
-
-
-def _tally_key(value: Any) -> None:
-    """Check the key that an action's outcome is counted under."""
-    *names, hour, outcome = as_list('a tally', value, 5, 5)
-    for name in (*names, outcome):
-        validation.word('a name in a tally', name)
-    as_int('the hour', hour, 0, 23)
-    _check_length([tallies.NAME, *value])
 
 
 def _check_length(key: list[Any]) -> None:
     if len(values.pack(key)) > _MAX_KEY_BYTES:
         raise LimitError(f'a key is longer than {_MAX_KEY_BYTES} bytes')
-
-
-def _tally(key: list[Any], count: Any) -> None:
-    _tally_key(key)
-    as_int('a count', count)
-
-
-def _trend(key: list[Any], value: Any) -> None:
-    for name in (*as_list('key', key, 3, 3), as_list('a trend', value, 2, 2)[0]):
-        validation.word('a name in a trend', name)
-    for ended in as_list('outcomes', value[1], 1):
-        validation.number('a time', as_list('an outcome', ended, 2, 2)[0])
-        validation.flag('an outcome', ended[1])
-
-
-def _undone(key: list[Any], value: Any) -> None:
-    validation.word('a digest', as_list('key', key, 1, 1)[0])
-
-
-def _page(value: Any) -> dict[str, Any]:
-    *span, page = as_list('a page', value, 3, 3)
-    _numbers(span, 2)
-    return as_map('a page', page)
-
-
-def _track(key: list[Any], value: Any) -> None:
-    page = _page(value)
-    frame, map_id = (validation.word(name, page.get(name)) for name in ('frame', 'map_id'))
-    for point in as_list('points', page.get('points'), 1):
-        _, x, y, z, yaw = _numbers(point, 5)
-        Pose(x, y, z, yaw, frame, map_id=map_id)
-
-
-def _coverage(key: list[Any], value: Any) -> None:
-    validation.text('frame', as_list('key', key, 3, 3)[0])
-    for tile in key[1:]:
-        as_int('a tile', tile, -(2**40), 2**40)
-    for cell, visits in _page(value).items():
-        if not _CELL.fullmatch(cell):
-            raise InvalidInputError(f'{validation.shown(cell)} is not a cell')
-        _numbers(visits, 2)
-
-
-def _numbers(value: Any, count: int) -> list[float]:
-    return [validation.number('a number', one) for one in as_list('numbers', value, count, count)]
-
-
-_FIGURE_CHECKS: dict[str, Callable[[list[Any], Any], None]] = {
-    tallies.NAME: _tally,
-    trends.NAME: _trend,
-    'undone': _undone,
-    track.NAME: _track,
-    coverage.NAME: _coverage,
-}

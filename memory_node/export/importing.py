@@ -6,30 +6,23 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from memory_node.config import Config
-from memory_node.engine.archive import EVICTED, Archive
-from memory_node.engine.engine import Engine
+from memory_node.engine import Engine, Receipt, RecordReader, Run
 from memory_node.errors import InvalidInputError, LimitError, StoreError
 from memory_node.export.format import EPISODES, HEADER, ExportSource
-from memory_node.export.writing import StoreSource, is_simulated
+from memory_node.export.writing import StoreSource
 from memory_node.fleet import checks, sync_record
 from memory_node.fleet.merger import Merger, draft_of
-from memory_node.fleet.sync_record import Run, SyncRecord
-from memory_node.knowledge import tallies
+from memory_node.fleet.sync_record import SyncRecord
 from memory_node.memory import Memory, engine_of
 from memory_node.storage import record as records
-from memory_node.storage import values
 from memory_node.storage.folder import DATA, SecondWriterError
-from memory_node.storage.layout import Table
-from memory_node.storage.store import Store
-from memory_node.storage.write_queue import Write
 
 _Source = ExportSource | StoreSource
-_UNFINISHED = values.pack('restoring')
+_UNFINISHED = 'restoring'
 _ROWS_PER_WRITE = 1000
-_REBUILT_RUN_FIELDS = ('forgotten', 'evicted', 'ordinal', 'change')
 
 
 class Imported(NamedTuple):
@@ -71,9 +64,7 @@ def _open_source(source: Path, stack: ExitStack) -> _Source:
         raise InvalidInputError(f'the export {source} is unfinished: it has no {HEADER}')
     if not (source / DATA).exists():
         raise InvalidInputError(f'{source} is neither an export nor a store')
-    opened = Store(source, None, read_only=True)
-    stack.callback(opened.close)
-    return StoreSource(Archive(opened, simulated=False))
+    return StoreSource(stack.enter_context(RecordReader.open(source)))
 
 
 def _open_target(store: Path, config: Config) -> Memory:
@@ -89,8 +80,8 @@ def _open_target(store: Path, config: Config) -> Memory:
 
 
 def _merge(engine: Engine, opened: _Source) -> Counter[str]:
-    archive = engine.archive()
-    simulated = is_simulated(archive) if archive.views.columns.count else opened.simulated
+    held = engine.reader.records.is_simulated()
+    simulated = opened.simulated if held is None else held
     merger = Merger(engine, simulated=simulated or engine.config.use_sim_time)
     if not merger.accepts_clock(opened.simulated):
         theirs, ours = ('simulated', 'real') if opened.simulated else ('real', 'simulated')
@@ -102,7 +93,7 @@ def _merge(engine: Engine, opened: _Source) -> Counter[str]:
     return merger.counts
 
 
-def _merge_writes(merger: Merger, opened: _Source) -> Iterator[Write | None]:
+def _merge_writes(merger: Merger, opened: _Source) -> Iterator[Receipt | None]:
     runs: dict[int, Run] = defaultdict(dict)
     for origin, run in opened.runs().items():
         runs[origin] = sync_record.shareable_run(checks.run(run))
@@ -117,17 +108,16 @@ def _merge_writes(merger: Merger, opened: _Source) -> Iterator[Write | None]:
             yield merger.merge(item, runs)
 
 
-def _commit(engine: Engine, writes: Iterator[Write | None]) -> None:
+def _commit(engine: Engine, writes: Iterator[Receipt | None]) -> None:
     """Commit writes as they come, and raise at the first that does not fit the store."""
-    recorder = engine.recorder()
-    waiting: deque[Write] = deque()
+    waiting: deque[Receipt] = deque()
     for write in filter(None, writes):
         waiting.append(write)
-        recorder.keep_up()
+        engine.writer.keep_up()
         while waiting and waiting[0].done:
             if error := waiting.popleft().error:
                 raise error
-    recorder.committer.commit(waiting)
+    engine.writer.commit(waiting)
 
 
 class Restorer:
@@ -139,88 +129,45 @@ class Restorer:
 
     def __init__(self, engine: Engine, export: ExportSource) -> None:
         self.counts: Counter[str] = Counter()
-        self._archive, self._recorder = engine.archive(), engine.recorder()
+        self._stored, self._writer = engine.reader.records, engine.writer
         self._export = export
 
     def can_restore(self) -> bool:
         """Tell whether the store has no episodes, or an unfinished restore of this export."""
-        begun = self._archive.store.get(Table.META, _UNFINISHED) == values.pack(self._export.id)
-        return begun or not self._archive.views.columns.count
+        return self._stored.saved(_UNFINISHED) == self._export.id or not self._stored.rows()
 
-    def run(self) -> Iterator[Write | None]:
+    def run(self) -> Iterator[Receipt | None]:
         """Yield each write as it is queued."""
-        archive, export, runs = self._archive, self._export, self._archive.runs
-        yield self._queue(Write([(Table.META, _UNFINISHED, values.pack(export.id))]))
-        self._recorder.writer.save_run()
-        exported = export.runs()
-        for origin, run in exported.items():
-            with archive.lock:
-                kept = {name: v for name, v in run.items() if name not in _REBUILT_RUN_FIELDS}
-                runs.records[origin] = kept | runs.records.get(origin, {})
-                if run.get('corrections'):
-                    runs.records[origin]['change'] = runs.next_change(own=True)
-                for first, last, *_ in run.get('forgotten', ()):
-                    runs.mark_forgotten(origin, first, last, own=True)
-                write = self._queue(Write([runs.put(origin)]))
-            yield write
+        export, target = self._export, self._writer.records
+        yield target.save([(_UNFINISHED, export.id)])
+        target.begin()
+        runs = export.runs()
+        yield from (target.restore_run(origin, run) for origin, run in runs.items())
         yield from map(self._episode, export.episodes())
         # After the episodes, because these ranges may also cover some that the export holds.
-        for origin, run in exported.items():
-            with archive.lock:
-                for first, last, *_ in run.get('evicted', ()):
-                    runs.mark_evicted(origin, first, last)
-                write = self._queue(Write([runs.put(origin)]))
-            yield write
-        yield from (self._figure(key, value) for key, value in export.figures())
+        yield from (target.restore_evicted(origin, run) for origin, run in runs.items())
+        yield from (target.restore_view_value(key, value) for key, value in export.figures())
         uses = ([u.id.number, u.recalls, *u.newest, *u[3:]] for u in export.uses())
-        yield from self._log('summaries', uses)
         bonds = ([a.source.number, a.target.number, *a[2:]] for a in export.associations())
-        yield from self._log('bonds', bonds)
-        self._recorder.committer.commit()
-        yield self._finish()
+        for name, rows in (('summaries', uses), ('bonds', bonds)):
+            while some := list(islice(rows, _ROWS_PER_WRITE)):
+                yield target.restore_uses(name, some)
+        self._writer.commit()
+        yield target.save([(_UNFINISHED, None)], export.evicted)
 
-    def _episode(self, item: SyncRecord) -> Write | None:
-        archive, record = self._archive, item.record
-        identity = records.id_of(record)
+    def _episode(self, item: SyncRecord) -> Receipt | None:
+        record, identity = item.record, records.id_of(item.record)
+        if self._stored.is_taken(identity) or self._stored.is_gone(identity):
+            self.counts['known' if self._stored.is_taken(identity) else 'gone'] += 1
+            return None
         record.pop('blobs', None)
         record.pop('has_motion', None)
         draft = draft_of(record, item.attachments)
         for space, (of, vector) in item.vectors.items():
             draft.vectors[space], draft.made_of[space] = vector, of
-        with archive.lock:
-            if archive.views.columns.find('number', identity.number) is not None:
-                self.counts['known'] += 1
-            elif archive.runs.is_gone(identity):
-                self.counts['gone'] += 1
-            else:
-                try:
-                    write = self._recorder.writer.take(record, draft, set(), counted=True)
-                except LimitError as error:
-                    raise LimitError(f'episode {identity}: {error}') from None
-                self.counts['new'] += 1
-                return write
-        return None
-
-    def _figure(self, key: list[Any], value: Any) -> Write:
-        with self._archive.lock:
-            if key[0] == tallies.NAME:  # A node may have raised the count since an earlier try.
-                value = max(value, self._archive.figures.tallies.counts[tallies.Tally(*key[1:])])
-            return self._queue(Write([(Table.FIGURES, values.pack(key), values.pack(value))]))
-
-    def _log(self, name: str, rows: Iterator[list[Any]]) -> Iterator[Write]:
-        while some := list(islice(rows, _ROWS_PER_WRITE)):
-            with self._archive.lock:
-                write = self._queue(self._archive.use_log.append({name: some}))
-            yield write
-
-    def _finish(self) -> Write:
-        ours, theirs = self._archive.evicted, self._export.evicted
-        with self._archive.lock:
-            times = [one['until'] for one in (ours, theirs) if one['until'] is not None]
-            ours.update(count=ours['count'] + theirs['count'], until=max(times, default=None))
-            puts = [(Table.META, EVICTED, values.pack(ours))]
-            return self._queue(Write(puts, [(Table.META, _UNFINISHED)]))
-
-    def _queue(self, write: Write) -> Write:
-        self._archive.store.queue.push(write)
+        try:
+            write = self._writer.records.put(record, draft, set(), restored=True)
+        except LimitError as error:
+            raise LimitError(f'episode {identity}: {error}') from None
+        self.counts['new'] += 1
         return write

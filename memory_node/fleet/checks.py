@@ -7,47 +7,21 @@ from typing import Any
 import numpy as np
 
 from memory_node import images, validation
+from memory_node.derived.procedures.ledger import Ledger
+from memory_node.engine import Embedding, Run
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError
-from memory_node.fleet.sync_record import Embedding, Run
 from memory_node.images import IMAGE
-from memory_node.knowledge.procedures.ledger import Ledger
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
+from memory_node.validation import as_int, as_list, as_map
 
 MAX_SEQ = 10**15 - 1
 _MAX_ORIGIN = 2**62 - 1
 _MAX_TIME = 2.0**33
 _MAX_DEPTH = 16
 _MAX_CORRECTIONS = 4096
-
-
-def as_int(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
-    """Return an integer. Unlike `validation.integer`, this is exact beyond 53 bits."""
-    if type(value) is not int or not low <= value <= high:
-        raise InvalidInputError(
-            f'{name} must be a whole number from {low} to {high}, not {validation.shown(value)}'
-        )
-    return value
-
-
-def as_list(name: str, value: Any, min_items: int = 0, max_items: float = math.inf) -> list[Any]:
-    """Return a list whose length is within the limits."""
-    if not isinstance(value, list):
-        raise InvalidInputError(f'{name} must be a list, not {validation.shown(value)}')
-    if not min_items <= len(value) <= max_items:
-        raise InvalidInputError(f'{name} cannot have {len(value)} items')
-    return value
-
-
-def as_map(name: str, value: Any, max_items: float = math.inf) -> dict[str, Any]:
-    """Return a map whose keys are strings."""
-    if not isinstance(value, dict) or not all(isinstance(key, str) for key in value):
-        raise InvalidInputError(f'{name} must be a map of names, not {validation.shown(value)}')
-    if len(value) > max_items:
-        raise LimitError(f'{name} has {len(value)} items; the limit is {max_items}')
-    return value
 
 
 def as_bytes(name: str, value: Any) -> bytes:

@@ -3,26 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from memory_node import signals
+from memory_node.derived.retractions import Retractions
 from memory_node.draft import Draft
-from memory_node.engine.engine import Engine
+from memory_node.engine import Engine, Receipt, Run
+from memory_node.episode import DEFAULT_NAMESPACE, passage
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, sync_record
-from memory_node.fleet.sync_record import Run, SyncFilter, SyncRecord
+from memory_node.fleet.sync_record import SyncFilter, SyncRecord
 from memory_node.images import IMAGE
-from memory_node.index.views import passage
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
-from memory_node.storage.write_queue import Write
 
 _DERIVED_FIELDS = ('tags', 'drive', 'own_vector')
 
 
 class Merger:
-    """Stores records that have passed `checks`. It locks the store for one episode at a time.
+    """Stores records that have passed `checks`. It holds a snapshot for one episode at a time.
 
     `counts` has the outcomes: 'new', 'updated', 'known', 'forgotten', or why a record was left
     out: 'gone', 'filtered', 'other_clock', 'same_conclusion' or 'unfit'.
@@ -33,124 +31,91 @@ class Merger:
         self.filter = SyncFilter.of(engine.config)
         self._config = engine.config
         self._simulated = simulated
-        self._archive = engine.archive()
-        self._recorder = engine.recorder()
+        self._encoders = engine.encoders
+        self._reader, self._stored = engine.reader, engine.reader.records
+        self._writer = engine.writer
 
     def accepts_clock(self, simulated: bool) -> bool:
         """Tell whether episodes stamped in simulated time, or in real time, may be merged."""
         return simulated == self._simulated or self._config.sync_mix_simulated
 
-    def merge(self, item: SyncRecord, runs: Mapping[int, Run]) -> Write | None:
+    def merge(self, item: SyncRecord, runs: Mapping[int, Run]) -> Receipt | None:
         """Store an episode, or its changes. `runs` must hold every run that wrote to it."""
         theirs = sync_record.shareable(item.record)
-        with self._archive.lock:
-            found = sync_record.find(self._archive, records.id_of(theirs))
+        with self._reader.snapshot():
+            found = self._stored.find(records.id_of(theirs))
             if reason := self._rejection(theirs, runs, is_new=found is None):
                 self.counts[reason] += 1
                 return None
         for origin in sync_record.origins(theirs):
             self._update_clock(origin, runs[origin])
         try:
-            with self._archive.lock:
+            with self._reader.snapshot():
                 write = self._store(theirs, item)
         except InvalidInputError:  # Too large for this store
             self.counts['unfit'] += 1
             return None
-        self._recorder.keep_up()
+        self._writer.keep_up()
         return write
 
     def attach(self, identity: Id, name: str, listing: list[object], data: bytes) -> None:
         """Store the data of an attachment, if its episode still lists it."""
-        with self._archive.lock:
-            _, record = sync_record.find(self._archive, identity) or (0, None)
+        with self._reader.snapshot():
+            _, record = self._stored.find(identity) or (0, None)
             if record and records.listed(record).get(name) == listing:
-                self._recorder.writer.take(record, draft_of(record, {name: data}), set())
-        self._recorder.keep_up()
+                self._writer.records.put(record, draft_of(record, {name: data}), set())
+        self._writer.keep_up()
 
     def merge_run(self, origin: int, clock: Run) -> None:
         """Apply a run's clock corrections, if this store has ever held one of its episodes."""
-        if 'simulated' in self._archive.runs.records.get(origin, ()):
+        if 'simulated' in self._stored.run(origin):
             self._update_clock(origin, clock)
 
     def forget(self, origin: int, ranges: Iterable[tuple[int, int]]) -> None:
         """Delete ranges of a run's episodes that another robot forgot, and keep them out."""
-        archive, columns, runs = self._archive, self._archive.views.columns, self._archive.runs
-        if not self._config.allow_forget:
-            return
-        forgotten: list[str] = []
-        changed = False
-        for first, last in ranges:
+        for first, last in ranges if self._config.allow_forget else ():
             pacing.pause()
-            with archive.lock:
-                last = min(last, runs.seq) if origin == runs.origin else last
-                if first <= last:
-                    changed |= runs.mark_forgotten(origin, first, last, own=False)
-                    seqs = columns['seq']
-                    inside = (columns['number'] - seqs == origin) & (first <= seqs) & (seqs <= last)
-                    forgotten += columns.ids(np.flatnonzero(inside & columns['alive']))
-        if changed:
-            with archive.lock:
-                self._recorder.writer.save_run()
-                archive.store.queue.push(Write([runs.put(origin)]))
-        for episode_id in forgotten:
-            pacing.pause()
-            with archive.lock:
-                if sync_record.find(archive, records.id_of({'id': episode_id})):
-                    self._recorder.writer.forget(episode_id, own=False)
-                    self.counts['forgotten'] += 1
-            self._recorder.keep_up()
+            for row in self._writer.records.mark_forgotten(origin, first, last):
+                pacing.pause()
+                self.counts['forgotten'] += self._writer.records.forget(row)
+                self._writer.keep_up()
 
     def _update_clock(self, origin: int, clock: Run) -> None:
         """Store a run's clock fields, and re-index its episodes if its corrections changed."""
-        archive, runs = self._archive, self._archive.runs
-        with archive.lock:
-            run = runs.records.setdefault(origin, {})
-            newer = clock.get('revision', 0) > run.get('revision', 0) and origin != runs.origin
-            if 'simulated' in run and not newer:
-                return
-            run.setdefault('simulated', clock.get('simulated', False))
-            slots = []
-            if newer:
-                corrections = clock.get('corrections', [])
-                slots = self._affected_slots(origin, [*run.get('corrections', ()), *corrections])
-                run.update(corrections=corrections, revision=clock['revision'])
-                run['change'] = runs.next_change(own=False)
-                self._recorder.writer.save_run()
-            archive.store.queue.push(Write([runs.put(origin)]))
-        for slot in slots:
+        for row in self._writer.records.set_clock(origin, clock):
             pacing.pause()
-            with archive.lock:
-                if record := sync_record.read(archive, slot):
-                    archive.index(slot, record)
+            self._writer.records.reindex(row)
 
     def _rejection(self, theirs: Record, runs: Mapping[int, Run], *, is_new: bool) -> str:
         """Return why a record is left out, as a key of `counts`, or '' to merge it."""
-        archive, identity = self._archive, records.id_of(theirs)
+        stored, identity = self._stored, records.id_of(theirs)
         if not self.filter.accepts(theirs):
             return 'filtered'
         if not self.accepts_clock(runs[identity.origin].get('simulated', False)):
             return 'other_clock'
         if not is_new:
             return ''
-        if archive.runs.is_gone(identity):
+        if stored.is_gone(identity):
             return 'gone'
-        taken = archive.views.columns.find('number', identity.number) is not None
-        if taken or identity.origin == archive.runs.origin:  # This run never made that id.
+        if (
+            stored.is_taken(identity) or identity.origin == stored.origin
+        ):  # This run never made that id.
             return 'unfit'
         if key := theirs.get('key'):
-            if archive.figures.is_undone(key):
-                return 'gone'
-            if self._recorder.writer.id_for(key):
+            with self._reader.snapshot() as snapshot:
+                if key in snapshot.view(Retractions):
+                    return 'gone'
+            if self._writer.id_for(key, ns=DEFAULT_NAMESPACE):
                 return 'same_conclusion'
         return ''
 
-    def _store(self, theirs: Record, item: SyncRecord) -> Write | None:
-        archive, identity = self._archive, records.id_of(theirs)
-        slot, ours = sync_record.find(archive, identity) or (-1, None)
+    def _store(self, theirs: Record, item: SyncRecord) -> Receipt | None:
+        stored, identity = self._stored, records.id_of(theirs)
+        row, ours = stored.find(identity) or (None, None)
         if ours is None:
-            if archive.runs.is_gone(identity):  # Forgotten or evicted since it was last checked
+            if stored.is_gone(identity):  # Forgotten or evicted since it was last checked
                 return None
-            merged = theirs | ({} if archive.runs.is_local(identity.origin) else {'peer': True})
+            merged = theirs | ({} if stored.run(identity.origin).get('local') else {'peer': True})
         else:
             # An operator approved this exact wording, so no peer may change it.
             merged = ours if sync_record.is_approved(ours) else _join(ours, theirs)
@@ -165,23 +130,19 @@ class Merger:
         draft = draft_of(merged, {n: d for n, d in item.attachments.items() if n in lacking})
         for space, (of, vector) in item.vectors.items():
             source = of or _caller_vector(space)
-            lacks = (
-                ours is None
-                or source in stale_ours
-                or not sync_record.has_vector(archive, slot, space)
-            )
+            lacks = row is None or source in stale_ours or not stored.has_vector(row, space)
             if lacks and source not in stale_theirs and self._dimension_fits(space, len(vector)):
                 draft.vectors[space], draft.made_of[space] = vector, of
         if merged == ours and not (draft.attachments or draft.vectors):
             self.counts['known'] += 1
             return None
-        write = self._recorder.writer.take(merged, draft, stale_ours)
+        write = self._writer.records.put(merged, draft, stale_ours)
         self.counts['new' if ours is None else 'updated'] += 1
         return write
 
     def _differences(self, one: Record, other: Record) -> set[str]:
         """Return the embedding inputs that differ: the text, attachments and callers' vectors."""
-        texts = {passage(records.to_episode(r, self._archive.runs)) for r in (one, other)}
+        texts = {passage(self._stored.to_episode(r)) for r in (one, other)}
         found = {'text'} if len(texts) > 1 else set()
         for name, source in (('attachments', str), ('embeddings', _caller_vector)):
             a, b = records.listed(one, name), records.listed(other, name)
@@ -189,29 +150,9 @@ class Merger:
         return found
 
     def _dimension_fits(self, space: str, dimension: int) -> bool:
-        encoders = self._recorder.encoders
-        if any(
-            m and m.space == space and m.dimension != dimension
-            for m in (encoders.text, encoders.image)
-        ):
-            return False
-        try:
-            self._archive.spaces.check(space, dimension)
-        except InvalidInputError:
-            return False
-        return True
-
-    def _affected_slots(self, origin: int, corrections: list[list[float]]) -> list[int]:
-        """Return the slots whose stamps a run's corrections may affect, also by an amendment."""
-        columns = self._archive.views.columns
-        affected = columns['number'] - columns['seq'] == origin
-        for low, high, offset, _ in corrections[-8:]:
-            for shift in (0, offset):
-                affected |= (columns['last_seen'] >= low + shift) & (
-                    columns['stamp'] <= high + shift
-                )
-        slots: list[int] = np.flatnonzero(affected & columns['alive']).tolist()
-        return slots
+        models = self._encoders.text, self._encoders.image
+        clashes = any(m and m.space == space and m.dimension != dimension for m in models)
+        return not clashes and self._stored.fits_space(space, dimension)
 
 
 def draft_of(record: Record, attachments: Mapping[str, bytes]) -> Draft:

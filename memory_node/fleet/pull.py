@@ -10,19 +10,16 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from memory_node.engine.engine import Engine
+from memory_node.engine import Engine, Receipt
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import checks, pacing, sync_record, wire
 from memory_node.fleet.merger import Merger
-from memory_node.fleet.sync_record import has_vector
 from memory_node.images import IMAGE
+from memory_node.reader import Row
 from memory_node.storage import record as records
 from memory_node.storage import values
-from memory_node.storage.layout import Table
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
-from memory_node.storage.store import Store
-from memory_node.storage.write_queue import Write
 
 Exchange = Generator[wire.Request, Any, None]
 MIN_TIMEOUT = 2.0
@@ -68,17 +65,16 @@ class Cursors:
     A cursor is saved once its records are on disk, so that a crash cannot skip them.
     """
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        found = []
-        for packed_key, packed in store.scan(Table.META):
-            key = values.unpack(packed_key)
-            if packed and isinstance(key, str) and key.startswith(_CURSOR_PREFIX):
-                origin = int(key.removeprefix(_CURSOR_PREFIX), 16)
-                found.append((*values.unpack(packed)[:3], origin))
+    def __init__(self, engine: Engine) -> None:
+        self._records = engine.writer.records
+        found = [
+            (*value[:3], int(key.removeprefix(_CURSOR_PREFIX), 16))
+            for key, value in engine.reader.records.all_saved()
+            if isinstance(key, str) and key.startswith(_CURSOR_PREFIX)
+        ]
         self._saves = max((one[0] for one in found), default=0)
         self._saved = {origin: (change, settings) for _, change, settings, origin in sorted(found)}
-        self._unsaved: dict[int, deque[tuple[int, int, list[Write]]]] = {}
+        self._unsaved: dict[int, deque[tuple[int, int, list[Receipt]]]] = {}
 
     def get(self, origin: int, settings: int) -> int | None:
         """Return the last change read from a run, or None if none was under these settings."""
@@ -86,7 +82,7 @@ class Cursors:
         change, was = waiting[-1][:2] if waiting else self._saved.get(origin, (None, None))
         return change if was == settings else None
 
-    def advance(self, origin: int, change: int, settings: int, writes: list[Write]) -> None:
+    def advance(self, origin: int, change: int, settings: int, writes: list[Receipt]) -> None:
         """Advance a cursor. It is saved after `writes`, which store what was read."""
         self._unsaved.setdefault(origin, deque()).append((change, settings, writes))
 
@@ -112,24 +108,24 @@ class Cursors:
         self._saves += 1
         self._saved.pop(origin, None)
         self._saved[origin] = cursor
-        write = Write([(Table.META, _cursor_key(origin), values.pack([self._saves, *cursor]))])
+        changes: dict[str, Any] = {_cursor_key(origin): [self._saves, *cursor]}
         if len(self._saved) > _MAX_CURSORS:
             oldest = next(iter(self._saved))
             del self._saved[oldest]
-            write.drops.append((Table.META, _cursor_key(oldest)))
-        self._store.queue.push(write)
+            changes[_cursor_key(oldest)] = None
+        self._records.save(changes.items())
 
 
-def _cursor_key(origin: int) -> bytes:
-    return values.pack(f'{_CURSOR_PREFIX}{origin:016x}')
+def _cursor_key(origin: int) -> str:
+    return f'{_CURSOR_PREFIX}{origin:016x}'
 
 
 class RecordPuller:
     """Reads peers' feeds, and merges the records that this store lacks."""
 
     def __init__(self, engine: Engine, merger: Merger, reply_bytes: int) -> None:
-        self.cursors = Cursors(engine.store)
-        self._archive = engine.archive()
+        self.cursors = Cursors(engine)
+        self._stored = engine.reader.records
         self._merger = merger
         self._batch_size = reply_bytes // _BYTES_PER_RECORD
         config, encoders = engine.config, engine.encoders
@@ -161,8 +157,8 @@ class RecordPuller:
         peer.has_more = after < changes.until < peer.hello.change
         peer.may_hold |= dict.fromkeys(episode.id for episode in changes.episodes)
 
-    def _pull_records(self, ids: list[Id]) -> Generator[wire.Request, Any, list[Write]]:
-        writes: list[Write] = []
+    def _pull_records(self, ids: list[Id]) -> Generator[wire.Request, Any, list[Receipt]]:
+        writes: list[Receipt] = []
         batch_size = self._batch_size
         while ids:
             asked = ids[:batch_size]
@@ -184,13 +180,12 @@ class RecordPuller:
 
     def _is_new(self, episode: wire.ChangedEpisode) -> bool:
         pacing.pause()
-        with self._archive.lock:
-            found = sync_record.find(self._archive, episode.id)
-            if found is None:
-                return not self._archive.runs.is_gone(episode.id)
-            slot, record = found
-            if episode.has_image_vector and not has_vector(self._archive, slot, self.image_space):
-                return True
+        found = self._stored.find(episode.id)
+        if found is None:
+            return not self._stored.is_gone(episode.id)
+        row, record = found
+        if episode.has_image_vector and not self._stored.has_vector(row, self.image_space):
+            return True
         ours = sync_record.version(sync_record.shareable(record))
         # A peer with fewer edits pulls ours first, and then lists the merged record again.
         return ours.digest != episode.version.digest and ours.edits <= episode.version.edits
@@ -219,7 +214,8 @@ class AttachmentPuller:
     def __init__(self, engine: Engine, merger: Merger) -> None:
         self.fetched = 0
         self.lacking: dict[Id, None] = {}
-        self._archive = engine.archive()
+        self._stored = engine.reader.records
+        self._lock = threading.Lock()  # For the requests, which any thread may add to
         self._merger = merger
         self._wants_all = engine.config.sync_attachments
         self._image_space = engine.encoders.image.space if engine.encoders.image else ''
@@ -227,15 +223,15 @@ class AttachmentPuller:
         self._partial: dict[tuple[Id, str, int], bytearray] = {}
         self._busy: set[Id] = set()
 
-    def note(self, slot: int, record: Record) -> None:
+    def note(self, row: Row, record: Record) -> None:
         """Remember a record that lacks wanted attachments, to ask each new peer for them."""
-        if self._wanted(slot, record, embedded_there=False):
+        if self._wanted(row, record, embedded_there=False):
             self.lacking[records.id_of(record)] = None
 
     def request(self, identity: Id, names: Sequence[str]) -> DownloadRequest:
         """Ask for attachments. Any thread may call this."""
         request = DownloadRequest(identity, names)
-        with self._archive.lock:
+        with self._lock:
             if self._missing(request) and len(self._requests) < _MAX_DOWNLOAD_REQUESTS:
                 self._requests.append(request)
             else:
@@ -245,7 +241,7 @@ class AttachmentPuller:
     def finish_requests(self, peers: Iterable[Peer]) -> None:
         """Finish the requests that are complete, or that all of these peers have failed."""
         origins = {peer.origin for peer in peers}
-        with self._archive.lock:
+        with self._lock:
             for request in self._requests:
                 if origins <= request.tried or not self._missing(request):
                     request.done.set()
@@ -253,7 +249,7 @@ class AttachmentPuller:
 
     def next_requested(self, peer: Peer) -> Exchange | None:
         """Return an exchange for the next chunk that a caller is waiting for, if any."""
-        with self._archive.lock:
+        with self._lock:
             for request in self._requests:
                 free = peer.origin not in request.tried and request.id not in self._busy
                 if free and (missing := self._missing(request)):
@@ -270,31 +266,30 @@ class AttachmentPuller:
             if identity is None:
                 break
             pacing.pause()
-            with self._archive.lock:
-                found = sync_record.find(self._archive, identity)
-                wanted = self._wanted(*found, embedded_there=same_model) if found else []
-                if not (found and self._wanted(*found, embedded_there=False)):
-                    self.lacking.pop(identity, None)
-                else:
-                    self.lacking[identity] = None
+            found = self._stored.find(identity)
+            wanted = self._wanted(*found, embedded_there=same_model) if found else []
+            if found and self._wanted(*found, embedded_there=False):
+                self.lacking[identity] = None
+            else:
+                self.lacking.pop(identity, None)
             if found and wanted:
                 name = wanted[0]
                 return self._pull_chunk(peer, identity, name, records.listed(found[1])[name], None)
             del peer.may_hold[identity]
         return None
 
-    def _wanted(self, slot: int, record: Record, *, embedded_there: bool) -> list[str]:
+    def _wanted(self, row: Row, record: Record, *, embedded_there: bool) -> list[str]:
         """Name the attachments to get. A peer with our image model sends its vector instead."""
         absent = [] if record.get('shed') else records.absent(record)
         if self._wants_all or not absent:
             return absent
         to_embed = self._image_space and not (embedded_there or record.get('own_vector'))
-        if to_embed and not has_vector(self._archive, slot, self._image_space):
+        if to_embed and not self._stored.has_vector(row, self._image_space):
             return [IMAGE] if IMAGE in absent else []
         return []
 
     def _missing(self, request: DownloadRequest) -> dict[str, list[Any]]:
-        _, record = sync_record.find(self._archive, request.id) or (0, {})
+        _, record = self._stored.find(request.id) or (0, {})
         return {n: records.listed(record)[n] for n in records.absent(record) if n in request.names}
 
     def _pull_chunk(

@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from memory_node.engine.engine import Engine
+from memory_node.engine import Engine
 from memory_node.errors import InvalidInputError, MemoryNodeError, StoreError
-from memory_node.fleet import pacing, sync_record, wire
+from memory_node.fleet import pacing, wire
 from memory_node.fleet.feed import Feed
 from memory_node.fleet.merger import Merger
 from memory_node.fleet.pull import (
@@ -59,11 +59,11 @@ class Replica:
     def __init__(
         self, engine: Engine, send: Send, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        """Scan the store once, and follow its changes from then on."""
+        """Scan the store once, for attachments that it lacks."""
         self.counts: Counter[str] = Counter()
         self.problem, self.problem_at = '', -math.inf
-        self._archive, self._recorder = engine.archive(), engine.recorder()
-        self.origin = self._archive.runs.origin
+        self._stored, self._writer = engine.reader.records, engine.writer
+        self.origin = self._stored.origin
         self._transport, self._clock = send, clock
         self._simulated = engine.config.use_sim_time
         self._bytes_per_second = rate = engine.config.sync_bandwidth_kb * 1024
@@ -152,24 +152,18 @@ class Replica:
         }
 
     def close(self) -> None:
-        """Stop following the store, and queue the cursors."""
-        with self._archive.lock:
-            self._recorder.writer.on_change = None
+        """End the downloads, and queue the cursors."""
         self._attachments.finish_requests([])
         with suppress(StoreError):  # Closing the memory reports it.
-            self._recorder.committer.commit()
+            self._writer.commit()
         self._records.cursors.save()
 
     def _scan_store(self) -> None:
-        with self._archive.lock:
-            self._recorder.writer.on_change = self._feed.note
-            self._recorder.writer.save_run()
-        for slot in range(self._archive.views.columns.slots):
+        self._writer.records.begin()
+        for row in self._stored.rows():
             pacing.pause()
-            with self._archive.lock:
-                if record := sync_record.read(self._archive, slot):
-                    self._feed.note(slot, record)
-                    self._attachments.note(slot, record)
+            if record := self._stored.read(row):
+                self._attachments.note(row, record)
 
     def _on_hello(self, sender: int, hello: wire.Hello) -> None:
         peer, now = self._peers.get(sender), self._clock()
@@ -201,16 +195,15 @@ class Replica:
         self._attachments.finish_requests(self._available_peers(now))
 
     def _send_hello(self, now: float) -> None:
-        (last, when), runs = self._last_hello, self._archive.runs
-        if last is None or self._has_new_peer or last.own_change != runs.own_change:
+        (last, when), (change, own_change) = self._last_hello, self._stored.latest_changes()
+        if last is None or self._has_new_peer or last.own_change != own_change:
             period = _HELLO_WITH_OWN_CHANGES
         else:
-            period = _HELLO_WITH_RELAYS if last.change != runs.change else _HELLO_IDLE
+            period = _HELLO_WITH_RELAYS if last.change != change else _HELLO_IDLE
         if now - when < period or not self._bandwidth.has(0, now):
             return
         digests = digest(self._merger.filter), digest(self._records.image_space)
-        with self._archive.lock:
-            hello = wire.Hello(runs.change, runs.own_change, self._simulated, *digests)
+        hello = wire.Hello(change, own_change, self._simulated, *digests)
         data, copies = wire.encode(hello), max(1, len(self._peers))
         if now - when >= len(data) * copies / (_HELLO_SHARE * self._bytes_per_second):
             self._last_hello, self._has_new_peer = (hello, now), False

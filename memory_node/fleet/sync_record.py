@@ -3,35 +3,22 @@
 import re
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from memory_node.config import Config
-from memory_node.engine.archive import Archive
+from memory_node.derived import VIEWS
+from memory_node.engine import Embedding, Run
 from memory_node.episode import CONCLUSIONS, DEFAULT_NAMESPACE
 from memory_node.geometry import is_odometry
-from memory_node.storage import layout, values
 from memory_node.storage import record as records
-from memory_node.storage.layout import Table
+from memory_node.storage import values
 from memory_node.storage.record import Record
-from memory_node.storage.runs import Id
-from memory_node.validation import Vector
 
-LOCAL_FIELDS = ('change', 'peer', 'blobs', 'shed', 'tally', 'has_motion')
+LOCAL_FIELDS = ('change', 'peer', 'blobs', 'shed', 'has_motion', *(view.name for view in VIEWS))
 _APPROVAL = 'approval'
 _FRAME, _MAP_ID = 7, 8
 _RUN_SUFFIX = re.compile(r'(^run-|@)[0-9a-f]{16}$')
 _MAX_MAP_ID_BYTES = 230
-
-Run = dict[str, Any]
-
-
-class Embedding(NamedTuple):
-    """A vector and its input: 'text', an attachment's name, or '' if a caller supplied it."""
-
-    of: str
-    vector: Vector
 
 
 @dataclass(slots=True)
@@ -140,43 +127,3 @@ def shareable_run(record: Run) -> Run:
     """Return the clock fields of a run's record, which other robots need to read its stamps."""
     clock: Run = {name: record[name] for name in ('corrections', 'revision') if name in record}
     return {'simulated': bool(record.get('simulated')), **clock}
-
-
-def find(archive: Archive, identity: Id) -> tuple[int, Record] | None:
-    """Return the slot and the record of an id, unless it is absent or damaged."""
-    slot = archive.views.columns.find('number', identity.number)
-    if slot is None or archive.views.columns['seq'][slot] != identity.seq:
-        return None
-    record = read(archive, slot)
-    return (slot, record) if record else None
-
-
-def read(archive: Archive, slot: int) -> Record | None:
-    """Return a slot's record, unless it is gone or damaged."""
-    try:
-        return archive.record(slot) if archive.views.columns['alive'][slot] else None
-    except values.DamagedValueError:
-        return None
-
-
-def read_vectors(archive: Archive, slot: int) -> dict[str, Embedding]:
-    """Read a slot's undamaged vectors. The caller holds the archive's lock."""
-    found = {}
-    for number, space in enumerate(archive.spaces.all):
-        if not has_vector(archive, slot, space['name']):
-            continue
-        try:
-            packed = archive.store.get(Table.VECTORS, layout.part_key(slot, number))
-        except values.DamagedValueError:
-            continue
-        if packed:
-            (owner,), rows = layout.unpack_vectors([packed])
-            if owner == archive.views.columns['number'][slot]:
-                found[space['name']] = Embedding(space.get('of', ''), rows[0])
-    return found
-
-
-def has_vector(archive: Archive, slot: int, space: str) -> bool:
-    """Tell whether a slot has a vector in a space."""
-    view = archive.views.vectors.get(space)
-    return view is not None and bool(view.holds(np.array([slot]))[0])

@@ -10,12 +10,13 @@ import msgpack
 import numpy as np
 
 from memory_node import validation
+from memory_node.engine import Run
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.fleet import checks, pacing, sync_record
-from memory_node.fleet.checks import as_int, as_list
-from memory_node.fleet.sync_record import Run, SyncFilter, SyncRecord, Version
+from memory_node.fleet.sync_record import SyncFilter, SyncRecord, Version
 from memory_node.storage import values
 from memory_node.storage.runs import Id
+from memory_node.validation import as_int, as_list, as_map
 
 VERSION = 1
 MAX_BYTES = 2 * 2**20
@@ -261,7 +262,7 @@ def _records_reply(done: Any, flat: Any, runs: Any) -> RecordsReply:
 def _sync_record(record: Any, vectors: Any) -> SyncRecord:
     pacing.pause()
     item = SyncRecord(checks.record(record))
-    for space, pair in checks.as_map('vectors', vectors, MAX_VECTORS).items():
+    for space, pair in as_map('vectors', vectors, MAX_VECTORS).items():
         data = checks.as_bytes('a vector', as_list('a vector', pair, 2)[1])
         if len(data) % 2:
             raise InvalidInputError('a vector must hold 16-bit floats')

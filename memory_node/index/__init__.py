@@ -1,1 +1,1 @@
-"""Views of the store that live in RAM and are rebuilt when it opens."""
+"""The engine's indexes in RAM, and the search over them. Only `engine` may import this."""

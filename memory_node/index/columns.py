@@ -3,21 +3,24 @@
 import hashlib
 import heapq
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memory_node import summary
+from memory_node.arrays import Mask, Slots, with_room
 from memory_node.episode import Episode
-from memory_node.geometry import Geo, Pose
-from memory_node.index.arrays import Slots, with_room
+from memory_node.geometry import frame_key
+from memory_node.reader import Row
 from memory_node.text.terms import name_key
 
 _TYPES = {
     'alive': np.bool_,
     'number': np.int64,  # Id.number
     'seq': np.int64,
+    'change': np.int64,  # Its place in the feed that peers read
     'key': np.int64,  # A hash; 0 for no key
     'stamp': np.float64,
     'last_seen': np.float64,
@@ -36,7 +39,7 @@ _TYPES = {
     'longitude': np.float64,
     'importance': np.float32,
     'witnessed': np.bool_,  # The robot was there, or saw it from where it was
-    'foreign': np.bool_,  # It came from another robot
+    'from_peer': np.bool_,
     'seen_count': np.uint32,
     'stands_for': np.uint32,  # The episodes merged into a summary; 1 for any other
     'merged_kind': np.int32,  # The code of their kind; 0 for any other
@@ -45,17 +48,22 @@ _TYPES = {
     'has_blobs': np.bool_,
     'pinned': np.bool_,
     'wants_text': np.bool_,  # Whether it should have a text vector
-    'has_picture': np.bool_,
+    'has_image': np.bool_,
     'has_sound': np.bool_,
     'has_motion': np.bool_,
 }
-_MOST_FOUND = 2048
-_POSITION = ('x', 'y', 'z', 'latitude', 'longitude')
-
-
-def frame_key(pose: Pose) -> str:
-    """Return what two poses share if they may be compared."""
-    return f'{pose.frame}\0{pose.map_id}'
+_MAX_FOUND = 2048
+_CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame')
+_ROW = [(name, name in _CODED) for name in Row._fields[1:]]
+TRAIT_COLUMNS: dict[str, str] = {
+    **{name: name for name in ('state', 'outcome', 'key', 'pinned', 'from_peer', 'witnessed')},
+    'position': 'frame',
+    'attachments': 'has_blobs',
+    'text': 'wants_text',
+    'image': 'has_image',
+    'sound': 'has_sound',
+    'motion': 'has_motion',
+}
 
 
 def key_hash(key: str) -> int:
@@ -101,10 +109,36 @@ class Columns:
         """Undo `code`."""
         return self._names[code]
 
-    def tally(self, column: str) -> dict[str, int]:
-        """Return how many episodes have each value of a coded column."""
-        counts = np.bincount(self[column][self['alive']])
-        return {self._names[code]: int(counts[code]) for code in np.flatnonzero(counts)}
+    def any_of(self, column: str, names: Collection[str]) -> Mask:
+        """Tell by slot whose coded column has one of some values."""
+        values, found = self[column], None
+        for name in names:
+            equal = values == self._codes.get(name, -1)
+            found = equal if found is None else np.logical_or(found, equal, out=found)
+        return np.zeros(self.slots, np.bool_) if found is None else found
+
+    def marked(self, slots: Slots | list[int]) -> Mask:
+        """Return a mask by slot in which some are set."""
+        mask = np.zeros(self.slots, np.bool_)
+        mask[slots] = True
+        return mask
+
+    def count_by(self, column: str, slots: Slots) -> dict[str, int]:
+        """Return how many of some slots have each value of a coded column."""
+        counts = np.bincount(self[column].take(slots))
+        codes = counts.nonzero()[0]
+        return dict(zip(map(self.name, codes.tolist()), counts[codes].tolist(), strict=True))
+
+    def row(self, slot: int) -> Row:
+        """Return a slot's row."""
+        arrays, names = self._arrays, self._names
+        values = [names[arrays[n].item(slot)] if c else arrays[n].item(slot) for n, c in _ROW]
+        return Row(slot, *values)
+
+    def field(self, name: str, slots: Slots) -> list[Any]:
+        """Return one field of the rows of some slots."""
+        values: list[Any] = (slots if name == 'handle' else self._arrays[name].take(slots)).tolist()
+        return list(map(self._names.__getitem__, values)) if name in _CODED else values
 
     def map_ids(self, frame: str) -> dict[int, str]:
         """Return the maps that a frame has been used with, by their code in the `frame` column."""
@@ -170,7 +204,7 @@ class Columns:
             'number',
             'key',
             'wants_text',
-            'has_picture',
+            'has_image',
             'has_sound',
             'has_motion',
         ):
@@ -187,17 +221,10 @@ class Columns:
             slot = int((column == value).argmax())
             if column.item(slot) != value:
                 return None
-            if len(self._lately_found) >= _MOST_FOUND:
+            if len(self._lately_found) >= _MAX_FOUND:
                 self._lately_found.clear()
             self._lately_found[value] = slot
         return slot
-
-    def positions(self, slot: int) -> list[Pose | Geo]:
-        """Return where a slot's episode is: in its frame, on the Earth, both or neither."""
-        x, y, z, latitude, longitude = (float(self._arrays[name][slot]) for name in _POSITION)
-        frame, _, map_id = self._names[self._arrays['frame'][slot]].partition('\0')
-        found: list[Pose | Geo] = [Pose(x, y, z, frame=frame, map_id=map_id)] if frame else []
-        return found if math.isnan(latitude) else [*found, Geo(latitude, longitude)]
 
     def origin(self, slot: int) -> int:
         """Return the origin of the run that wrote a slot's episode."""
@@ -214,3 +241,14 @@ class Columns:
         if code == len(self._names):
             self._names.append(name)
         return code
+
+
+class ColumnSubset(Columns):
+    """The columns of a few slots, to test them without a pass over all the others."""
+
+    def __init__(self, whole: Columns, slots: Slots) -> None:
+        self.slots, self._codes = len(slots), whole._codes  # noqa: SLF001
+        self._whole, self._taken = whole, slots
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._whole[name].take(self._taken)

@@ -1,72 +1,141 @@
-"""The episodes that a query's filters let through. Filters come before any ranking."""
+"""The slots that pass some filters, and their order in time. Filters come before any ranking."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node import places
-from memory_node.geometry import Geo, Pose, over_ground
-from memory_node.index.arrays import Mask, Slots
-from memory_node.index.columns import Columns, frame_key
-from memory_node.index.views import Views
-from memory_node.query import Filters
+from memory_node.arrays import Mask, Slots, best
+from memory_node.geometry import Geo, Pose, frame_key, over_ground
+from memory_node.index.columns import TRAIT_COLUMNS, Columns, ColumnSubset
+from memory_node.index.index import Index
+from memory_node.index.postings import holding
+from memory_node.prepared_query import needed_words
+from memory_node.query import EVERYTHING, Filters, Trait
 from memory_node.text.terms import name_key
 
+_TIES = ('number', 'seq', 'stamp')  # With the number, every robot has the same order.
+_SORTED_WHOLE = 64  # Up to so many, sorting all is quicker than picking the first few.
 
-def select(views: Views, filters: Filters) -> Slots:
+
+def select(index: Index, filters: Filters) -> Slots:
     """Return the slots that pass, ascending. An episode lasts from `stamp` to `last_seen`."""
-    columns = views.columns
-    if not (filters or filters.state):
+    columns = index.columns
+    if filters is EVERYTHING:
         return columns.in_use()
-    passes = columns['alive'].copy()
-    if filters.since is not None:
-        passes &= columns['last_seen'] >= filters.since
-    if filters.until is not None:
-        passes &= columns['stamp'] <= filters.until
-    if filters.kinds:
-        of_kind = _any_of(columns, 'kind', filters.kinds)
-        if views.spans:
-            of_kind |= _any_of(columns, 'merged_kind', filters.kinds)
-        passes &= of_kind
-    if filters.state:
-        passes &= _any_of(columns, 'state', (filters.state,))
-    if filters.happenings:
-        passes &= ~_any_of(columns, 'kind', (places.KIND,))
-    if filters.namespaces:
-        passes &= _any_of(columns, 'ns', filters.namespaces)
-    if filters.subject:
-        passes &= _any_of(columns, 'subject', (name_key(filters.subject),))
-    if filters.outcome:
-        passes &= _any_of(columns, 'outcome', (filters.outcome,))
-    for label in filters.labels:
-        labelled = np.zeros(columns.slots, np.bool_)
-        labelled[views.labels.find(name_key(label)).slots] = True
-        passes &= labelled
-    slots = passes.nonzero()[0]
-    if views.spans and (filters.since is not None or filters.until is not None):
-        slots = slots[counts(views, slots, filters) != 0]
+    among = None if filters.handles is None else np.array(filters.handles, np.intp)
+    tested = columns if among is None else ColumnSubset(columns, among)
+    masks = _by_columns(tested, filters, merged=bool(index.spans))
+    if filters.has or filters.lacks or filters.labels or filters.links_to or filters.words:
+        masks += (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
+    if not masks and among is None and filters.near is None:
+        return columns.in_use()
+    passes = tested['alive'].copy()
+    for mask in masks:
+        passes &= mask
+    slots = passes.nonzero()[0] if among is None else among[passes]
+    if index.spans and (filters.since is not None or filters.until is not None):
+        slots = slots[counts(index, slots, filters) != 0]
     if filters.near is None:
         return slots
     radius = math.inf if filters.radius is None else filters.radius
     return slots[distances(columns, slots, filters.near) <= radius]
 
 
-def counts(views: Views, slots: Slots, filters: Filters) -> NDArray[np.float64]:
+def _by_columns(columns: Columns, filters: Filters, *, merged: bool) -> list[Mask]:
+    """Return who passes each filter on a column. With `merged`, there may be summaries."""
+    masks = []
+    if filters.since is not None:
+        masks.append(columns['last_seen'] >= filters.since)
+    if filters.until is not None:
+        masks.append(columns['stamp'] <= filters.until)
+    if filters.kinds:
+        of_kind = columns.any_of('kind', filters.kinds)
+        masks.append(of_kind | columns.any_of('merged_kind', filters.kinds) if merged else of_kind)
+    if filters.not_kinds:
+        masks.append(~columns.any_of('kind', filters.not_kinds))
+    if filters.namespaces:
+        masks.append(columns.any_of('ns', filters.namespaces))
+    if filters.subject:
+        masks.append(columns.any_of('subject', (name_key(filters.subject),)))
+    if filters.subjects is not None:
+        masks.append(columns.any_of('subject', filters.subjects))
+    if filters.outcome:
+        masks.append(columns.any_of('outcome', (filters.outcome,)))
+    if filters.outcomes is not None:
+        masks.append(columns.any_of('outcome', filters.outcomes))
+    if filters.states is not None:
+        masks.append(columns.any_of('state', filters.states))
+    if filters.frames is not None:
+        masks.append(columns.any_of('frame', filters.frames))
+    if filters.min_importance:
+        masks.append(columns['importance'] >= np.float32(filters.min_importance))
+    return masks
+
+
+def _by_index(index: Index, filters: Filters) -> Iterator[Mask]:
+    columns = index.columns
+    for label in filters.labels:
+        yield columns.marked(index.labels.find(name_key(label)).slots)
+    if filters.links_to:
+        yield columns.marked(index.links.find(filters.links_to).slots)
+    if filters.words:
+        yield with_words(index, filters.words)
+    for trait in filters.has:
+        yield having(index, trait)
+    for trait in filters.lacks:
+        yield ~having(index, trait)
+
+
+def having(index: Index, trait: Trait) -> Mask:
+    """Tell by slot who has a trait."""
+    columns = index.columns
+    if column := TRAIT_COLUMNS.get(trait):
+        return columns[column].astype(np.bool_, copy=False)
+    if trait == 'action':
+        return columns['outcome'].astype(np.bool_) | columns.any_of('kind', ('action',))
+    if trait == 'helped':
+        return np.asarray(index.uses.helped[: columns.slots] > 0)
+    if trait == 'links':
+        return index.links.holds_any(np.arange(columns.slots))
+    if trait == 'other_vector':
+        found = np.zeros(columns.slots, np.bool_)
+        for vectors in index.vectors.values():
+            if vectors.made_of != 'text':
+                found |= vectors.holds(np.arange(columns.slots))
+        return found
+    current: Mask = current_reports(columns) == np.arange(columns.slots)
+    if trait == 'current':
+        return current
+    places = columns.marked([place.handle for place in index.places.everywhere()])
+    return np.asarray(current | places | columns['pinned'])
+
+
+def with_words(index: Index, text: str) -> Mask:
+    """Tell by slot who has all the words of a text, or has it as a label."""
+    words = needed_words(text)
+    holders = {word.token.term: index.words.find(word.token.term) for word in words}
+    found = holding(words, holders, index.columns.slots)[1]
+    found[index.labels.find(name_key(text)).slots] = True
+    return found
+
+
+def counts(index: Index, slots: Slots, filters: Filters) -> NDArray[np.float64]:
     """Return how many episodes each slot stands for within the filters' span of time.
 
     It is NaN for a summary that did not keep its times, and may or may not have one in the span.
     """
-    columns = views.columns
+    columns = index.columns
     found = columns['stands_for'].take(slots).astype(np.float64)
-    if not views.spans:
+    if not index.spans:
         return found
     since = -math.inf if filters.since is None else filters.since
     until = math.inf if filters.until is None else filters.until
     cut = (columns['stamp'].take(slots) < since) | (columns['last_seen'].take(slots) > until)
     for at in np.flatnonzero(cut & (found > 1)).tolist():
-        starts, ends = views.spans[slots[at]].T
+        starts, ends = index.spans[slots[at]].T
         inside = ((ends >= since) & (starts <= until)).sum()
         found[at] = inside if inside or len(starts) == found[at] else math.nan
     return found
@@ -86,8 +155,60 @@ def distances(columns: Columns, slots: Slots, near: Pose | Geo) -> NDArray[Any]:
     return metres
 
 
-def _any_of(columns: Columns, column: str, names: tuple[str, ...]) -> Mask:
-    found: Mask = columns[column] == columns.code(names[0])
-    for name in names[1:]:
-        found |= columns[column] == columns.code(name)
-    return found
+def in_order(
+    columns: Columns,
+    slots: Slots,
+    until: float | None = None,
+    *,
+    newest: bool = False,
+    limit: int | None = None,
+) -> Slots:
+    """Sort slots by when they were last seen, as of `until`; then by start, then as written."""
+    if len(slots) < 2:
+        return slots[:limit]
+    seen = columns['last_seen'].take(slots)
+    seen = seen if until is None else np.minimum(seen, until)
+    if limit and len(slots) > max(limit, _SORTED_WHOLE):
+        merit = seen if newest else -seen
+        contends = merit >= np.partition(merit, -limit)[-limit]
+        slots, seen = slots[contends], seen[contends]
+    order = seen.argsort(kind='stable')
+    ascending = seen.take(order)
+    if (ascending[1:] == ascending[:-1]).any():
+        order = np.lexsort((*(columns[name].take(slots) for name in _TIES), seen))
+    return slots.take(order[::-1][:limit] if newest else order[:limit])
+
+
+def current_reports(columns: Columns, until: float | None = None) -> Slots:
+    """Return, for each slot, that of the newest report on its subject; -1 for other episodes."""
+    reports = columns['alive'] & (columns['state'] != 0) & (columns['subject'] != 0)
+    if until is not None:
+        reports &= columns['stamp'] <= until
+    slots = in_order(columns, np.flatnonzero(reports), until, newest=True)
+    keys = columns['subject'].take(slots).astype(np.int64) << 32 | columns['ns'].take(slots)
+    _, newest, group = np.unique(keys, return_index=True, return_inverse=True)
+    result = np.full(columns.slots, -1, np.intp)
+    result[slots] = slots[newest][group]
+    return result
+
+
+def neighbours(columns: Columns, slot: int, slots: Slots, k: int) -> tuple[Slots, Slots]:
+    """Return the `k` of some slots just before one, and the `k` just after; the closest first."""
+    slots = slots[slots != slot]
+    moments = np.where(columns['outcome'] != 0, columns['last_seen'], columns['stamp'])
+    gaps = moments.take(slots) - moments[slot]
+    order = columns['seq'].take(slots) - columns['seq'][slot]
+    earlier = (gaps < 0) | ((gaps == 0) & (order < 0))
+    before, after = (
+        _closest(slots[side], np.abs(gaps[side]), np.abs(order[side]), k)
+        for side in (earlier, ~earlier)
+    )
+    return before, after
+
+
+def _closest(slots: Slots, gaps: np.ndarray, ties: np.ndarray, k: int) -> Slots:
+    if len(slots) > k:
+        near = gaps <= gaps[best(-gaps, k)[-1]]
+        slots, gaps, ties = slots[near], gaps[near], ties[near]
+    closest: Slots = slots[np.lexsort((ties, gaps))[:k]]
+    return closest

@@ -1,15 +1,24 @@
-"""How often and how lately each episode was recalled, and what planners said of it."""
+"""How often and how lately each episode was recalled, with what, and what planners said of it."""
 
+import itertools
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from memory_node.dynamics import forgetting
-from memory_node.dynamics.bonds import Bonds
-from memory_node.dynamics.working_memory import WorkingMemory
-from memory_node.index.arrays import with_room
+from memory_node import retention
+from memory_node.arrays import with_room
+from memory_node.retention import NEWEST_KEPT
 
-NEWEST_KEPT = 2
+_STEP = 0.125
+_FORMED = 0.3  # Reached by the third recall together
+_MAX_TOTAL = 2.0
+_MAX_PER_EPISODE = 8
+_MAX_EPISODES = 4000
+_HALF_LIFE = 14 * 86_400.0
+_CAPACITY = 7
+_SECONDS = 300.0
 
 
 class Uses:
@@ -37,7 +46,7 @@ class Uses:
     def add(self, slot: int, when: float) -> None:
         """Count one recall."""
         gap = when - self.newest[slot, 0] if self.count[slot] else np.inf
-        self.practice[slot] += forgetting.practice(gap)
+        self.practice[slot] += retention.practice(gap)
         self.count[slot] += 1
         self.newest[slot] = [when, *self.newest[slot, :-1]]
 
@@ -57,3 +66,76 @@ class Uses:
         self.count[slot], self.newest[slot] = summary[0], summary[1 : 1 + NEWEST_KEPT]
         self.practice[slot], self.helped[slot], self.misled[slot] = summary[1 + NEWEST_KEPT :][:3]
         self.has_feedback |= bool(self.helped[slot] or self.misled[slot])
+
+
+class Bonds:
+    """Hebbian links between episodes that are recalled together. They decay, and are bounded."""
+
+    def __init__(self) -> None:
+        self._links: dict[int, dict[int, tuple[float, float]]] = {}  # The weight, and as of when
+
+    def __bool__(self) -> bool:
+        return bool(self._links)
+
+    def strengthen(self, together: Iterable[int], now: float) -> bool:
+        """Count a recall together. Returns False if all were at full weight already."""
+        pairs = [
+            (a, b, weight)
+            for a, b in itertools.permutations(together, 2)
+            if (weight := self._weight(a, b, now)) <= 1 - _STEP
+        ]
+        for a, b, weight in pairs:
+            self.put(a, b, weight + _STEP, now)
+        return bool(pairs)
+
+    def of(self, number: int, now: float) -> dict[int, float]:
+        """Return an episode's formed links, scaled to a bounded sum with their ratios kept."""
+        formed = {
+            other: weight
+            for other, (stored, when) in self._links.get(number, {}).items()
+            if stored >= _FORMED and (weight := _decayed(stored, now - when)) >= _FORMED
+        }
+        scale = min(1.0, _MAX_TOTAL / (sum(formed.values()) or 1))
+        return formed if scale == 1 else {other: weight * scale for other, weight in formed.items()}
+
+    def put(self, a: int, b: int, weight: float, when: float) -> None:
+        """Set one direction of a link, dropping the weakest link or the longest unused episode."""
+        links = self._links[a] = self._links.pop(a, {})
+        links[b] = weight, when
+        if len(links) > _MAX_PER_EPISODE:
+            del links[min(links.keys() - {b}, key=lambda other: self._weight(a, other, when))]
+        if len(self._links) > _MAX_EPISODES:
+            del self._links[next(iter(self._links))]
+
+    def all(self) -> Iterator[tuple[int, int, float, float]]:
+        """Yield the arguments of `put` that would make these links again."""
+        for a, links in self._links.items():
+            for b, (weight, when) in links.items():
+                yield a, b, weight, when
+
+    def _weight(self, a: int, b: int, now: float) -> float:
+        weight, when = self._links.get(a, {}).get(b, (0.0, now))
+        return _decayed(weight, now - when)
+
+
+def _decayed(weight: float, age: float) -> float:
+    return weight * math.pow(0.5, age / _HALF_LIFE) if age > 0 else weight
+
+
+class WorkingMemory:
+    """The numbers of the last episodes to be recalled first. It is not stored."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, float] = {}
+
+    def hold(self, number: int, now: float) -> None:
+        """Bring an episode to mind, pushing out the one that has been there longest."""
+        self._held.pop(number, None)
+        self._held[number] = now
+        if len(self._held) > _CAPACITY:
+            del self._held[next(iter(self._held))]
+
+    def items(self, now: float) -> dict[int, float]:
+        """Return what is in mind, each with a weight that falls from 1 to 0."""
+        weights = {n: 1 - abs(now - since) / _SECONDS for n, since in self._held.items()}
+        return {number: weight for number, weight in weights.items() if weight > 0}

@@ -6,9 +6,8 @@ import numkong
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.index.arrays import Mask, Scores, Slots, best, with_room
-from memory_node.index.signs import Signs
-from memory_node.index.tiles import Tiles
+from memory_node.arrays import Mask, Scores, Slots, best, with_room
+from memory_node.index.scans import BinaryIndex, PackedTiles
 from memory_node.validation import Vector
 
 # Tiles are the fastest scan while they fit in the processor's cache, but double the memory.
@@ -22,15 +21,16 @@ _ROWS_AT_ONCE = 512
 class Vectors:
     """Unit vectors by slot. Rows stay packed, so that a scan reads no gaps."""
 
-    def __init__(self, dimension: int) -> None:
+    def __init__(self, dimension: int, made_of: str = '') -> None:
+        self.made_of = made_of  # What our model read: 'text' or an attachment; '' for a caller's
         self.dimension = dimension
         self._count = 0
         self._codes = np.zeros((0, dimension), np.int8)
         self._scale = np.zeros(0, np.float32)
         self._slot = np.zeros(0, np.int32)  # By row
         self._row = np.zeros(0, np.int32)  # By slot, plus one: zero is no vector
-        self._tiles = Tiles()
-        self._signs: Signs | None = None
+        self._tiles = PackedTiles()
+        self._signs: BinaryIndex | None = None
         self._added_since_signs = 0
         self._all_in_order: Slots | None = None  # Slots known to be those of the rows
 
@@ -138,11 +138,11 @@ class Vectors:
         ahead = within[distances[near[top]]]
         return shortlist[top] if ahead[:k].max() < size / 2 and ahead.mean() < size / 5 else None
 
-    def _fresh_signs(self) -> Signs:
+    def _fresh_signs(self) -> BinaryIndex:
         """Return the signs, made anew once half the rows came after their mean was taken."""
         if self._signs is None or 2 * self._added_since_signs > self._count:
             sample = np.arange(0, self._count, max(1, self._count // _ROWS_AT_ONCE))
-            self._signs = Signs(self._restored(sample).mean(axis=0))
+            self._signs = BinaryIndex(self._restored(sample).mean(axis=0))
             for at in range(0, self._count, _ROWS_AT_ONCE):
                 rows = np.arange(at, min(at + _ROWS_AT_ONCE, self._count))
                 self._signs.put(at, self._restored(rows))

@@ -1,1 +1,1 @@
-"""English questions into typed calls, by rules alone. See docs/questions.md."""
+"""English questions into typed calls, by rules alone. See docs/asking.md."""

@@ -2,8 +2,8 @@
 
 import re
 
-from memory_node.index.views import Views
-from memory_node.text import lexicon, phrases, terms
+from memory_node.reader import Snapshot
+from memory_node.text import lexicon, terms
 from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
 
@@ -66,15 +66,15 @@ _LEADS_ON = lexicon.words('of on about for at where when how whether if that wha
 _MOSTLY = 0.6
 
 
-def read(text: str, views: Views) -> list[Token]:
+def read(text: str, snapshot: Snapshot) -> list[Token]:
     """Return a question's tokens, with those that only frame it made function words."""
     for plain, idioms in _IDIOMS.items():
         text = re.sub(rf'\b(?:{idioms})\b', plain, text, flags=re.IGNORECASE)
     tokens = terms.tokens(text, query=True)
-    mention = views.places.mentioned(tokens)
+    mention = snapshot.places.mentioned(tokens)
     kept = range(mention[1], mention[2]) if mention else range(0)
     framed = [
-        _framed(token) if at not in kept and _only_frames(tokens, at, views) else token
+        _framed(token) if at not in kept and _only_frames(tokens, at, snapshot) else token
         for at, token in enumerate(tokens)
     ]
     if not any(token.kind is Class.NOUN and at not in kept for at, token in enumerate(framed)):
@@ -100,7 +100,7 @@ def _may_be_thing(tokens: list[Token], at: int) -> bool:
     return tokens[at].term in _ALSO_THINGS and stands_alone and not (is_read or speaks)
 
 
-def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
+def _only_frames(tokens: list[Token], at: int, snapshot: Snapshot) -> bool:
     token = tokens[at]
     before = tokens[at - 1] if at else terms.PAUSE
     after = tokens[at + 1] if at + 1 < len(tokens) else terms.PAUSE
@@ -115,7 +115,7 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
     if token.word == 'hi' and at:  # 'A hi-vis vest'
         return False
     is_adverb = (
-        token.word.endswith('ly') and token.kind is Class.VERB and token.term not in views.words
+        token.word.endswith('ly') and token.kind is Class.VERB and not snapshot.has_word(token.term)
     )
     if not (is_adverb or token.term in _FRAMING or token.term in _PERCEIVING):
         return False
@@ -124,8 +124,8 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
         and before.kind is not Class.NAME
         and token.kind in (Class.NOUN, Class.LIGHT_NOUN)
     ):
-        return not is_bound(after, token, views)  # 'Case 7'
-    if _is_compound(token, after, views) or _is_compound(before, token, views):
+        return not is_bound(after, token, snapshot)  # 'Case 7'
+    if _is_compound(token, after, snapshot) or _is_compound(before, token, snapshot):
         return False
     # 'A log' and 'a hot spot' are things; 'a log of', 'the last spot' and 'a pallet log' are not.
     framed = before.term in _FRAMING or before.term in _PERCEIVING
@@ -134,31 +134,29 @@ def _only_frames(tokens: list[Token], at: int, views: Views) -> bool:
     return is_adverb or not stands_alone or leads_on
 
 
-def starts_name(tokens: list[Token], at: int, views: Views) -> bool:
+def starts_name(tokens: list[Token], at: int, snapshot: Snapshot) -> bool:
     """Tell whether a word says what kind a thing is, as in 'the repair kit'."""
     if not 0 < at < len(tokens) - 1 or tokens[at].kind in (Class.FUNCTION, Class.PARTICIPLE):
         return False
     return (
         tokens[at + 1].kind is Class.NOUN
-        and is_bound(tokens[at], tokens[at + 1], views)
+        and is_bound(tokens[at], tokens[at + 1], snapshot)
         and (tokens[at - 1].word not in ('i', 'we', 'you', 'to'))
     )
 
 
-def is_bound(first: Token, second: Token, views: Views) -> bool:
+def is_bound(first: Token, second: Token, snapshot: Snapshot) -> bool:
     """Tell whether any episode has one word describing or naming the other."""
-    return bool(
-        phrases.bound_to(views.words.find(first.term).roles, [second.term], or_free=False).any()
-    )
+    return bool(second.term and snapshot.count_word(first.term, describing=second.term))
 
 
-def _is_compound(first: Token, second: Token, views: Views) -> bool:
+def _is_compound(first: Token, second: Token, snapshot: Snapshot) -> bool:
     """Tell whether the store mostly has one word describing another, as in 'first aid'."""
     if Class.FUNCTION in (first.kind, second.kind) or second.kind is Class.NAME:
         return False
-    described = phrases.bound_to(views.words.find(first.term).roles, [second.term], or_free=False)
-    if not described.any():
+    described = second.term and snapshot.count_word(first.term, describing=second.term)
+    if not described:
         return False
-    seconds = len(views.words.find(second.term).slots)
-    either = seconds if first.word in _ORDINALS else min(len(described), seconds)
-    return bool(described.sum() > _MOSTLY * either)
+    seconds = snapshot.count_word(second.term)
+    either = seconds if first.word in _ORDINALS else min(snapshot.count_word(first.term), seconds)
+    return described > _MOSTLY * either

@@ -3,15 +3,13 @@
 import re
 from itertools import pairwise
 
-from memory_node.index.views import Views
-from memory_node.knowledge import states
-from memory_node.knowledge.ground import Ground
-from memory_node.questions import framing, intent, names, subjects, when, where
-from memory_node.questions.about_actions import read_action, read_tally
-from memory_node.questions.about_states import read_state
+from memory_node.questions import framing, intent, names, when, where
+from memory_node.questions.actions import read_action, read_tally
 from memory_node.questions.reading import A_THING, Plan, Reading
+from memory_node.questions.states import read_state
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
+from memory_node.reader import Snapshot
 from memory_node.text import terms
 from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
@@ -28,18 +26,17 @@ _ALSO_IN_NAMES = ('first', 'last', 'final', 'original')
 _SCENE = re.compile(r'\b(?:see|seen|saw|spot(?:ted)?|noticed?|find|(?:is|was) there) (.+)', re.I)
 
 
-def of(question: str, ground: Ground) -> Plan:
+def of(question: str, snapshot: Snapshot) -> Plan:
     """Read a question, knowing the names that the memory holds."""
-    views = ground.views
     text = ' '.join(question.replace('\u2019', "'").split())
-    time, text = when.take(text, ground.now)
-    text = names.restored(text, views)
-    position, text = where.take(text, views.places, nearest='nearest' in intent.cues(text))
-    tokens = framing.read(text, views)
-    mention = views.places.mentioned(tokens)
-    rest = subjects.blanked(tokens, range(*mention[1:])) if mention else tokens
-    cues = intent.cues(_masked(text, tokens, mention[0].name if mention else '', views))
-    reading = Reading(ground, text, tokens, rest, mention[0].name if mention else '', cues)
+    time, text = when.take(text, snapshot.now)
+    text = names.restored(text, snapshot)
+    position, text = where.take(text, snapshot.places, nearest='nearest' in intent.cues(text))
+    tokens = framing.read(text, snapshot)
+    mention = snapshot.places.mentioned(tokens)
+    rest = names.blanked(tokens, range(*mention[1:])) if mention else tokens
+    cues = intent.cues(_masked(text, tokens, mention[0].name if mention else '', snapshot))
+    reading = Reading(snapshot, text, tokens, rest, mention[0].name if mention else '', cues)
     plan = Plan(next((cue for cue in _ORDERS if cue in cues), 'latest'), time, position)
     for attempt in (read_action, _route, read_state, _sequence, read_tally):
         if attempt(plan, reading):
@@ -47,7 +44,7 @@ def of(question: str, ground: Ground) -> Plan:
     found = reading.topic(tokens)
     plan.text, plan.core = found.text, found.core
     plan.described = _described(text, tokens, found.text)
-    if plan.call == 'latest' and 'where' in cues and views.places.named(plan.text):
+    if plan.call == 'latest' and 'where' in cues and snapshot.places.named(plan.text):
         plan.call, plan.place = 'place', reading.place
     elif not (cues & {'latest', 'sighting', *_ORDERS} or time != When() or position != Where()):
         plan.call, plan.text = '', question
@@ -62,11 +59,11 @@ def _described(text: str, tokens: list[Token], topic: str) -> str:
     return found[1].strip(' ,.?!') if found else ''
 
 
-def _masked(text: str, tokens: list[Token], place: str, views: Views) -> str:
+def _masked(text: str, tokens: list[Token], place: str, snapshot: Snapshot) -> str:
     """Hide the cues that are part of a name, as in 'first aid kit' or 'returns area'."""
     for at, (token, following) in enumerate(pairwise(tokens)):
         is_ordinal = token.kind is not Class.FUNCTION and token.word in _ALSO_IN_NAMES
-        if is_ordinal or (intent.cues(token.word) and framing.starts_name(tokens, at, views)):
+        if is_ordinal or (intent.cues(token.word) and framing.starts_name(tokens, at, snapshot)):
             pattern = rf'\b{token.word}(?=\W+{re.escape(following.word)})'
             text = re.sub(pattern, 'x', text, flags=re.I)
     return re.sub(rf'\b{re.escape(place)}\b', 'x', text, flags=re.I) if place else text
@@ -77,14 +74,14 @@ def _route(plan: Plan, reading: Reading) -> bool:
         return False
     if re.search(r'^\W*when\b|\b(?:see|seen|saw|spot\w*)\b', reading.text, re.IGNORECASE):
         return False
-    views = reading.ground.views
+    snapshot = reading.snapshot
     text = re.sub(r'\bfrom\b.*?(?=\bto\b|$)', '', reading.text, flags=re.IGNORECASE)
-    tokens = framing.read(text, views)
-    if mention := views.places.mentioned(tokens):
+    tokens = framing.read(text, snapshot)
+    if mention := snapshot.places.mentioned(tokens):
         plan.call, plan.place = 'route', mention[0].name
     elif (
         re.search(r'\b(?:to|reach)\b', text, re.IGNORECASE)
-        and not subjects.named_in(tokens, states.subjects(reading.ground))[0]
+        and not names.named_in(tokens, reading.states.subjects())[0]
     ):
         plan.call, plan.place = 'route', reading.topic(framing.without(tokens, _OF_ROUTES)).core
     return plan.call == 'route'
@@ -92,7 +89,7 @@ def _route(plan: Plan, reading: Reading) -> bool:
 
 def _sequence(plan: Plan, reading: Reading) -> bool:
     """Read a question about what came before or after something, or what caused it."""
-    views = reading.ground.views
+    snapshot = reading.snapshot
     side = next((cue for cue in ('before', 'after', 'cause') if cue in reading.cues), '')
     lead, anchor = '', reading.text
     if side in ('before', 'after'):
@@ -100,10 +97,10 @@ def _sequence(plan: Plan, reading: Reading) -> bool:
         lead, *_, anchor = re.split(pattern, reading.text, flags=re.IGNORECASE)
         anchor, _, trailing = anchor.lstrip(' ,').partition(',')
         lead, anchor = (f'{lead} {trailing}', anchor) if anchor.strip(' ?.') else ('', lead)
-    found = reading.topic(framing.without(framing.read(anchor, views), _OF_CAUSES))
+    found = reading.topic(framing.without(framing.read(anchor, snapshot), _OF_CAUSES))
     if not (side and found.text):
         return False
-    sought = reading.topic(framing.without(framing.read(lead, views), _OF_CAUSES))
+    sought = reading.topic(framing.without(framing.read(lead, snapshot), _OF_CAUSES))
     plan.call, plan.text, plan.core = side, found.text, found.core
     plan.sought = sought.core if sought.merit >= A_THING else ''
     plan.order = 'earliest' if 'earliest' in intent.cues(anchor) else 'latest'

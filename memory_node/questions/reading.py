@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from memory_node.knowledge.ground import Ground
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.states import States
 from memory_node.questions import topic
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
+from memory_node.reader import Snapshot
 from memory_node.text.terms import Token
 
 A_THING = 3  # The merit from which a phrase is surely what a question is about
@@ -48,7 +50,7 @@ class Plan:
 class Reading:
     """A question without its time and position. `rest` is its tokens without a place's name."""
 
-    ground: Ground
+    snapshot: Snapshot
     text: str
     tokens: list[Token]
     rest: list[Token]
@@ -56,4 +58,15 @@ class Reading:
     cues: set[str]
 
     def topic(self, tokens: list[Token]) -> topic.Topic:
-        return topic.of(tokens, self.ground.views)
+        """Return what some of its tokens are about."""
+        return topic.of(tokens, self.snapshot)
+
+    @property
+    def states(self) -> States:
+        """The memory's states."""
+        return self.snapshot.view(States)
+
+    @property
+    def lessons(self) -> Lessons:
+        """The memory's actions."""
+        return self.snapshot.view(Lessons)

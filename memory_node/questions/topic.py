@@ -7,8 +7,8 @@ phrase that stands most like the object of the question, and keeps what hangs on
 from dataclasses import dataclass
 from itertools import pairwise
 
-from memory_node.index.views import Views
 from memory_node.questions.framing import FRAMING, PERCEIVING, is_bound
+from memory_node.reader import Snapshot
 from memory_node.text import lexicon, terms
 from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
@@ -40,26 +40,26 @@ class Topic:
     merit: int = 0
 
 
-def of(tokens: list[Token], views: Views) -> Topic:
+def of(tokens: list[Token], snapshot: Snapshot) -> Topic:
     """Find the topic among the tokens that `framing.read` gave."""
     place: list[Token] = []
-    if mention := views.places.mentioned(tokens):
+    if mention := snapshot.places.mentioned(tokens):
         _, start, end = mention
         tokens, place = [*tokens[:start], terms.PAUSE, *tokens[end:]], tokens[start:end]
     tokens = [token for at, token in enumerate(tokens) if not _joins_adjectives(tokens, at)]
-    phrases = _noun_phrases(tokens, views)
+    phrases = _noun_phrases(tokens, snapshot)
     if not phrases:
-        rest = [token for token in tokens if token.kind in _VERBS and token.term in views.words]
+        rest = [token for token in tokens if token.kind in _VERBS and snapshot.has_word(token.term)]
         return Topic(_joined(rest, place), _joined([], place))
     merit, start, end = max(
-        ((_merit(tokens, *one, views), *one) for one in phrases), key=lambda m: (m[0], -m[1])
+        ((_merit(tokens, *one, snapshot), *one) for one in phrases), key=lambda m: (m[0], -m[1])
     )
     if place and merit < 0:
         return Topic(_joined([], place), _joined([], place))
     if _at(tokens, start - 1).word == 'of' and _at(tokens, start - 2).kind is Class.NOUN:
-        start -= 2 * is_bound(tokens[end - 1], tokens[start - 2], views)  # 'A bale of hay'
+        start -= 2 * is_bound(tokens[end - 1], tokens[start - 2], snapshot)  # 'A bale of hay'
     core = tokens[start:end]
-    whole = [*_verb_before(tokens, start, views), *core, *_hanging(tokens, end)]
+    whole = [*_verb_before(tokens, start, snapshot), *core, *_hanging(tokens, end)]
     return Topic(_joined(whole, place), _joined(core, place), merit)
 
 
@@ -85,7 +85,7 @@ def _joins_adjectives(tokens: list[Token], at: int) -> bool:
     return tokens[at].word == 'and' and before is Class.ADJECTIVE and goes_on
 
 
-def _noun_phrases(tokens: list[Token], views: Views) -> list[tuple[int, int]]:
+def _noun_phrases(tokens: list[Token], snapshot: Snapshot) -> list[tuple[int, int]]:
     """Return where each run of content starts and ends, without the verbs at its ends."""
     found = []
     at = 0
@@ -127,7 +127,7 @@ def _is_verb(tokens: list[Token], at: int) -> bool:
     )
 
 
-def _merit(tokens: list[Token], start: int, end: int, views: Views) -> int:
+def _merit(tokens: list[Token], start: int, end: int, snapshot: Snapshot) -> int:
     """Score how much a phrase stands like the thing that is asked about."""
     lead = start - 1
     while _at(tokens, lead).term == FRAMING and _at(tokens, lead - 1).word in _DETERMINERS:
@@ -136,7 +136,7 @@ def _merit(tokens: list[Token], start: int, end: int, views: Views) -> int:
         _at(tokens, lead).word if _at(tokens, lead).word in _DETERMINERS | _POSSESSIVE else ''
     )
     before, after = _at(tokens, lead - bool(determiner)), _at(tokens, end)
-    known = all(token.term in views.words for token in tokens[start:end])
+    known = all(snapshot.has_word(token.term) for token in tokens[start:end])
     merit = 2 * known + 2 * (determiner in _INDEFINITE) + (determiner == 'the')
     merit += 2 * (
         before.term == PERCEIVING or before.word in ('there', 'of', 'for', 'about', 'where')
@@ -153,7 +153,7 @@ def _merit(tokens: list[Token], start: int, end: int, views: Views) -> int:
     return merit
 
 
-def _verb_before(tokens: list[Token], start: int, views: Views) -> list[Token]:
+def _verb_before(tokens: list[Token], start: int, snapshot: Snapshot) -> list[Token]:
     """Return what was done to the thing, as in 'did I drop a pallet'."""
     at = start - 1
     while _at(tokens, at).word in _DETERMINERS | _POSSESSIVE or _at(tokens, at).word in (

@@ -1,1 +1,1 @@
-"""A query into an answer: filter, match, rank, verdict. See docs/recall.md."""
+"""A recall, from its query to its answer, over any `Reader`."""

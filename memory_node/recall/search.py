@@ -1,144 +1,130 @@
-"""One recall, from the views to the answer: filter, match, rank, verdict."""
+"""One recall: filter, match and rank in the snapshot, and then the verdict."""
 
 import math
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
+from memory_node.derived.coverage import Coverage
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.tallies import outcomes_of
 from memory_node.encoders import Encoders
-from memory_node.index import filtering
-from memory_node.index.arrays import Slots, pick
-from memory_node.knowledge import states, trust
-from memory_node.knowledge.ground import Ground
-from memory_node.query import Filters, Query
-from memory_node.recall import matching, ranking, verdict
-from memory_node.recall.evidence import Evidence
-from memory_node.recall.probes import Probes
-from memory_node.recall.sought import Sought
-from memory_node.results import Answer, Hit
+from memory_node.prepared_query import PreparedQuery
+from memory_node.query import HAPPENINGS, Trait
+from memory_node.reader import Matches, Rows, Snapshot
+from memory_node.results import Answer
+from memory_node.text import wording
+
+_FIRST_HIT = {'relevance': 'best', 'latest': 'latest', 'earliest': 'first', 'nearest': 'nearest'}
+_ABSENT = {
+    None: 'Nothing in memory matches.',
+    True: 'The robot has been there, and did not see it.',
+    False: 'The robot has never been there, so memory cannot say.',
+}
 
 
 @dataclass(frozen=True)
 class Search:
-    """A query that is ready to run. `example` is the slot of the episode that it should be like."""
+    """A query that is ready to run."""
 
-    ground: Ground
+    snapshot: Snapshot
+    prepared: PreparedQuery
     encoders: Encoders
-    query: Query
-    sought: Sought
-    probes: Probes
-    example: int | None = None
 
-    def answer(self) -> tuple[Answer, list[int]]:
-        """Return the answer, and the slots of its hits that match."""
-        ground, query = self.ground, self.query
-        slots, evidence = self.weighed()
-        newest = self._newest_reports(slots)
-        order = ranking.rank(ground, slots, evidence, query, newest)
-        hits, used = self._hits(slots, evidence, order, newest)
-        count = int(filtering.counts(ground.views, slots[evidence.matches], query.filters).sum())
-        visited = None
-        if count:
-            found, summary = 'found', verdict.of_matches(hits, count, query.order, ground.now)
+    def answer(self) -> tuple[Answer, Rows]:
+        """Return the answer, and the rows of its hits that match."""
+        query, visited = self.prepared.query, None
+        found = self.snapshot.search(self.prepared)
+        if found.total:
+            verdict, summary = 'found', _of_matches(found, query.order, self.snapshot.now)
         else:
             visited = self._visited()
             timed = query.filters.since is not None or query.filters.until is not None
-            found, summary = verdict.of_no_match(
-                self._doubts(slots, evidence), visited, timed=timed
-            )
-        since, evicted = query.filters.since, ground.evicted_until
+            verdict, summary = _of_no_match(self._doubts(found), visited, timed=timed)
+        since, evicted = query.filters.since, self.snapshot.evicted_until
         complete = evicted is None or (since is not None and since > evicted)
-        skipped = tuple(self.probes.skipped)
-        return Answer(found, hits, count, summary, complete, skipped, visited), used
+        skipped = tuple(self.prepared.embeddings.skipped)
+        answer = Answer(verdict, found.hits, found.total, summary, complete, skipped, visited)
+        return answer, found.used
 
-    def by_text_alone(self) -> 'Search':
-        """Return the same search without its pictures and sounds."""
-        return replace(self, probes=replace(self.probes, alike={}))
-
-    def weighed(self) -> tuple[Slots, Evidence]:
-        """Return the slots that pass the filters, and the evidence on each."""
-        views = self.ground.views
-        slots = filtering.select(views, self.query.filters)
-        if self.example is not None:
-            slots = slots[slots != self.example]
-        config = self.ground.config
-        evidence = matching.weigh(views, slots, self.query, self.sought, self.probes, config)
-        if views.spans:
-            untimed = np.isnan(filtering.counts(views, slots, self.query.filters))
-            evidence.close = evidence.close | (evidence.matches & untimed)
-            evidence.matches = evidence.matches & ~untimed
-        return slots, evidence
-
-    def _newest_reports(self, slots: Slots) -> Slots | None:
-        """Return `states.current`, if any of the candidates is a report of a state."""
-        if not pick(self.ground.views.columns['state'], slots).any():
-            return None
-        return states.current(self.ground, self.query.filters.until)
-
-    def _hits(
-        self, slots: Slots, evidence: Evidence, order: ranking.Ranking, newest: Slots | None
-    ) -> tuple[list[Hit], list[int]]:
-        positions = order.positions
-        parts = {name: part.take(positions) for name, part in evidence.parts.items()} | order.parts
-        shares = zip(*(part.tolist() for part in parts.values()), strict=True)
-        chosen, matches = slots.take(positions).tolist(), evidence.matches.take(positions).tolist()
-        found = self.ground.read_many(chosen)
-        judged = dict(zip(found, trust.of(self.ground, found), strict=True))
-        hits, used = [], []
-        for slot, match, share in zip(chosen, matches, shares, strict=True):
-            if slot in found:
-                superseded = newest is not None and newest[slot] not in (-1, slot)
-                reliability, salience, confidence = judged[slot]
-                named = dict(zip(parts, share, strict=True))
-                hits.append(
-                    Hit(
-                        found[slot],
-                        sum(share),
-                        match,
-                        named,
-                        reliability,
-                        superseded,
-                        salience,
-                        confidence,
-                    )
-                )
-                used += [slot] * match
-        return hits, used
+    def attempts(self) -> Answer:
+        """Answer with the ended actions whose subject is the query's text, or with its words."""
+        snapshot, query = self.snapshot, self.prepared.query
+        lessons = snapshot.view(Lessons)
+        is_subject = not query.text or snapshot.select(lessons.actions(query.text, HAPPENINGS))
+        of_goal = lessons.actions(query.text, query.filters) if is_subject else None
+        found = snapshot.search_attempts(self.prepared, of_goal)
+        outcomes, count = outcomes_of(Counter(found.matching.field('outcome'))), len(found.matching)
+        skipped = tuple(self.prepared.embeddings.skipped)
+        verdict = 'found' if count else 'uncertain' if skipped else 'none'
+        summary = f'Of {count} like attempts, {wording.ended(outcomes)}.'
+        summary = summary if count else 'No attempt was like this one.'
+        complete = snapshot.evicted_until is None
+        return Answer(verdict, found.hits, count, summary, complete, skipped, outcomes=outcomes)
 
     def _visited(self) -> bool | None:
-        filters, place = self.query.filters, self.sought.place
+        """Tell whether the robot has been at the place that the query is about, if there is one."""
+        query, place = self.prepared.query, self.prepared.parsed.place
+        filters = query.filters
         if filters.near is not None and filters.radius is not None:
             centre, radius = filters.near, filters.radius
         elif place:
-            centre, radius = place.centre, max(place.extent, self.query.around)
+            centre, radius = place.centre, max(place.extent, query.place_radius)
         else:
             return None
+        # Someone may have named a place, or reported its state, without the robot going there.
+        there = HAPPENINGS.where(near=centre, radius=radius, has=('witnessed',))
+        then = there.where(since=filters.since, until=filters.until, namespaces=filters.namespaces)
+        if self.snapshot.select(then, limit=1):
+            return True
         since = -math.inf if filters.since is None else filters.since
         until = math.inf if filters.until is None else filters.until
-        columns = self.ground.views.columns
-        # Someone may have named a place, or reported its state, without the robot going there.
-        then = Filters(since=filters.since, until=filters.until, namespaces=filters.namespaces)
-        then.happenings = True
-        seen = filtering.select(self.ground.views, then)
-        seen = seen[columns['witnessed'].take(seen)]
-        if (filtering.distances(columns, seen, centre) <= radius).any():
-            return True
-        return self.ground.figures.coverage.visited(centre, radius, since, until)
+        return self.snapshot.view(Coverage).visited(centre, radius, since, until)
 
-    def _doubts(self, slots: Slots, evidence: Evidence) -> list[str]:
-        query, encoders = self.query, self.encoders
-        doubts = ['the closest episodes fit only in part'] if evidence.close.any() else []
-        if len(slots):
-            doubts += [f'skipped {skipped}' for skipped in self.probes.skipped]
-        for wanted, model, asked, things in (
-            ('has_picture', encoders.image, self.sought.thing or query.picture, 'pictures'),
-            ('wants_text', encoders.text, self.sought.thing, 'texts'),
-            ('has_sound', encoders.sound, 'sound' in self.probes.alike, 'sounds'),
-            ('has_motion', encoders.vibration, 'vibration' in self.probes.alike, 'sensor windows'),
-        ):
-            waiting = (
-                self.ground.views.unembedded(wanted, model.space, slots) if model and asked else ()
+    def _doubts(self, found: Matches) -> list[str]:
+        """Return the reasons that a match could have been missed."""
+        (query, parsed, embeddings), encoders = self.prepared, self.encoders
+        doubts = ['the closest episodes fit only in part'] if found.has_near_miss else []
+        if found.missed:
+            doubts += [f'skipped {skipped}' for skipped in embeddings.skipped]
+        searched: list[tuple[Trait, Any, object, str]] = [
+            ('image', encoders.image, parsed.thing or query.image, 'images'),
+            ('text', encoders.text, parsed.thing, 'texts'),
+            ('sound', encoders.sound, 'sound' in embeddings.alike, 'sounds'),
+            ('motion', encoders.vibration, 'vibration' in embeddings.alike, 'sensor windows'),
+        ]
+        for content, model, asked, things in searched:
+            count = (
+                model
+                and asked
+                and self.snapshot.count_unembedded(found.missed, content, model.space)
             )
-            if len(waiting):
-                doubts.append(f'{things} still wait to be embedded ({len(waiting)})')
+            doubts += [f'{things} still wait to be embedded ({count})'] if count else []
         return doubts
+
+
+def _of_matches(found: Matches, order: str, now: float) -> str:
+    """Sum up an answer that has matches."""
+    hits, count = found.hits, found.total
+    first = next((hit for hit in hits if hit.matches), None)
+    if first is None:
+        above = wording.describe(hits[0].episode, now) if hits else 'others'
+        return f'Found {count}, ranked below {above}.'
+    described = wording.describe(first.episode, now) + (
+        ', since superseded' if first.superseded else ''
+    )
+    return (
+        f'Found {count}; the {_FIRST_HIT[order]} is {described}.'
+        if count > 1
+        else f'Found {described}.'
+    )
+
+
+def _of_no_match(doubts: Sequence[str], visited: bool | None, *, timed: bool) -> tuple[str, str]:
+    """Return the verdict and the summary. `doubts` are the reasons that a match could be missed."""
+    if doubts:
+        return 'uncertain', f'No sure match: {"; ".join(doubts)}.'
+    if visited is False and timed:
+        return 'none', 'The robot was not there at that time, so memory cannot say.'
+    return 'none', _ABSENT[visited]

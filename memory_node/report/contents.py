@@ -1,18 +1,16 @@
 """Selects what a report shows, and gathers it as plain data."""
 
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from memory_node import places
-from memory_node.engine import stats
+from memory_node.derived.procedures import Procedures
+from memory_node.derived.states import States
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
-from memory_node.index import filtering
-from memory_node.knowledge import procedures, states, strength
-from memory_node.knowledge.ground import Ground
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
+from memory_node.reader import Rows, Snapshot
 from memory_node.report import maps
 from memory_node.report.media import Media, is_incident
 from memory_node.text import wording
@@ -28,24 +26,24 @@ _COPIED_FIELDS = (
 def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
     """Read a snapshot of a memory. `filters` may give namespaces and a time range."""
     engine = engine_of(memory)
-    figures = stats.gather(engine)
-    archive = engine.archive()
-    with engine.ground(archive) as ground:
-        episodes, left_out = _select(ground, filters)
-        strengths = strength.of(ground, np.array(list(episodes), np.intp)).tolist()
+    figures = engine.stats()
+    with engine.reader.snapshot() as snapshot:
+        shown, left_out = _select(snapshot, filters)
+        strengths = dict(zip((row.id for row in shown), snapshot.strengths(shown), strict=True))
+        episodes = snapshot.read(shown)
         map_set = maps.MapSet()
-        media = Media(archive, episodes)
+        media = Media(snapshot, episodes)
         rows = [
             _row(episode)
-            | {'strength': round(held, 2), 'at': map_set.points_of(episode)}
-            | media.of(slot)
-            for (slot, episode), held in zip(episodes.items(), strengths, strict=True)
+            | {'strength': round(strengths[episode.id], 2), 'at': map_set.points_of(episode)}
+            | media.of(episode.id)
+            for episode in episodes
         ]
-        maps.draw(map_set, ground, episodes, filters)
+        maps.draw(map_set, snapshot, episodes, filters)
         namespaces = tuple(filters.namespaces or ())
         return {
-            'store': engine.store.path.name,
-            'now': ground.now,
+            'store': engine.path.name,
+            'now': snapshot.now,
             'simulated': figures['simulated'],
             'evicted': figures['evicted'],
             'damaged': figures['damaged'],
@@ -54,35 +52,37 @@ def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
             'scope': {'namespaces': namespaces, 'since': filters.since, 'until': filters.until},
             'episodes': rows,
             'maps': map_set.maps,
-            'states': _states(ground, list(episodes.values())),
+            'states': _states(snapshot, episodes),
             'procedures': [
-                asdict(procedure) for procedure in procedures.offered(ground, '', '', namespaces)
+                asdict(procedure)
+                for procedure in snapshot.view(Procedures).offered('', '', namespaces)
             ],
         }
 
 
-def _select(ground: Ground, filters: Filters) -> tuple[dict[int, Episode], int]:
-    """Return the episodes by slot, oldest first, and how many were left out by the limit.
+def _select(snapshot: Snapshot, filters: Filters) -> tuple[Rows, int]:
+    """Return the rows to show, oldest first, and how many were left out by the limit.
 
     Places, current states, conclusions and their evidence have priority, whatever their time.
     Then come incidents, and then the newest of the rest.
     """
-    views, columns = ground.views, ground.views.columns
-    allowed = filtering.select(views, Filters(namespaces=filters.namespaces))
-    rank = np.zeros(columns.slots, np.int8)
-    in_range = filtering.select(views, filters)
-    severe = columns['importance'][in_range] >= np.float32(INCIDENT_IMPORTANCE)
-    rank[in_range] = 1 + (severe | (columns['outcome'][in_range] == columns.code('failed')))
-    kinds = columns['kind'][allowed]
-    for slot in allowed[np.isin(kinds, [columns.code(kind) for kind in CONCLUSIONS])].tolist():
-        rank[[slot, *views.linked(slot)]] = 3
-    rank[allowed[kinds == columns.code(places.KIND)]] = 3
-    rank[states.current(ground) == np.arange(columns.slots)] = 3
-    wanted = allowed[rank[allowed] > 0]
-    kept = wanted[np.lexsort((columns['last_seen'][wanted], rank[wanted]))][-MAX_EPISODES:]
-    kept = kept[np.lexsort((columns['seq'][kept], columns['stamp'][kept]))]
-    episodes = {slot: episode for slot in kept.tolist() if (episode := ground.read(slot))}
-    return episodes, len(wanted) - len(kept)
+    allowed = Filters(namespaces=filters.namespaces)
+    conclusions = snapshot.select(allowed.where(kinds=CONCLUSIONS))
+    evidence = [handle for row in conclusions for handle in snapshot.linked(row).field('handle')]
+    standing = (
+        {'kinds': (*CONCLUSIONS, places.KIND)},
+        {'has': ('current',)},
+        {'handles': evidence},
+    )
+    severe = ({'outcome': 'failed'}, {'min_importance': INCIDENT_IMPORTANCE})
+    wanted: dict[int, None] = {}
+    for base, any_of in ((allowed, standing), (filters, severe), (filters, ({},))):
+        found = (snapshot.select(base.where(**more)).field('handle') for more in any_of)
+        tier = allowed.where(handles=list(set(chain.from_iterable(found))))
+        wanted |= dict.fromkeys(snapshot.select(tier, 'newest').field('handle'))
+    kept = snapshot.select(allowed.where(handles=list(wanted)[:MAX_EPISODES]))
+    by_time = [row.handle for row in sorted(kept, key=lambda row: (row.stamp, row.seq))]
+    return snapshot.select(allowed.where(handles=by_time)), len(wanted) - len(kept)
 
 
 def _row(episode: Episode) -> dict[str, Any]:
@@ -107,12 +107,12 @@ def _row(episode: Episode) -> dict[str, Any]:
     return row | {name: value for name, value in optional.items() if value}
 
 
-def _states(ground: Ground, episodes: list[Episode]) -> list[dict[str, Any]]:
+def _states(snapshot: Snapshot, episodes: list[Episode]) -> list[dict[str, Any]]:
     subjects = {(e.ns, name_key(e.subject)): e.subject for e in episodes if e.state and e.subject}
-    blocking = {value.strip().casefold() for value in ground.config.blocking_states}
+    blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
     rows = []
     for (ns, _), subject in sorted(subjects.items()):
-        state = states.state(ground, subject, None, (ns,))
+        state = snapshot.view(States).state(subject, None, (ns,))
         if state.history:  # Another process may just have forgotten it.
             rows.append(
                 {

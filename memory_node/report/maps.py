@@ -5,11 +5,14 @@ from collections import defaultdict
 from typing import Any
 
 from memory_node import places
+from memory_node.derived.routes import Routes
+from memory_node.derived.states import States
+from memory_node.derived.track import Track
 from memory_node.episode import Episode
 from memory_node.geometry import EARTH_RADIUS, Geo, Pose
-from memory_node.knowledge import obstacles, routes
-from memory_node.knowledge.ground import Ground
 from memory_node.query import Filters
+from memory_node.reader import Snapshot
+from memory_node.storage import record as records
 from memory_node.text.terms import name_key
 
 _METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
@@ -55,26 +58,24 @@ class MapSet:
         return self._numbers[key]
 
 
-def draw(map_set: MapSet, ground: Ground, episodes: dict[int, Episode], filters: Filters) -> None:
+def draw(map_set: MapSet, snapshot: Snapshot, episodes: list[Episode], filters: Filters) -> None:
     """Add the tracks, the routes, the named places and what is blocked."""
     by_run: dict[int, list[Episode]] = defaultdict(list)
-    for slot, episode in episodes.items():
-        by_run[ground.views.columns.origin(slot)].append(episode)
-    _tracks(map_set, ground, by_run, filters)
+    for episode in episodes:
+        by_run[records.id_of({'id': episode.id}).origin].append(episode)
+    _tracks(map_set, snapshot, by_run, filters)
     for run in by_run.values():
         _gps_tracks(map_set, run)
-    named = {
-        (e.ns, name_key(e.subject or e.text)): e for e in episodes.values() if e.kind == places.KIND
-    }
+    named = {(e.ns, name_key(e.subject or e.text)): e for e in episodes if e.kind == places.KIND}
     for place in named.values():
         if centre := place.target or place.pose or place.geo:
             extent = places.DEFAULT_EXTENT if place.extent is None else place.extent
             _area(map_set, centre, extent, place, blocked=False)
-    for obstacle in obstacles.now(ground, tuple(filters.namespaces or ())):
+    for obstacle in snapshot.view(States).obstacles(tuple(filters.namespaces or ())):
         _area(map_set, obstacle.centre, obstacle.extent, obstacle.report, blocked=True)
-    reached = [e for e in reversed(episodes.values()) if e.outcome == 'succeeded' and e.pose]
+    reached = [e for e in reversed(episodes) if e.outcome == 'succeeded' and e.pose]
     goals = dict.fromkeys((e.ns, e.subject or e.text) for e in (*named.values(), *reached))
-    _routes(map_set, ground, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
+    _routes(map_set, snapshot, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
 
 
 def _area(
@@ -87,10 +88,10 @@ def _area(
     )
 
 
-def _routes(map_set: MapSet, ground: Ground, goals: list[tuple[str, str]]) -> None:
+def _routes(map_set: MapSet, snapshot: Snapshot, goals: list[tuple[str, str]]) -> None:
     drawn = set()
     for ns, name in goals:
-        route = routes.route(ground, name, (ns,))
+        route = snapshot.view(Routes).route(name, (ns,))
         if route and route.action.id not in drawn:
             drawn.add(route.action.id)
             points = [map_set.point(pose) for pose in route.poses]
@@ -104,13 +105,13 @@ def _routes(map_set: MapSet, ground: Ground, goals: list[tuple[str, str]]) -> No
 
 
 def _tracks(
-    map_set: MapSet, ground: Ground, by_run: dict[int, list[Episode]], filters: Filters
+    map_set: MapSet, snapshot: Snapshot, by_run: dict[int, list[Episode]], filters: Filters
 ) -> None:
     """Draw the robot's track. It has no namespace, so it takes those of its run's episodes."""
     since = -math.inf if filters.since is None else filters.since
     until = math.inf if filters.until is None else filters.until
     lines: list[tuple[int, Pose, list[list[float]]]] = []
-    for origin, page in ground.figures.track.pages():
+    for origin, page in snapshot.view(Track).pages():
         points = [point[:3] for point in page['points'] if since <= point[0] <= until]
         if not points or (filters.namespaces and origin not in by_run):
             continue

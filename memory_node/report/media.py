@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from memory_node import images, places
-from memory_node.engine.archive import Archive
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import MemoryNodeError
 from memory_node.images import IMAGE, BgrImage
+from memory_node.reader import Snapshot
 
 BUDGET_BYTES = 32 * 2**20
 _LARGE, _SMALL = 400, 160
@@ -41,51 +41,51 @@ class Media:
     over the whole time range.
     """
 
-    def __init__(self, archive: Archive, episodes: dict[int, Episode]) -> None:
-        self._archive = archive
-        self._shown: dict[int, dict[str, Any]] = defaultdict(dict)
+    def __init__(self, snapshot: Snapshot, episodes: list[Episode]) -> None:
+        self._snapshot = snapshot
+        self._shown: dict[str, dict[str, Any]] = defaultdict(dict)
         self._spent = 0
-        for slot, episode in reversed(episodes.items()):
+        for episode in reversed(episodes):
             if is_incident(episode) and self._spent < BUDGET_BYTES / 2:
-                self._add_incident(slot, episode)
-        with_image = [slot for slot, episode in episodes.items() if IMAGE in episode.attachments]
+                self._add_incident(episode.id, episode)
+        with_image = [episode for episode in episodes if IMAGE in episode.attachments]
         side = _LARGE if len(with_image) <= _MAX_LARGE else _SMALL
         random.Random(0).shuffle(with_image)
-        for slot in sorted(with_image, key=lambda slot: -episodes[slot].importance):
-            if 'image' not in self._shown[slot] and self._spent < BUDGET_BYTES:
-                self._shown[slot]['image'] = self._encoded(slot, IMAGE, side)
-        self.left_out = sum(not self._shown[slot].get('image') for slot in with_image)
+        for id in (one.id for one in sorted(with_image, key=lambda one: -one.importance)):
+            if 'image' not in self._shown[id] and self._spent < BUDGET_BYTES:
+                self._shown[id]['image'] = self._encoded(id, IMAGE, side)
+        self.left_out = sum(not self._shown[one.id].get('image') for one in with_image)
 
-    def of(self, slot: int) -> dict[str, Any]:
+    def of(self, id: str) -> dict[str, Any]:
         """Return an episode's `image`, `frames` and `traces`, omitting any that it lacks."""
-        return {name: value for name, value in self._shown.get(slot, {}).items() if value}
+        return {name: value for name, value in self._shown.get(id, {}).items() if value}
 
-    def _add_incident(self, slot: int, episode: Episode) -> None:
-        shown = self._shown[slot]
+    def _add_incident(self, id: str, episode: Episode) -> None:
+        shown = self._shown[id]
         if IMAGE in episode.attachments:
-            shown['image'] = self._encoded(slot, IMAGE, _LARGE)
+            shown['image'] = self._encoded(id, IMAGE, _LARGE)
         named = filter(None, map(_FRAME.fullmatch, episode.attachments))
         shown['frames'] = [
             {'camera': camera, 'offset': offset, 'image': image}
             for camera, offset, name in sorted((m[1], float(m[2]), m[0]) for m in named)
-            if (image := self._encoded(slot, name, _LARGE))
+            if (image := self._encoded(id, name, _LARGE))
         ]
         if _WINDOW in episode.attachments:
-            shown['traces'] = self._traces(slot)
+            shown['traces'] = self._traces(id)
             self._spent += len(json.dumps(shown['traces']))
 
-    def _encoded(self, slot: int, name: str, side: int) -> str:
+    def _encoded(self, id: str, name: str, side: int) -> str:
         try:
-            image = thumbnail(self._archive.attachment(slot, name), side)
+            image = thumbnail(self._snapshot.attachment(id, name), side)
         except MemoryNodeError:  # Damaged, not an image, or just dropped by the writer
             return ''
         text = base64.b64encode(encode_thumbnail(image)).decode()
         self._spent += len(text)
         return text
 
-    def _traces(self, slot: int) -> list[dict[str, Any]]:
+    def _traces(self, id: str) -> list[dict[str, Any]]:
         try:
-            window = json.loads(self._archive.attachment(slot, _WINDOW))
+            window = json.loads(self._snapshot.attachment(id, _WINDOW))
             return [_trace(series) for series in window['series'][:_MAX_TRACES] if series['times']]
         except (MemoryNodeError, ValueError, LookupError, TypeError, ArithmeticError):
             return []  # Any caller may attach anything under this name.

@@ -49,7 +49,7 @@ class _Client(Calls):
     def scoped(self: _Self, ns: str, read: Names = None) -> _Self:
         """Return this client for a caller that writes to `ns`, and reads it and `read` only."""
         narrower = copy.copy(self)
-        narrower._scope = self._scope.narrowed(ns, read)
+        narrower._scope = self._scope.narrowed(ns, read)  # noqa: SLF001
         return narrower
 
     def __enter__(self: _Self) -> _Self:

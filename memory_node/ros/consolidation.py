@@ -8,19 +8,20 @@ from functools import partial
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
+from memory_node import consolidation
 from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception import Actions
+from memory_node.query import Filters
 from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
 from memory_node.ros.publishers.reminders import has_moved
 from memory_node.ros.services.server import ServiceServer
-from memory_node.sleep import cycle
-from memory_node.text.terms import name_key
 
 _PERIOD = 0.5
 _MOVED = 0.5
 _ON_CHARGE = ('battery_charging', 'battery_full')
+_RECENT_EVENTS = 50
 _REST_RATIO = 20  # Sleep takes at most a twentieth of the time.
 
 
@@ -45,7 +46,7 @@ class IdleConsolidator(NodeComponent):
         """Start a cycle if the robot is idle and has new episodes, or interrupt one."""
         engine, now = engine_of(active.memory), time.monotonic()
         after = engine.config.sleep_after
-        if now - self._looked < _PERIOD or not after or engine.store.read_only:
+        if now - self._looked < _PERIOD or not after or engine.read_only:
             return
         self._looked, here = now, active.perception.position()
         if has_moved(self._here, here, _MOVED) or active.perception.sense(Actions).doing():
@@ -53,7 +54,7 @@ class IdleConsolidator(NodeComponent):
             self._wake.set()
             return
         running = self._cycle is not None and not self._cycle.done()
-        if running or now < self._not_before or engine.archive().views.revision == self._revision:
+        if running or now < self._not_before or engine.reader.revision() == self._revision:
             return
         if now - self._busy >= after or self._is_charging(active.memory):
             self._wake.clear()
@@ -76,25 +77,25 @@ class IdleConsolidator(NodeComponent):
 
     def _is_charging(self, memory: Memory) -> bool:
         """Judge by this robot's own battery events since the node started."""
-        engine = engine_of(memory)
-        with engine.ground() as ground:
-            views, ours = ground.views, engine.archive().runs.origin
+        with engine_of(memory).reader.snapshot() as snapshot:
             events = [
-                (float(views.columns['stamp'][slot]), label in _ON_CHARGE)
+                (row.stamp, label in _ON_CHARGE)
                 for label in (*_ON_CHARGE, 'battery_unplugged')
-                for slot in views.labels.find(name_key(label)).slots.tolist()
-                if views.columns.origin(slot) == ours
+                for row in snapshot.select(
+                    Filters(labels=label, lacks=('from_peer',)), 'newest', _RECENT_EVENTS
+                )
+                if row.origin == snapshot.origin
             ]
         return max(events, default=(0, False))[1]
 
     def _sleep(self, active: ActiveNode) -> None:
         engine, began = engine_of(active.memory), time.monotonic()
         try:
-            finished = cycle.run(engine, self._wake.is_set).finished
+            finished = consolidation.run(engine, self._wake.is_set).finished
         except Exception as error:  # It is tried again later.
             self._failure = f'a sleep cycle failed: {error}'
             self.node.get_logger().error(self._failure)
             return
         self._failure, self._cycles = '', self._cycles + finished
-        self._revision = engine.archive().views.revision if finished else None
+        self._revision = engine.reader.revision() if finished else None
         self._not_before = max(self._not_before, began + _REST_RATIO * (time.monotonic() - began))

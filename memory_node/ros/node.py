@@ -14,7 +14,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from memory_node.config import Config
-from memory_node.engine.engine import Engine
+from memory_node.engine import Engine
 from memory_node.errors import MemoryNodeError, ModelError, StoreFullError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
@@ -31,7 +31,6 @@ from memory_node.ros.services.subscriptions import SubscriptionServer
 from memory_node.ros.sync import FleetSync
 from memory_node.ros.topics.listener import ArrivalClock, TopicListener
 from memory_node.storage.folder import DamagedStoreError, SecondWriterError, UnwritableStoreError
-from memory_node.storage.store import Store
 
 _COMPONENTS = (
     KeepoutPublisher,
@@ -113,22 +112,22 @@ class MemoryNode(LifecycleNode):
         engine = engine_of(memory)
         namespace = self.get_namespace().rstrip('/')
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
-        if not engine.store.read_only:
-            engine.store.writer_lock.announce(json.dumps(address))
+        if not engine.read_only:
+            engine.announce(json.dumps(address))
         self.settings.on_change = self._apply_config
         if engine.encoders.text:
             try:
                 engine.encoders.text.load()  # Not during a planner's first call
             except ModelError as error:
                 self._warn(str(error))
-        self.get_logger().info(f'opened {engine.store.path} with {len(memory)} episodes')
+        self.get_logger().info(f'opened {engine.path} with {len(memory)} episodes')
 
     def _start(self) -> None:
         assert self._memory is not None and self._handlers is not None
         config = engine_of(self._memory).config
         perception = Perception(self._memory, config, live=True, warn=self._warn)
         arrivals = ArrivalClock(self._seconds, simulated=config.use_sim_time, warn=self._warn)
-        degraded = engine_of(self._memory).store.read_only
+        degraded = engine_of(self._memory).read_only
         self._listener = None if degraded else TopicListener(self, perception, arrivals)
         self._components = [
             c for c in self._all_components if not degraded or type(c) in _READ_ONLY
@@ -146,7 +145,7 @@ class MemoryNode(LifecycleNode):
         listener, self._listener = self._listener, None
         if listener and self._memory:
             listener.close()
-            engine_of(self._memory).recorder().committer.hurry()
+            engine_of(self._memory).writer.commit_soon()
 
     def _close(self) -> None:
         try:
@@ -247,8 +246,8 @@ def open_memory(store: str, config: Config, clock: Callable[[], float] | None) -
         return _open_to_write(store, config, clock)
     except (DamagedStoreError, UnwritableStoreError, StoreFullError) as error:
         path = Path(store).expanduser().resolve()
-        salvaged = Store(path, None, read_only=True, fault=f'degraded to read-only: {error}')
-    return Memory(Engine(path, config, read_only=True, clock=clock, store=salvaged))
+        fault = f'degraded to read-only: {error}'
+    return Memory(Engine(path, config, read_only=True, clock=clock, fault=fault))
 
 
 def _open_to_write(store: str, config: Config, clock: Callable[[], float] | None) -> Memory:

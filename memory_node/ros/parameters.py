@@ -33,7 +33,7 @@ class Parameters:
 
     def __init__(self, node: Node) -> None:
         self.on_change: Callable[[Config], None] | None = None
-        overrides = {name: p.value for name, p in node._parameter_overrides.items()}
+        overrides = {name: p.value for name, p in node._parameter_overrides.items()}  # noqa: SLF001
         overrides = values.coerce(overrides, fields(Config))
         descriptions = {f.name: f.metadata['description'] for f in fields(Config)} | NODE_SETTINGS
         rules = {n: value for n, value in overrides.items() if n.startswith(values.RULE_PREFIXES)}

@@ -20,14 +20,14 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
 from memory_node import msg, validation
-from memory_node.engine.engine import Engine
-from memory_node.engine.recorder import no_peers
+from memory_node.engine import Engine
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, wire
 from memory_node.fleet.replica import MAX_PEERS, Replica
 from memory_node.memory import engine_of
 from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
 from memory_node.ros.conversions import messages
+from memory_node.ros.services.handlers import CallHandlers
 from memory_node.ros.services.server import ServiceServer
 
 # Hellos repeat, so a lost one is not worth resending.
@@ -69,7 +69,7 @@ class FleetSync(NodeComponent):
         if not self._topic:
             return
         self._wake = self._wake or self.node.create_guard_condition(self._publish)
-        worker = _Worker(engine, self._wake.trigger, self.node.get_logger())
+        worker = _Worker(engine, active.handlers, self._wake.trigger, self.node.get_logger())
         try:
             for topic, qos in (
                 (self._topic, HELLOS),
@@ -146,15 +146,16 @@ class FleetSync(NodeComponent):
 class _Worker(threading.Thread):
     """Runs the replica. `wake` tells the executor that `outgoing` has something."""
 
-    def __init__(self, engine: Engine, wake: Any, logger: Any) -> None:
+    def __init__(self, engine: Engine, handlers: CallHandlers, wake: Any, logger: Any) -> None:
         super().__init__(name='memory-sync', daemon=True)
-        self.origin = engine.archive().runs.origin
+        self.origin = engine.reader.records.origin
         self.outgoing: deque[tuple[int | None, bytes]] = deque(maxlen=_MAX_WAITING)
         self.replica: Replica | None = None
         self.figures: dict[str, int] = {}
         self.dropped = 0
         self.error = ''
-        self._engine, self._wake, self._logger = engine, wake, logger
+        self._engine, self._handlers = engine, handlers
+        self._wake, self._logger = wake, logger
         self._incoming: queue.Queue[bytes | int | None] = queue.Queue()
         self._put_bytes = self._taken_bytes = 0  # Each has one thread that writes it.
         self._ending = threading.Event()
@@ -184,8 +185,7 @@ class _Worker(threading.Thread):
             self.error = f'sync cannot start: {error}'
             self._logger.error(traceback.format_exc())
             return
-        recorder, figured = self._engine.recorder(), 0.0
-        recorder.fetch = self._fetch
+        self._handlers.fetch, figured = self._fetch, 0.0
         while not self._ending.is_set():
             try:
                 self._take(replica)
@@ -195,7 +195,7 @@ class _Worker(threading.Thread):
             except Exception:  # One fault must not end sync for the rest of the run.
                 self._logger.error(traceback.format_exc(), throttle_duration_sec=10)
                 self._ending.wait(_STEP)
-        recorder.fetch = no_peers
+        self._handlers.fetch = None
         replica.close()
 
     def _take(self, replica: Replica) -> None:

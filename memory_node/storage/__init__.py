@@ -1,1 +1,1 @@
-"""The store on disk: its format, its one writer and its budget. See docs/storage.md."""
+"""The store on disk: its format, its one writer and its budget. See docs/reference.md."""

@@ -59,9 +59,9 @@ class Environment:
         """Open for writing with `map_size`, or with None for reading."""
         with cls._open_lock:
             environment = cls._open.get(path) or cls(path)
-            if map_size is not None or not environment._users:
+            if map_size is not None or not environment._users:  # noqa: SLF001
                 environment.reopen(map_size)
-            environment._users += 1
+            environment._users += 1  # noqa: SLF001
             cls._open[path] = environment
             return environment
 

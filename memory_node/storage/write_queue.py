@@ -66,10 +66,10 @@ class WriteQueue:
         """Return the newest queued value of a key."""
         return self._latest.get((table, key))
 
-    def touches(self, table: Table) -> bool:
-        """Tell whether a value for a table is queued."""
+    def values_of(self, table: Table) -> dict[bytes, bytes]:
+        """Return the newest queued value of each key of a table."""
         with self._lock:
-            return any(of is table for of, _ in self._latest)
+            return {key: value for (of, key), value in self._latest.items() if of is table}
 
     def last(self) -> Write | None:
         """Return the write that would be committed last."""

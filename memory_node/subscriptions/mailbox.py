@@ -5,26 +5,24 @@ The store holds one list of all the queries, and two values for each mailbox.
 
 import secrets
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.engine.archive import Archive
-from memory_node.index.arrays import Mask, Slots, with_room
+from memory_node.arrays import Mask, with_room
+from memory_node.engine import RecordReader
 from memory_node.query import StandingQuery
-from memory_node.storage import values
-from memory_node.storage.layout import Table
-from memory_node.storage.write_queue import Write
+from memory_node.storage.values import DamagedValueError
 
 Numbers = NDArray[np.int64]  # Episode ids, each as one integer
 MAX_WAITING = 10_000
 _MAX_RECENT = 1000
 _MAX_MISSED = 2**32 - 1
 _NAME = 'subscriptions'
-_LIST = values.pack(_NAME)
 _PARTS = ('base', 'state')
 
 
@@ -45,7 +43,7 @@ class Mailbox:
     are found again. On disk, `matched` is a base that is seldom rewritten, plus the recent matches.
 
     Attributes:
-        matched: By slot, whether the episode fitted when the query was made, or was queued since.
+        matched: By handle, whether the episode fitted when the query was made, or was queued since.
         missed: How many queued matches were lost and have not been reported yet.
         in_doubt: Episodes may have been lost before they were tested.
     """
@@ -67,13 +65,13 @@ class Mailbox:
         """Whether there are matches or losses to report."""
         return bool(len(self.waiting) or self.missed or self.in_doubt)
 
-    def grow(self, slots: int) -> None:
-        """Grow `matched` to the store's number of slots."""
-        self.matched = with_room(self.matched, slots)
+    def grow(self, handles: int) -> None:
+        """Grow `matched` to the store's number of handles."""
+        self.matched = with_room(self.matched, handles)
 
-    def add(self, slots: Slots, numbers: Numbers) -> None:
+    def add(self, handles: NDArray[np.intp], numbers: Numbers) -> None:
         """Queue new matches. A full queue drops its oldest."""
-        self.matched[slots] = self.changed = True
+        self.matched[handles] = self.changed = True
         self.waiting = np.concatenate((self.waiting, numbers))
         if self._recent is not None:
             recent = np.concatenate((self._recent, numbers))
@@ -109,12 +107,12 @@ class Mailbox:
         self.batch, self.changed, self.delivered = None, True, True
         return True
 
-    def save(self, by_slot: Numbers) -> dict[str, Any]:
-        """Return the parts to write, given the number of the episode in each slot."""
+    def save(self, by_handle: Numbers) -> dict[str, Any]:
+        """Return the parts to write, given the number of the episode in each handle."""
         parts: dict[str, Any] = {}
         if self._recent is None:
-            self.grow(len(by_slot))
-            parts['base'] = _packed(np.sort(by_slot[self.matched[: len(by_slot)]]))
+            self.grow(len(by_handle))
+            parts['base'] = _packed(np.sort(by_handle[self.matched[: len(by_handle)]]))
             self._recent = np.zeros(0, np.int64)
         parts['state'] = {
             'recent': _packed(self._recent),
@@ -125,50 +123,55 @@ class Mailbox:
         self.changed = self.delivered = False
         return parts
 
-    def restore(self, base: bytes, state: dict[str, Any], by_slot: Numbers) -> None:
+    def restore(self, base: bytes, state: dict[str, Any], by_handle: Numbers) -> None:
         """Load what `save` returned. The store may have changed since."""
         self._recent = _unpacked(state['recent'])
-        self.matched = np.isin(by_slot, np.concatenate((_unpacked(base), self._recent)))
+        self.matched = np.isin(by_handle, np.concatenate((_unpacked(base), self._recent)))
         self.waiting = _unpacked(state['waiting'])
         self.missed, self.in_doubt = state['missed'], state['in_doubt']
-        self.lose(self.waiting[~np.isin(self.waiting, by_slot)])
+        self.lose(self.waiting[~np.isin(self.waiting, by_handle)])
 
 
-def load_mailboxes(archive: Archive) -> dict[str, Mailbox]:
-    """Return the saved mailboxes. A damaged one restarts empty, with `in_doubt` set.
+def has_mailboxes(stored: RecordReader) -> bool:
+    """Tell whether any subscription is saved."""
+    return bool(stored.saved(_NAME))
+
+
+def load_mailboxes(stored: RecordReader, numbers: Numbers) -> dict[str, Mailbox]:
+    """Return the saved mailboxes, given the number of each handle's episode.
+
+    A damaged one restarts empty, with `in_doubt` set.
 
     Raises:
         DamagedValueError: The list itself is damaged.
     """
     mailboxes = {}
-    numbers = archive.views.columns['number']
-    listed = archive.store.get(Table.META, _LIST)
-    for name, entry in (values.unpack(listed) if listed else {}).items():
+    for name, entry in (stored.saved(_NAME) or {}).items():
         query = StandingQuery.from_disk(entry['query'])
         mailbox = Mailbox(query, needs_acknowledgement=entry['needs_acknowledgement'])
         mailboxes[name], mailbox.version = mailbox, entry['version']
-        base, state = (_read(archive, _key(name, part)) for part in _PARTS)
+        base = state = None
+        with suppress(DamagedValueError):
+            base, state = (stored.saved([_NAME, name, part]) for part in _PARTS)
         if base is None or state is None:
-            mailbox.matched = archive.views.columns['alive'].copy()
+            mailbox.matched = numbers != 0
             mailbox.in_doubt = mailbox.changed = True
             continue
         mailbox.restore(base, state, numbers)
         # The count is the only trace of episodes that arrived and were evicted since the save.
-        mailbox.in_doubt |= archive.evicted['count'] != state['evicted']
+        mailbox.in_doubt |= stored.evicted['count'] != state['evicted']
     return mailboxes
 
 
-def save_mailbox(
-    archive: Archive, name: str, mailboxes: Mapping[str, Mailbox], *, relist: bool
-) -> None:
-    """Queue one mailbox, or its removal, for the next commit; with `relist`, the list too."""
-    write = Write()
+def values_to_save(
+    name: str, mailboxes: Mapping[str, Mailbox], numbers: Numbers, evicted: int, *, relist: bool
+) -> Iterator[tuple[Any, Any]]:
+    """Yield the keys and values of one mailbox, or of its removal; with `relist`, the list too."""
+    parts: dict[str, Any] = dict.fromkeys(_PARTS)
     if mailbox := mailboxes.get(name):
-        parts = mailbox.save(archive.views.columns['number'])
-        parts['state']['evicted'] = archive.evicted['count']
-        write.puts += [(Table.META, _key(name, p), values.pack(v)) for p, v in parts.items()]
-    else:
-        write.drops += [(Table.META, _key(name, part)) for part in _PARTS]
+        parts = mailbox.save(numbers)
+        parts['state']['evicted'] = evicted
+    yield from (([_NAME, name, part], value) for part, value in parts.items())
     if relist:
         listed = {
             one: {
@@ -178,21 +181,7 @@ def save_mailbox(
             }
             for one, box in mailboxes.items()
         }
-        write.puts.append((Table.META, _LIST, values.pack(listed)))
-    archive.store.queue.push(write)
-
-
-def _key(name: str, part: str) -> bytes:
-    return values.pack([_NAME, name, part])
-
-
-def _read(archive: Archive, key: bytes) -> Any:
-    try:
-        packed = archive.store.get(Table.META, key)
-    except values.DamagedValueError:
-        archive.counts['damaged'] += 1
-        return None
-    return values.unpack(packed) if packed else None
+        yield _NAME, listed
 
 
 def _new_token() -> int:

@@ -21,9 +21,9 @@ FREE = 0
 NEGATED = 1 << 31
 ELSEWHERE = 1 << 30  # Beside the rest of a role: named as somewhere to go to, or to come from
 _HEAD_BITS = 10
-_MOST_HEADS = 3
+_MAX_HEADS = 3
 _WITHOUT_ELSEWHERE = ~np.uint32(ELSEWHERE)
-_SHIFTS = np.arange(_MOST_HEADS, dtype=np.uint32)[:, None] * np.uint32(_HEAD_BITS)
+_SHIFTS = np.arange(_MAX_HEADS, dtype=np.uint32)[:, None] * np.uint32(_HEAD_BITS)
 _ONE_HEAD = np.uint32((1 << _HEAD_BITS) - 1)
 _ALSO_FREE = (1 << _HEAD_BITS) - 1  # In the place of a head's hash
 # Looking up an enum's member is slow, and these are tested for every word that is indexed.
@@ -197,8 +197,8 @@ def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True
 
 def _role(bonds: list[str], *, also_free: bool) -> int:
     codes = list(dict.fromkeys(map(_head_code, bonds)))
-    if also_free or len(codes) > _MOST_HEADS:
-        codes = [*codes[: _MOST_HEADS - 1], _ALSO_FREE]
+    if also_free or len(codes) > _MAX_HEADS:
+        codes = [*codes[: _MAX_HEADS - 1], _ALSO_FREE]
     role = 0
     for code in codes:
         role = role << _HEAD_BITS | code

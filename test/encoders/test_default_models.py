@@ -48,7 +48,7 @@ def test_any_text_gives_a_unit_vector(encoders, text):
 
 def test_siglip_gives_the_logits_of_the_reference_implementation(encoders):
     image = encoders.image
-    pictures = np.array([image.embed_picture(disc(bgr)) for bgr in [(0, 0, 220), (220, 0, 0)]])
+    pictures = np.array([image.embed_image(disc(bgr)) for bgr in [(0, 0, 220), (220, 0, 0)]])
     words = np.array([*map(image.embed_words, ['a red circle', 'a blue circle', 'a forklift'])])
     # From SiglipModel of transformers 5.27, in float32. int8 moves a logit by up to 1.6 here.
     reference = np.array([[-0.91, -10.79, -19.72], [-5.37, 1.09, -19.00]])
@@ -64,7 +64,7 @@ def test_siglip_ignores_case_and_punctuation(encoders):
 def test_a_caption_finds_its_photo(encoders, shared_data):
     folder = shared_data / 'photos' / 'coco'
     photos = json.loads((folder / 'labels.json').read_text())['photos'][:4]
-    pictures = [encoders.image.embed_picture((folder / p['file']).read_bytes()) for p in photos]
+    pictures = [encoders.image.embed_image((folder / p['file']).read_bytes()) for p in photos]
     words = [encoders.image.embed_words(photo['captions'][0]) for photo in photos]
     assert (np.array(words) @ np.array(pictures).T).argmax(axis=1).tolist() == [0, 1, 2, 3]
 
@@ -73,7 +73,7 @@ def test_the_fast_model_has_a_space_of_its_own_and_sees_much_the_same(encoders, 
     fast = open_encoders(image_model='siglip-fast').image
     assert fast.space == 'siglip-fast-429da88f1916'
     discs = [disc((0, 0, 220)), disc((220, 0, 0))]
-    assert fast.embed_picture(discs[0]) @ encoders.image.embed_picture(discs[0]) > 0.9
-    cosines = np.array([*map(fast.embed_picture, discs)]) @ fast.embed_words('a blue circle')
+    assert fast.embed_image(discs[0]) @ encoders.image.embed_image(discs[0]) > 0.9
+    cosines = np.array([*map(fast.embed_image, discs)]) @ fast.embed_words('a blue circle')
     logits = fast.logit_scale * cosines + fast.logit_bias
     assert logits[0] < fast.match_logit < logits[1]

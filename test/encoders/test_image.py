@@ -16,7 +16,7 @@ from memory_node.errors import InvalidInputError, ModelError, TimedOutError
 def encoders(tiny, open_encoders, png):
     """Encoders whose child is running."""
     encoders = open_encoders(image_model=tiny.image(), provider='cpu')
-    encoders.image.embed_picture(png(red=255))
+    encoders.image.embed_image(png(red=255))
     return encoders
 
 
@@ -28,7 +28,7 @@ def in_flight(encoders, png, eventually, monkeypatch):
     sent, send = [], worker.send
     monkeypatch.setattr(worker, 'send', lambda *arguments: sent.append(send(*arguments)))
     with ThreadPoolExecutor() as pool:
-        call = pool.submit(encoders.image.embed_picture, png(red=1))
+        call = pool.submit(encoders.image.embed_image, png(red=1))
         eventually(lambda: sent)
         yield call
         encoders.close()
@@ -46,7 +46,7 @@ def test_images_and_prompted_words_are_embedded_by_a_child_started_on_first_use(
 ):
     encoders = open_encoders(image_model=tiny.image(words={'prompt': 'green {}'}), provider='cpu')
     assert (encoders.image.pid, encoders.status()['image_provider']) == (None, 'not loaded')
-    assert encoders.image.embed_picture(png(red=200)) == pytest.approx([1, 0, 0])
+    assert encoders.image.embed_image(png(red=200)) == pytest.approx([1, 0, 0])
     assert encoders.image.embed_words('red') == pytest.approx([0.5**0.5, 0.5**0.5, 0])
     assert (encoders.status()['image_provider'], encoders.warnings()) == ('cpu', [])
     ours = os.getpriority(os.PRIO_PROCESS, 0)
@@ -59,7 +59,7 @@ def test_a_model_with_no_text_tower_reads_images_alone(tiny, open_encoders, png)
     tiny.image_graph(shape=(1, 8, 8, 3), axes=(1, 2))
     encoder = open_encoders(image_model=tiny.image(words=None, layout='nhwc')).image
     assert not encoder.reads_words
-    assert encoder.embed_picture(png(blue=9)) == pytest.approx([0, 0, 1])
+    assert encoder.embed_image(png(blue=9)) == pytest.approx([0, 0, 1])
     with pytest.raises(ModelError, match='no text tower'):
         encoder.embed_words('red')
 
@@ -68,19 +68,19 @@ def test_broken_images_and_ctrl_c_leave_the_child_serving(encoders, png):
     pid = encoders.image.pid
     for broken in (b'', b'not an image', png()[:40]):
         with pytest.raises(InvalidInputError, match='cannot be decoded'):
-            encoders.image.embed_picture(broken)
+            encoders.image.embed_image(broken)
     os.kill(pid, signal.SIGINT)
-    assert encoders.image.embed_picture(png(green=5)).argmax() == 1
+    assert encoders.image.embed_image(png(green=5)).argmax() == 1
     assert (encoders.image.pid, encoders.warnings()) == (pid, [])
 
 
 def test_queries_time_out_on_a_stopped_child_and_are_cached_late(encoders, png, eventually):
     encoder = encoders.image
-    known = encoder.embed_picture(png(green=5), query=True)
+    known = encoder.embed_image(png(green=5), query=True)
     os.kill(encoder.pid, signal.SIGSTOP)
-    assert encoder.embed_picture(png(green=5), query=True, timeout=0) is known
+    assert encoder.embed_image(png(green=5), query=True, timeout=0) is known
     with pytest.raises(TimedOutError):  # Larger than the socket's buffer, so sending blocks too.
-        encoder.embed_picture(png(blue=5) + bytes(2**22), query=True, timeout=0.05)
+        encoder.embed_image(png(blue=5) + bytes(2**22), query=True, timeout=0.05)
     with pytest.raises(TimedOutError):
         encoder.embed_words('blue', timeout=0.05)
     assert encoder.cached_words('blue') is None
@@ -92,7 +92,7 @@ def test_words_do_not_wait_for_an_image(encoders, png):
     # Half a message keeps the child's image thread occupied for good.
     encoders.image._supervisor.current()._channels['images'].sendall(b'\xff\xff\x00\x00')
     with pytest.raises(TimedOutError):
-        encoders.image.embed_picture(png(red=1), query=True, timeout=0.05)
+        encoders.image.embed_image(png(red=1), query=True, timeout=0.05)
     assert encoders.image.embed_words('blue').argmax() == 2
 
 
@@ -100,7 +100,7 @@ def test_a_killed_child_fails_the_call_in_flight_and_restarts(encoders, in_fligh
     os.kill(encoders.image.pid, signal.SIGKILL)
     with pytest.raises(ModelError, match='killed by signal 9'):
         in_flight.result()
-    assert encoders.image.embed_picture(png(green=5)).argmax() == 1
+    assert encoders.image.embed_image(png(green=5)).argmax() == 1
     assert 'restarts so far: 1' in encoders.warnings()[0]
 
 
@@ -110,7 +110,7 @@ def test_close_unblocks_waiters_and_ends_the_child(encoders, in_flight, png):
     with pytest.raises(ModelError, match='closed'):
         in_flight.result()
     with pytest.raises(ModelError, match='closed'):
-        encoders.image.embed_picture(png())
+        encoders.image.embed_image(png())
     assert state(pid) == 'gone'
 
 
@@ -118,7 +118,7 @@ def test_a_hung_child_is_killed(encoders, png, monkeypatch):
     monkeypatch.setattr(supervisor, 'HUNG_SECONDS', 0.1)
     os.kill(pid := encoders.image.pid, signal.SIGSTOP)
     with pytest.raises(ModelError, match='stopped answering'):
-        encoders.image.embed_picture(png(red=1))
+        encoders.image.embed_image(png(red=1))
     assert state(pid) == 'gone'
 
 
@@ -137,7 +137,7 @@ def test_a_child_that_keeps_dying_is_not_restarted_in_a_loop(tiny, open_encoders
 def test_a_model_that_does_not_load_is_a_warning_and_no_crash(tiny, open_encoders, png):
     encoders = open_encoders(image_model=tiny.image(model='tokenizer.json'), provider='cpu')
     with pytest.raises(ModelError, match='cannot be loaded'):
-        encoders.image.embed_picture(png())
+        encoders.image.embed_image(png())
     (warning,) = encoders.warnings()
     assert 'tokenizer.json cannot be loaded' in warning
 
@@ -145,7 +145,7 @@ def test_a_model_that_does_not_load_is_a_warning_and_no_crash(tiny, open_encoder
 @pytest.mark.skipif('cuda' in session.gpu_providers(), reason='needs a build with no CUDA')
 def test_an_absent_provider_is_a_warning(tiny, open_encoders, png):
     encoders = open_encoders(image_model=tiny.image(), provider='cuda')
-    encoders.image.embed_picture(png(red=1))
+    encoders.image.embed_image(png(red=1))
     assert encoders.status()['image_provider'] == 'cpu'
     assert 'fell back to cpu: this build of onnxruntime has no cuda' in encoders.warnings()[0]
 

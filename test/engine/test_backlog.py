@@ -7,7 +7,7 @@ from waiting import until
 
 from memory_node import Pose, TimedOutError
 from memory_node.engine.backlog import Job
-from memory_node.engine.recorder import Recorder
+from memory_node.engine.embedding import Embedder
 from memory_node.memory import engine_of
 from memory_node.simulation import SIGHTINGS, SimulatedCamera, messages
 
@@ -55,19 +55,19 @@ def test_the_backlog_of_a_moving_robot_is_bounded_under_a_slow_encoder(open_memo
         turns.acquire()
         return np.array([1, 0, 0, 0], np.float32)
 
-    job = Job('image', 'has_picture', 'slow', lambda slot: b'picture', embed)
-    monkeypatch.setattr(Recorder, '_jobs', lambda self: [job])
+    job = Job('image', 'has_image', 'slow', lambda slot: b'picture', embed)
+    monkeypatch.setattr(Embedder, '_jobs', lambda self: [job])
     memory = open_memory(max_backlog=20)
-    robot, backlog, lengths = Robot(memory, live=True), engine_of(memory).recorder().backlogs, []
+    robot, writer, lengths = Robot(memory, live=True), engine_of(memory).writer, []
     try:
         for tick in range(2400):
             now = START + tick / 10
             robot.send('/odom', messages.odometry(now, Pose(tick * 0.15, 0), 1.5), now)
             robot.send('/camera/image_raw', messages.image(now, scenery(tick // 2)), now)
-            lengths.append(len(backlog['image']))
+            lengths.append(writer.backlog_size('image'))
             if tick % 30 == 29:
                 turns.release()
-                until(lambda: len(backlog['image']) < lengths[-1])
+                until(lambda: writer.backlog_size('image') < lengths[-1])
     finally:
         turns.release(10_000)
     assert 10 < max(lengths) <= 21

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from encoders.conftest import Tiny
+from rows import row_of
 from waiting import until
 
 from memory_node.memory import engine_of
@@ -49,7 +50,7 @@ def spaces(memory):
 
 
 def vectors_on_disk(memory):
-    return [layout.part_of(key) for key, _ in engine_of(memory).store.scan(Table.VECTORS)]
+    return [layout.part_of(key) for key, _ in engine_of(memory)._store.scan(Table.VECTORS)]
 
 
 def fill(memory):
@@ -84,10 +85,10 @@ def test_recall_and_the_camera_go_on_meanwhile(open_memory, two_models):
         assert memory.recall('red', deadline=0.2).hits[0].episode.id == red_note
         assert memory.recall('pallet', deadline=0.2).verdict == 'uncertain'
         assert memory.stats()['backlog'] > 50
-        behind = engine_of(memory).recorder().backlogs['image']  # What holds keyframes back
-        assert len(behind) == 0
+        behind = engine_of(memory).writer.backlog_size  # What holds keyframes back
+        assert behind('image') == 0
         memory.remember(image=picture('blue'))
-        assert len(behind) == 1
+        assert behind('image') == 1
 
 
 def test_a_new_picture_goes_ahead_of_old_incidents(open_memory, two_models):
@@ -95,9 +96,9 @@ def test_a_new_picture_goes_ahead_of_old_incidents(open_memory, two_models):
     with open_memory(**old) as memory:
         memory.remember_many([{'image': picture('red'), 'importance': 1}] * 30)
     memory = open_memory(**new)
-    order, writer = [], engine_of(memory).recorder().writer
+    order, writer = [], engine_of(memory).writer._changes
     with image_model_stopped(memory):
-        fresh = engine_of(memory).archive().slot_of(memory.remember(image=picture('blue')))
+        fresh = row_of(memory, memory.remember(image=picture('blue'))).handle
         embed = writer.embed
         writer.embed = lambda slot, *rest: (order.append(slot), embed(slot, *rest))
     until(lambda: not memory.stats()['backlog'], PATIENCE)
@@ -109,7 +110,7 @@ def test_a_vector_that_cannot_be_made_again_is_kept(open_memory, two_models):
     with open_memory(**old) as memory:
         shed, _ = memory.remember_many({'image': picture(one)} for one in ('red', 'green'))
         memory.flush()
-        engine_of(memory).recorder().writer.shed(engine_of(memory).archive().slot_of(shed))
+        assert engine_of(memory).writer.shed(row_of(memory, shed))
     with open_memory(**new) as memory:
         memory.flush()
         assert spaces(memory) == {'old': 1, 'new': 1}

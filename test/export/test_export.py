@@ -6,12 +6,14 @@ import os
 
 import pytest
 from robot import scenery
+from rows import record_of, row_of
 
 from memory_node import Pose
 from memory_node.cli.main import main
-from memory_node.engine.writer import Writer
-from memory_node.export.importing import Restorer
+from memory_node.derived.track import Track
+from memory_node.engine import RecordWriter
 from memory_node.memory import engine_of
+from memory_node.query import Filters
 from memory_node.ros.process import NodeProcess
 from memory_node.storage import layout, values
 from memory_node.storage.layout import Table
@@ -53,24 +55,24 @@ def lived(open_memory, clock):
         for subject in ('dock', 'lift'):
             for x in range(3):
                 clock.time += 5000
-                core.add_pose(clock.time, Pose(20 + x, 5), None)
+                core.writer.add_pose(clock.time, Pose(20 + x, 5), None)
                 memory.remember(f'{subject} failed: no marker', subject=subject, outcome='failed')
                 clock.time += 20
                 memory.remember('Did it after backing up', subject=subject, outcome='succeeded')
                 memory.recall('marker')
-        core.recorder().usage.add([2, 4], clock.time, together=True)
+        with core.reader.snapshot() as snapshot:
+            core.writer.reinforce(snapshot.select(Filters(handles=[2, 4])), together=True)
         memory.feedback(ids['picture'], helped=False)
         memory.consolidate()
         memory.approve(memory.procedures('dock')[0].id, 'automatic', bounds={'speed': 'low'})
         memory.forget(memory.procedures('lift')[0].id)
         ids['forgotten'] = memory.remember('mistake')
         memory.forget(ids['forgotten'])
-        archive = core.archive()
         evicted = memory.remember('evicted', subject='door', outcome='failed')
-        core.recorder().writer.discard([archive.slot_of(evicted)])
-        slot = archive.slot_of(ids['early'])
-        record = values.pack(archive.record(slot) | {'later_release': UNKNOWN})
-        core.store.queue.push(Write([(Table.EPISODES, layout.slot_key(slot), record)]))
+        core.writer.discard(evicted)
+        slot = row_of(memory, ids['early']).handle
+        record = values.pack(record_of(memory, ids['early']) | {'later_release': UNKNOWN})
+        core._store.queue.push(Write([(Table.EPISODES, layout.slot_key(slot), record)]))
     return ids
 
 
@@ -112,11 +114,11 @@ def test_an_export_restores_everything(export, lived, memctl, open_memory, clock
     ]
     assert scored[0] == scored[1]
     assert 'has been there' in new.recall('ladder', near=Pose(21, 5)).summary
-    assert engine_of(new).archive().figures.track.between(0, 2e9, Pose(0, 0))
+    with engine_of(new).reader.snapshot() as snapshot:
+        assert snapshot.view(Track).between(0, 2e9, Pose(0, 0))
     new.consolidate()
     assert [(p.subject, p.level) for p in new.procedures()] == [('dock', 'automatic')]
-    archive = engine_of(new).archive()
-    assert archive.record(archive.slot_of(lived['early']))['later_release'] == UNKNOWN
+    assert record_of(new, lived['early'])['later_release'] == UNKNOWN
 
 
 def test_an_export_is_strict_json_and_plain_files(export, lived):
@@ -168,7 +170,9 @@ def test_a_later_import_brings_amendments_and_forgetting_but_nothing_back(
     assert [e.labels for e in episodes(open_memory(path=tmp_path / 'ours')).values()] == [('new',)]
 
 
-@pytest.mark.parametrize(('owner', 'step'), [(Writer, 'take'), (Restorer, '_figure')])
+@pytest.mark.parametrize(
+    ('owner', 'step'), [(RecordWriter, 'put'), (RecordWriter, 'restore_view_value')]
+)
 def test_an_interrupted_restore_goes_on(owner, step, export, memctl, tmp_path, monkeypatch, capsys):
     real, calls = getattr(owner, step), []
 

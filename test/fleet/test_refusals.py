@@ -7,6 +7,7 @@ import random
 import msgpack
 import numpy as np
 import pytest
+from rows import row_of
 
 from memory_node.fleet import wire
 from memory_node.fleet.replica import Replica
@@ -135,12 +136,12 @@ def test_a_peer_can_neither_approve_nor_pass_off_its_episode_as_ours(script, mem
     script.offer(1)
     script.reply('records', 1, [[sent, {}]], [[PEER, {'simulated': False, 'local': True}]])
     assert memory.get(sent['id']).attributes == {'a': 'b'}
-    assert engine_of(memory).archive().views.columns['foreign'].all()
+    assert row_of(memory, sent['id']).from_peer
 
 
 def test_a_peer_cannot_forget_what_this_run_has_yet_to_record(script, memory):
     script.offer(forgotten=[[script.replica.origin, [[1, 10**14]]]])
-    runs = engine_of(memory).archive().runs
+    runs = engine_of(memory).writer._catalog.runs
     assert not runs.is_gone(runs.next_id())
 
 

@@ -68,7 +68,8 @@ def notes(count, **fields):
 
 def evict(memory, *ids):
     core = engine_of(memory)
-    core.recorder().writer.discard([core.archive().slot_of(id) for id in ids])
+    for id in ids:
+        core.writer.discard(id)
 
 
 def test_an_episode_arrives_whole_with_its_id_and_the_fleet_then_falls_quiet(fleet):

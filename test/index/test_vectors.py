@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from memory_node.index import signs
 from memory_node.index import vectors as scans
 from memory_node.index.vectors import Vectors
 
@@ -24,7 +23,7 @@ def test_the_top_ten_are_the_exact_ones_through_removals_and_filters(kind, scan,
     if scan != 'tiles':
         monkeypatch.setattr(scans, '_SHORTLIST_FROM', 4000)
     if scan == 'signs without NumPy 2':
-        monkeypatch.setattr(signs, '_HAS_BIT_COUNT', False)
+        monkeypatch.setattr('memory_node.index.scans._HAS_BIT_COUNT', False)
     random = np.random.default_rng(1)
     rows, queries = data(kind, 9000, random), data(kind, 60, random)
     vectors = Vectors(200)
@@ -54,7 +53,7 @@ def test_a_slot_without_a_vector_has_no_cosine():
 
 
 def test_a_crowded_store_tells_close_neighbours_apart(memory, monkeypatch):
-    monkeypatch.setattr('memory_node.engine.nearest._CROWDED', 100)
+    monkeypatch.setattr('memory_node.engine.snapshot._CROWDED', 100)
     random = np.random.default_rng(0)
     vectors = random.normal(size=(300, 64))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

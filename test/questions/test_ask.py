@@ -41,6 +41,38 @@ def asked(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
+    ('question', 'call'),
+    [
+        ('Where did I last see a pallet?', 'recall'),
+        ('When was the north corridor last blocked?', 'recall'),
+        ('Is the north corridor still blocked?', 'state'),
+        ('What did I try when docking last failed, and what worked?', 'lesson'),
+        ('How often did docking work today?', 'outcomes'),
+        ('How do I get to the charger?', 'route'),
+        ('What happened right after the bump?', 'context'),
+    ],
+)
+def test_a_question_is_answered_by_the_call_that_a_user_would_make(
+    asked, monkeypatch, question, call
+):
+    real, results = getattr(Memory, call), []
+
+    def spy(*args, **kwargs):
+        results.append(real(*args, **kwargs))
+        return results[-1]
+
+    monkeypatch.setattr(Memory, call, spy)
+    answer = asked(question)
+    assert answer.verdict == 'found' and answer.understood.startswith(call)
+    if call == 'recall':
+        assert answer.hits == results[-1].hits
+    elif call == 'context':
+        assert [hit.episode for hit in answer.hits] == results[-1].after
+    else:
+        assert getattr(answer, call) is results[-1]
+
+
+@pytest.mark.parametrize(
     ('question', 'first'),
     [
         ('Where did I last see a pallet?', 'newest pallet'),

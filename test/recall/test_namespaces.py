@@ -91,3 +91,10 @@ def test_a_batch_has_a_limit(memory, monkeypatch):
     with pytest.raises(LimitError, match='at most 3'):
         memory.remember_many({'text': 'x'} for _ in range(4))
     assert len(memory) == 0
+
+
+def test_a_caller_with_no_episodes_yet_is_not_reminded_of_what_others_found_blocked(open_memory):
+    memory = open_memory()
+    memory.remember(subject='aisle 3', state='blocked', target=Pose(1, 0), ns='other')
+    assert memory.scoped('other').reminders(Pose(0, 0)).count == 1
+    assert memory.scoped('task').reminders(Pose(0, 0)).count == 0

@@ -74,7 +74,7 @@ def test_odometry_runs_and_gps_gaps_are_not_joined(open_memory):
         with open_memory() as memory:
             for at in (0, 10, 500, 510):
                 pose, stamp = Pose(at, run, frame='odom'), START + 1000 * run + at
-                engine_of(memory).add_pose(stamp, pose, None)
+                engine_of(memory).writer.add_pose(stamp, pose, None)
                 memory.remember('Here', pose=pose, geo=Geo(50, at / 1e4), stamp=stamp, source='/a')
     maps = report.gather(open_memory(), Filters())['maps']
     drawn = [(one.get('frame'), [len(track['points']) for track in one['tracks']]) for one in maps]

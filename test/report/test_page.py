@@ -133,7 +133,7 @@ def test_the_map_draws_one_frame_at_a_time(memory, show):
 
 def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
     for step in range(100):
-        engine_of(memory).add_pose(START + step, Pose(step / 2, 0), None)
+        engine_of(memory).writer.add_pose(START + step, Pose(step / 2, 0), None)
     memory.remember(kind='place', subject='dock', pose=Pose(49, 0), stamp=START)
     drive = {'stamp': START, 'last_seen': START + 99, 'pose': Pose(49.5, 0)}
     memory.remember('Drove', subject='go', outcome='succeeded', **drive)

@@ -14,7 +14,7 @@ import pytest
 from nav_msgs.msg import Path as PathMessage
 
 import memory_node
-from memory_node import InvalidInputError, Memory, Pose, srv
+from memory_node import InvalidInputError, Memory, Pose, msg, srv
 from memory_node.calls import CALLS, Call
 from memory_node.cli import arguments
 from memory_node.geometry import Geo
@@ -177,3 +177,26 @@ def test_each_of_two_places_has_its_own_flag_for_the_earth():
     args = parser.parse_args(['--here', '-1,2', '--frame', 'odom', '--near-geo', '48,11'])
     read = arguments.read(args, declared, now=0)
     assert read == {'here': Pose(-1, 2, frame='odom'), 'near': Geo(48, 11)}
+
+
+def test_an_argument_without_a_field_travels_in_extra(start_node, client, peer):
+    start_node()
+    client.remember(kind='place', subject='bay', pose=Pose(50, 0), geo=Geo(48, 11))
+    client.remember('skewed', subject='dock', outcome='failed', pose=Pose(1, 0), stamp=1.7e9)
+    client.remember('dark', subject='lift', outcome='failed', pose=Pose(50, 0), geo=Geo(48, 11))
+    for state in ('open', 'shut'):
+        client.remember(subject='door', state=state)
+
+    assert client.lesson('*', near=Pose(0, 0), radius=2).failure.text == 'skewed'
+    assert client.lesson('*', until=1.7e9).failure.text == 'skewed'
+    assert client.outcomes(near='bay').failed == client.outcomes(near=Geo(48, 11)).failed == 1
+    assert [hit.episode.state for hit in client.recall(state='Open').hits] == ['open']
+    assert client.recall(not_kinds=['state', 'place']).count == 2
+
+    typed = msg.KeyValue(key='near', value='{"x": 1, "y": 0}')
+    assert peer.call(srv.Outcomes, 'outcomes', extra=[typed]).failed == 1
+    for wrong in ('bay', '{"x": "far"}', '{"q": 1}', '[[]]'):
+        response = peer.call(
+            srv.Outcomes, 'outcomes', extra=[msg.KeyValue(key='near', value=wrong)]
+        )
+        assert response.error_code == msg.ErrorCode.INVALID_INPUT

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from memory_node import Geo, Pose
+from memory_node.derived.coverage import Coverage
+from memory_node.derived.track import Track
 from memory_node.memory import engine_of
 from memory_node.storage.folder import FORMAT
 from memory_node.storage.recovery.check import check
@@ -68,11 +70,13 @@ def test_format_1_opens_whole(store, open_memory, written_since):
     assert lesson.fix.links == (('follows', lesson.failure.id),)
     assert (memory.outcomes('lift').failed, memory.outcomes('dock').succeeded) == (1, 1)
 
-    archive = engine_of(memory).archive()
-    assert len(archive.figures.track.between(START, START + 10, Pose(0, 0))) == 11
-    assert archive.figures.coverage.visited(Pose(6, 0), 0.5, START, START + 10)
-    assert archive.figures.coverage.visited(Geo(48, 11), 5, START, START + 10)
-    uses, slot = archive.views.uses, archive.slot_of(pallet.id)
-    assert (uses.count[slot], uses.helped[slot], uses.newest[slot, 0]) == (3, 1, START + 340)
+    with engine_of(memory).reader.snapshot() as snapshot:
+        track, coverage = snapshot.view(Track), snapshot.view(Coverage)
+        assert len(track.between(START, START + 10, Pose(0, 0))) == 11
+        assert coverage.visited(Pose(6, 0), 0.5, START, START + 10)
+        assert coverage.visited(Geo(48, 11), 5, START, START + 10)
+    uses = {str(id): history for id, history in engine_of(memory).reader.records.uses()}
+    recalls, newest, *_, helped, _ = uses[pallet.id]
+    assert (recalls, helped, newest) == (3, 1, START + 340)
     if written_since:
         assert memory.remember('Woke up again', key='woke') == only('woke').id

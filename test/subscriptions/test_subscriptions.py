@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from rows import row_of
 
 from memory_node import Geo, Pose
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError, StoreError
@@ -10,7 +11,7 @@ from memory_node.memory import engine_of
 from memory_node.query import StandingQuery
 from memory_node.storage import values
 from memory_node.storage.layout import Table
-from memory_node.subscriptions import mailbox, registry
+from memory_node.subscriptions import mailbox
 from memory_node.subscriptions.registry import MAX_SUBSCRIPTIONS, SubscriptionRegistry
 
 query = StandingQuery.of
@@ -44,7 +45,7 @@ def flood(memory, count=150):
 
 @pytest.fixture(params=[1e-9, 1e9], ids=['as in a large store', 'as in a small store'])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(registry, '_INDEXING_COST', request.param)
+    monkeypatch.setattr('memory_node.engine.snapshot._INDEXING_COST', request.param)
 
 
 def test_every_condition_must_hold(memory, either_way):
@@ -108,8 +109,8 @@ def test_a_keyframe_matches_once_it_is_tagged(memory, either_way):
     book, core = watch(memory, 'forklifts'), engine_of(memory)
     frame = memory.remember(kind='observation', image=np.zeros((8, 8, 3), np.uint8))
     assert not drain(book)
-    slot, vector = core.archive().slot_of(frame), np.ones(4, np.float32) / 2
-    core.recorder().writer.embed(slot, 'eyes', vector, 'image', {'tags': ['forklift']})
+    slot, vector = row_of(memory, frame).handle, np.ones(4, np.float32) / 2
+    core.writer._changes.embed(slot, 'eyes', vector, 'image', {'tags': ['forklift']})
     assert [e.id for news in drain(book) for e in news.episodes] == [frame]
 
 
@@ -165,7 +166,7 @@ def test_a_crash_repeats_only_what_was_delivered_since_the_last_save(open_memory
 
 
 def test_matching_and_delivering_write_nothing_between_saves(memory):
-    book, queue = watch(memory, 'spill'), engine_of(memory).store.queue
+    book, queue = watch(memory, 'spill'), engine_of(memory)._store.queue
     memory.remember_many([{'text': 'spill'}] * 500)
     book.update(0)
     assert len(texts(book)) == 500
@@ -229,7 +230,7 @@ def test_a_replacement_keeps_what_fits_it_and_counts_the_rest(memory):
 
 
 def test_the_number_is_bounded_and_removal_leaves_nothing_in_the_store(memory):
-    book, store = watch(memory), engine_of(memory).store
+    book, store = watch(memory), engine_of(memory)._store
     names = [f'q{n}' for n in range(MAX_SUBSCRIPTIONS)]
     for name in names:
         book.subscribe(name, query())
@@ -249,7 +250,7 @@ def test_the_number_is_bounded_and_removal_leaves_nothing_in_the_store(memory):
 def test_damage_is_told(memory, key):
     watch(memory, 'spill').close()
     memory.remember('spill')
-    environment = engine_of(memory).store._environment
+    environment = engine_of(memory)._store._environment
     with environment.writing() as txn:
         txn.put(values.pack(key) + b'\0\0', b'scribble', db=environment.tables[Table.META])
     book = watch(memory)

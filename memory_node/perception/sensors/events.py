@@ -113,7 +113,7 @@ class SensorReader(TopicReader):
         """Tell whether another of those readers is getting this message's frame id already."""
         frame, now = getattr(getattr(message, 'header', None), 'frame_id', ''), self.context.now
         for duplicate in self.duplicates:
-            if frame and duplicate._frame == frame and now - duplicate._heard < _DUPLICATE_TIMEOUT:
+            if frame and duplicate._frame == frame and now - duplicate._heard < _DUPLICATE_TIMEOUT:  # noqa: SLF001
                 return True
         self._frame, self._heard = frame, now
         return False

@@ -1,9 +1,11 @@
 """A declared call as a ROS service: its arguments in a request, and its result in a response.
 
-An argument travels in the request field of the same name. Only the services that carry several
-calls, Remember and Get, need more than that.
+An argument travels in the request field of the same name. A released type never changes, so one
+that it has no field for travels in `extra`: text as it is, and any other value as JSON. Only the
+services that carry several calls, Remember and Get, need more than that.
 """
 
+import json
 from collections.abc import Mapping, Sized
 from types import NoneType
 from typing import Any
@@ -11,9 +13,9 @@ from typing import Any
 from rclpy.qos import QoSProfile
 
 from memory_node import draft, images, srv, validation
-from memory_node.calls import CALLS, Call
+from memory_node.calls import CALLS, Call, CallArgument
 from memory_node.errors import InvalidInputError
-from memory_node.geometry import Pose
+from memory_node.geometry import Geo, Pose
 from memory_node.query import Scope, StandingQuery, check_name
 from memory_node.ros.conversions import messages
 
@@ -38,6 +40,7 @@ _EPISODE_ARGUMENTS = (
 )
 # These have no `has_` flag, so one that equals its default counts only if `reset` names it.
 _EPISODE_DEFAULTS = {'importance': 0.5, 'confidence': 1.0, 'valence': 0.0, 'pinned': False}
+_POSE_KEYS = ('x', 'y', 'z', 'frame', 'map_id')
 _QUERY_FIELDS = ('text', 'kinds', 'namespaces', 'min_importance', 'near', 'radius')
 
 
@@ -53,14 +56,25 @@ def write_request(call: Call, arguments: Mapping[str, Any], scope: Scope) -> Any
         values['namespaces'] = scope.reading(values.get('namespaces'))
     elif 'id' in call.arguments:
         values['namespaces'] = scope.own if call.own_only else scope.readable
-    return _filled(request, values)
+    extra = {
+        name: value if argument.type == 'text' else json.dumps(value, default=_position_as_json)
+        for name, argument in call.arguments.items()
+        if not hasattr(request, name)
+        and (value := values.pop(name, None)) not in (None, argument.default)
+    }
+    return _filled(request, values | {'extra': extra or None})
 
 
 def read_request(call: Call, request: Any) -> dict[str, Any]:
     """Return the arguments that a request gives. An empty field leaves an argument's default."""
     arguments = {}
     for name, argument in call.arguments.items():
-        value = messages.read(request, name)
+        if hasattr(request, name):
+            value = messages.read(request, name)
+        else:
+            value = next(
+                (_from_extra(argument, e.value) for e in request.extra if e.key == name), None
+            )
         if argument.required or _is_given(value):
             if argument.type == 'time':
                 value += -_HALF_NANOSECOND if name == 'since' else _HALF_NANOSECOND
@@ -144,6 +158,23 @@ def _filled(request: Any, values: Mapping[str, Any]) -> Any:
                 raise InvalidInputError(f'{first} and {name} must be in the same frame')
         messages.write(request, name, value)
     return request
+
+
+def _position_as_json(position: Pose | Geo) -> dict[str, Any]:
+    names = ('latitude', 'longitude') if isinstance(position, Geo) else _POSE_KEYS
+    return {name: getattr(position, name) for name in names}
+
+
+def _from_extra(argument: CallArgument, text: str) -> Any:
+    try:
+        value = text if argument.type == 'text' else json.loads(text)
+        if isinstance(value, dict):
+            value = Geo(**value) if 'latitude' in value else Pose(**value)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InvalidInputError(
+            f'extra {argument.name!r} must be JSON that fits: {error}'
+        ) from None
+    return argument.check(argument.name, value)
 
 
 def _is_given(value: Any) -> bool:

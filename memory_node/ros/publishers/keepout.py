@@ -10,7 +10,7 @@ from nav_msgs.msg import OccupancyGrid
 from numpy.typing import NDArray
 from rclpy.node import Node
 
-from memory_node.knowledge import obstacles
+from memory_node.derived.states import States
 from memory_node.memory import engine_of
 from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
 from memory_node.ros.services.server import ServiceServer
@@ -77,15 +77,16 @@ class KeepoutPublisher(NodeComponent):
         config = engine.config
         if config.keepout_resolution is None:
             return
-        with engine.ground() as ground:
-            seen = ground.views.revision, ground.only_run
-            if seen == self._seen and self._holds[0] <= ground.now <= self._holds[1]:
+        with engine.reader.snapshot() as snapshot:
+            seen = snapshot.revision, snapshot.is_clock_set
+            now = snapshot.now
+            if seen == self._seen and self._holds[0] <= now <= self._holds[1]:
                 return
-            found = obstacles.now(ground)
+            found = snapshot.view(States).obstacles()
         lapses = (
             o.report.last_seen + o.report.valid_for for o in found if o.report.valid_for is not None
         )
-        self._seen, self._holds = seen, (ground.now, min(lapses, default=math.inf))
+        self._seen, self._holds = seen, (now, min(lapses, default=math.inf))
         discs = [
             Disc(centre.x, centre.y, extent)
             for _, centre, extent in sorted(found, key=lambda o: -o.report.stamp)

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,22 +14,19 @@ from rclpy.node import Node
 from rclpy.serialization import serialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
-from memory_node.episode import INCIDENT_IMPORTANCE
-from memory_node.geometry import Pose
-from memory_node.index import worlds
-from memory_node.index.columns import frame_key
-from memory_node.knowledge import obstacles
-from memory_node.knowledge.ground import Ground
+from memory_node.derived.states import States
+from memory_node.episode import INCIDENT_IMPORTANCE, is_simulated
+from memory_node.geometry import Pose, frame_key
 from memory_node.memory import engine_of
+from memory_node.query import EVERYTHING, HAPPENINGS, Filters
+from memory_node.reader import Snapshot
 from memory_node.results import Answer
 from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
 from memory_node.ros.services.server import ServiceServer
-from memory_node.storage.runs import Id
 
 LAYERS = ('episodes', 'places', 'blocked', 'answer')
 _REPEAT = 10.0  # RViz drops a namespace that is unticked, and needs it again once it is ticked.
 Colour = tuple[float, float, float, float]
-Locate = Callable[[Pose], Pose]  # Gives a pose the current map id, or odometry run, of its frame
 
 _RED, _ORANGE, _YELLOW = (0.9, 0.15, 0.1, 1.0), (1.0, 0.55, 0.0, 1.0), (1.0, 0.85, 0.1, 1.0)
 _GREEN, _BLUE, _PURPLE = (0.1, 0.7, 0.4, 1.0), (0.3, 0.6, 0.95, 1.0), (0.7, 0.45, 0.9, 1.0)
@@ -119,77 +115,74 @@ class MarkerPublisher(NodeComponent):
 
 
 def _shapes_of(layer: str, active: ActiveNode) -> list[MarkerShape]:
-    engine = engine_of(active.memory)
-    locate = partial(engine.frames.for_asking, archive=engine.archive())
-    with engine.ground() as ground:
+    with engine_of(active.memory).reader.snapshot() as snapshot:
         if layer == 'answer':
-            return draw_answer(ground, locate, active.handlers.last_answer)
+            return draw_answer(snapshot, active.handlers.last_answer)
         draw = {'episodes': draw_episodes, 'places': draw_places, 'blocked': draw_blocked}
-        return draw[layer](ground, locate)
+        return draw[layer](snapshot)
 
 
-def draw_episodes(ground: Ground, locate: Locate) -> list[MarkerShape]:
+def draw_episodes(snapshot: Snapshot) -> list[MarkerShape]:
     """Return a cube for each of the newest episodes, in one list for each frame and group."""
-    columns = ground.views.columns
-    frames = _frames_now(ground, locate)
-    shown = columns['alive'] & (columns['kind'] != columns.code('place'))
-    if world := worlds.of(columns, ground.config.ns):
-        shown &= np.isin(columns['ns'], list(map(columns.code, world)))
-    slots = np.flatnonzero(shown & np.isin(columns['frame'], list(frames)))
-    excess = len(slots) - ground.config.marker_episodes
-    if excess > 0:
-        newest = np.argpartition(columns['last_seen'].take(slots), excess - 1)[excess:]
-        slots = np.sort(slots[newest])
-    kinds, codes = columns['kind'].take(slots), columns['frame'].take(slots)
-    points = np.stack([columns[axis].take(slots) for axis in 'xyz'], axis=1)
-    alarming = columns['outcome'].take(slots) == columns.code('failed')
-    alarming |= columns['importance'].take(slots) >= np.float32(INCIDENT_IMPORTANCE)
-    groups = [
-        ('important', _RED, 0.25, alarming),
-        *((kind, colour, 0.12, kinds == columns.code(kind)) for kind, colour in _KINDS.items()),
-        ('other', _GREY, 0.12, np.ones(len(slots), np.bool_)),
+    frames, limit = _frames_now(snapshot), snapshot.config.marker_episodes
+    shown = HAPPENINGS.where(namespaces=snapshot.world(), frames=frames)
+    handles = sorted(snapshot.select(shown, 'newest', limit).field('handle'))
+    severe = {'outcome': 'failed'}, {'min_importance': INCIDENT_IMPORTANCE}
+    groups: list[tuple[str, Colour, float, tuple[dict[str, Any], ...]]] = [
+        ('important', _RED, 0.25, severe),
+        *((kind, colour, 0.12, ({'kinds': (kind,)},)) for kind, colour in _KINDS.items()),
+        ('other', _GREY, 0.12, ({},)),
     ]
-    shapes, left = [], np.ones(len(slots), np.bool_)
-    for group, colour, side, members in groups:
-        for code, frame in frames.items():
-            if some := points[members & left & (codes == code)].tobytes():
+    shapes, left = [], np.array(handles, np.intp)
+    for group, colour, side, any_of in groups:
+        members = [
+            handle
+            for more in any_of
+            for handle in snapshot.select(EVERYTHING.where(handles=left, **more)).field('handle')
+        ]
+        inside = np.isin(left, members)
+        for key, frame in frames.items():
+            if rows := snapshot.select(EVERYTHING.where(handles=left[inside], frames=(key,))):
+                points = np.array([rows.field(axis) for axis in 'xyz']).T.tobytes()
                 shapes.append(
-                    MarkerShape(group, frame, 'CUBE_LIST', (side,) * 3, colour, points=some)
+                    MarkerShape(group, frame, 'CUBE_LIST', (side,) * 3, colour, points=points)
                 )
-        left &= ~members
+        left = left[~inside]
     return shapes
 
 
-def draw_places(ground: Ground, locate: Locate) -> list[MarkerShape]:
+def draw_places(snapshot: Snapshot) -> list[MarkerShape]:
     """Return a disc and a name for each named place."""
-    simulated = worlds.is_simulated(ground.config.ns)
-    ours = (p for p in ground.views.places.everywhere() if worlds.is_simulated(p.ns) == simulated)
+    simulated = is_simulated(snapshot.config.ns)
+    ours = (p for p in snapshot.places.everywhere() if is_simulated(p.ns) == simulated)
     newest_first = sorted(ours, key=lambda place: -place.stamp)
     areas = ((p.centre, p.extent, p.name) for p in newest_first if isinstance(p.centre, Pose))
-    return _areas(ground, locate, areas, (*_BLUE[:3], 0.25), 0.02)
+    return _areas(snapshot, areas, (*_BLUE[:3], 0.25), 0.02)
 
 
-def draw_blocked(ground: Ground, locate: Locate) -> list[MarkerShape]:
+def draw_blocked(snapshot: Snapshot) -> list[MarkerShape]:
     """Return a cylinder and a label for all that is blocked now."""
-    newest_first = sorted(obstacles.now(ground), key=lambda obstacle: -obstacle.report.stamp)
+    newest_first = sorted(
+        snapshot.view(States).obstacles(), key=lambda obstacle: -obstacle.report.stamp
+    )
     areas = ((o.centre, o.extent, f'{o.report.subject}: {o.report.state}') for o in newest_first)
-    return _areas(ground, locate, areas, (*_RED[:3], 0.4), 0.5)
+    return _areas(snapshot, areas, (*_RED[:3], 0.4), 0.5)
 
 
-def draw_answer(ground: Ground, locate: Locate, last: Answer | None) -> list[MarkerShape]:
+def draw_answer(snapshot: Snapshot, last: Answer | None) -> list[MarkerShape]:
     """Return a numbered sphere for each hit, and a line for a route, unless they are forgotten."""
     if last is None:
         return []
-    shapes, is_current = [], _current_frame_test(ground, locate)
+    shapes, is_current = [], _current_frame_test(snapshot)
     for rank, (hit, episode) in enumerate(((h, h.episode) for h in last.hits[:_MAX_HITS]), 1):
         where = episode.target or episode.pose
-        if where and is_current(where) and _is_stored(ground, episode.id):
+        if where and is_current(where) and snapshot.find(episode.id):
             colour, width = _YELLOW if hit.matches else _GREY, 0.6 if rank == 1 else 0.35
             at = where.x, where.y, where.z
             told = episode.text or ' '.join((episode.subject, episode.state, *episode.labels))
             shapes.append(MarkerShape('hits', where.frame, 'SPHERE', (width,) * 3, colour, at))
             shapes.append(_label(where, f'{rank}. {told.strip() or episode.kind}', 0.7))
-    if (route := last.route) and len(route.poses) > 1 and _is_stored(ground, route.action.id):
+    if (route := last.route) and len(route.poses) > 1 and snapshot.find(route.action.id):
         poses = route.poses
         if is_current(poses[-1]):
             kept = np.linspace(0, len(poses) - 1, min(len(poses), _MAX_ROUTE_POINTS)).round()
@@ -202,13 +195,12 @@ def draw_answer(ground: Ground, locate: Locate, last: Answer | None) -> list[Mar
 
 
 def _areas(
-    ground: Ground,
-    locate: Locate,
+    snapshot: Snapshot,
     areas: Iterable[tuple[Pose, float, str]],
     colour: Colour,
     height: float,
 ) -> list[MarkerShape]:
-    shapes, is_current = [], _current_frame_test(ground, locate)
+    shapes, is_current = [], _current_frame_test(snapshot)
     for centre, extent, name in [area for area in areas if is_current(area[0])][:_MAX_AREAS]:
         width = 2 * min(max(extent, _MIN_RADIUS), 1e6)  # Viewers draw in float32.
         at = centre.x, centre.y, centre.z + height / 2
@@ -227,33 +219,24 @@ def _label(where: Pose, text: str, above: float) -> MarkerShape:
     return MarkerShape('labels', where.frame, 'TEXT_VIEW_FACING', (0.0, 0.0, 0.3), _WHITE, at, line)
 
 
-def _frames_now(ground: Ground, locate: Locate) -> dict[int, str]:
-    """Return the frames to draw in, by their code in the `frame` column.
+def _frames_now(snapshot: Snapshot) -> dict[str, str]:
+    """Return the frames to draw in, by their `frame_key`.
 
     tf has no notion of a map id, so another map's or run's positions would look right and be wrong.
     """
-    columns, config = ground.views.columns, ground.config
-    counts = np.bincount(columns['frame'][columns['alive']], minlength=1)
-    counts[0] = 0
-    used = np.flatnonzero(counts)
-    commonest = used[np.argsort(-counts[used], kind='stable')].tolist()
-    names = dict.fromkeys(
-        [config.map_frame, *(columns.name(code).partition('\0')[0] for code in commonest)]
-    )
+    config = snapshot.config
+    counts = Counter(snapshot.count_by('frame', Filters(has=('position',))))
+    commonest = (key.partition('\0')[0] for key, _ in counts.most_common())
     moving = (*_ON_THE_ROBOT, config.base_frame.rpartition('/')[2])
+    names = dict.fromkeys([config.map_frame, *commonest])
     fixed = [name for name in names if name.rpartition('/')[2] not in moving][:_MAX_FRAMES]
-    codes = {columns.code(frame_key(locate(Pose(0, 0, frame=name)))): name for name in fixed}
-    return {code: codes[code] for code in sorted(codes) if code > 0}
+    keys = {frame_key(snapshot.on_current_map(Pose(0, 0, frame=name))): name for name in fixed}
+    return {key: keys[key] for key in counts if key in keys}
 
 
-def _current_frame_test(ground: Ground, locate: Locate) -> Callable[[Pose], bool]:
-    frames = _frames_now(ground, locate)
-    return lambda pose: ground.views.columns.code(frame_key(pose)) in frames
-
-
-def _is_stored(ground: Ground, episode_id: str) -> bool:
-    identity = Id.parse(episode_id)
-    return bool(identity and ground.views.columns.find('number', identity.number) is not None)
+def _current_frame_test(snapshot: Snapshot) -> Callable[[Pose], bool]:
+    frames = _frames_now(snapshot)
+    return lambda pose: frame_key(pose) in frames
 
 
 def serialised(shapes: Sequence[MarkerShape]) -> bytes:

@@ -35,7 +35,7 @@ class ReminderPublisher(NodeComponent):
         if waited < _PERIOD or not self._publisher.get_subscription_count():
             return
         here, doing = active.perception.position(), active.perception.sense(Actions).doing()
-        seen = engine_of(active.memory).archive().views.revision, doing
+        seen = engine_of(active.memory).reader.revision(), doing
         if seen == self._seen and waited < _STALE_AFTER and not has_moved(self._here, here, _MOVED):
             return
         self._looked, self._here, self._seen = time.monotonic(), here, seen

@@ -1,22 +1,22 @@
 """Turns a request into a call of `Memory`, and chooses the thread that it runs on."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from memory_node import validation
+from memory_node import consolidation, validation
 from memory_node.calls import Call
-from memory_node.engine import recalling
 from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Scope
 from memory_node.questions import plan as plans
+from memory_node.reader import require
+from memory_node.recall.embedding import QueryEncoder
 from memory_node.results import Answer
 from memory_node.ros.conversions import messages
 from memory_node.ros.conversions.calls import read_episode_fields, read_request, write_response
 from memory_node.ros.services.server import BoundedExecutor, Job
-from memory_node.sleep import cycle
 from memory_node.storage import record as records
 
 _MAX_INLINE_HITS = 100
@@ -25,7 +25,12 @@ _WITHOUT_SEARCH = ('state', 'place', 'lesson', 'rate', 'route')
 
 
 class CallHandlers:
-    """Serves the declared calls for one open memory. `last_answer` is that of the last search."""
+    """Serves the declared calls for one open memory.
+
+    Attributes:
+        last_answer: That of the last search.
+        fetch: Gets an episode's attachments from other robots, while sync is on.
+    """
 
     def __init__(
         self,
@@ -34,7 +39,10 @@ class CallHandlers:
         position: Callable[[], Pose | Geo | None],
     ) -> None:
         self.last_answer: Answer | None = None
+        self.fetch: Callable[[str, Sequence[str]], None] | None = None
         self._memory = memory
+        engine = engine_of(memory)
+        self._encoder = QueryEncoder(engine.encoders, engine.tagger, engine.config)
         self._settle_topics = settle_topics
         self._position = position
         self._disk = BoundedExecutor('disk', 1, 256)  # One thread, so that writes keep their order
@@ -89,16 +97,18 @@ class CallHandlers:
         texts, large = [arguments.get(call.searches, '')], call.large
         if call.name == 'ask':
             texts, large = self._preview(arguments['question'])
-        engine = engine_of(self._memory)
-        if _EXAMPLES & arguments.keys() or any(recalling.is_slow(engine, t) for t in texts if t):
+        reader = engine_of(self._memory).reader
+        if _EXAMPLES & arguments.keys() or any(
+            self._encoder.is_slow(reader, t) for t in texts if t
+        ):
             return self._deadlines if 'deadline' in arguments else self._model
         return self._large if large or arguments.get('k', 0) > _MAX_INLINE_HITS else None
 
     def _preview(self, question: str) -> tuple[list[str], bool]:
         """Return the texts that a question will search for, and whether its answer may be large."""
         validation.text('question', question, validation.MAX_QUESTION_BYTES)
-        with engine_of(self._memory).ground() as ground:
-            plan = plans.of(question, ground)
+        with engine_of(self._memory).reader.snapshot() as snapshot:
+            plan = plans.of(question, snapshot)
         searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.core, plan.described)
         return [plan.where.landmark, *searched], plan.call == 'route'
 
@@ -120,12 +130,11 @@ class CallHandlers:
 
     def _get(self, request: Any, response: Any) -> Job:
         """Return an episode with the attachments that are asked for, fetching any from a peer."""
-        engine = engine_of(self._memory)
-        fetches = request.attachments and not engine.store.read_only and self._lacks(request)
+        fetch = self.fetch if self.fetch and request.attachments and self._lacks(request) else None
 
         def work() -> None:
-            if fetches:
-                engine.recorder().fetch(request.id, request.attachments)
+            if fetch:
+                fetch(request.id, request.attachments)
             episode = self._scoped(request).get(request.id)
             files = {
                 name: (self._memory.attachment(request.id, name), episode.attachments[name])
@@ -134,21 +143,21 @@ class CallHandlers:
             messages.write(response, 'episode', episode)
             messages.write(response, 'attachments', files)
 
-        if fetches:  # It may wait for another robot.
+        if fetch:  # It may wait for another robot.
             return self._deadlines, work
         return self._large if request.attachments else None, work
 
     def _lacks(self, request: Any) -> bool:
-        archive = engine_of(self._memory).archive()
-        with archive.lock:
-            record = archive.record(archive.slot_of(request.id))
+        reader = engine_of(self._memory).reader
+        with reader.snapshot() as snapshot:
+            record = reader.records.read(require(snapshot, request.id))
         return bool(record and set(request.attachments).intersection(records.absent(record)))
 
     def _consolidate(self, request: Any, response: Any) -> Job:
         """Run a sleep cycle, which ends early if the node does."""
 
         def work() -> None:
-            done = cycle.run(engine_of(self._memory), self._closing.is_set)
+            done = consolidation.run(engine_of(self._memory), self._closing.is_set)
             messages.write_result(response, done)
 
         return self.sleep, work

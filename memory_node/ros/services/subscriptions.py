@@ -126,7 +126,7 @@ class SubscriptionServer(NodeComponent):
     def _commit(self) -> Job:
         assert self._open is not None
         _, active, executor = self._open
-        return executor, engine_of(active.memory).recorder().committer.commit
+        return executor, engine_of(active.memory).writer.commit
 
     def _advertise(self, name: str) -> _Topic:
         if name not in self._topics:

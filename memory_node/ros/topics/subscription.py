@@ -148,7 +148,7 @@ class PolledSubscription:
 
     def take_over(self, old: 'PolledSubscription') -> None:
         """Replace another subscription, without repeating the messages that it delivered."""
-        self.lost, self._sent = old.lost, old._sent
+        self.lost, self._sent = old.lost, old._sent  # noqa: SLF001
         self._had = frozenset(sent for kept in self._sent.values() for sent in kept if sent)
 
     def expect(self, publishers: int) -> None:

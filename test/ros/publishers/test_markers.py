@@ -1,5 +1,4 @@
 import math
-from functools import partial
 
 import numpy as np
 import pytest
@@ -52,8 +51,8 @@ class Viewer:
 
 def drawn(memory, layer, *arguments):
     core, viewer = engine_of(memory), Viewer()
-    with core.ground() as ground:
-        found = layer(ground, partial(core.frames.for_asking, archive=core.archive()), *arguments)
+    with core.reader.snapshot() as snapshot:
+        found = layer(snapshot, *arguments)
     viewer.arrays.append(deserialize_message(drawing.serialised(found), MarkerArray))
     return viewer
 
@@ -133,7 +132,7 @@ def test_the_newest_episodes_are_drawn(open_memory, most):
 def test_a_route_is_a_line(memory, clock):
     memory.remember(kind='place', subject='dock', pose=Pose(9, 0))
     for x in range(10):
-        engine_of(memory).add_pose(clock.time + x, Pose(x, 0), None)
+        engine_of(memory).writer.add_pose(clock.time + x, Pose(x, 0), None)
     span = {'stamp': clock.time, 'last_seen': clock.time + 9}
     memory.remember(kind='action', subject='go', outcome='succeeded', pose=Pose(9, 0), **span)
     answer = memory.ask('How do I get to the dock?')

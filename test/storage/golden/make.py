@@ -39,7 +39,7 @@ def write(store):
         memory.remember(kind='place', subject='dock', pose=Pose(10, 0), extent=2)
         for step in range(11):
             now[0] = START + step
-            core.add_pose(now[0], Pose(step, 0), Geo(48.0, 11.0))
+            core.writer.add_pose(now[0], Pose(step, 0), Geo(48.0, 11.0))
         failure = memory.remember('Missed the contacts', subject='dock', outcome='failed')
         now[0] += 10
         memory.remember(

@@ -1,0 +1,23 @@
+"""What is worked out from episodes and poses. Each view is one file, and one line in `VIEWS`."""
+
+from memory_node.derived.coverage import Coverage
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.procedures import Procedures
+from memory_node.derived.retractions import Retractions
+from memory_node.derived.routes import Routes
+from memory_node.derived.states import States
+from memory_node.derived.tallies import Tallies, Trends
+from memory_node.derived.track import Track
+from memory_node.derived.view import DerivedView
+
+VIEWS: tuple[type[DerivedView], ...] = (
+    Tallies,
+    Trends,
+    Track,
+    Coverage,
+    Retractions,
+    States,
+    Lessons,
+    Routes,
+    Procedures,
+)

@@ -1,0 +1,117 @@
+"""What failed, what was tried next, and what worked."""
+
+import re
+from dataclasses import replace
+
+from memory_node.derived.procedures import Procedures
+from memory_node.derived.tallies import Tallies, Trends
+from memory_node.derived.view import DerivedView
+from memory_node.query import EVERYTHING, Filters
+from memory_node.reader import Rows
+from memory_node.results import Lesson, Outcomes
+from memory_node.text import wording
+from memory_node.text.terms import name_key
+
+_MAX_TRIED = 50
+_HUMP = re.compile('(?<=[a-z])(?=[A-Z])')  # As in NavigateToPose
+_DERIVING = ('i', 'eri', 'ment', 'ag', 'al')  # What the stemmer leaves of a noun's ending
+
+
+class Lessons(DerivedView):
+    """Works lessons out from the actions when it is asked."""
+
+    name = 'lessons'
+
+    def lesson(self, subject: str, filters: Filters) -> Lesson | None:
+        """Return the lesson of the latest failure that passes the filters, if there is one."""
+        snapshot = self.snapshot
+        failures = self.actions(subject, filters).where(outcomes=('failed',), has=())
+        for latest in snapshot.select(failures, 'newest', 1):
+            same = EVERYTHING.where(
+                subjects=(latest.subject,),
+                namespaces=(latest.ns,),
+                outcomes=('failed', 'succeeded'),
+                **{'has' if latest.from_peer else 'lacks': ('from_peer',)},
+            )
+            attempts = snapshot.select(same, 'oldest')
+            ended = attempts.field('outcome')
+            start = end = attempts.index(latest)
+            while start and ended[start - 1] == 'failed':
+                start -= 1
+            while end < len(ended) and ended[end] == 'failed':
+                end += 1
+            return self._of_run(attempts[start:end], attempts[end : end + 1])
+        return None
+
+    def outcomes(self, subject: str, place: str, namespaces: tuple[str, ...]) -> Outcomes:
+        """Return the tallies of a subject, of a place, or of both."""
+        meant = self.meant_by(subject) if subject else None
+        found = self.snapshot.view(Tallies).outcomes(meant, place, namespaces)
+        if bool(subject) == bool(place):
+            return found
+        of, keys = ('place', {name_key(place)}) if meant is None else ('subject', meant)
+        return replace(found, trend=self.snapshot.view(Trends).valence(of, keys, namespaces))
+
+    def actions(self, subject: str, filters: Filters) -> Filters:
+        """Narrow filters to the ended actions of a subject, or with it as a label; with '', all."""
+        if meant := self.meant_by(subject):
+            return filters.where(has=('outcome',), subjects=meant)
+        return filters.where(has=('outcome',), labels=(subject,) if subject else ())
+
+    def subjects(self) -> list[str]:
+        """Return the `name_key` of each subject that has actions, evicted ones included."""
+        return sorted(map(name_key, self._names()))
+
+    def meant_by(self, subject: str) -> set[str]:
+        """Return the subjects that a name stands for: itself, or else those that start with it.
+
+        Failing both, and if it is no label, it stands for those that have all its words.
+        """
+        key, known = name_key(subject), self.subjects()
+        if key in known:
+            return {key}
+        longer = {name for name in known if name.startswith(f'{key} ')}
+        if longer or not key or self.snapshot.has_label(key):
+            return longer
+        return {name_key(name) for name in self._names() if _has_all(name, key.split())}
+
+    def own_name(self, key: str) -> str:
+        """Return a subject of actions as it was written."""
+        names = (tally.subject for tally in self.snapshot.view(Tallies).counts)
+        return next((name for name in names if name_key(name) == key), key)
+
+    def _names(self) -> set[str]:
+        counts = self.snapshot.view(Tallies).counts
+        return {tally.subject for tally, count in counts.items() if count} - {''}
+
+    def _of_run(self, failures: Rows, success: Rows) -> Lesson | None:
+        snapshot = self.snapshot
+        first = next(iter(snapshot.read(failures[:1])), None)
+        if first is None:
+            return None
+        tried = snapshot.read(failures[1:][-_MAX_TRIED:])
+        fix = next(iter(snapshot.read(success)), None)
+        again = f', and {wording.times(len(failures) - 1)} more' if tried else ''
+        ending = (
+            f'what worked was {wording.what(fix, reasoned=True)}'
+            if fix
+            else 'nothing has worked yet'
+        )
+        summary = (
+            f'{first.subject or "An action"} failed {wording.ago(first.last_seen, snapshot.now)} '
+            f'({wording.what(first)}){again}; {ending}.'
+        )
+        offered = snapshot.view(Procedures).offered(first.subject, first.text, (first.ns,))
+        return Lesson(first.subject, first, tried, fix, summary, offered[0] if offered else None)
+
+
+def _has_all(name: str, wanted: list[str]) -> bool:
+    parts = name_key(_HUMP.sub(' ', name)).split()
+    return all(any(_are_akin(term, part) for part in parts) for term in wanted)
+
+
+def _are_akin(one: str, other: str) -> bool:
+    """Tell whether two stems are one word's, as those of 'deliver' and 'delivery' are."""
+    short, long = sorted((one, other), key=len)
+    is_derived = len(short) >= 4 and long.startswith(short) and long[len(short) :] in _DERIVING
+    return one == other or is_derived

@@ -1,0 +1,97 @@
+"""The way to a place: the path of the latest action that got there."""
+
+import numpy as np
+
+from memory_node import places
+from memory_node.derived.states import Obstacle, States
+from memory_node.derived.track import Track
+from memory_node.derived.view import DerivedView
+from memory_node.episode import Episode
+from memory_node.geometry import Pose, distance
+from memory_node.query import Filters
+from memory_node.reader import newest_of
+from memory_node.results import Route
+from memory_node.text import wording
+
+_MAX_TRIED = 50
+_MIN_TRAVEL = 1.0
+_MAX_POSES = 2000
+_LONGEST_UNTIMED = 900.0
+_OWN = Filters(lacks=('from_peer',))  # The track is this robot's alone.
+
+
+class Routes(DerivedView):
+    """Works routes out from the actions and the track when it is asked."""
+
+    name = 'routes'
+
+    def route(self, name: str, namespaces: tuple[str, ...]) -> Route | None:
+        """Return the latest way that led to a place, or to the subject of a goal."""
+        snapshot = self.snapshot
+        place = snapshot.places.named(name, namespaces)
+        succeeded = _OWN.where(outcome='succeeded', namespaces=namespaces)
+        arriving = [succeeded.where(subject=name)]
+        arriving += [succeeded.where(near=place.centre, radius=place.extent)] if place else []
+        # Picking a box up at the dock ends there too, but is no way of getting there.
+        reach = max(_MIN_TRAVEL, place.extent if place else 0)
+        for row in newest_of(snapshot, arriving, _MAX_TRIED):
+            for action in snapshot.read([row]):
+                poses = self._path(action)
+                if any((distance(pose, poses[-1]) or 0) > reach for pose in poses):
+                    return self._described(place.name if place else name, action, poses, namespaces)
+        return None
+
+    def _path(self, action: Episode) -> list[Pose]:
+        """Return the track of an action's time; without one, the poses of that time's episodes."""
+        snapshot, end = self.snapshot, action.pose
+        if end is None:
+            return []
+        own = _OWN.where(namespaces=(action.ns,))
+        start = action.stamp if action.last_seen > action.stamp else self._last_end(action, own)
+        poses = snapshot.view(Track).between(start, action.last_seen, end)
+        if len(poses) < 2:
+            placed = own.where(
+                since=start, until=action.last_seen, has=('position',), not_kinds=(places.KIND,)
+            )
+            poses = [
+                other.pose
+                for other in snapshot.read(snapshot.select(placed, 'oldest')[-_MAX_POSES:])
+                if other.stamp >= start and other.id != action.id
+                if other.pose and distance(other.pose, end) is not None
+            ]
+        return poses if poses and poses[-1] == end else [*poses, end]
+
+    def _last_end(self, action: Episode, own: Filters) -> float:
+        """An action with no duration is taken to have begun when the one before it ended."""
+        earliest = action.stamp - _LONGEST_UNTIMED
+        ended = own.where(has=('outcome',), since=earliest, until=action.stamp)
+        ends = self.snapshot.select(ended).field('last_seen')
+        return max((float(end) for end in ends if end < action.stamp), default=earliest)
+
+    def _described(
+        self, name: str, action: Episode, poses: list[Pose], namespaces: tuple[str, ...]
+    ) -> Route:
+        states = self.snapshot.view(States)
+        points = np.array([(pose.x, pose.y, pose.z) for pose in poses])
+        blocked = [
+            states.state(obstacle.report.subject, None, (obstacle.report.ns,))
+            for obstacle in states.obstacles(namespaces)
+            if distance(obstacle.centre, poses[-1]) is not None and _crosses(points, obstacle)
+        ]
+        length = float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
+        warning = ' and '.join(f'{state.subject}, which is {state.value} now' for state in blocked)
+        when = wording.ago(action.last_seen, self.snapshot.now)
+        summary = (
+            f'The last way to {name} that worked, {when}, is {length:.0f} m from '
+            f'{wording.position(poses[0])}{warning and f"; it crosses {warning}"}.'
+        )
+        return Route(name, action, poses, blocked, summary)
+
+
+def _crosses(points: np.ndarray, obstacle: Obstacle) -> bool:
+    """Tell whether any leg of a path, not only its ends, comes within an obstacle."""
+    centre = obstacle.centre
+    legs, to_centre = np.diff(points, axis=0), (centre.x, centre.y, centre.z) - points[:-1]
+    along = (to_centre * legs).sum(axis=1) / np.maximum((legs * legs).sum(axis=1), 1e-12)
+    gaps = to_centre - np.clip(along, 0, 1)[:, None] * legs
+    return bool((np.linalg.norm(gaps, axis=1) <= obstacle.extent).any())

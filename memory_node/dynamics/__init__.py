@@ -1,1 +1,0 @@
-"""How the strength of a memory changes with time and use."""

@@ -1,0 +1,85 @@
+"""What time it is, on a computer whose clock may start in 1970 and then jump."""
+
+import math
+import time
+from collections.abc import Callable
+
+from memory_node import validation
+from memory_node.storage.runs import Correction
+
+Clock = Callable[[], float]
+_PLAUSIBLE_FROM = 1_577_836_800.0  # 2020. A clock without a battery starts years before.
+_YEAR = 365 * 86_400.0
+_MIN_STEP = 2.0
+_SLACK = 60.0
+
+
+def _uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Timeline:
+    """Reads a clock, and turns its jumps into corrections of this run's earlier stamps.
+
+    The system's clock has jumped when it disagrees with the time since boot. A caller's clock may
+    run at any pace, so it has jumped only when it leaves an implausible year for the present.
+    Simulated time never jumps.
+    """
+
+    def __init__(self, *, simulated: bool) -> None:
+        self.guess = 0.0
+        # It is given all the run's corrections, and how times that were read through the earlier
+        # ones must move.
+        self.on_correction: Callable[[list[Correction], Correction], None] | None = None
+        self._simulated = simulated
+        self._corrections: list[Correction] = []
+
+    def start(self, clock: Clock | None, latest: float, next_seq: Callable[[], int]) -> None:
+        """Start a run. `latest` is the last moment that the store already holds."""
+        self._clock, self._next_seq = clock, next_seq
+        self._start = self._last = self._read()
+        self._last_uptime = _uptime()
+        if not self._simulated and self._start < _PLAUSIBLE_FROM <= latest:
+            # Until the clock is set, this run is taken to follow straight on from the last.
+            self.guess = latest + 1 - self._start
+            self._corrections = [
+                Correction(self._start - _SLACK, self._start + _YEAR, self.guess, math.inf)
+            ]
+
+    @property
+    def corrections(self) -> list[Correction]:
+        """This run's corrections so far."""
+        return list(self._corrections)
+
+    def reading(self) -> float:
+        """Return the clock's own time, which is what a new record holds."""
+        reading, uptime = self._read(), _uptime()
+        expected = self._last + uptime - self._last_uptime
+        step = reading - expected
+        if self._clock is None:
+            jumped = abs(step) > _MIN_STEP
+        else:
+            jumped = step > _YEAR and expected < _PLAUSIBLE_FROM <= reading
+        self._last, self._last_uptime = reading, uptime
+        if jumped and not self._simulated:
+            self._correct(expected, step)
+        return reading
+
+    def now(self) -> float:
+        """Return the present, on the timeline that stamps are read on."""
+        return self.reading() + self.guess
+
+    def _read(self) -> float:
+        return time.time() if self._clock is None else validation.number('the clock', self._clock())
+
+    def _correct(self, expected: float, step: float) -> None:
+        low, high = self._start - _SLACK, expected + _SLACK
+        # After a long step forward, a stamp from before it is known for one whenever it is stored.
+        before = math.inf if step > high - low else self._next_seq()
+        earlier = [] if self.guess else self._corrections
+        self._corrections = [*earlier, Correction(low, high, step, before)]
+        moved = Correction(low + self.guess, high + self.guess, step - self.guess, before)
+        self._start += step
+        self.guess = 0.0
+        if self.on_correction:
+            self.on_correction(self.corrections, moved)

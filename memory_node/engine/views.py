@@ -1,0 +1,170 @@
+"""The derived views of one store: their tables, and telling them of each change."""
+
+from typing import Any
+
+from memory_node import derived
+from memory_node.derived.view import DerivedView, ViewKey
+from memory_node.engine.catalog import Catalog
+from memory_node.episode import Episode
+from memory_node.errors import MemoryNodeError
+from memory_node.geometry import Geo, Pose
+from memory_node.reader import Row, Snapshot
+from memory_node.storage import record as records
+from memory_node.storage import values
+from memory_node.storage.layout import Table
+from memory_node.storage.record import Record
+from memory_node.storage.store import Store
+from memory_node.storage.write_queue import Write
+
+_Changes = dict[bytes, bytes | None]  # By packed key; None deletes
+
+
+class _Table:
+    """A `ViewTable` in the store's table of figures."""
+
+    def __init__(self, store: Store, name: str, changes: _Changes, deleted: set[bytes]) -> None:
+        self._store = store
+        self._name = name
+        self._changes = changes
+        self._deleted = deleted
+
+    @property
+    def budget(self) -> int:
+        return self._store.budget.data
+
+    def get(self, key: ViewKey) -> Any:
+        packed_key = values.pack([self._name, *key])
+        if packed_key in self._deleted:
+            return None
+        packed = self._changes.get(packed_key) or _stored(self._store, packed_key)
+        return values.unpack(packed) if packed else None
+
+    def put(self, key: ViewKey, value: Any) -> int:
+        packed_key = values.pack([self._name, *key])
+        self._deleted.discard(packed_key)
+        packed = self._changes[packed_key] = values.pack(value)
+        return len(packed)
+
+    def delete(self, key: ViewKey) -> None:
+        packed_key = values.pack([self._name, *key])
+        self._deleted.add(packed_key)
+        self._changes[packed_key] = None
+
+
+class ViewSet:
+    """Every view in `derived.VIEWS`, loaded. The caller holds the catalog's lock."""
+
+    def __init__(self, catalog: Catalog, snapshot: Snapshot) -> None:
+        self._catalog, self._store = catalog, catalog.store
+        self._changes: _Changes = {}
+        self._deleted: set[bytes] = (
+            set()
+        )  # The store shows these until their deletion is committed.
+        self.by_class: dict[type, DerivedView] = {
+            cls: cls(_Table(self._store, cls.name, self._changes, self._deleted), snapshot)
+            for cls in derived.VIEWS
+        }
+        self._by_name = {view.name: view for view in self.by_class.values()}
+        # Most views leave most hooks alone, and these run for every episode or pose.
+        self._marking, self._putting, self._removing, self._evicting, self._following = (
+            [v for c, v in self.by_class.items() if getattr(c, h) is not getattr(DerivedView, h)]
+            for h in ('mark', 'put', 'remove', 'evict', 'add_position')
+        )
+        for packed_key, packed in self._store.scan(Table.FIGURES):
+            name, *key = values.unpack(packed_key) if packed else ('',)
+            if packed and (view := self._by_name.get(name)):
+                view.load(tuple(key), values.unpack(packed), len(packed))
+
+    def mark(self, record: Record, episode: Episode) -> None:
+        """Put in a record what the views keep there."""
+        for view in self._marking:
+            if (mark := view.mark(episode)) is not None or view.name in record:
+                record[view.name] = mark
+
+    def change(
+        self,
+        write: Write,
+        before: Record | None,
+        after: Record | None,
+        episode: Episode | None = None,
+        *,
+        forgotten: bool = False,
+    ) -> None:
+        """Tell the views that one record replaces another, and add what they store to its write."""
+        was_deleted = set(self._deleted) if before else ()
+        if before:
+            was = records.to_episode(before, self._catalog.runs)
+            for view in self._removing:
+                view.remove(was, before, forgotten=forgotten)
+        if after:
+            for view in self._putting:
+                view.put(episode or records.to_episode(after, self._catalog.runs), after)
+        for key, packed in self._changes.items():
+            if packed is None:
+                write.drops.append((Table.FIGURES, key))
+            elif not before or key in was_deleted or packed != _stored(self._store, key):
+                write.puts.append((Table.FIGURES, key, packed))
+        self._changes.clear()
+
+    def cancel(self, write: Write, slot: int, error: MemoryNodeError) -> None:
+        """Cancel a queued write to a slot, and undo in the views what it did."""
+        queue, queued = self._store.queue, self._catalog.intact_record(slot)
+        figures = queue.values_of(Table.FIGURES)
+        queue.cancel(write, error)
+        # The views undo it from the values that it left, though those are no longer queued.
+        self._changes.update(
+            (key, packed)
+            for key, packed in figures.items()
+            if key not in self._deleted and packed != queue.get(Table.FIGURES, key)
+        )
+        self.change(undo := Write(), queued, self._catalog.intact_record(slot))
+        if undo.puts or undo.drops:
+            queue.push(undo)
+
+    def evict(self, row: Row) -> None:
+        """Tell the views that an episode goes to make room."""
+        for view in self._evicting:
+            view.evict(row)
+
+    def add_position(self, time: float, position: Pose | Geo) -> None:
+        """Tell the views where the robot was."""
+        for view in self._following:
+            view.add_position(time, position)
+
+    def correct(self, low: float, high: float, offset: float) -> None:
+        """Tell the views that the clock was wrong."""
+        for view in self.by_class.values():
+            view.correct(low, high, offset)
+        self._queue_changes()
+
+    def save(self) -> None:
+        """Queue what the views have kept back."""
+        if not len(self._store.queue):
+            self._deleted.clear()
+        for view in self.by_class.values():
+            view.save()
+        self._queue_changes()
+
+    def restore(self, key: list[Any], value: Any) -> Write:
+        """Return the write of a value from an export. That of an unknown view is kept as it is."""
+        if view := self._by_name.get(key[0]):
+            view.restore(tuple(key[1:]), value)
+        else:
+            self._changes[values.pack(key)] = values.pack(value)
+        self.change(write := Write(), None, None)
+        return write
+
+    def _queue_changes(self) -> None:
+        for key, packed in self._changes.items():
+            if packed is None:
+                self._store.queue.push(Write(drops=[(Table.FIGURES, key)], frees=True))
+            else:
+                self._store.queue.push(Write([(Table.FIGURES, key, packed)]))
+        self._changes.clear()
+
+
+def _stored(store: Store, packed_key: bytes) -> bytes | None:
+    try:
+        return store.get(Table.FIGURES, packed_key)
+    except values.DamagedValueError:
+        return None

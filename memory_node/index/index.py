@@ -1,0 +1,198 @@
+"""All the indexes of one store, changed together."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node import signals, summary
+from memory_node.arrays import Slots
+from memory_node.config import Config
+from memory_node.episode import Episode, passage
+from memory_node.images import IMAGE
+from memory_node.index.columns import Columns, key_hash
+from memory_node.index.postings import Postings
+from memory_node.index.uses import Uses
+from memory_node.index.vectors import Vectors
+from memory_node.places import Places
+from memory_node.storage import record as records
+from memory_node.storage.record import Record
+from memory_node.storage.runs import Id
+from memory_node.text import phrases, terms
+from memory_node.text.terms import Token
+
+_GIST_BUCKETS = 2**16
+_STILL_RARE = 3
+_RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees
+STEPS = np.array([-2, -1, 1, 2])
+_EDGE = np.full(2, -1, np.int32)
+
+
+class Index:
+    """Columns, words, labels, links, places, vectors and uses. The caller keeps threads apart.
+
+    `revision` rises whenever an episode is put or removed.
+    """
+
+    def __init__(self) -> None:
+        self.columns = Columns()
+        self.words = Postings()
+        self.labels = Postings()
+        self.links = Postings()  # By the id that is linked to
+        self.places = Places()
+        self.vectors: dict[str, Vectors] = {}
+        self.uses = Uses()
+        self.spans: dict[int, NDArray[np.float64]] = {}  # By slot: `summary.spans_of`
+        self.revision = 0
+        self._gists = np.zeros(_GIST_BUCKETS, np.uint32)
+        self._linked_to: dict[int, tuple[int, ...]] = {}  # By slot: the numbers of ids
+        self._order: tuple[int, TimeOrder] | None = None
+
+    def put(self, slot: int, record: Record, episode: Episode) -> None:
+        """Index an episode that is new to its slot, or has changed. Its vectors stay."""
+        if slot < self.columns.slots and self.columns['alive'][slot]:
+            self._remove_terms(slot)
+        else:
+            self.uses.reset(slot)
+        self.revision += 1
+        identity = records.id_of(record)
+        text = passage(episode)
+        blobs = records.blobs(record).values() if episode.attachments else ()
+        ours = not record.get('own_vector')
+        # Tags only repeat what the image's vector says, which is the finer evidence.
+        labels = [label for label in episode.labels if label not in record.get('tags', ())]
+        tokens = terms.tokens(_searched(episode, text, labels)) if text or labels else []
+        meaning = _gist(episode, tokens)
+        self._gists[meaning % _GIST_BUCKETS] += 1
+        self.columns.put(
+            slot,
+            episode,
+            number=identity.number,
+            seq=identity.seq,
+            key=key_hash(record['key']) if 'key' in record else 0,
+            size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
+            gist=meaning,
+            from_peer='peer' in record,
+            change=record.get('change', 0),
+            witnessed='peer' not in record
+            and not (episode.target and (episode.state or episode.outcome)),
+            says=bool(text),
+            wants_text=ours and bool(text),
+            has_image=ours and IMAGE in episode.attachments,
+            has_sound=signals.sound_among(episode.attachments) is not None,
+            has_motion=record.get('has_motion', False),
+        )
+        self.places.put(slot, episode)
+        if summary.count_of(episode) > 1:
+            self.spans[slot] = np.array(summary.spans_of(episode)).reshape(-1, 2)
+        if tokens:
+            self.words.add(slot, phrases.roles(tokens))
+        if episode.labels:
+            self.labels.add(slot, _once(map(terms.name_key, episode.labels)))
+        if episode.links:
+            self.links.add(slot, _once(link.id for link in episode.links))
+            ids = (Id.parse(link.id) for link in episode.links)
+            self._linked_to[slot] = tuple(one.number for one in ids if one)
+
+    def remove(self, slot: int) -> None:
+        """Take an episode out of every index."""
+        self.revision += 1
+        self.columns.clear(slot)
+        self.places.remove(slot)
+        self._remove_terms(slot)
+        for vectors in self.vectors.values():
+            vectors.remove(slot)
+
+    def unembedded(self, wanted: str, space: str, among: Slots | None = None) -> Slots:
+        """Return the slots whose column `wanted` is set but that lack a vector in `space`."""
+        column, vectors = self.columns[wanted], self.vectors.get(space)
+        if vectors is not None and vectors.is_known_to_hold(among):
+            return np.zeros(0, np.intp)
+        slots = np.flatnonzero(column) if among is None else among[column.take(among)]
+        return slots if vectors is None else slots[~vectors.holds(slots)]
+
+    def rarity(self, slots: Slots) -> NDArray[np.float64]:
+        """Return 1 for an episode that is alone in what it says, falling as others say the same."""
+        # Two gists may share a bucket by chance, so a few alike do not yet make a thing common.
+        rarity: NDArray[np.float64] = _STILL_RARE / np.maximum(self.alike(slots), _STILL_RARE)
+        return rarity
+
+    def alike(self, slots: Slots) -> NDArray[np.uint32]:
+        """Return for each slot at most how many episodes say the same, itself included."""
+        counts: NDArray[np.uint32] = self._gists.take(
+            self.columns['gist'].take(slots) % _GIST_BUCKETS
+        )
+        return counts
+
+    def linked(self, slot: int) -> list[int]:
+        """Return the slots that an episode links to, and those that link to it."""
+        if not self.links.documents:
+            return []
+        outward = (self.columns.find('number', number) for number in self._linked_to.get(slot, ()))
+        (own_id,) = self.columns.ids(np.array([slot]))
+        inward = self.links.find(own_id).slots.tolist() if own_id in self.links else []
+        return [other for other in (*outward, *inward) if other is not None]
+
+    def order(self) -> 'TimeOrder':
+        """Return the texts in the order of time."""
+        if self._order is None or self._order[0] != self.revision:
+            self._order = self.revision, TimeOrder(self.columns)
+        return self._order[1]
+
+    def _remove_terms(self, slot: int) -> None:
+        self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
+        self._linked_to.pop(slot, None)
+        self.spans.pop(slot, None)
+        for postings in (self.words, self.labels, self.links):
+            postings.remove(slot)
+
+
+@dataclass(slots=True)
+class IndexAt:
+    """The indexes, with the settings and the time of one query."""
+
+    index: Index
+    config: Config
+    now: float
+
+
+class TimeOrder:
+    """Each slot's neighbours in time. Images are left out: they fall between all the rest."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        slots = np.flatnonzero(columns['alive'] & columns['says'])
+        in_time = slots[np.argsort(columns['stamp'].take(slots), kind='stable')]
+        self._sorted = np.concatenate((_EDGE, in_time, _EDGE), dtype=np.int32)
+        self._position = np.zeros(columns.slots, np.int32)
+        self._position[in_time] = np.arange(len(slots)) + len(_EDGE)
+
+    def around(self, slots: Slots) -> tuple[Slots, NDArray[np.float64]]:
+        """Return for each slot a row of the slots `STEPS` from it, and of the seconds between.
+
+        Where there is none in the same namespace, the seconds are infinite.
+        """
+        at = self._position.take(slots)[:, None]
+        others = self._sorted.take(at + STEPS).astype(np.intp)
+        stamp, ns = self._columns['stamp'], self._columns['ns']
+        seconds = np.abs(stamp.take(others) - stamp.take(slots)[:, None])
+        seconds[(at == 0) | (others < 0) | (ns.take(others) != ns.take(slots)[:, None])] = np.inf
+        return others, seconds
+
+
+def _gist(episode: Episode, tokens: list[Token]) -> int:
+    """Hash what an episode says. 'Battery 41%' and 'Battery 87%' agree; aisles 3 and 4 do not."""
+    said = [token.term for at, token in enumerate(tokens) if not phrases.is_measure(tokens, at)]
+    fields = (episode.kind, episode.ns, episode.source, episode.outcome, *sorted(episode.labels))
+    return zlib.crc32('\0'.join((*fields, *said)).encode())
+
+
+def _searched(episode: Episode, text: str, labels: list[str]) -> str:
+    """Add the fields to the passage. A subject is a phrase of its own, whatever the text says."""
+    return '\n'.join(filter(None, (text, episode.subject, episode.state, *labels)))
+
+
+def _once(names: Iterable[str]) -> dict[str, tuple[int, int]]:
+    return dict.fromkeys(names, (1, phrases.FREE))

@@ -1,0 +1,243 @@
+"""How well each candidate fits a query, and whether it passes as a match.
+
+Every test here is absolute. A score that is scaled per query always has a winner, even for a
+thing that was never seen.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from memory_node.arrays import Mask, Scores, Slots, pick
+from memory_node.config import Config
+from memory_node.index import filtering
+from memory_node.index.index import Index
+from memory_node.index.postings import bm25, holding
+from memory_node.prepared_query import (
+    ParsedQuery,
+    PreparedQuery,
+    QueryEmbedding,
+    QueryEmbeddings,
+    Word,
+)
+from memory_node.text import phrases
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import name_key
+
+_UNRELATED = np.float32(0.3)  # The relevance that unrelated episodes reach by chance
+_CORROBORATION = np.float32(0.25)
+_DOUBTFUL_MARGIN = -0.05
+_ELSEWHERE = np.float32(0.5)  # What relevance is worth outside the place that the query names
+_TAGGED = np.float32(0.6)
+_THERE, _NAMED = np.float32(0.5), np.float32(0.3)
+_WORDS_ALONE = 0.8  # What all the words are worth without a vector: about as much as with one
+_MATCH_BONUS = np.float32(0.15)
+# As shares of the model's match cosine: how near an unknown word must be to a text for it to be
+# another way of saying it, and for that to be in doubt.
+_SYNONYM, _MAYBE_SYNONYM = 0.9, 0.8
+_SENTENCE = 4  # From this many words, a query may well have some that its answer lacks.
+_VERBS = (Class.VERB, Class.PARTICIPLE, Class.LIGHT_NOUN)
+_DISTINGUISHING = (Class.ADJECTIVE, Class.NAME)
+
+
+@dataclass
+class Evidence:
+    """For each candidate: the signals' shares of its relevance, and the tests that it passed.
+
+    Relevance is about 0.5 at the edge of a match, for text and images alike.
+    """
+
+    parts: dict[str, Scores]
+    judged: Mask  # Some signal applies to it
+    matches: Mask
+    close: Mask  # Near to matching: a reason for doubt
+
+    @classmethod
+    def uniform(cls, count: int, *, passes: bool) -> 'Evidence':
+        """Make the evidence of a query that tells no candidate from another."""
+        fill = np.ones if passes else np.zeros
+        return cls({}, fill(count, np.bool_), fill(count, np.bool_), np.zeros(count, np.bool_))
+
+    @property
+    def relevance(self) -> Scores:
+        """The sum of the parts."""
+        parts = list(self.parts.values()) or [np.zeros(len(self.judged), np.float32)]
+        return sum(parts[1:], parts[0])
+
+    def joined(self, other: 'Evidence') -> 'Evidence':
+        """Add another kind of signal.
+
+        The better of the two counts in full and the other only as support, so that an episode is
+        not marked down for having no image, or no text.
+        """
+        ours, theirs = self.relevance, other.relevance
+        leads = (ours >= theirs) & self.judged
+        our_share, their_share = (
+            np.where(leads, 1, _support(ours)),
+            np.where(leads, _support(theirs), 1),
+        )
+        parts = {name: part * our_share for name, part in self.parts.items()}
+        parts |= {name: part * their_share for name, part in other.parts.items()}
+        return Evidence(
+            parts,
+            self.judged | other.judged,
+            self.matches | other.matches,
+            self.close | other.close,
+        )
+
+
+def weigh(index: Index, slots: Slots, prepared: PreparedQuery, config: Config) -> Evidence:
+    """Compare the candidates with a query."""
+    query, parsed, embeddings = prepared
+    if not (parsed.thing or embeddings.meaning or embeddings.alike):
+        evidence = Evidence.uniform(len(slots), passes=bool(parsed.place) or not query.has_content)
+    else:
+        evidence = _by_text(index, slots, parsed, embeddings, config)
+    for signal, some in embeddings.alike.items():
+        weight = config.visual_weight if signal == 'visual' else 1.0
+        evidence = evidence.joined(_by_likeness(index, slots, signal, some, weight))
+    if parsed.thing and 'visual' not in embeddings.alike and index.labels.documents:
+        evidence = evidence.joined(_by_tag(index, slots, parsed.thing))
+    if parsed.place:
+        _confine(evidence, index, slots, parsed, query.place_radius)
+    if index.spans:  # A summary that did not keep its times may or may not be in the span.
+        untimed = np.isnan(filtering.counts(index, slots, query.filters))
+        evidence.close = evidence.close | (evidence.matches & untimed)
+        evidence.matches = evidence.matches & ~untimed
+    return evidence
+
+
+def cosines(index: Index, slots: Slots, space: str, vector: Scores) -> Scores:
+    """Return each slot's cosine to a vector; NaN where it has none in that space."""
+    vectors = index.vectors.get(space)
+    if vectors is None:
+        return np.full(len(slots), np.nan, np.float32)
+    return vectors.cosines(vector, slots)
+
+
+def _by_text(
+    index: Index, slots: Slots, parsed: ParsedQuery, embeddings: QueryEmbeddings, config: Config
+) -> Evidence:
+    """Compare the candidates' text with a query.
+
+    Texts about look-alikes are close in meaning, so words decide what matches: all of them, bound
+    to each other as in the query. Meaning stands in only for words that the store has never seen.
+    """
+    found = Evidence.uniform(len(slots), passes=False)
+    words_share = config.words_weight / (config.words_weight + config.vector_weight)
+    meaning = np.zeros(len(slots), np.float32)
+    if embedding := embeddings.meaning:
+        raw = cosines(index, slots, embedding.space, embedding.vector)
+        found.judged = raw == raw  # NaN where there is no vector
+        if not found.judged.all():
+            raw[~found.judged] = 0
+        found.parts['vector'] = raw * np.float32(1 - words_share) if parsed.words else raw
+        meaning = raw * np.float32(1 / embedding.threshold)
+        found.matches, found.close = meaning >= 1, meaning >= 0.85
+    if not parsed.words:
+        return found
+    holders = {word.token.term: index.words.find(word.token.term) for word in parsed.words}
+    scores = bm25(index.words, list(holders.values()), index.columns.slots)
+
+    def having(words: list[Word]) -> Mask:
+        return pick(holding(words, holders, index.columns.slots)[1], slots)
+
+    surely, loosely = holding(parsed.needed, holders, index.columns.slots)
+    own_vector = embeddings.meaning is not None and embeddings.meaning.is_callers
+    if loosely.any():
+        literal = pick(surely if surely.any() else loosely, slots)
+        found.matches, found.close = literal, np.zeros(len(slots), np.bool_)
+    elif not own_vector:
+        unknown = _unknown_likeness(index, slots, embeddings)
+        found.matches, found.close = _by_meaning(
+            parsed, index, having, meaning, unknown, embeddings
+        )
+    alone = _WORDS_ALONE if words_share or embedding is None else 0
+    by_words = pick(scores, slots) + _MATCH_BONUS * found.matches
+    if found.judged.all():
+        by_words *= words_share
+    else:
+        by_words *= np.where(found.judged, np.float32(words_share), np.float32(alone))
+        found.judged = found.judged | index.words.holds_any(slots)
+    found.parts['words'] = np.asarray(by_words, np.float32)
+    return found
+
+
+def _unknown_likeness(index: Index, slots: Slots, embeddings: QueryEmbeddings) -> Scores | None:
+    if embeddings.meaning is None or embeddings.unknown_words is None:
+        return None
+    raw = cosines(index, slots, embeddings.meaning.space, embeddings.unknown_words)
+    return raw / np.float32(embeddings.meaning.threshold)
+
+
+def _by_meaning(
+    parsed: ParsedQuery,
+    index: Index,
+    having: Callable[[list[Word]], Mask],
+    meaning: Scores,
+    unknown_likeness: Scores | None,
+    embeddings: QueryEmbeddings,
+) -> tuple[Mask, Mask]:
+    """Return who matches and who is close, when no text has all the words."""
+    needed, unknown = parsed.needed, parsed.unknown(index.words.__contains__)
+    known = [word for word in needed if word not in unknown or word.token.kind in _DISTINGUISHING]
+    things = [word for word in needed if word.token.kind not in _VERBS]
+    matches = np.zeros(len(meaning), np.bool_)
+    in_part = len(things) < len(needed)  # Otherwise it is known that no text has them all.
+    close = having(things) if things and in_part else matches
+    if unknown_likeness is not None:
+        has_the_rest = having(known)
+        matches = has_the_rest & (meaning >= 1) & (unknown_likeness >= _SYNONYM)
+        close = close | (has_the_rest & (unknown_likeness >= _MAYBE_SYNONYM))
+    if len(needed) >= _SENTENCE and embeddings.meaning and (alike := meaning >= 1).any():
+        distinguishing = [word for word in needed if word.token.kind in _DISTINGUISHING]
+        close = close | (having(distinguishing) & alike)
+    return matches, close
+
+
+def _by_likeness(
+    index: Index, slots: Slots, signal: str, some: list[QueryEmbedding], weight: float
+) -> Evidence:
+    """Average the embeddings. With both words and an image given, a frame must fit both."""
+    margins = [(cosines(index, slots, p.space, p.vector) - p.threshold) / p.width for p in some]
+    judged = ~np.isnan(margins[0])
+    strength = np.mean([0.5 + 0.5 * np.tanh(2 * margin) for margin in margins], axis=0)
+    strength[~judged] = 0
+    least = np.min(margins, axis=0)
+    return Evidence({signal: strength * weight}, judged, least >= 0, least >= _DOUBTFUL_MARGIN)
+
+
+def _by_tag(index: Index, slots: Slots, thing: str) -> Evidence:
+    """Stand in for an image model that is absent or late, with the tags that it gave earlier."""
+    tagged = index.columns.marked(index.labels.find(name_key(thing)).slots).take(slots)
+    tagged &= index.columns['has_image'].take(slots)
+    parts = {'visual': tagged * _TAGGED} if tagged.any() else {}
+    return Evidence(parts, tagged, tagged, tagged)
+
+
+def _confine(
+    evidence: Evidence, index: Index, slots: Slots, parsed: ParsedQuery, around: float
+) -> None:
+    """Keep the matches that are in the place, or that name it."""
+    assert parsed.place is not None
+    words = list(parsed.place_words)
+    holders = {word.token.term: index.words.find(word.token.term) for word in words}
+    names_it = holding(words, holders, index.columns.slots)[1].take(slots)
+    reach = max(parsed.place.extent, around)
+    metres = filtering.distances(index.columns, slots, parsed.place.centre)
+    # 'On the way to the dock' is not at the dock, if the episode's position says otherwise.
+    held = holders[words[-1].token.term]
+    passing = index.columns.marked(held.slots[held.roles & phrases.ELSEWHERE != 0]).take(slots)
+    there = (metres <= reach) | (names_it & ~(passing & ~np.isnan(metres)))
+    evidence.matches, evidence.close = evidence.matches & there, evidence.close & there
+    if evidence.parts:
+        share = np.where(there, np.float32(1), _ELSEWHERE)
+        evidence.parts = {name: part * share for name, part in evidence.parts.items()}
+    else:
+        evidence.parts = {'place': there * _THERE, 'words': names_it * _NAMED}
+
+
+def _support(relevance: Scores) -> Scores:
+    share = _CORROBORATION * (1 - _UNRELATED / np.maximum(relevance, _UNRELATED))
+    return np.asarray(share, np.float32)

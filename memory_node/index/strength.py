@@ -1,0 +1,142 @@
+"""How strong and how reliable each episode is now. Both are computed on read, and never written."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from memory_node import retention
+from memory_node.arrays import Mask, Slots
+from memory_node.episode import INCIDENT_IMPORTANCE, Episode
+from memory_node.index import filtering
+from memory_node.index.columns import Columns
+from memory_node.index.index import IndexAt
+from memory_node.retention import Floats
+
+_COMMON_WEIGHT = 0.6  # What an episode with many like it is worth, beside one of its kind
+_SUMMARY_WEIGHT = 1.5
+_SAME_PLACE = 2.0
+_AT_ONCE = 16
+
+
+class Trust(NamedTuple):
+    """What a hit says of its episode, beside how well it fits."""
+
+    reliability: float
+    salience: float
+    confidence: str
+
+
+def strengths(at: IndexAt, slots: Slots, fixes: Mask | None = None) -> Floats:
+    """Return strengths from 0 to 1: what an episode is worth, times how much of it is left.
+
+    `fixes` marks, by slot, the successes that count as much as the failures that they ended.
+    """
+    columns, uses = at.index.columns, at.index.uses
+    failed = columns['outcome'].take(slots) == columns.code('failed')
+    failed = failed if fixes is None else failed | fixes.take(slots)
+    importance = np.maximum(columns['importance'].take(slots), failed * INCIDENT_IMPORTANCE)
+    severe = importance >= INCIDENT_IMPORTANCE - 1e-6
+    rarity = at.index.rarity(slots)
+    by_kind = _by_kind(tuple(map(columns.code, retention.STABILITY)))
+    ratio, weight = by_kind.take(columns['kind'].take(slots), axis=1, mode='clip')
+    base = ratio * (at.config.stability_days * retention.DAY)
+    practice = uses.practice.take(slots) + np.log2(columns['seen_count'].take(slots))
+    stability = retention.stability(base, importance, severe, rarity, practice)
+    seen = columns['last_seen'].take(slots)
+    # The time of the newest use is 0 where there was none.
+    quick = retention.retained(at.now - np.maximum(seen, uses.newest[slots, 0]), stability)
+    _, slow = retention.traces((at.now - seen) / retention.DAY)
+    worth = importance * weight * np.maximum(severe, _COMMON_WEIGHT + (1 - _COMMON_WEIGHT) * rarity)
+    if uses.has_feedback:
+        judged = uses.helped.take(slots).astype(np.float64) - uses.misled.take(slots)
+        worth *= 1 + 0.5 * np.tanh(judged / 2)
+    strength = np.minimum(worth, 1) * (quick + (1 - quick) * slow * importance)
+    result: Floats = np.maximum(strength, columns['pinned'].take(slots))
+    return result
+
+
+@lru_cache(maxsize=8)
+def _by_kind(codes: tuple[int, ...]) -> Floats:
+    """Return rows of stability and of worth by a kind's code. The last is for all higher codes."""
+    table = np.ones((2, max(codes) + 2))
+    for code, (kind, ratio) in zip(codes, retention.STABILITY.items(), strict=True):
+        if code >= 0:
+            table[:, code] = ratio, _SUMMARY_WEIGHT if kind == 'summary' else 1
+    return table
+
+
+def fixes(at: IndexAt) -> Mask:
+    """Mark each success that came straight after a failure of its subject."""
+    columns = at.index.columns
+    failed = columns['outcome'] == columns.code('failed')
+    ended = columns['alive'] & (failed | (columns['outcome'] == columns.code('succeeded')))
+    slots = filtering.in_order(columns, np.flatnonzero(ended))
+    keys = columns['subject'].take(slots).astype(np.int64) << 32 | columns['ns'].take(slots)
+    order = np.argsort(keys, kind='stable')
+    slots, keys = slots[order], keys[order]
+    marked = np.zeros(columns.slots, np.bool_)
+    marked[slots[1:]] = (keys[1:] == keys[:-1]) & failed[slots[:-1]] & ~failed[slots[1:]]
+    return marked
+
+
+def trust_in(at: IndexAt, found: dict[int, Episode]) -> list[Trust]:
+    """Judge some episodes, given by slot."""
+    slots = np.array(list(found), np.intp)
+    saliences, repeats = strengths(at, slots).tolist(), _repeats(at, slots)
+    misleadings = at.index.uses.misled.take(slots).tolist()
+    trust = []
+    for (slot, episode), salience, misled in zip(
+        found.items(), saliences, misleadings, strict=True
+    ):
+        agree, disagree = _reports(at, slot) if episode.state else (repeats.get(slot, 0), 0)
+        agree += episode.seen_count - 1
+        if episode.links:
+            agree += sum(link.type == 'evidence' for link in episode.links)
+        reliability = retention.reliability(episode.confidence, agree, disagree + misled)
+        trust.append(
+            Trust(reliability, salience, retention.confidence_label(salience, reliability))
+        )
+    return trust
+
+
+def _reports(at: IndexAt, slot: int) -> tuple[int, int]:
+    """Count the reports that agree with one without a break, and the later ones that disagree."""
+    columns = at.index.columns
+    same = np.flatnonzero(columns['subject'] == columns['subject'][slot])
+    same = same[columns['alive'][same] & (columns['ns'][same] == columns['ns'][slot])]
+    same = filtering.in_order(columns, same[columns['state'][same] != 0])
+    own = int(np.flatnonzero(same == slot)[0])
+    others = np.flatnonzero(columns['state'][same] != columns['state'][slot])
+    start, end = others[others < own].max(initial=-1), others[others > own].min(initial=len(same))
+    return int(end - start - 2), int((others > own).sum())
+
+
+def _repeats(at: IndexAt, slots: Slots) -> dict[int, int]:
+    """Count for each slot the other episodes that say the same, at the same place."""
+    columns = at.index.columns
+    slots = slots[(at.index.alike(slots) > 1) & columns['says'].take(slots)]
+    counts: dict[int, int] = {}
+    gists = columns['gist']
+    own = gists.take(slots)
+    for gist in set(own.tolist()):
+        same = (gists == gist).nonzero()[0]
+        if len(same) == 1:
+            continue
+        same, asked = same[columns['alive'].take(same)], slots[own == gist]
+        for start in range(0, len(asked), _AT_ONCE):
+            some = asked[start : start + _AT_ONCE]
+            others = _together(columns, some, same).sum(axis=1) - 1
+            counts.update(zip(some.tolist(), others.tolist(), strict=True))
+    return counts
+
+
+def _together(columns: Columns, some: Slots, others: Slots) -> Mask:
+    """Return a row for each of some slots: which others are at its place. All, if it has none."""
+    frames = columns['frame'].take(some)[:, None]
+    squared = sum((columns[n].take(some)[:, None] - columns[n].take(others)) ** 2 for n in 'xyz')
+    near: Mask = (squared <= _SAME_PLACE**2) & (frames == columns['frame'].take(others))
+    for row in (frames[:, 0] == 0).nonzero()[0].tolist():
+        fix = columns.row(int(some[row])).positions
+        near[row] = filtering.distances(columns, others, fix[0]) <= _SAME_PLACE if fix else True
+    return near

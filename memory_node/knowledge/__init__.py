@@ -1,1 +1,0 @@
-"""What follows from episodes: states, lessons, routes, and the figures that outlive eviction."""

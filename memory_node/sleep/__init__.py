@@ -1,1 +1,0 @@
-"""Consolidation: merging routine, shedding attachments, and finding insights and procedures."""
