@@ -62,7 +62,7 @@ __all__ = [
     'UnavailableError',
 ]
 
-# From the lightest to the heaviest: only the last needs more than NumPy.
+# From the lightest to the heaviest
 _MODULES = ('errors', 'geometry', 'episode', 'results', 'config', 'memory')
 
 if not TYPE_CHECKING:  # A type checker would take any name to exist.

@@ -2,28 +2,33 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from memory_node import consolidation, draft, images, signals, validation
+from memory_node import draft, images, signals, validation
 from memory_node.config import Config
-from memory_node.derived.lessons import Lessons
-from memory_node.derived.procedures import Procedures
-from memory_node.derived.routes import Routes
-from memory_node.derived.states import States
-from memory_node.derived.tallies import outcomes_of
-from memory_node.engine import Clock, Engine
-from memory_node.episode import Episode, check_pose
+from memory_node.episode import OUTCOMES, Episode, check_pose
 from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.images import IMAGE, BgrImage
-from memory_node.query import EVERYTHING, Filters, Names, Query, Scope, check_k, check_space
-from memory_node.questions.asking import Asking
+from memory_node.query import (
+    EVERYTHING,
+    ORDERS,
+    EpisodeId,
+    Filters,
+    Names,
+    Query,
+    Scope,
+    Timestamp,
+    VectorLike,
+    WavBytes,
+    check_k,
+    check_space,
+)
 from memory_node.reader import Reader, not_found, require, resolve
-from memory_node.recall.context import context, reminders
-from memory_node.recall.embedding import QueryEncoder
-from memory_node.recall.search import Search
 from memory_node.results import (
+    LEVELS,
     Answer,
     Consolidation,
     Context,
@@ -35,17 +40,37 @@ from memory_node.results import (
 )
 
 
+class _LazyModule:
+    """A planner's client reads the signatures here with only NumPy, so the rest loads on use."""
+
+    def __init__(self, name: str) -> None:
+        self._name = f'memory_node.{name}'
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(self).setdefault(name, getattr(import_module(self._name), name))
+
+
+if TYPE_CHECKING:
+    from memory_node import consolidation, derived, engine, recall
+    from memory_node.questions import asking
+else:
+    consolidation, derived = _LazyModule('consolidation'), _LazyModule('derived')
+    engine, recall = _LazyModule('engine'), _LazyModule('recall')
+    asking = _LazyModule('questions.asking')
+
+
 class Memory:
     """A store of episodes, and the ways to recall them. Threads may share one.
 
-    Every method raises only `MemoryNodeError`s.
+    Every method raises only `MemoryNodeError`s. For those in `calls.Calls`, the docstring is also
+    memctl's help and what a language model reads; `calls.py` describes the common arguments.
     """
 
-    def __init__(self, core: Engine, scope: Scope | None = None) -> None:
+    def __init__(self, core: 'engine.Engine', scope: Scope | None = None) -> None:
         """Use `Memory.open`."""
         self._engine = core
         self._reader: Reader = core.reader
-        self._encoder = QueryEncoder(core.encoders, core.tagger, core.config)
+        self._encoder = recall.QueryEncoder(core.encoders, core.tagger, core.config)
         self._scope = scope or Scope()
 
     @classmethod
@@ -55,7 +80,7 @@ class Memory:
         config: Config | None = None,
         *,
         read_only: bool = False,
-        clock: Clock | None = None,
+        clock: 'engine.Clock | None' = None,
     ) -> 'Memory':
         """Open the store in the folder `path`, or make one if that is absent or empty.
 
@@ -73,7 +98,7 @@ class Memory:
         if config is not None and not isinstance(config, Config):
             raise InvalidInputError(f'config must be a Config, not {validation.shown(config)}')
         folder = Path(path).expanduser().resolve()
-        return cls(Engine(folder, config or Config(), read_only=read_only, clock=clock))
+        return cls(engine.Engine(folder, config or Config(), read_only=read_only, clock=clock))
 
     def close(self) -> None:
         """Put all on disk and release the store. Embedding goes on when it is next opened."""
@@ -100,7 +125,7 @@ class Memory:
     def __bool__(self) -> bool:
         return True
 
-    def remember(self, text: str = '', *, durable: bool = True, **fields: Any) -> str:
+    def remember(self, /, text: str = '', *, durable: bool = True, **fields: Any) -> str:
         """Store one episode and return its id.
 
         Args:
@@ -133,7 +158,7 @@ class Memory:
                 raise type(error)(f'episode {at}: {error}') from None
         return self._engine.writer.add(drafts, durable=durable)
 
-    def amend(self, id: str, *, durable: bool = True, **fields: Any) -> None:
+    def amend(self, /, id: EpisodeId, *, durable: bool = True, **fields: Any) -> None:
         """Add to an episode, with the fields that `remember` takes.
 
         `labels`, `links`, `rejected`, `attributes` and `attachments` join those that it has. Any
@@ -146,7 +171,7 @@ class Memory:
         self._require(id, self._scope.own)
         writer.amend(id, changes, durable=durable)
 
-    def forget(self, id: str) -> None:
+    def forget(self, id: EpisodeId) -> None:
         """Delete an episode for good, unless `Config.allow_forget` is off."""
         if not self._engine.config.allow_forget:
             raise UnavailableError('forget is switched off: allow_forget is false')
@@ -169,54 +194,48 @@ class Memory:
         text: str = '',
         *,
         image: BgrImage | bytes | None = None,
-        audio: bytes | None = None,
+        audio: WavBytes = None,
         like: str | None = None,
-        embedding: Any = None,
+        embedding: VectorLike = None,
         space: str | None = None,
         k: int = 10,
         near: Pose | Geo | str | None = None,
         radius: float | None = None,
-        since: float | None = None,
-        until: float | None = None,
+        since: Timestamp = None,
+        until: Timestamp = None,
         kinds: Names = None,
         labels: Names = None,
         subject: str | None = None,
-        outcome: str | None = None,
+        outcome: Annotated[str | None, OUTCOMES] = None,
         namespaces: Names = None,
-        order: str = 'relevance',
+        order: Annotated[str, ORDERS] = 'relevance',
         reinforce: bool = True,
         deadline: float | None = None,
         state: str | None = None,
         not_kinds: Names = None,
         around: bool = False,
     ) -> Answer:
-        """Find episodes by words, image or embedding, among those that pass the filters.
+        """Find what the robot saw, did or was told, by words, place and time.
+
+        Filters alone are a whole query. For 'where did I last see it', use order 'latest'.
 
         Args:
-            text: Words to look for, in text and in images.
-            image: An image to look for: a BGR array, or the bytes of a JPEG or PNG.
-            audio: A sound to look for: the bytes of a WAV file.
+            text: What to look for, in text and in images.
+            image: An image to look for: a JPEG or PNG, or in Python a BGR array.
+            audio: A WAV file to look for.
             like: The id of an episode to find others like: by its sound and its vibration if it
                 has either, and else by its image and its text.
             embedding: The caller's own vector. No model then encodes `text`.
             space: The space of `embedding`; by default 'custom'.
-            k: The most hits to return.
-            near: Only episodes within `radius` of this position, or of the place of this name.
-            radius: In metres; by default `Config.near_radius`, or any when ordering by nearest.
-            since: Only episodes last seen at or after this time.
-            until: Only episodes that began at or before this time.
-            kinds: Only episodes of any of these kinds.
+            radius: Metres around `near`; by default `near_radius`, or any if ordered by nearest.
             labels: Only episodes with all of these labels.
-            subject: Only episodes about this.
-            outcome: Only actions that ended so.
-            namespaces: Only episodes in any of these.
-            order: 'relevance' returns the best `k`, matching or not. 'latest', 'earliest' and
-                'nearest' return matches only.
+            subject: Only episodes about this, such as 'north corridor' or 'dock'.
+            outcome: Only actions that ended this way.
+            order: 'relevance' returns the best, matching or not; the others, matches only.
             reinforce: Count this as a use of the hits that match.
-            deadline: Seconds after which a model is skipped instead of waited for.
-            state: Only reports of this value.
+            state: Only reports of this value, such as 'open'.
             not_kinds: Only episodes of none of these kinds.
-            around: A place that `text` names reaches at least `Config.near_radius`.
+            around: A place that `text` names reaches at least `near_radius`.
         """
         if audio is not None:
             signals.check_wav(audio)
@@ -243,25 +262,25 @@ class Memory:
         )
         prepared = self._encoder.prepare(self._reader, query)
         with self._reader.snapshot() as snapshot:
-            answer, used = Search(snapshot, prepared, self._engine.encoders).answer()
+            answer, used = recall.Search(snapshot, prepared, self._engine.encoders).answer()
             if reinforce and not self._engine.read_only:
                 self._engine.writer.reinforce(used, together=query.has_content)
         return answer
 
     def nearest(
         self,
-        embedding: Any,
+        embedding: VectorLike,
         k: int = 10,
         *,
         space: str | None = None,
         near: Pose | Geo | str | None = None,
         radius: float | None = None,
-        since: float | None = None,
-        until: float | None = None,
+        since: Timestamp = None,
+        until: Timestamp = None,
         kinds: Names = None,
         labels: Names = None,
         subject: str | None = None,
-        outcome: str | None = None,
+        outcome: Annotated[str | None, OUTCOMES] = None,
         namespaces: Names = None,
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
@@ -283,25 +302,31 @@ class Memory:
         reinforce: bool = True,
         deadline: float | None = None,
     ) -> Answer:
-        """Answer an English question by one of the other calls. `here` is the robot's position.
+        """Answer one short English question, such as 'Where did I last see a pallet?'.
 
-        The episode that answers is the first hit. `Answer.understood` shows the call.
+        `understood` shows the call that it became. If that is not what you meant, make the call.
+
+        Args:
+            question: The question, in English.
+            here: The robot's position, for 'here'.
         """
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('the question is empty')
         here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
         deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
-        asking = Asking(
+        return asking.Asking(
             self, self._reader, here, self._reading(namespaces), check_k(k), reinforce, deadline
-        )
-        return asking.answer(question)
+        ).answer(question)
 
-    def state(self, subject: str, *, at: float | None = None, namespaces: Names = None) -> State:
-        """Return what holds for a subject now, or what held `at` an earlier time."""
+    def state(self, subject: str, *, at: Timestamp = None, namespaces: Names = None) -> State:
+        """Tell what holds for a subject now, or held `at` a time: a door open, a corridor blocked.
+
+        The value is 'unknown' if it was never reported, or the last report is too old to trust.
+        """
         with self._reader.snapshot() as snapshot:
             moment = None if at is None else snapshot.stored_time(validation.number('at', at))
             subject = _name('subject', subject)
-            return snapshot.view(States).state(subject, moment, self._reading(namespaces))
+            return snapshot.view(derived.States).state(subject, moment, self._reading(namespaces))
 
     def lesson(
         self,
@@ -310,17 +335,21 @@ class Memory:
         namespaces: Names = None,
         near: Pose | Geo | str | None = None,
         radius: float | None = None,
-        since: float | None = None,
-        until: float | None = None,
+        since: Timestamp = None,
+        until: Timestamp = None,
     ) -> Lesson | None:
-        """Return a subject's latest run of failures and what ended it; None if it never failed.
+        """Tell how an action last failed, what was tried in vain, and what fixed it.
 
-        The subject '*' is any. The filters, as in `recall`, say which failures may be the latest.
+        A `procedure` has steps that worked before. An operator has cleared it, within its
+        `bounds`, only if its level is 'approved' or 'automatic'.
+
+        Args:
+            subject: The action's subject, such as 'dock'; '*' for any.
         """
         subject = '' if subject == '*' else _name('subject', subject)
         with self._reader.snapshot() as snapshot:
             filters = Filters(near, radius, since, until, namespaces=self._reading(namespaces))
-            return snapshot.view(Lessons).lesson(subject, resolve(snapshot, filters))
+            return snapshot.view(derived.Lessons).lesson(subject, resolve(snapshot, filters))
 
     def outcomes(
         self,
@@ -330,21 +359,25 @@ class Memory:
         namespaces: Names = None,
         near: Pose | Geo | str | None = None,
         radius: float | None = None,
-        since: float | None = None,
-        until: float | None = None,
+        since: Timestamp = None,
+        until: Timestamp = None,
     ) -> Outcomes:
-        """Count how actions ended: all, a subject's, or a named place's. Evicted ones count.
+        """Count how actions ended, by subject and by place.
 
-        With filters, as in `recall`, only the stored ones count, and `place` stands for `near`.
+        Evicted actions count too, unless a position or a time is given.
+
+        Args:
+            subject: Only actions with this subject, such as 'dock'.
+            place: Only actions in the place of this name.
         """
         subject, place = validation.word('subject', subject), validation.word('place', place)
         with self._reader.snapshot() as snapshot:
-            lessons, namespaces = snapshot.view(Lessons), self._reading(namespaces)
+            lessons, namespaces = snapshot.view(derived.Lessons), self._reading(namespaces)
             if near is None and radius is None and since is None and until is None:
                 return lessons.outcomes(subject, place, namespaces)
             filters = Filters(near or place or None, radius, since, until, namespaces=namespaces)
             actions = lessons.actions(subject, resolve(snapshot, filters))
-            return outcomes_of(snapshot.count_by('outcome', actions))
+            return derived.outcomes_of(snapshot.count_by('outcome', actions))
 
     def attempts(
         self,
@@ -357,73 +390,106 @@ class Memory:
         k: int = 10,
         deadline: float | None = None,
     ) -> Answer:
-        """Return the ended actions most like one about to be tried; `.outcomes` counts them.
+        """Tell how similar attempts ended: those with the same goal, place and scene.
 
         Args:
-            goal: Their subject, or words of theirs.
-            image: What the robot sees now.
-            near: Where the robot is, or is going.
+            goal: Their subject, or words from their text.
+            image: What the robot sees, as a JPEG or PNG image.
         """
         data = None if image is None else images.as_file(image)[0]
         filters = Filters(near, radius, namespaces=self._reading(namespaces))
         query = Query(filters, goal, data, k=k, deadline=deadline, text_in_images=False)
         prepared = self._encoder.prepare(self._reader, query)
         with self._reader.snapshot() as snapshot:
-            return Search(snapshot, prepared, self._engine.encoders).attempts()
+            return recall.Search(snapshot, prepared, self._engine.encoders).attempts()
 
     def route(self, place: str, *, namespaces: Names = None) -> Route | None:
-        """Return the latest way to a named place that succeeded, and what blocks it now."""
-        with self._reader.snapshot() as snapshot:
-            return snapshot.view(Routes).route(_name('place', place), self._reading(namespaces))
+        """Give the latest way to a place that succeeded, and what blocks it now.
 
-    def context(self, id: str, *, k: int = 3, kinds: Names = None) -> Context:
-        """Return the `k` episodes just before and after one, of `kinds`, and its chain of links."""
+        Args:
+            place: A place's name, such as 'loading dock'.
+        """
+        with self._reader.snapshot() as snapshot:
+            return snapshot.view(derived.Routes).route(
+                _name('place', place), self._reading(namespaces)
+            )
+
+    def context(self, id: EpisodeId, *, k: int = 3, kinds: Names = None) -> Context:
+        """Show what came just before and after an episode, and what it is linked to.
+
+        Args:
+            k: The most episodes on each side.
+        """
         self._require(id, self._scope.readable)
         of_kinds = () if kinds is None else validation.words('kinds', kinds)
         with self._reader.snapshot() as snapshot:
             row = require(snapshot, id)
-            return context(snapshot, row, check_k(k), of_kinds, self._scope.readable)
+            return recall.context(snapshot, row, check_k(k), of_kinds, self._scope.readable)
 
     def reminders(
         self, here: Pose | Geo | None = None, *, doing: str = '', namespaces: Names = None
     ) -> Answer:
-        """Return what is worth knowing at a position, and for a goal's subject, without a query."""
+        """Tell what is worth knowing at a position, or for a goal.
+
+        Args:
+            doing: The goal's subject.
+        """
         filters, doing = (
             Filters(here, namespaces=self._reading(namespaces)),
             validation.word('doing', doing),
         )
         with self._reader.snapshot() as snapshot:
-            return reminders(snapshot, resolve(snapshot, filters, default_radius=False), doing)
+            return recall.reminders(
+                snapshot, resolve(snapshot, filters, default_radius=False), doing
+            )
 
-    def feedback(self, id: str, *, helped: bool) -> None:
+    def feedback(self, id: EpisodeId, *, helped: bool) -> None:
         """Say that a hit helped, which strengthens it, or misled, which makes it less reliable."""
         writer = self._engine.writer
         self._require(id, self._scope.readable)
         writer.judge(id, helped=validation.flag('helped', helped))
 
     def consolidate(self) -> Consolidation:
-        """Run one sleep cycle. Other threads can recall and remember meanwhile."""
+        """Run one sleep cycle: find insights and procedures, and merge routine episodes."""
         return consolidation.run(self._engine)
 
     def procedures(
         self, subject: str = '', *, failure: str = '', namespaces: Names = None
     ) -> list[Procedure]:
-        """Return what has been learnt to fix a subject's failures, or one in words; best first."""
+        """List the steps that have been learnt to fix failures.
+
+        Args:
+            subject: Only for this subject, such as 'dock'.
+            failure: Only for this failure, in words.
+        """
         subject, failure = validation.word('subject', subject), validation.text('failure', failure)
         with self._reader.snapshot() as snapshot:
-            return snapshot.view(Procedures).offered(subject, failure, self._reading(namespaces))
+            return snapshot.view(derived.Procedures).offered(
+                subject, failure, self._reading(namespaces)
+            )
 
-    def approve(self, id: str, level: str, *, bounds: Mapping[str, str] | None = None) -> Procedure:
-        """Set a procedure's level. This is an operator's call; 'automatic' needs `bounds`."""
+    def approve(
+        self,
+        id: EpisodeId,
+        level: Annotated[str, LEVELS],
+        *,
+        bounds: Mapping[str, str] | None = None,
+    ) -> Procedure:
+        """Set the level of a procedure, as its operator. A node needs `allow_approvals`.
+
+        Args:
+            id: The procedure's id.
+            bounds: Limits on its use; 'automatic' needs at least one.
+        """
         writer = self._engine.writer
         self._require(id, self._scope.own)
         with self._reader.snapshot() as snapshot:
-            approval = snapshot.view(Procedures).approval(id, level, bounds or {})
+            approval = snapshot.view(derived.Procedures).approval(id, level, bounds or {})
         writer.amend(id, draft.of_changes(approval), durable=True)
         with self._reader.snapshot() as snapshot:
-            return snapshot.view(Procedures).get(id)
+            return snapshot.view(derived.Procedures).get(id)
 
-    def get(self, id: str) -> Episode:
+    def get(self, id: EpisodeId) -> Episode:
         """Return an episode.
 
         Raises:
@@ -433,13 +499,13 @@ class Memory:
         with self._reader.snapshot() as snapshot:
             return snapshot.get(id)
 
-    def attachment(self, id: str, name: str) -> bytes:
+    def attachment(self, id: EpisodeId, name: str) -> bytes:
         """Return the data of one of an episode's attachments."""
         self._require(id, self._scope.readable)
         with self._reader.snapshot() as snapshot:
             return snapshot.attachment(id, validation.word('attachment name', name))
 
-    def image(self, id: str) -> BgrImage:
+    def image(self, id: EpisodeId) -> BgrImage:
         """Return an episode's image as a BGR array."""
         return images.decode(self.attachment(id, IMAGE))
 
@@ -453,7 +519,7 @@ class Memory:
         with self._reader.snapshot() as snapshot:
             return snapshot.world()
 
-    def _require(self, id: str, namespaces: tuple[str, ...]) -> None:
+    def _require(self, id: EpisodeId, namespaces: tuple[str, ...]) -> None:
         """Raise if the caller is limited to some namespaces, and this episode is in another."""
         if namespaces:
             with self._reader.snapshot() as snapshot:
@@ -476,6 +542,6 @@ def _name(what: str, value: str) -> str:
     return value
 
 
-def engine_of(memory: Memory) -> Engine:
+def engine_of(memory: Memory) -> 'engine.Engine':
     """Return a memory's engine, with its reader and its writer. This is not public."""
     return memory._engine  # noqa: SLF001

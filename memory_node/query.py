@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from memory_node import validation
 from memory_node.episode import OUTCOMES, check_pose
@@ -249,7 +249,12 @@ class StandingQuery:
         return cls(kinds=kinds, namespaces=namespaces, near=near, **rest)
 
 
+# Types of arguments. Their marks tell the clients, memctl and the MCP server how each is given.
 Names = str | Sequence[str] | None
+EpisodeId = Annotated[str, 'id']
+Timestamp = Annotated[float | None, 'time']
+WavBytes = Annotated[bytes | None, 'audio']
+VectorLike = Annotated[Any, 'embedding']
 
 
 @dataclass(frozen=True, slots=True)

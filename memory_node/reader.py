@@ -11,18 +11,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import groupby, islice
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar, overload
 
 from memory_node import validation
 from memory_node.config import Config
 from memory_node.episode import Episode
 from memory_node.errors import NotFoundError
 from memory_node.geometry import Geo, Pose
-from memory_node.places import Places
-from memory_node.prepared_query import PreparedQuery
 from memory_node.query import EVERYTHING, Filters, Trait
 from memory_node.results import Answer, Hit
 from memory_node.validation import Vector
+
+if TYPE_CHECKING:
+    from memory_node.places import Places
+    from memory_node.prepared_query import PreparedQuery
 
 _View = TypeVar('_View')
 
@@ -165,7 +167,7 @@ class Snapshot(Protocol):
         """False while it is not known how much time has passed since the earlier runs."""
 
     @property
-    def places(self) -> Places:
+    def places(self) -> 'Places':
         """The named places."""
 
     def view(self, of_class: type[_View]) -> _View:
@@ -235,10 +237,10 @@ class Snapshot(Protocol):
     def count_word(self, term: str, *, describing: str = '', without: str = '') -> int:
         """Count the episodes with a term: all, those where it describes another, or lacking one."""
 
-    def search(self, prepared: PreparedQuery) -> Matches:
+    def search(self, prepared: 'PreparedQuery') -> Matches:
         """Filter, match and rank."""
 
-    def search_attempts(self, prepared: PreparedQuery, of_goal: Filters | None) -> Matches:
+    def search_attempts(self, prepared: 'PreparedQuery', of_goal: Filters | None) -> Matches:
         """Rank by place and image the actions `of_goal`, or else those with the query's words."""
 
     def nearest(

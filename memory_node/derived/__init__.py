@@ -6,9 +6,11 @@ from memory_node.derived.procedures import Procedures
 from memory_node.derived.retractions import Retractions
 from memory_node.derived.routes import Routes
 from memory_node.derived.states import States
-from memory_node.derived.tallies import Tallies, Trends
+from memory_node.derived.tallies import Tallies, Trends, outcomes_of
 from memory_node.derived.track import Track
 from memory_node.derived.view import DerivedView
+
+__all__ = ['VIEWS', 'Lessons', 'Procedures', 'Routes', 'States', 'outcomes_of']
 
 VIEWS: tuple[type[DerivedView], ...] = (
     Tallies,

@@ -17,7 +17,7 @@ from memory_node.questions.reading import Plan
 from memory_node.questions.states import agree
 from memory_node.questions.when import When
 from memory_node.reader import Reader, has_any, listing, resolve
-from memory_node.recall.context import causes_of
+from memory_node.recall.surroundings import causes_of
 from memory_node.results import Answer, Context
 from memory_node.text import wording
 from memory_node.text.terms import name_key

@@ -1,1 +1,7 @@
 """A recall, from its query to its answer, over any `Reader`."""
+
+from memory_node.recall.embedding import QueryEncoder
+from memory_node.recall.search import Search
+from memory_node.recall.surroundings import context, reminders
+
+__all__ = ['QueryEncoder', 'Search', 'context', 'reminders']

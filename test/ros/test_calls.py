@@ -23,7 +23,7 @@ from memory_node.ros.client import AsyncMemoryClient, MemoryClient
 from memory_node.ros.conversions import messages
 from memory_node.ros.conversions.calls import CALL_SERVICES, read_request, write_request
 
-SIGNATURE = '''
+METHOD = '''
     def last_failures(
         self,
         goal: str = '',
@@ -34,11 +34,13 @@ SIGNATURE = '''
         k: int = 10,
     ) -> Answer:
         """Find the latest failures of a goal."""
-'''
-DECLARATION = "\n    @_call(srv='Attempts', tool=('goal', 'near', 'radius', 'k'))" + SIGNATURE
-METHOD = f"""{SIGNATURE}
-        where = {{'near': near, 'radius': radius, 'namespaces': namespaces}}
+        where = {'near': near, 'radius': radius, 'namespaces': namespaces}
         return self.recall(subject=goal, outcome='failed', order='latest', k=k, **where)
+'''
+DECLARATION = """
+    last_failures = _call(
+        Memory.last_failures, srv='Attempts', tool=('goal', 'near', 'radius', 'k')
+    )
 """
 PLANNER = """
 from memory_node import Pose
@@ -107,9 +109,8 @@ def test_a_new_call_needs_only_its_declaration_and_its_method(
 
 
 def parameters(method):
-    """`durable` is among a client's `**fields`."""
     _, *found = inspect.signature(method).parameters.values()
-    return [(one.name, one.kind, one.default) for one in found if one.name != 'durable']
+    return [(one.name, one.kind, one.default) for one in found]
 
 
 @pytest.mark.parametrize('name', CALLS)

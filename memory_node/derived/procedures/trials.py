@@ -11,7 +11,6 @@ from memory_node.derived.procedures.reasons import Trigger
 from memory_node.episode import CONCLUSIONS, Episode
 from memory_node.query import Filters
 from memory_node.reader import Rows, Snapshot
-from memory_node.storage.runs import Id
 from memory_node.summary import SUMMARY
 from memory_node.text import gist
 from memory_node.text.terms import name_key
@@ -177,7 +176,7 @@ def _linked(snapshot: Snapshot, failure: Episode, retry: Episode) -> tuple[list[
         joined = any(failure.id in _targets(one) for one in found.values())
     steps = [one for one in list(found.values())[2:] if one.kind not in _NOT_DONE]
     steps = [one for one in steps if one.outcome in ('', 'succeeded')]
-    return sorted(steps, key=lambda one: (one.stamp, Id.parse(one.id))), joined
+    return sorted(steps, key=lambda one: (one.stamp, len(one.id), one.id)), joined
 
 
 def _targets(episode: Episode) -> list[str]:
