@@ -13,7 +13,8 @@ import cv2
 
 from benchmarks import public_data
 from memory_node import Answer, Config, Memory
-from memory_node.simulation import SimulatedCamera, script
+from memory_node.simulation import script
+from memory_node.simulation.sensors import SimulatedCamera
 
 _CACHE = Path(__file__).resolve().parents[1] / 'build' / 'absent'
 _ABOUT_A_CLASS = (

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node import Config
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 
 _CACHE = Path(__file__).resolve().parents[1] / 'build' / 'embeddings'
 _PER_FILE = 10_000

@@ -26,7 +26,7 @@ from memory_node.encoders.image import WORDS_IDLE_SECONDS
 from memory_node.encoders.manifest import model_dir
 from memory_node.ros.client import MemoryClient
 from memory_node.ros.process import NodeProcess, keep_traffic_local
-from memory_node.simulation import SimulatedCamera
+from memory_node.simulation.sensors import SimulatedCamera
 
 _DOMAIN = 84
 _RECORDING_MB, _QUERY_MB = 450, 700

@@ -16,7 +16,8 @@ import rclpy
 from sensor_msgs.msg import Image, Imu, LaserScan
 from tf2_msgs.msg import TFMessage
 
-from memory_node.simulation import SimulatedCamera, messages, script, sensors
+from memory_node.simulation import messages, script, sensors
+from memory_node.simulation.sensors import SimulatedCamera
 
 TOPICS = {
     '/camera/image_raw': (Image, 30),

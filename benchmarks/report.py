@@ -15,8 +15,10 @@ import cv2
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from memory_node import Config, Memory, Pose, images, report
+from memory_node import Config, Memory, Pose, images
 from memory_node.query import Filters
+from memory_node.report.contents import gather
+from memory_node.report.document import render
 
 _START = 1_750_000_000.0
 _CONFIG = Config(text_model='none', image_model='none')
@@ -79,8 +81,8 @@ def main():
             memory.consolidate()
         started = time.perf_counter()
         with Memory.open(store, _CONFIG, read_only=True) as memory:
-            contents = report.gather(memory, Filters())
-        size = out.write_bytes(report.render(contents).encode())
+            contents = gather(memory, Filters())
+        size = out.write_bytes(render(contents).encode())
         print(f'{len(contents["episodes"]):,} episodes; left out {contents["left_out"]}')
         print(f'{size / 2**20:.1f} MiB, written in {time.perf_counter() - started:.1f} s')
         with sync_playwright() as playwright:

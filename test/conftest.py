@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from memory_node import Config, Memory
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 
 # Humble always checks the types of message fields; later releases do so on request.
 os.environ['ROS_PYTHON_CHECK_FIELDS'] = '1'

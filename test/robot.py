@@ -49,3 +49,10 @@ def raw_image(encoding, values, *, height=None, step=None, big_endian=False, sta
 def compressed(form, data, stamp=START):
     data = np.frombuffer(bytes(data), np.uint8)
     return make('sensor_msgs/CompressedImage', header(stamp, 'camera'), form, data)
+
+
+def pose_stamped(stamp, pose):
+    position = make('geometry_msgs/Point', pose.x, pose.y, pose.z)
+    orientation = make('geometry_msgs/Quaternion', *pose.orientation)
+    placed = make('geometry_msgs/Pose', position, orientation)
+    return make('geometry_msgs/PoseStamped', header(stamp, pose.frame), placed)

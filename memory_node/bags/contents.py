@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import lz4.frame
 import yaml
@@ -130,13 +131,20 @@ class FileContents:
             self.blocks.append(Block(min(times), max(times), first, last))
 
 
-class BagFile(Protocol):
+class BagFile:
     """Reads one format. It is given the path again, as a zstd file is unpacked for each use."""
 
     contents: FileContents
 
     def messages(self, path: Path) -> Iterator[RawMessage]:
         """Yield every readable message in order of log time."""
+        with path.open('rb') as file:
+            yield from in_time_order(
+                self.contents.blocks, attrgetter('start_ns'), partial(self._read, file)
+            )
+
+    def _read(self, file: BinaryIO, block: Block) -> list[RawMessage]:
+        raise NotImplementedError
 
 
 def in_time_order(

@@ -19,13 +19,13 @@ from mcap.opcode import Opcode
 from mcap.records import Channel, ChunkIndex, Schema, Statistics
 
 from memory_node.bags.contents import (
+    BagFile,
     BagTopic,
     Block,
     FileContents,
     RawMessage,
     Warn,
     decompress,
-    in_time_order,
     parse_qos,
 )
 from memory_node.errors import InvalidInputError
@@ -39,7 +39,7 @@ _BLOCK_BYTES = 2**20
 _MALFORMED = (McapError, struct.error, ValueError, OverflowError)
 
 
-class McapFile:
+class McapFile(BagFile):
     """Reads by the summary at the end of the file or, without one, by scanning all of it."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
@@ -54,13 +54,6 @@ class McapFile:
                 self._walk(file, size)
                 if declared and declared != (found := self.contents.counts.total()):
                     warn(f'the file declares {declared} messages, but {found} were found')
-
-    def messages(self, path: Path) -> Iterator[RawMessage]:
-        """Yield every readable message in order of log time."""
-        with path.open('rb') as file:
-            yield from in_time_order(
-                self.contents.blocks, attrgetter('start_ns'), lambda block: self._read(file, block)
-            )
 
     def _read_summary(self, file: BinaryIO, size: int) -> bool:
         footer = file.seek(max(size - _FOOTER.size, len(MAGIC)))

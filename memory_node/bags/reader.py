@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -103,13 +103,12 @@ class Bag:
         return found
 
     def _open_files(self) -> None:
-        listing = _list_files(self.path, self._warn)
-        self._declared = listing.declared
-        for path in listing.files:
+        files, self._declared = _list_files(self.path, self._warn)
+        for path in files:
             try:
                 self._add(path)
             except _UNREADABLE as error:
-                if len(listing.files) == 1:
+                if len(files) == 1:
                     raise
                 self._warn(f'{path.name} is left out: {_cause(error)}')
         encodings = {topic.encoding for topic in self.topics.values()}
@@ -182,17 +181,10 @@ def _cause(error: Exception) -> str:
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
 
 
-@dataclass(frozen=True)
-class _Listing:
-    """A bag's files in natural order, and the number of messages that its metadata declares."""
-
-    files: list[Path]
-    declared: int | None = None
-
-
-def _list_files(path: Path, warn: Warn) -> _Listing:
+def _list_files(path: Path, warn: Warn) -> tuple[list[Path], int | None]:
     """List the bag that `path` names: a folder, its metadata.yaml, or one file.
 
+    Returns its files in natural order, and the number of messages that its metadata declares.
     metadata.yaml is only a hint, since it is often absent, stale or wrong.
 
     Raises:
@@ -201,7 +193,7 @@ def _list_files(path: Path, warn: Warn) -> _Listing:
     if path.name == _METADATA and path.is_file():
         path = path.parent
     if path.is_file():
-        return _Listing([path])
+        return [path], None
     if not path.is_dir():
         raise InvalidInputError('it is not a file' if path.exists() else 'no such file or folder')
     metadata = _read_metadata(path / _METADATA, warn)
@@ -211,9 +203,7 @@ def _list_files(path: Path, warn: Warn) -> _Listing:
     if not files:
         raise InvalidInputError(_why_empty(path, names))
     declared = metadata.get('message_count')
-    return _Listing(
-        sorted(files, key=_natural_order), declared if isinstance(declared, int) else None
-    )
+    return sorted(files, key=_natural_order), declared if isinstance(declared, int) else None
 
 
 def _read_metadata(path: Path, warn: Warn) -> dict[str, Any]:

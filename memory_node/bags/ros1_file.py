@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from memory_node.bags.contents import (
+    BagFile,
     BagTopic,
     Block,
     FileContents,
@@ -20,7 +21,6 @@ from memory_node.bags.contents import (
     RawMessage,
     Warn,
     decompress,
-    in_time_order,
 )
 from memory_node.errors import InvalidInputError
 
@@ -41,7 +41,7 @@ class _Record(NamedTuple):
     end: int
 
 
-class Ros1File:
+class Ros1File(BagFile):
     """Reads by the index at the end of the file or, without one, by scanning all of it."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
@@ -58,13 +58,6 @@ class Ros1File:
                 warn('the file is cut short or has no index; reading all that is there')
                 self.contents = FileContents()
                 self._walk(file, header.end)
-
-    def messages(self, path: Path) -> Iterator[RawMessage]:
-        """Yield every readable message in order of log time."""
-        with path.open('rb') as file:
-            yield from in_time_order(
-                self.contents.blocks, attrgetter('start_ns'), lambda block: self._read(file, block)
-            )
 
     def _read_index(self, file: BinaryIO, header: _Fields) -> bool:
         try:

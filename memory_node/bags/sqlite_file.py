@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from memory_node.bags.contents import (
+    BagFile,
     BagTopic,
     Block,
     FileContents,
@@ -34,7 +35,7 @@ _INTEGER_SIZES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}
 _MALFORMED_ROW = (IndexError, KeyError, ValueError, struct.error)
 
 
-class SqliteFile:
+class SqliteFile(BagFile):
     """Reads through SQLite or, if it rejects the table of messages, page by page."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
@@ -52,7 +53,6 @@ class SqliteFile:
                     self.contents.add_block(number, number, found)
 
     def messages(self, path: Path) -> Iterator[RawMessage]:
-        """Yield every readable message in order of log time."""
         blocks, start = self.contents.blocks, attrgetter('start_ns')
         if self._by_page:
             with path.open('rb') as file:

@@ -24,8 +24,8 @@ def _bag_arguments(parser: argparse.ArgumentParser, default_topics: str) -> None
 @command(lambda parser: _bag_arguments(parser, 'the topics setting, auto'))
 def ingest(args: argparse.Namespace, config: Config) -> CommandResult:
     """Turn a ROS 1 or ROS 2 bag into episodes in a store, without ROS."""
-    from memory_node.bags import progress_bar
     from memory_node.bags.ingest import ingest as ingest_bag
+    from memory_node.bags.report import progress_bar
 
     with progress_bar() as show:
         tally = ingest_bag(args.bag, args.store, config, topics=args.topics, on_progress=show)
@@ -51,7 +51,7 @@ def _replay_arguments(parser: argparse.ArgumentParser) -> None:
 @command(_replay_arguments)
 def replay(args: argparse.Namespace, config: Config) -> CommandResult:
     """Publish a ROS 1 or ROS 2 bag on ROS topics, with /clock."""
-    from memory_node.bags import progress_bar
+    from memory_node.bags.report import progress_bar
 
     try:
         from memory_node.ros.replay import replay as replay_bag

@@ -57,7 +57,8 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
     It runs on this computer alone. The store is thrown away unless --store names it.
     """
     require_ros()
-    from memory_node.bags import Bag, progress_bar
+    from memory_node.bags.reader import Bag
+    from memory_node.bags.report import progress_bar
     from memory_node.ros.client import MemoryClient
     from memory_node.ros.process import NodeProcess, keep_traffic_local
     from memory_node.ros.replay import replay

@@ -10,7 +10,6 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from memory_node import report as html
 from memory_node.calls import CALLS
 from memory_node.cli import access, arguments
 from memory_node.cli.arguments import command
@@ -19,6 +18,8 @@ from memory_node.config import Config
 from memory_node.errors import InvalidInputError
 from memory_node.memory import Memory
 from memory_node.query import Filters
+from memory_node.report.contents import gather
+from memory_node.report.document import render
 from memory_node.storage.folder import DATA
 from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.check import check as check_store
@@ -70,9 +71,9 @@ def report(args: argparse.Namespace, config: Config) -> CommandResult:
         raise InvalidInputError(f'the name of a report must end in .html, not {args.out!r}')
     with access.open_to_read(args.store, config) as memory:
         filters = Filters(**arguments.read(args, _REPORT_FILTERS, access.now(memory)))
-        contents = html.gather(memory, filters)
+        contents = gather(memory, filters)
     try:
-        size = out.write_bytes(html.render(contents).encode())
+        size = out.write_bytes(render(contents).encode())
     except OSError as error:
         raise InvalidInputError(f'cannot write {out}: {error.strerror}') from None
     episodes, left_out = len(contents['episodes']), contents['left_out']

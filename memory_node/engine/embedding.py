@@ -11,7 +11,7 @@ from memory_node import signals
 from memory_node.config import Config
 from memory_node.config.memory import drive
 from memory_node.draft import Draft
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine.backlog import Backlog, Job
 from memory_node.engine.catalog import Catalog

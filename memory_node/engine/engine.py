@@ -8,7 +8,7 @@ import numpy as np
 
 from memory_node.config import Config
 from memory_node.derived.tallies import Trends
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine.clock import Clock, Timeline
 from memory_node.engine.reader import EpisodeReader

@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from memory_node.draft import Draft, goal_key, key_in
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine.catalog import wrong_dimension
 from memory_node.engine.changes import Changes

@@ -97,9 +97,8 @@ class Merger:
             return ''
         if stored.is_gone(identity):
             return 'gone'
-        if (
-            stored.is_taken(identity) or identity.origin == stored.origin
-        ):  # This run never made that id.
+        # This run never made that id.
+        if stored.is_taken(identity) or identity.origin == stored.origin:
             return 'unfit'
         if key := theirs.get('key'):
             with self._reader.snapshot() as snapshot:

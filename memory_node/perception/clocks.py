@@ -130,9 +130,6 @@ class RecentBuffer(Generic[_Item]):
         self._bytes = 0
         self._items: deque[tuple[float, _Item, int]] = deque()
 
-    def __len__(self) -> int:
-        return len(self._items)
-
     def add(self, time: float, item: _Item, size: int = 0) -> None:
         """Keep an item."""
         items = self._items

@@ -18,7 +18,6 @@ class Notes(Sense):
     """What other nodes say in words."""
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
-        """Take std_msgs/String."""
         if info.type_name != 'std_msgs/msg/String':
             return []
         if not info.named and _NOT_A_NOTE.search(info.topic.lower()):
@@ -62,7 +61,6 @@ class _NoteReader(TopicReader):
         return None
 
     def flush(self) -> None:
-        """Save the repeats so far."""
         if self._note and self._seen != self._saved_seen:
             self.context.pending.amend(self._note, last_seen=self._last, seen_count=self._seen)
             self._saved_seen, self._saved_at = self._seen, self._last

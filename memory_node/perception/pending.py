@@ -64,11 +64,9 @@ class PendingEpisodes:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def put(self, episode: PendingEpisode, arrival: float) -> PendingEpisode:
+    def put(self, episode: PendingEpisode) -> None:
         """Queue an episode."""
-        episode.arrival = arrival
         self._waiting.append(episode)
-        return episode
 
     def stored_goal(self, goal_id: str) -> Episode | None:
         """Return the episode that a goal has in the store."""

@@ -72,6 +72,19 @@ class TopicReader:
         return self.context.emit(self.topic, stamp, **fields)
 
 
+class CallbackReader(TopicReader):
+    """Hands each message, with its topic, to the object that keeps what several topics share."""
+
+    def __init__(
+        self, topic: str, context: 'PerceptionContext', callback: Callable[[str, Any], None]
+    ) -> None:
+        super().__init__(topic, context)
+        self._callback = callback
+
+    def read(self, message: Any) -> None:
+        self._callback(self.topic, message)
+
+
 @dataclass
 class PerceptionContext:
     """The time, the robot's poses, and the way to the store.
@@ -100,7 +113,8 @@ class PerceptionContext:
 
     def emit(self, topic: str, stamp: float, **fields: Any) -> PendingEpisode:
         """Queue an episode of `Memory.remember`'s fields. Its default pose is that at `stamp`."""
-        episode = self.pending.put(PendingEpisode(topic, stamp, fields), self.now)
+        episode = PendingEpisode(topic, stamp, fields, arrival=self.now)
+        self.pending.put(episode)
         for callback in self.on_episode:
             callback(episode)
         return episode

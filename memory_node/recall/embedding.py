@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from memory_node import signals
 from memory_node.config import Config
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.errors import ModelError, TimedOutError
 from memory_node.prepared_query import (

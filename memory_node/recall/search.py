@@ -9,7 +9,7 @@ from typing import Any
 from memory_node.derived.coverage import Coverage
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.tallies import outcomes_of
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 from memory_node.prepared_query import PreparedQuery
 from memory_node.query import HAPPENINGS, Trait
 from memory_node.reader import Matches, Rows, Snapshot

@@ -4,7 +4,7 @@ import importlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,16 +18,10 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from memory_node import validation
-from memory_node.bags import (
-    DAMAGED,
-    OTHER_TYPE,
-    ROS_ENCODINGS,
-    Bag,
-    BagReport,
-    BagTopic,
-    Decoder,
-    RawMessage,
-)
+from memory_node.bags.contents import ROS_ENCODINGS, BagTopic, RawMessage
+from memory_node.bags.decoder import DAMAGED, Decoder
+from memory_node.bags.reader import Bag
+from memory_node.bags.report import OTHER_TYPE, BagReport, OnProgress
 from memory_node.errors import InvalidInputError, UnavailableError
 
 _TICK = 0.02  # The seconds between messages on /clock.
@@ -45,7 +39,7 @@ def replay(
     loop: bool = False,
     topics: Sequence[str] = (),
     wait_for_subscribers: float = 10.0,
-    on_progress: Callable[[str, int, int], None] | None = None,
+    on_progress: OnProgress | None = None,
     stop: threading.Event | None = None,
 ) -> BagReport:
     """Advertise a bag's topics, wait for subscribers, play, and wait until they have it all.
@@ -218,11 +212,7 @@ def _await_subscribers(
 
 
 def _play(
-    bag: Bag,
-    publishers: _Publishers,
-    clock: _BagClock,
-    tally: BagReport,
-    report: Callable[[str, int, int], None],
+    bag: Bag, publishers: _Publishers, clock: _BagClock, tally: BagReport, report: OnProgress
 ) -> None:
     total = bag.counts.total()
     clock.rewind()
@@ -231,11 +221,8 @@ def _play(
             return
         figures = tally.topics[raw.topic.name]
         figures.read += 1
-        if (
-            why := publishers.publish(raw)
-            if raw.topic.type_name == figures.type_name
-            else OTHER_TYPE
-        ):
+        same_type = raw.topic.type_name == figures.type_name
+        if why := publishers.publish(raw) if same_type else OTHER_TYPE:
             figures.skipped[why] += 1
         else:
             figures.used += 1

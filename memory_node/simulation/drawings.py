@@ -225,8 +225,7 @@ DRAWINGS: dict[str, Callable[[], Canvas]] = {
 
 def floor_texture() -> NDArray[np.uint8]:
     """Draw the concrete, with a painted line around the racks."""
-    art = _canvas(world.WIDTH, world.DEPTH)
-    art.box((142, 142, 138), 0, 0, art.width, art.height)
+    art = _canvas(world.WIDTH, world.DEPTH, (142, 142, 138))
     for at in range(0, round(art.width), 300):
         art.line((120, 120, 118), 2, (at, 0), (at, art.height))
         art.line((120, 120, 118), 2, (0, at), (art.width, at))
@@ -238,8 +237,7 @@ def floor_texture() -> NDArray[np.uint8]:
 
 def ceiling_texture() -> NDArray[np.uint8]:
     """Draw the roof and its lamps."""
-    art = _canvas(world.WIDTH, world.DEPTH)
-    art.box((95, 98, 104), 0, 0, art.width, art.height)
+    art = _canvas(world.WIDTH, world.DEPTH, (95, 98, 104))
     for x in range(100, round(art.width), 300):
         art.box((65, 68, 72), x + 140, 0, 20, art.height)
         for y in range(150, round(art.height), 280):
@@ -249,8 +247,7 @@ def ceiling_texture() -> NDArray[np.uint8]:
 
 def wall_texture() -> NDArray[np.uint8]:
     """Draw one bay of painted blocks."""
-    art = _canvas(BAY, world.HEIGHT)
-    art.box((208, 206, 198), 0, 0, art.width, art.height)
+    art = _canvas(BAY, world.HEIGHT, (208, 206, 198))
     for course, y in enumerate(range(0, round(art.height), 25)):
         art.line((190, 188, 181), 1, (0, y), (art.width, y))
         for x in range(25 * (course % 2), round(art.width), 50):
@@ -261,8 +258,7 @@ def wall_texture() -> NDArray[np.uint8]:
 
 def rack_texture() -> NDArray[np.uint8]:
     """Draw one bay of shelves. They hold plastic bins, so that the only boxes are the pallet's."""
-    art = _canvas(BAY, world.HEIGHT)
-    art.box((48, 50, 54), 0, 0, art.width, art.height)
+    art = _canvas(BAY, world.HEIGHT, (48, 50, 54))
     colours = (120, 128, 135), (70, 115, 90), (165, 168, 170), (85, 92, 100), (110, 135, 120)
     for level, y in enumerate(range(10, round(art.height), 78)):
         art.box((150, 155, 162), 0, y, art.width, 8)
@@ -276,8 +272,10 @@ def rack_texture() -> NDArray[np.uint8]:
     return _weathered(art)
 
 
-def _canvas(width: float, height: float) -> Canvas:
-    return Canvas(width * 100, height * 100, PIXELS_PER_METRE / 100)
+def _canvas(width: float, height: float, background: Colour) -> Canvas:
+    art = Canvas(width * 100, height * 100, PIXELS_PER_METRE / 100)
+    art.box(background, 0, 0, art.width, art.height)
+    return art
 
 
 def _weathered(art: Canvas) -> NDArray[np.uint8]:

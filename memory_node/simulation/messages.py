@@ -58,17 +58,10 @@ def image(stamp: float, bgr: NDArray[np.uint8], frame: str = 'camera') -> Any:
     )
 
 
-def compressed_image(stamp: float, bgr: NDArray[np.uint8] | bytes, frame: str = 'camera') -> Any:
-    """Make a sensor_msgs/CompressedImage from a BGR array or from the bytes of a JPEG."""
-    if not isinstance(bgr, bytes):
-        bgr = cv2.imencode('.jpg', bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
-    data = np.frombuffer(bgr, np.uint8)
-    return make('sensor_msgs/CompressedImage', header(stamp, frame), 'jpeg', data)
-
-
-def pose_stamped(stamp: float, pose: Pose) -> Any:
-    """Make a geometry_msgs/PoseStamped in the pose's frame."""
-    return make('geometry_msgs/PoseStamped', header(stamp, pose.frame), _pose(pose))
+def compressed_image(stamp: float, bgr: NDArray[np.uint8]) -> Any:
+    """Make a sensor_msgs/CompressedImage that holds a JPEG."""
+    data = cv2.imencode('.jpg', bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].ravel()
+    return make('sensor_msgs/CompressedImage', header(stamp, 'camera'), 'jpeg', data)
 
 
 def odometry(
@@ -80,11 +73,14 @@ def odometry(
         make('geometry_msgs/Vector3', speed, 0.0, 0.0),
         make('geometry_msgs/Vector3', 0.0, 0.0, turn_rate),
     )
+    position = make('geometry_msgs/Point', pose.x, pose.y, pose.z)
+    orientation = make('geometry_msgs/Quaternion', *pose.orientation)
+    placed = make('geometry_msgs/Pose', position, orientation)
     return make(
         'nav_msgs/Odometry',
         header(stamp, pose.frame),
         child,
-        make('geometry_msgs/PoseWithCovariance', _pose(pose), np.zeros(36)),
+        make('geometry_msgs/PoseWithCovariance', placed, np.zeros(36)),
         make('geometry_msgs/TwistWithCovariance', twist, np.zeros(36)),
     )
 
@@ -129,14 +125,6 @@ def laser_scan(stamp: float, ranges: NDArray[Any], frame: str = 'laser') -> Any:
         range_max=25.0,
         ranges=ranges.astype(np.float32),
         intensities=np.empty(0, np.float32),
-    )
-
-
-def _pose(pose: Pose) -> Any:
-    return make(
-        'geometry_msgs/Pose',
-        make('geometry_msgs/Point', pose.x, pose.y, pose.z),
-        make('geometry_msgs/Quaternion', *pose.orientation),
     )
 
 

@@ -38,9 +38,8 @@ class _Leg(NamedTuple):
 class _Route:
     """Legs of driving, turning on the spot and waiting. Adding one returns its end time."""
 
-    def __init__(self, x: float, y: float, yaw_deg: float, frame: str) -> None:
+    def __init__(self, x: float, y: float, yaw_deg: float) -> None:
         self.duration = 0.0
-        self._frame = frame
         self._x, self._y, self._yaw = x, y, math.radians(yaw_deg)
         self._legs: list[_Leg] = []
 
@@ -65,7 +64,6 @@ class _Route:
             leg.x + share * leg.distance * math.cos(leg.yaw),
             leg.y + share * leg.distance * math.sin(leg.yaw),
             yaw=leg.yaw + share * leg.angle,
-            frame=self._frame,
         )
         return _Motion(pose, rate * leg.distance, rate * leg.angle)
 
@@ -92,9 +90,7 @@ def _progress(elapsed: float, duration: float) -> tuple[float, float]:
 
 
 START = 1_750_000_000.0
-FRAME = 'map'
-
-ROUTE = _Route(5.5, 2.0, yaw_deg=180, frame=FRAME)
+ROUTE = _Route(5.5, 2.0, yaw_deg=180)
 SETS_OFF = ROUTE.wait(1.0)
 AT_BARRELS = ROUTE.drive(3.0)
 ROUTE.wait(0.8)
@@ -132,16 +128,6 @@ class KnownView:
     words: str
     item: WarehouseObject
     time: float
-
-    @property
-    def stamp(self) -> float:
-        """That time as a stamp in the bag."""
-        return START + self.time
-
-    @property
-    def robot(self) -> Pose:
-        """Where the robot is then."""
-        return ROUTE.at(self.time).pose
 
 
 _PALLET = 'wooden pallet with cardboard boxes'

@@ -113,33 +113,25 @@ class Environment:
             self._inode = (self.path / folder.DATA).stat().st_ino
 
     @contextmanager
-    def reading(self) -> Iterator[Any]:
+    def reading(self, *, buffers: bool = False) -> Iterator[Any]:
         """Open a read transaction. Keep it short: the writer reuses no page while it lasts."""
         with self._reading:
             try:
-                with self._begin() as txn:
+                with self._begin(buffers) as txn:
                     yield txn
             except lmdb.Error as error:
-                raise self._unreadable(error) from None
+                raise StoreError(f'cannot read the store {self.path}: {error}') from None
 
     def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
         """Return several values, as of one moment."""
-        with self._reading:
-            try:
-                with self._begin(buffers=True) as txn:
-                    return [values.get(txn, self.tables[table], key) for table, key in keys]
-            except lmdb.Error as error:
-                raise self._unreadable(error) from None
+        with self.reading(buffers=True) as txn:
+            return [values.get(txn, self.tables[table], key) for table, key in keys]
 
     def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
         """Return a record, and a blob unchecked: the record has a CRC of the whole of it."""
-        with self._reading:
-            try:
-                with self._begin(buffers=True) as txn:
-                    record = values.get(txn, self.tables[Table.EPISODES], record_key)
-                    return record, values.get_unchecked(txn, self.tables[Table.BLOBS], key)
-            except lmdb.Error as error:
-                raise self._unreadable(error) from None
+        with self.reading(buffers=True) as txn:
+            record = values.get(txn, self.tables[Table.EPISODES], record_key)
+            return record, values.get_unchecked(txn, self.tables[Table.BLOBS], key)
 
     def writing(self) -> Any:
         """Begin the write transaction, first freeing the pages that killed readers hold."""
@@ -182,15 +174,12 @@ class Environment:
         with file.open('wb') as out:
             self._env.copyfd(out.fileno(), compact=True)
 
-    def _begin(self, *, buffers: bool = False) -> Any:
+    def _begin(self, buffers: bool) -> Any:
         try:
             return self._env.begin(buffers=buffers)
         except lmdb.MapResizedError:
             self.reopen(None)
             return self._env.begin(buffers=buffers)
-
-    def _unreadable(self, error: Exception) -> StoreError:
-        return StoreError(f'cannot read the store {self.path}: {error}')
 
     def _chunks(self, table: Table) -> Iterator[tuple[bytes, bytes]]:
         resume: bytes | None = b'\0'

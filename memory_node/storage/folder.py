@@ -120,12 +120,6 @@ def write_marker(path: Path, marker: Marker) -> None:
         os.close(descriptor)
 
 
-def replace(path: Path, new: str, old: str) -> None:
-    """Rename one of the folder's files over another, durably."""
-    (path / new).replace(path / old)
-    sync(path)
-
-
 def sync(path: Path) -> None:
     """Flush a file or a folder to the disk."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -130,7 +130,8 @@ class Runs:
         evicted = self.records.setdefault(origin, {}).setdefault('evicted', [])
         # This robot has had all of its own earlier episodes, so one range will do for them.
         _add_range(evicted, 1 if self.is_local(origin) else first, last)
-        _coarsen(evicted, _MAX_EVICTED_RANGES)
+        if (excess := len(evicted) - _MAX_EVICTED_RANGES) > 0:  # Close the lowest gaps.
+            evicted[: excess + 1] = [[evicted[0][0], evicted[excess][1]]]
 
     def is_gone(self, absent: Id) -> bool:
         """Tell whether an episode that is not held was forgotten or evicted."""
@@ -157,9 +158,3 @@ def _add_range(ranges: Ranges, first: int, last: int, *change: int) -> None:
     if start < end:
         first, last = min(first, ranges[start][0]), max(last, ranges[end - 1][1])
     ranges[start:end] = [[first, last, *change]]
-
-
-def _coarsen(ranges: Ranges, limit: int) -> None:
-    """Close the lowest gaps until at most `limit` ranges are left."""
-    if (excess := len(ranges) - limit) > 0:
-        ranges[: excess + 1] = [[ranges[0][0], ranges[excess][1]]]

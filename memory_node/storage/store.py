@@ -180,7 +180,8 @@ class Store:
             self._environment.copy_compacted(self.path / folder.SPARE)
             folder.sync(self.path / folder.SPARE)
             self._record_size((self.path / folder.SPARE).stat().st_size)
-            folder.replace(self.path, folder.SPARE, folder.DATA)
+            (self.path / folder.SPARE).replace(self.path / folder.DATA)
+            folder.sync(self.path)
         except (OSError, lmdb.Error) as error:
             (self.path / folder.SPARE).unlink(missing_ok=True)
             raise StoreFullError(f'cannot shrink the store {self.path}: {error}') from None

@@ -1,7 +1,8 @@
 import uuid
 
 from memory_node import Pose
-from memory_node.simulation import SIGHTINGS, SimulatedCamera
+from memory_node.simulation.script import SIGHTINGS
+from memory_node.simulation.sensors import SimulatedCamera
 
 ENDS = {'s': 'succeeded', 'f': 'failed', 'c': 'canceled'}
 

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from memory_node.config import Config
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 
 WORDS = ['red', 'green', 'blue', '?']
 

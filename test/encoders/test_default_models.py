@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from memory_node.config import Config
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 
 
 @pytest.fixture(scope='module')

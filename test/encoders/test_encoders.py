@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from memory_node.config import Config
-from memory_node.encoders import Encoders
+from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.manifest import model_dir
 from memory_node.errors import ModelError
 
@@ -13,7 +13,7 @@ from memory_node.errors import ModelError
 def test_opening_encoders_imports_no_model_library(tiny):
     program = (
         'import sys; from memory_node.config import Config;'
-        'from memory_node.encoders import Encoders;'
+        'from memory_node.encoders.encoders import Encoders;'
         'encoders = Encoders(Config(text_model=sys.argv[1], image_model=sys.argv[2]));'
         'encoders.text.space, encoders.image.space, encoders.status(), encoders.warnings();'
         'print({"onnxruntime", "onnx", "tokenizers", "cv2", "huggingface_hub"} & set(sys.modules))'

@@ -179,7 +179,7 @@ def test_even_a_stopped_child_dies_with_a_killed_script_that_has_no_main_guard(t
     script.write_text(
         'import sys, threading\n'
         'from memory_node.config import Config\n'
-        'from memory_node.encoders import Encoders\n'
+        'from memory_node.encoders.encoders import Encoders\n'
         'image = Encoders(Config(text_model="none", image_model=sys.argv[1])).image\n'
         'caller = threading.Thread(target=image.embed_words, args=["red"])\n'
         'caller.start(); caller.join()\n'

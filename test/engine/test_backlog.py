@@ -9,7 +9,9 @@ from memory_node import Pose, TimedOutError
 from memory_node.engine.backlog import Job
 from memory_node.engine.embedding import Embedder
 from memory_node.memory import engine_of
-from memory_node.simulation import SIGHTINGS, SimulatedCamera, messages
+from memory_node.simulation import messages
+from memory_node.simulation.script import SIGHTINGS
+from memory_node.simulation.sensors import SimulatedCamera
 
 
 def test_what_was_stored_without_a_model_is_embedded_once_there_is_one(open_memory, models):

@@ -1,10 +1,10 @@
 import math
 
 import pytest
-from robot import START, scenery
+from robot import START, pose_stamped, scenery
 
 from memory_node import Pose
-from memory_node.simulation.messages import image, odometry, pose_stamped, string
+from memory_node.simulation.messages import image, odometry, string
 
 DAY = 86_400
 

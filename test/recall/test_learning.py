@@ -1,7 +1,8 @@
 import pytest
 
 from memory_node import Config, InvalidInputError, Pose
-from memory_node.simulation import SIGHTINGS, SimulatedCamera
+from memory_node.simulation.script import SIGHTINGS
+from memory_node.simulation.sensors import SimulatedCamera
 
 DAY = 86_400
 

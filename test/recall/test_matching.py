@@ -4,7 +4,8 @@ import wave
 import numpy as np
 import pytest
 
-from memory_node.simulation import SIGHTINGS, SimulatedCamera
+from memory_node.simulation.script import SIGHTINGS
+from memory_node.simulation.sensors import SimulatedCamera
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
-from memory_node.simulation import SIGHTINGS, SimulatedCamera
+from memory_node.simulation.script import SIGHTINGS
+from memory_node.simulation.sensors import SimulatedCamera
 
 
 def test_latest_is_the_latest_match_and_count_counts_them_all(memory):

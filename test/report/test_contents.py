@@ -5,9 +5,10 @@ import json
 import pytest
 from robot import START, scenery
 
-from memory_node import Geo, Pose, images, report
+from memory_node import Geo, Pose, images
 from memory_node.memory import engine_of
 from memory_node.query import Filters
+from memory_node.report.contents import gather
 
 
 def texts(contents):
@@ -31,7 +32,7 @@ def test_a_span_of_time_keeps_what_still_stands(memory):
     memory.remember('Is shut', subject='door', state='shut', stamp=START + 3)
     memory.remember('Concluded', kind='insight', links=[('evidence', cited)], stamp=START + 4)
     memory.remember('New', stamp=START + 100)
-    contents = report.gather(memory, Filters(since=START + 50))
+    contents = gather(memory, Filters(since=START + 50))
     assert texts(contents) == ['Cited', 'Is shut', 'Concluded', 'New']
 
 
@@ -39,7 +40,7 @@ def test_too_many_episodes_leave_out_the_oldest_routine(memory, monkeypatch):
     monkeypatch.setattr('memory_node.report.contents.MAX_EPISODES', 3)
     memory.remember('Crash', importance=0.8, stamp=START)
     memory.remember_many({'text': f'Box {n}', 'stamp': START + n} for n in range(1, 6))
-    contents = report.gather(memory, Filters())
+    contents = gather(memory, Filters())
     assert texts(contents) == ['Crash', 'Box 4', 'Box 5'] and contents['left_out']['episodes'] == 3
 
 
@@ -47,7 +48,7 @@ def test_images_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeypat
     monkeypatch.setattr('memory_node.report.media.BUDGET_BYTES', 20_000)
     memory.remember('Crash', outcome='failed', importance=0.1, image=scenery(0))
     memory.remember_many({'image': scenery(n)} for n in range(30))
-    contents = report.gather(memory, Filters())
+    contents = gather(memory, Filters())
     sizes = [len(e['image']) for e in contents['episodes'] if 'image' in e]
     assert 'image' in contents['episodes'][0] and sum(sizes) < 20_000 + max(sizes)
     assert 0 < contents['left_out']['pictures'] == 31 - len(sizes)
@@ -65,7 +66,7 @@ def test_images_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeypat
 def test_attachments_that_only_have_the_names_of_ours_are_passed_over(memory, window):
     broken = images.encode(scenery(0))[:30]
     memory.remember('Odd', importance=1, attachments={'window': window, 'frame a +1.00s': broken})
-    (episode,) = report.gather(memory, Filters())['episodes']
+    (episode,) = gather(memory, Filters())['episodes']
     assert not episode.keys() & {'traces', 'frames'}
 
 
@@ -76,7 +77,7 @@ def test_odometry_runs_and_gps_gaps_are_not_joined(open_memory):
                 pose, stamp = Pose(at, run, frame='odom'), START + 1000 * run + at
                 engine_of(memory).writer.add_pose(stamp, pose, None)
                 memory.remember('Here', pose=pose, geo=Geo(50, at / 1e4), stamp=stamp, source='/a')
-    maps = report.gather(open_memory(), Filters())['maps']
+    maps = gather(open_memory(), Filters())['maps']
     drawn = [(one.get('frame'), [len(track['points']) for track in one['tracks']]) for one in maps]
     assert drawn == [('odom', [4]), (None, [2, 2, 2, 2]), ('odom', [4])]
 

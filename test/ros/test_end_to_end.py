@@ -8,7 +8,10 @@ from robot import START
 
 from memory_node import Pose
 from memory_node.ros.replay import replay
-from memory_node.simulation import SIGHTINGS, BagWriter, SimulatedCamera, messages
+from memory_node.simulation import messages
+from memory_node.simulation.messages import BagWriter
+from memory_node.simulation.script import SIGHTINGS
+from memory_node.simulation.sensors import SimulatedCamera
 
 
 def write_bag(path, pictures):

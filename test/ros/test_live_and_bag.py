@@ -6,7 +6,8 @@ from robot import START, scenery
 from memory_node import Config
 from memory_node.bags.ingest import ingest
 from memory_node.ros.replay import replay
-from memory_node.simulation import PATROL_SETTINGS, BagWriter, messages, write_patrol
+from memory_node.simulation import PATROL_SETTINGS, messages, write_patrol
+from memory_node.simulation.messages import BagWriter
 
 
 def story(memory):

@@ -11,14 +11,7 @@ from memory_node.bags.reader import Bag
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
 from memory_node.memory import Memory
-from memory_node.simulation import (
-    PATROL_SETTINGS,
-    SIGHTINGS,
-    script,
-    sensors,
-    world,
-    write_patrol,
-)
+from memory_node.simulation import PATROL_SETTINGS, script, sensors, world, write_patrol
 from memory_node.simulation.patrol import (
     CAMERA_RATE,
     CAMERA_TOPIC,
@@ -27,6 +20,7 @@ from memory_node.simulation.patrol import (
     ODOM_TOPIC,
     camera_stream,
 )
+from memory_node.simulation.script import SIGHTINGS
 
 NO_MODELS = Config(text_model='none', image_model='none', **PATROL_SETTINGS)
 
@@ -99,8 +93,9 @@ def test_ingesting_the_patrol_keeps_a_frame_near_each_thing_and_only_once(
     with Memory.open(tmp_path / 'store', NO_MODELS) as memory:
         frames = [hit.episode for hit in memory.recall(kinds=['observation'], k=300).hits]
     for seen in SIGHTINGS:
-        frame = min(frames, key=lambda frame: abs(frame.stamp - seen.stamp))
-        assert math.dist((frame.pose.x, frame.pose.y), (seen.robot.x, seen.robot.y)) < 1
+        frame = min(frames, key=lambda frame: abs(frame.stamp - script.START - seen.time))
+        robot = script.ROUTE.at(seen.time).pose
+        assert math.dist((frame.pose.x, frame.pose.y), (robot.x, robot.y)) < 1
 
 
 def test_the_patrol_tells_its_story_in_the_map(patrol, store, open_memory):

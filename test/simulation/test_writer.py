@@ -1,10 +1,12 @@
 import cv2
 import numpy as np
 import pytest
+from robot import pose_stamped
 from rosbags.highlevel import AnyReader
 
 from memory_node.geometry import Pose
-from memory_node.simulation import BagWriter, messages
+from memory_node.simulation import messages
+from memory_node.simulation.messages import BagWriter
 
 
 def test_another_reader_finds_what_was_written(tmp_path):
@@ -13,7 +15,7 @@ def test_another_reader_finds_what_was_written(tmp_path):
         for topic, message in (
             ('/raw', messages.image(100.25, picture)),
             ('/jpeg', messages.compressed_image(100.25, picture)),
-            ('/pose', messages.pose_stamped(100.25, Pose(3, 4))),
+            ('/pose', pose_stamped(100.25, Pose(3, 4))),
         ):
             bag.add(topic, message.__msgtype__, 100.25, message)
     with AnyReader([tmp_path / 'bag']) as reader:

@@ -117,7 +117,7 @@ def _look(layers: Float16Layers, mean: str, width: int) -> str:
 
 
 def _unit(layers: Float16Layers, x: str) -> str:
-    """SpectrumScale to length one, in float32, since the sum of squares may not fit float16."""
+    """Scale to length one, in float32, since the sum of squares may not fit float16."""
     node = layers.graph.node
     row = node('Cast', layers.reshape(x, 1, -1), to=TensorProto.FLOAT)
     return node('Div', row, node('ReduceL2', row, axes=[1]))

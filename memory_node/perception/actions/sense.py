@@ -20,7 +20,7 @@ from memory_node.perception.actions.goal import (
 from memory_node.perception.clocks import MAX_STAMP_AHEAD, seconds
 from memory_node.perception.localization.sense import GOAL_POSES
 from memory_node.perception.localization.transforms import Transform, sample_of
-from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
+from memory_node.perception.sense import CallbackReader, PerceptionContext, Sense, TopicReader
 from memory_node.perception.topics import TopicInfo, matches
 
 _GOAL_POSE_BEFORE = 2.0
@@ -68,9 +68,9 @@ class Actions(Sense):
             return [server]
         if topic.endswith(FEEDBACK) and info.type_name.endswith('_FeedbackMessage'):
             self._feedback_types[topic.removesuffix(FEEDBACK)] = info.type_name
-            return [_CallbackReader(topic, context, self._read_feedback)]
+            return [CallbackReader(topic, context, self._read_feedback)]
         if topic.endswith(GOAL_POSES) and info.type_name == 'geometry_msgs/msg/PoseStamped':
-            return [_CallbackReader(topic, context, self._read_goal_pose)]
+            return [CallbackReader(topic, context, self._read_goal_pose)]
         return []
 
     def doing(self) -> str:
@@ -190,19 +190,6 @@ class Actions(Sense):
         for goal in self._running():
             if context.now - goal.noticed <= _GOAL_POSE_AFTER:
                 self._attach_goal_pose(goal)
-
-
-class _CallbackReader(TopicReader):
-    """Hands each message to the sense, since it concerns the goals of another topic."""
-
-    def __init__(
-        self, topic: str, context: PerceptionContext, callback: Callable[[str, Any], None]
-    ) -> None:
-        super().__init__(topic, context)
-        self._callback = callback
-
-    def read(self, message: Any) -> None:
-        self._callback(self.topic, message)
 
 
 def _uuid_text(message: Any) -> str:

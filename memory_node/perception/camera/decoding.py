@@ -115,7 +115,7 @@ def _is_compressed(message: Any) -> bool:
     return hasattr(message, 'format')
 
 
-def _raw_image(message: Any, min_side: int | None = None) -> BgrImage:
+def _raw_image(message: Any, min_side: int | None) -> BgrImage:
     encoding = _encoding(message)
     if encoding in _PLANAR_ENCODINGS:
         return _planar(message, _PLANAR_ENCODINGS[encoding], _stride(message, min_side))
@@ -142,7 +142,7 @@ def _raw_image(message: Any, min_side: int | None = None) -> BgrImage:
     return np.ascontiguousarray(bgr)
 
 
-def _raw_depth(message: Any, min_side: int | None = None) -> Depth:
+def _raw_depth(message: Any, min_side: int | None) -> Depth:
     kind, metres = _DEPTH_ENCODINGS[_encoding(message)]
     stride = _stride(message, min_side)
     return _in_metres(_values(message, kind, 1, message.height)[::stride, ::stride, 0], metres)
@@ -230,7 +230,7 @@ def _planar(message: Any, conversion: int, stride: int) -> BgrImage:
     return np.asarray(bgr)
 
 
-def _compressed_image(message: Any, min_side: int | None = None) -> BgrImage:
+def _compressed_image(message: Any, min_side: int | None) -> BgrImage:
     data, media_type, width, height = _image_file(message, 0)
     form = message.format.lower()
     mosaic = re.match(r'\s*bayer_(rggb|bggr|gbrg|grbg)', form)
@@ -258,7 +258,7 @@ def _own_jpeg(message: Any, max_side: int) -> bytes | None:
     return data if plain and fits and lean else None
 
 
-def _compressed_depth(message: Any, min_side: int | None = None) -> Depth:
+def _compressed_depth(message: Any, min_side: int | None) -> Depth:
     """Decode the PNG of compressed_depth_image_transport."""
     data, has_header = _depth_file(message)
     values = _decode(data, cv2.IMREAD_ANYDEPTH)

@@ -62,11 +62,10 @@ class DepthFrames:
     def ranges(self, message: Any) -> Depth | None:
         """Decode a frame finely enough to measure the range of an object."""
         try:
-            metres = decode_depth(message, _SIDE_FOR_RANGES)
+            return decode_depth(message, _SIDE_FOR_RANGES)
         except UnusableError as error:
             self._error = error
             return None
-        return metres
 
     def thumbnail(self, message: Any) -> BgrImage:
         """Return a frame as a small grey image, for keyframe selection."""

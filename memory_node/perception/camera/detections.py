@@ -12,7 +12,7 @@ from memory_node.perception.camera.frames import CameraRecorder
 from memory_node.perception.clocks import STAMP_TOLERANCE, seconds
 from memory_node.perception.localization.transforms import Point
 from memory_node.perception.pending import PendingEpisode
-from memory_node.perception.sense import PerceptionContext, TopicReader
+from memory_node.perception.sense import CallbackReader, PerceptionContext, TopicReader
 from memory_node.perception.topics import TopicInfo, camera_namespace, common_depth
 from memory_node.token_bucket import TokenBucket
 
@@ -79,11 +79,11 @@ class Detections:
             self.detectors[info.topic] = info.type_name
             return [_DetectionArrayReader(info.topic, self._context, self)]
         if info.type_name == 'vision_msgs/msg/LabelInfo':
-            return [_ClassNameReader(info.topic, self._context, self)]
+            return [CallbackReader(info.topic, self._context, self._read_class_names)]
         if info.type_name != 'sensor_msgs/msg/CameraInfo':
             return []
         if info.named or _DETECTIONS_2D in (*info.others.values(), *self.detectors.values()):
-            return [_CameraInfoReader(info.topic, self._context, self)]
+            return [CallbackReader(info.topic, self._context, self._read_camera_info)]
         return 'no detections to place'
 
     def camera_for(self, topic: str, frame: str, time: float) -> CameraRecorder | None:
@@ -126,6 +126,13 @@ class Detections:
             self._next_update = context.now + _UPDATE_PERIOD
             self._tracker.update(final=final)
 
+    def _read_camera_info(self, topic: str, message: Any) -> None:
+        self.models[topic] = pinhole_of(message)
+
+    def _read_class_names(self, topic: str, message: Any) -> None:
+        names = {str(one.class_id): one.class_name for one in message.class_map if one.class_name}
+        self.class_names[topic] = names
+
     def _targets(self, batch: _Batch) -> list[Pose | None]:
         camera, model, ranges = batch.camera, None, None
         if camera and camera.depth and batch.depth is not None:
@@ -152,28 +159,10 @@ class Detections:
         return self.models[best] if best and any(evidence[best]) else None
 
 
-class _DetectionsReader(TopicReader):
+class _DetectionArrayReader(TopicReader):
     def __init__(self, topic: str, context: PerceptionContext, shared: Detections) -> None:
         super().__init__(topic, context)
         self._shared = shared
-
-
-class _CameraInfoReader(_DetectionsReader):
-    def read(self, message: Any) -> str | None:
-        self._shared.models[self.topic] = pinhole_of(message)
-        return None
-
-
-class _ClassNameReader(_DetectionsReader):
-    def read(self, message: Any) -> str | None:
-        names = {str(one.class_id): one.class_name for one in message.class_map if one.class_name}
-        self._shared.class_names[self.topic] = names
-        return None
-
-
-class _DetectionArrayReader(_DetectionsReader):
-    def __init__(self, topic: str, context: PerceptionContext, shared: Detections) -> None:
-        super().__init__(topic, context, shared)
         self._seen: dict[tuple[CameraRecorder | None, str, int], float] = {}
         self._placed: dict[CameraRecorder | None, float] = {}
         self._keyframes = TokenBucket(capacity=10, period=2.0)

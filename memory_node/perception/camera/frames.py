@@ -88,7 +88,8 @@ class CameraRecorder:
     def add_frame(self, time: float, message: Any, depth: DepthFrames | None = None) -> str | None:
         """Emit an image, or a frame of `depth`, if it is a keyframe. Else return why it is not."""
         context = self._context
-        self._buffer(time, message)
+        self.frame_id = message.header.frame_id.lstrip('/')
+        self.frames.add(time, message, len(message.data))
         if self._requested and self._emit_requested(final=False):
             return None
         if not self._is_sample_due(time, depth):
@@ -137,10 +138,6 @@ class CameraRecorder:
                         reached = True
                     if reached:
                         keyframe.labelled_by.add(detector)
-
-    def _buffer(self, time: float, message: Any) -> None:
-        self.frame_id = message.header.frame_id.lstrip('/')
-        self.frames.add(time, message, len(message.data))
 
     def _is_sample_due(self, time: float, depth: DepthFrames | None) -> bool:
         period = _DEPTH_SAMPLE_PERIOD if depth else _SAMPLE_PERIOD

@@ -1,7 +1,6 @@
 """Chooses one image topic and one depth topic for each camera, by their names."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -116,7 +115,13 @@ class Cameras(Sense):
         return not named, stream.drawbacks, stream.cost, stream.topic
 
     def _camera_of(self, stream: _ImageTopic) -> tuple[str, ...]:
-        return _camera_name(stream, self._known.values())
+        """Name its camera. Beside a front or a rear one, left and right are no stereo pair."""
+        around = any(
+            other.camera[:-1] == stream.camera and re.match('front|back|rear', other.camera[-1])
+            for other in self._known.values()
+            if other.camera
+        )
+        return (*stream.camera, stream.side) if stream.side and around else stream.camera
 
     def _connect(self) -> None:
         """Give each camera its depth. Depth that no camera takes is a camera itself."""
@@ -166,16 +171,6 @@ def _parse_topic(topic: str) -> _ImageTopic:
         route = ('compressed', '', transport).index(transport)
     cost = (route, bool(variants & _RECTIFIED), len(topic))
     return _ImageTopic(topic, tuple(camera), side, depth, is_debug, drawbacks, cost)
-
-
-def _camera_name(stream: _ImageTopic, streams: Iterable[_ImageTopic]) -> tuple[str, ...]:
-    """Name a stream's camera. Beside a front or a rear one, left and right are no stereo pair."""
-    around = any(
-        other.camera[:-1] == stream.camera and re.match('front|back|rear', other.camera[-1])
-        for other in streams
-        if other.camera
-    )
-    return (*stream.camera, stream.side) if stream.side and around else stream.camera
 
 
 def _is_same_device(a: tuple[str, ...], b: tuple[str, ...]) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from memory_node import signals
 from memory_node.perception.clocks import RecentBuffer
-from memory_node.perception.sense import PerceptionContext, TopicReader
+from memory_node.perception.sense import CallbackReader, PerceptionContext, TopicReader
 from memory_node.perception.topics import TopicInfo, UnusableError, common_depth
 from memory_node.token_bucket import TokenBucket
 
@@ -48,7 +48,7 @@ class Microphones:
     def readers(self, candidate: TopicInfo) -> list[TopicReader] | str:
         """Read one stream of each microphone: the stamped one, if both are there."""
         if candidate.type_name == 'audio_common_msgs/msg/AudioInfo':
-            return [_FormatReader(candidate.topic, self._context, self._formats)]
+            return [CallbackReader(candidate.topic, self._context, self._read_format)]
         if candidate.type_name not in (_PLAIN, _STAMPED):
             return []
         plain = candidate.topic.removesuffix('_stamped')
@@ -65,20 +65,13 @@ class Microphones:
         clips = (one.between(start, end) for _, one in sorted(self._microphones.items()))
         return next(filter(None, clips), None)
 
-
-class _FormatReader(TopicReader):
-    def __init__(self, topic: str, context: PerceptionContext, formats: dict[str, _Format]) -> None:
-        super().__init__(topic, context)
-        self._formats = formats
-
-    def read(self, message: Any) -> str | None:
-        self._formats[self.topic] = _Format(
+    def _read_format(self, topic: str, message: Any) -> None:
+        self._formats[topic] = _Format(
             int(message.sample_rate) or _Format.rate,
             int(message.channels) or _Format.channels,
             message.sample_format.strip().upper().replace('_', '') or _Format.samples,
             message.coding_format.strip().lower() or _Format.coding,
         )
-        return None
 
 
 class _Microphone(TopicReader):

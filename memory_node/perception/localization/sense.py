@@ -96,7 +96,6 @@ class _PoseReader(TopicReader):
     """Odometry, PoseStamped and PoseWithCovarianceStamped."""
 
     def read(self, message: Any) -> None:
-        """Add the pose."""
         pose = getattr(message.pose, 'pose', message.pose)
         sample = sample_of(pose.position, pose.orientation)
         child = getattr(message, 'child_frame_id', None)
@@ -142,7 +141,6 @@ class _NavSatFixReader(TopicReader):
     """NavSatFix."""
 
     def read(self, message: Any) -> str | None:
-        """Add the position, or that there is no fix."""
         has_fix = message.status.status >= 0
         numbers = message.latitude, message.longitude, message.altitude
         where = lat_lon_alt(*numbers) if has_fix else None

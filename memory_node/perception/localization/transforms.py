@@ -35,21 +35,15 @@ class Transform(NamedTuple):
     rotation: Quaternion
 
     @classmethod
-    def checked(cls, position: Point, rotation: Quaternion) -> 'Transform':
-        """Make one from a message's numbers. An all-zero quaternion is taken as unset."""
-        length = math.hypot(*rotation)
+    def from_floats(cls, floats: Sequence[float]) -> 'Transform':
+        """Make one from a position and a quaternion. An all-zero quaternion is taken as unset."""
+        px, py, pz, x, y, z, w = floats
+        position, length = (px, py, pz), math.hypot(x, y, z, w)
         if not (math.isfinite(length) and math.hypot(*position) < 1e9):
             raise UnusableError('pose is not finite')
         if length < 1e-6:
             return cls(position, IDENTITY.rotation)
-        x, y, z, w = rotation
         return cls(position, (x / length, y / length, z / length, w / length))
-
-    @classmethod
-    def from_floats(cls, floats: Sequence[float]) -> 'Transform':
-        """Make one from a position and a quaternion, end to end."""
-        px, py, pz, x, y, z, w = floats
-        return cls.checked((px, py, pz), (x, y, z, w))
 
     def apply(self, point: Point) -> Point:
         """Return a point of the child frame in the parent frame."""
@@ -89,13 +83,11 @@ class Transform(NamedTuple):
         if angle > 1e-6:
             own, theirs = math.sin(own * angle), math.sin(theirs * angle)
         theirs = math.copysign(theirs, dot)
-        x, y, z, w = (
+        rotation = (
             own * a + theirs * b for a, b in zip(self.rotation, other.rotation, strict=True)
         )
-        px, py, pz = (
-            a + (b - a) * ratio for a, b in zip(self.position, other.position, strict=True)
-        )
-        return Transform.checked((px, py, pz), (x, y, z, w))
+        position = (a + (b - a) * ratio for a, b in zip(self.position, other.position, strict=True))
+        return Transform.from_floats((*position, *rotation))
 
     def pose(self, frame: str, map_id: str = '') -> Pose:
         """Return it as a pose in `frame`."""

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from memory_node import validation
 from memory_node.episode import INCIDENT_IMPORTANCE
@@ -70,35 +70,32 @@ def _event(label: str, subject: str, text: str, attributes: dict[str, object]) -
     }
 
 
-class _Buffered(Protocol):
-    """Something that buffers episodes."""
+class Buffered:
+    """Something that buffers episodes. By default it passes `tick` and `flush` on to its parts."""
 
     def tick(self) -> None:
         """Emit what is due."""
-
-    def flush(self) -> None:
-        """Emit everything."""
-
-
-class SensorReader(TopicReader):
-    """A reader that passes `tick` and `flush` on to its `parts`."""
-
-    def __init__(self, topic: str, context: PerceptionContext) -> None:
-        super().__init__(topic, context)
-        self.parts: list[_Buffered] = []
-        self.duplicates: list[SensorReader] = []
-        self._frame = ''
-        self._heard = -math.inf
-
-    def tick(self) -> None:
-        """Emit what is due."""
-        for part in self.parts:
+        for part in self._parts():
             part.tick()
 
     def flush(self) -> None:
-        """Emit all that is buffered."""
-        for part in self.parts:
+        """Emit everything."""
+        for part in self._parts():
             part.flush()
+
+    def _parts(self) -> Iterable['Buffered']:
+        raise NotImplementedError
+
+
+class SensorReader(Buffered, TopicReader):
+    """A reader whose episodes wait in its `parts`."""
+
+    def __init__(self, topic: str, context: PerceptionContext) -> None:
+        super().__init__(topic, context)
+        self.parts: list[Buffered] = []
+        self.duplicates: list[SensorReader] = []
+        self._frame = ''
+        self._heard = -math.inf
 
     def find_duplicates(self, others: Iterable['SensorReader']) -> None:
         """Find the readers that may have the same sensor, as /scan and /scan_filtered do."""
@@ -118,6 +115,9 @@ class SensorReader(TopicReader):
         self._frame, self._heard = frame, now
         return False
 
+    def _parts(self) -> Iterable[Buffered]:
+        return self.parts
+
 
 def as_int(value: Any) -> int:
     """Return an integer field. rclpy gives a `byte` as bytes."""
@@ -128,7 +128,7 @@ def _words(topic: str) -> set[str]:
     return set(re.findall(r'[a-z0-9]+', topic.lower()))
 
 
-class RepeatCounter:
+class RepeatCounter(Buffered):
     """Counts the repeats of an episode, and amends it at most once a `period`."""
 
     def __init__(
@@ -190,7 +190,7 @@ class _Held:
     size: float = 0.0
 
 
-class EventThrottle:
+class EventThrottle(Buffered):
     """Stores a burst of one source's events in full, but only counts most of a flood.
 
     After `burst` events, one is stored every `_REFILL_PERIOD` seconds. Call either `change` or
@@ -263,7 +263,7 @@ class EventThrottle:
         return episode
 
 
-class Debouncer:
+class Debouncer(Buffered):
     """A condition that changes only once a new reading has lasted. It starts as `NORMAL`.
 
     Each change is an event, stamped when the new reading began.
@@ -309,7 +309,7 @@ class Debouncer:
             self._throttle.change(since, self.name, fields)
 
 
-class ChangeRecorder:
+class ChangeRecorder(Buffered):
     """Stores every change of a value, with no rate limit. A repeat extends its episode."""
 
     def __init__(self, context: PerceptionContext, topic: str) -> None:
@@ -332,12 +332,5 @@ class ChangeRecorder:
         self._repeats = RepeatCounter(self._context, episode, period)
         return True
 
-    def tick(self) -> None:
-        """Save the repeats if that is due."""
-        if self._repeats:
-            self._repeats.tick()
-
-    def flush(self) -> None:
-        """Save the repeats so far."""
-        if self._repeats:
-            self._repeats.flush()
+    def _parts(self) -> Iterable[Buffered]:
+        return [self._repeats] if self._repeats else []

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 from memory_node.episode import INCIDENT_IMPORTANCE
@@ -14,6 +15,7 @@ from memory_node.perception.sensors.events import (
     NOTABLE,
     ROUTINE,
     SEVERE,
+    Buffered,
     Debouncer,
     EventThrottle,
     Fields,
@@ -301,17 +303,8 @@ class LogReader(SensorReader):
                 self._lines.pop(next(iter(self._lines))).flush()
         return None
 
-    def tick(self) -> None:
-        """Save the repeats that are due."""
-        super().tick()
-        for repeats in self._lines.values():
-            repeats.tick()
-
-    def flush(self) -> None:
-        """Save all repeats."""
-        super().flush()
-        for repeats in self._lines.values():
-            repeats.flush()
+    def _parts(self) -> Iterable[Buffered]:
+        return [*self.parts, *self._lines.values()]
 
     def _throttle(self, logger: str, fatal: bool) -> EventThrottle:
         if (logger, fatal) not in self._loggers:

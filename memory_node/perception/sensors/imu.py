@@ -14,6 +14,7 @@ from memory_node.perception.sensors.events import (
     NORMAL,
     NOTABLE,
     SEVERE,
+    Buffered,
     Debouncer,
     EventThrottle,
     SensorReader,
@@ -72,7 +73,6 @@ class ImuReader(SensorReader):
         self._x = self._y = self._z = self._squares = 0.0
 
     def read(self, message: Any) -> str | None:
-        """Add a sample."""
         if self.duplicates and self.is_duplicate(message):
             return DUPLICATE
         x, y, z = self._acceleration(message)
@@ -100,7 +100,13 @@ class ImuReader(SensorReader):
         return a.x, a.y, a.z
 
     def _up(self, message: Any) -> _Vector | None:
-        return _up_vector(message)
+        """Return the world's z axis in the IMU's frame, if the message has an orientation."""
+        q = message.orientation
+        x, y, z, w = q.x, q.y, q.z, q.w
+        is_unit = 0.9 < x * x + y * y + z * z + w * w < 1.1
+        if message.orientation_covariance[0] == -1 or not is_unit:
+            return None
+        return 2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z
 
     def _next_span(self, time: float, sample: _Vector, message: Any) -> None:
         if not self._start < time < self._end + _MAX_GAP:  # The attitude may have changed.
@@ -150,7 +156,7 @@ class Px4ImuReader(ImuReader):
         return None
 
 
-class _Impacts:
+class _Impacts(Buffered):
     """One impact for each run of jolts, with its peak."""
 
     def __init__(self, context: PerceptionContext, topic: str) -> None:
@@ -183,7 +189,6 @@ class _Impacts:
         self._throttle.tick()
 
     def flush(self) -> None:
-        """Emit all that is buffered."""
         self.close()
         self._throttle.flush()
 
@@ -234,15 +239,6 @@ class _Tilt(Debouncer):
         if angle > self._threshold * (1 if self.name == NORMAL else _TILT_ENDS_BELOW):
             return 'tilted'
         return NORMAL
-
-
-def _up_vector(imu: Any) -> _Vector | None:
-    """Return the world's z axis in an Imu's frame, if the message has an orientation."""
-    q = imu.orientation
-    x, y, z, w = q.x, q.y, q.z, q.w
-    if imu.orientation_covariance[0] == -1 or not 0.9 < x * x + y * y + z * z + w * w < 1.1:
-        return None
-    return 2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z
 
 
 def _degrees(a: _Vector, b: _Vector) -> float:

@@ -68,7 +68,6 @@ class RangeReader(_ObstacleReader):
     """sensor_msgs/Range."""
 
     def read(self, message: Any) -> str | None:
-        """Check one range."""
         distance, range_min, range_max = float(message.range), message.min_range, message.max_range
         if distance != -math.inf and (not distance > 0 or distance < range_min):
             return _INVALID

@@ -3,7 +3,7 @@
 import importlib
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from numbers import Real
 from typing import Any
@@ -24,6 +24,7 @@ from memory_node.geometry import Pose
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.sensors.events import (
     NORMAL,
+    Buffered,
     ChangeRecorder,
     Debouncer,
     Fields,
@@ -95,7 +96,6 @@ class FieldRules(Sense):
         return [self._readers[-1]]
 
     def tick(self) -> None:
-        """Let the readers emit what is due."""
         for reader in self._readers:
             reader.tick()
 
@@ -264,13 +264,14 @@ def _load_translator(rule: TranslatorRule) -> Callable[..., Any]:
         found: Any = reduce(getattr, rule.name.split('.'), importlib.import_module(rule.module))
     except Exception as error:  # Importing runs the user's code.
         hint = '; is its folder on PYTHONPATH?' if isinstance(error, ModuleNotFoundError) else ''
-        raise InvalidInputError(f'cannot load {name}: {_described(error)}{hint}') from None
+        cause = f'{type(error).__name__}: {error}{hint}'
+        raise InvalidInputError(f'cannot load {name}: {cause}') from None
     if not callable(found):
         raise InvalidInputError(f'{name} is not a function or a class')
     return found  # type: ignore[no-any-return]
 
 
-class _Translation:
+class _Translation(Buffered):
     """A translator on one topic: the user's own code, from messages to episodes."""
 
     def __init__(
@@ -304,15 +305,8 @@ class _Translation:
         new = [self._store(time, fields) for fields in episodes]
         return None if any(new) else 'repeats the last'
 
-    def tick(self) -> None:
-        """Save the repeats that are due."""
-        for recorder in self._recorders.values():
-            recorder.tick()
-
-    def flush(self) -> None:
-        """Save all repeats."""
-        for recorder in self._recorders.values():
-            recorder.flush()
+    def _parts(self) -> Iterable[Buffered]:
+        return self._recorders.values()
 
     def _store(self, time: float, fields: Fields) -> bool:
         is_state = 'state' in fields
@@ -344,10 +338,6 @@ def _checked(result: Any) -> Fields:
     if 'state' in fields and 'subject' in fields:
         fields.setdefault('text', f'{fields["subject"]} is {fields["state"]}')
     return fields
-
-
-def _described(error: Exception) -> str:
-    return f'{type(error).__name__}: {error}'
 
 
 _Handler = _Watch | _StateField | _Translation

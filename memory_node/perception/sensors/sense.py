@@ -57,6 +57,5 @@ class Sensors(Sense):
         return [reader]
 
     def tick(self) -> None:
-        """Let the readers emit what is due."""
         for reader in self._readers:
             reader.tick()

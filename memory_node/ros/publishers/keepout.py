@@ -138,7 +138,8 @@ def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mas
     covered = area or _Area(0, 0, 0, 0)
     while not _fits(covered, resolution):
         resolution = min(2 * resolution, coarsest)
-    columns, rows = _cells(covered, resolution)
+    columns = _span(covered.left, covered.right, resolution)
+    rows = _span(covered.bottom, covered.top, resolution)
     cells = np.full((len(rows), len(columns)), NO_OPINION, np.int8)
     for x, y, radius in kept:
         across, gap_x = _reach(x, radius, columns, resolution)
@@ -151,10 +152,6 @@ def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mas
 def _fits(area: _Area, resolution: float) -> bool:
     width, height = area.right - area.left, area.top - area.bottom
     return (width / resolution + 2) * (height / resolution + 2) <= MAX_CELLS
-
-
-def _cells(area: _Area, resolution: float) -> tuple[range, range]:
-    return _span(area.left, area.right, resolution), _span(area.bottom, area.top, resolution)
 
 
 def _span(low: float, high: float, resolution: float) -> range:

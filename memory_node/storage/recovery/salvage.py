@@ -3,7 +3,7 @@
 import contextlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -14,14 +14,15 @@ from memory_node.storage.recovery.pages import BadPageError, LeafEntry, LmdbFile
 
 _SIZE_BITS = 16
 _SLOT_BYTES = 4
+# By key: the offset and the size of each chunk, or 0 for one that is missing
+_Index = dict[bytes, 'array[int]']
 
 
 class SalvageReader:
     """Reads the pages that are known to be current, through the methods of `Environment`."""
 
     def __init__(self, path: Path) -> None:
-        # By key: the offset and the size of each chunk, or 0 for one that is missing
-        self._chunks: dict[Table, dict[bytes, array[int]]] = {table: {} for table in Table}
+        self._chunks: dict[Table, _Index] = {table: {} for table in Table}
         self._scan: IntegrityScan | None = None
         self._pages: LmdbFile | None = None
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -31,10 +32,10 @@ class SalvageReader:
         scan = self._scan = IntegrityScan(self._pages)
         for table in Table:
             for number in scan.leaves.get(table.value, ()):
-                self._note(table, self._leaf(number))
+                _place(self._chunks[table], self._leaf(number))
         if scan.knows_free:  # A leaf that is not free is current, even if its branch is lost.
             for table, entries in self._classify(scan.strays()):
-                self._note(table, entries)
+                _place(self._chunks[table], entries)
 
     def release(self) -> None:
         """Close the file."""
@@ -82,11 +83,8 @@ class SalvageReader:
         if scan is None or scan.knows_free:
             return doubts
         for table, entries in self._classify(scan.strays()):
-            on_page: dict[bytes, array[int]] = {}
-            for entry in entries:
-                if scan.may_lack(table, entry.key) and self._is_sound(entry):
-                    _place(on_page, entry)
-            for key, chunks in on_page.items():
+            sound = (e for e in entries if scan.may_lack(table, e.key) and self._is_sound(e))
+            for key, chunks in _place({}, sound).items():
                 doubts[table][key].append(chunks)
         return doubts
 
@@ -98,10 +96,6 @@ class SalvageReader:
             return []
         end = self._pages.count() * self._pages.size
         return [e if e.size < self._pages.size and e.offset < end else _lost(e) for e in entries]
-
-    def _note(self, table: Table, entries: list[LeafEntry]) -> None:
-        for entry in entries:
-            _place(self._chunks[table], entry)
 
     def _classify(self, numbers: list[int]) -> Iterator[tuple[Table, list[LeafEntry]]]:
         """Infer the table of each orphaned leaf from its keys and values."""
@@ -121,10 +115,7 @@ class SalvageReader:
 
     def _are_vectors(self, entries: list[LeafEntry]) -> bool:
         """Tell vectors from blobs, whose keys are alike: a vector has unit length."""
-        on_page: dict[bytes, array[int]] = {}
-        for entry in entries:
-            _place(on_page, entry)
-        whole = (self._value(key, chunks) for key, chunks in on_page.items())
+        whole = (self._value(key, chunks) for key, chunks in _place({}, entries).items())
         verdicts = [layout.is_vector(value) for value in whole if value is not None]
         return bool(verdicts) and all(verdicts)
 
@@ -147,11 +138,13 @@ def _lost(entry: LeafEntry) -> LeafEntry:
     return LeafEntry(entry.key, 0, 0, 0)
 
 
-def _place(index: dict[bytes, 'array[int]'], entry: LeafEntry) -> None:
-    chunks = index.setdefault(entry.key[:-2], array('Q'))
-    at = int.from_bytes(entry.key[-2:], 'big')
-    chunks.extend([0] * (at + 1 - len(chunks)))
-    chunks[at] = chunks[at] or entry.offset << _SIZE_BITS | entry.size
+def _place(index: _Index, entries: Iterable[LeafEntry]) -> _Index:
+    for entry in entries:
+        chunks = index.setdefault(entry.key[:-2], array('Q'))
+        at = int.from_bytes(entry.key[-2:], 'big')
+        chunks.extend([0] * (at + 1 - len(chunks)))
+        chunks[at] = chunks[at] or entry.offset << _SIZE_BITS | entry.size
+    return index
 
 
 def _completed(piece: 'array[int]', others: list['array[int]']) -> 'array[int]':

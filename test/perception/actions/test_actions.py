@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from robot import START, Robot
+from robot import START, Robot, pose_stamped
 
 from memory_node import Config, InvalidInputError, Memory, Pose
 from memory_node.perception import Actions
-from memory_node.simulation.messages import header, make, pose_stamped
+from memory_node.simulation.messages import header, make
 
 ACCEPTED, EXECUTING, CANCELING, SUCCEEDED, CANCELED, ABORTED = range(1, 7)
 DOCK, NAVIGATE = '/dock_robot', '/navigate_to_pose'

@@ -3,13 +3,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from robot import START
+from robot import START, pose_stamped
 
 from memory_node import Geo, Pose
 from memory_node.perception.localization.px4 import Px4Localization
 from memory_node.perception.localization.sense import Localization
 from memory_node.perception.topics import TopicInfo
-from memory_node.simulation.messages import header, make, pose_stamped, string
+from memory_node.simulation.messages import header, make, string
 
 NAN = math.nan
 FIX = 'sensor_msgs/msg/NavSatFix'

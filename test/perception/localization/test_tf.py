@@ -3,11 +3,11 @@ import tracemalloc
 from types import SimpleNamespace
 
 import pytest
-from robot import START, Robot
+from robot import START, Robot, pose_stamped
 
 from memory_node import Config, InvalidInputError, Memory, Pose
 from memory_node.perception.localization.resolver import PoseResolver
-from memory_node.simulation.messages import header, make, odometry, pose_stamped, string
+from memory_node.simulation.messages import header, make, odometry, string
 
 LEFT = math.pi / 2
 STILL = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
