@@ -119,8 +119,9 @@ class Memory:
         self.close()
 
     def __len__(self) -> int:
+        readable = self._scope.readable
         with self._reader.snapshot() as snapshot:
-            return len(snapshot.select(EVERYTHING.where(namespaces=self._scope.readable)))
+            return snapshot.count(Filters(namespaces=readable) if readable else EVERYTHING)
 
     def __bool__(self) -> bool:
         return True

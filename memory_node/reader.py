@@ -4,13 +4,10 @@ It asks for rows that match and hands out plain values, so a database can implem
 the engine's indexes do.
 """
 
-import heapq
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from itertools import groupby, islice
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar, overload
 
 from memory_node import validation
@@ -92,11 +89,6 @@ class Row(NamedTuple):
         return (
             [*local] if math.isnan(self.latitude) else [*local, Geo(self.latitude, self.longitude)]
         )
-
-    @property
-    def age_order(self) -> tuple[float, float, int, int]:
-        """The key that sorts rows as the order 'oldest' does."""
-        return self.last_seen, self.stamp, self.seq, self.number
 
 
 class Rows(Sequence[Row]):
@@ -187,6 +179,9 @@ class Snapshot(Protocol):
 
     def select(self, filters: Filters, order: RowOrder = 'any', limit: int | None = None) -> Rows:
         """Return the rows that pass some filters, which `resolve` has prepared."""
+
+    def count(self, filters: Filters) -> int:
+        """Return how many rows pass."""
 
     def count_by(self, field: GroupField, filters: Filters) -> dict[str, int]:
         """Return how many of the rows that pass have each value of a field."""
@@ -288,16 +283,10 @@ def resolve(snapshot: Snapshot, filters: Filters, *, default_radius: bool = True
     return filters.where(near=near, radius=radius, since=since, until=until)
 
 
-def has_any(snapshot: Snapshot, trait: Trait) -> bool:
-    """Tell whether any episode has a trait."""
-    return bool(snapshot.select(EVERYTHING.where(has=(trait,)), limit=1))
-
-
-def newest_of(snapshot: Snapshot, any_of: Iterable[Filters], limit: int) -> Iterator[Row]:
-    """Yield the newest rows that pass any of several filters, each once."""
-    found = (snapshot.select(filters, 'newest', limit) for filters in any_of)
-    merged = heapq.merge(*found, key=attrgetter('age_order'), reverse=True)
-    return islice((next(same) for _, same in groupby(merged, attrgetter('handle'))), limit)
+def newest_of(snapshot: Snapshot, any_of: Iterable[Filters], limit: int | None = None) -> Rows:
+    """Return the newest rows that pass any of several filters, each once."""
+    found = (snapshot.select(filters, 'newest', limit).field('handle') for filters in any_of)
+    return snapshot.select(EVERYTHING.where(handles=list(set().union(*found))), 'newest', limit)
 
 
 def require(snapshot: Snapshot, episode_id: str) -> Row:

@@ -1,5 +1,8 @@
 """The way to a place: the path of the latest action that got there."""
 
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+
 import numpy as np
 
 from memory_node import places
@@ -9,15 +12,17 @@ from memory_node.derived.view import DerivedView
 from memory_node.episode import Episode
 from memory_node.geometry import Pose, distance
 from memory_node.query import Filters
-from memory_node.reader import newest_of
+from memory_node.reader import Snapshot, newest_of
 from memory_node.results import Route
 from memory_node.text import wording
 
 _MAX_TRIED = 50
+_TIMED = ('stamp', 'last_seen', 'ns')
 _MIN_TRAVEL = 1.0
 _MAX_POSES = 2000
 _LONGEST_UNTIMED = 900.0
 _OWN = Filters(lacks=('from_peer',))  # The track is this robot's alone.
+_PLACED = _OWN.where(has=('position',), not_kinds=(places.KIND,))
 
 
 class Routes(DerivedView):
@@ -34,39 +39,14 @@ class Routes(DerivedView):
         arriving += [succeeded.where(near=place.centre, radius=place.extent)] if place else []
         # Picking a box up at the dock ends there too, but is no way of getting there.
         reach = max(_MIN_TRAVEL, place.extent if place else 0)
-        for row in newest_of(snapshot, arriving, _MAX_TRIED):
-            for action in snapshot.read([row]):
-                poses = self._path(action)
+        tried, paths = newest_of(snapshot, arriving, _MAX_TRIED), _Paths(snapshot)
+        for at, (stamp, end, ns) in enumerate(zip(*map(tried.field, _TIMED), strict=True)):
+            start = stamp if end > stamp else paths.end_of_previous(stamp, ns)
+            for action in snapshot.read(tried[at : at + 1]) if paths.has_any(start, end) else ():
+                poses = paths.of(action, start)
                 if any((distance(pose, poses[-1]) or 0) > reach for pose in poses):
                     return self._described(place.name if place else name, action, poses, namespaces)
         return None
-
-    def _path(self, action: Episode) -> list[Pose]:
-        """Return the track of an action's time; without one, the poses of that time's episodes."""
-        snapshot, end = self.snapshot, action.pose
-        if end is None:
-            return []
-        own = _OWN.where(namespaces=(action.ns,))
-        start = action.stamp if action.last_seen > action.stamp else self._last_end(action, own)
-        poses = snapshot.view(Track).between(start, action.last_seen, end)
-        if len(poses) < 2:
-            placed = own.where(
-                since=start, until=action.last_seen, has=('position',), not_kinds=(places.KIND,)
-            )
-            poses = [
-                other.pose
-                for other in snapshot.read(snapshot.select(placed, 'oldest')[-_MAX_POSES:])
-                if other.stamp >= start and other.id != action.id
-                if other.pose and distance(other.pose, end) is not None
-            ]
-        return poses if poses and poses[-1] == end else [*poses, end]
-
-    def _last_end(self, action: Episode, own: Filters) -> float:
-        """An action with no duration is taken to have begun when the one before it ended."""
-        earliest = action.stamp - _LONGEST_UNTIMED
-        ended = own.where(has=('outcome',), since=earliest, until=action.stamp)
-        ends = self.snapshot.select(ended).field('last_seen')
-        return max((float(end) for end in ends if end < action.stamp), default=earliest)
 
     def _described(
         self, name: str, action: Episode, poses: list[Pose], namespaces: tuple[str, ...]
@@ -86,6 +66,45 @@ class Routes(DerivedView):
             f'{wording.position(poses[0])}{warning and f"; it crosses {warning}"}.'
         )
         return Route(name, action, poses, blocked, summary)
+
+
+class _Paths:
+    """The track of an action's time; without one, the poses of that time's episodes."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._track = snapshot, snapshot.view(Track)
+
+    def has_any(self, start: float, end: float) -> bool:
+        """Tell quickly whether more than the action's own pose may be known of a time."""
+        if any(first <= end and last >= start for first, last in self._track.spans.values()):
+            return True
+        return bisect_right(self._stamps, end) - bisect_left(self._stamps, start) > 1
+
+    def of(self, action: Episode, start: float) -> list[Pose]:
+        snapshot, end = self._snapshot, action.pose
+        if end is None:
+            return []
+        poses = self._track.between(start, action.last_seen, end)
+        if len(poses) < 2:
+            during = _PLACED.where(since=start, until=action.last_seen, namespaces=(action.ns,))
+            poses = [
+                other.pose
+                for other in snapshot.read(snapshot.select(during, 'oldest')[-_MAX_POSES:])
+                if other.stamp >= start and other.id != action.id
+                if other.pose and distance(other.pose, end) is not None
+            ]
+        return poses if poses and poses[-1] == end else [*poses, end]
+
+    def end_of_previous(self, stamp: float, ns: str) -> float:
+        """An action with no duration is taken to have begun when the one before it ended."""
+        earliest = stamp - _LONGEST_UNTIMED
+        ended = _OWN.where(has=('outcome',), namespaces=(ns,), since=earliest, until=stamp)
+        ends = self._snapshot.select(ended).field('last_seen')
+        return max((float(end) for end in ends if end < stamp), default=earliest)
+
+    @cached_property
+    def _stamps(self) -> list[float]:
+        return sorted(self._snapshot.select(_PLACED).field('stamp'))
 
 
 def _crosses(points: np.ndarray, obstacle: Obstacle) -> bool:

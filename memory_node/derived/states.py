@@ -36,7 +36,7 @@ class States(DerivedView):
         snapshot, key = self.snapshot, name_key(subject)
         reports = _REPORTS.where(subjects=(key,), until=at, namespaces=namespaces)
         rows = snapshot.select(reports, 'oldest')
-        if not rows and not snapshot.select(EVERYTHING.where(subjects=(key,)), limit=1):
+        if not rows and not snapshot.count(EVERYTHING.where(subjects=(key,))):
             keys = shortened_to(key.split(), self.subjects(namespaces))
             rows = snapshot.select(reports.where(subjects=keys if len(keys) == 1 else ()), 'oldest')
         history = snapshot.read(rows[-_MAX_HISTORY:])

@@ -22,7 +22,7 @@ from memory_node.index.matching import Evidence
 from memory_node.index.ranking import Ranking
 from memory_node.places import Places
 from memory_node.prepared_query import PreparedQuery
-from memory_node.query import Filters, Query, Trait
+from memory_node.query import EVERYTHING, Filters, Query, Trait
 from memory_node.reader import GroupField, Matches, Row, RowOrder, Rows, not_found
 from memory_node.results import Hit
 from memory_node.storage import record as records
@@ -33,7 +33,7 @@ from memory_node.validation import Vector
 _View = TypeVar('_View')
 _CROWDED = 30_000  # Among so many, neighbours lie closer together than int8 can tell.
 _MAX_REREAD = 100
-_FEW_ROWS, _MANY_ROWS = 4, 2048
+_FEW_ROWS, _MANY_ROWS = 4, 256
 _INDEXING_COST = 2500  # Of one episode, against a word's look-up in each that is stored
 
 
@@ -71,16 +71,15 @@ class SlotRows(Rows):
         return self._catalog.index.columns.row(self.slots.item(at))
 
     def __iter__(self) -> Iterator[Row]:
-        columns, start, step = self._catalog.index.columns, 0, _FEW_ROWS
-        while start < len(self.slots):  # Many callers stop after the first few.
+        columns = self._catalog.index.columns
+        for start in range(0, len(self.slots), _MANY_ROWS):
             with self._catalog.lock:
-                slots = self[start : start + step].remaining()
+                slots = self[start : start + _MANY_ROWS].remaining()
                 if len(slots) <= _FEW_ROWS:
                     rows = list(map(columns.row, slots.tolist()))
                 else:
                     rows = list(map(Row, *(columns.field(name, slots) for name in Row._fields)))
             yield from rows
-            start, step = start + step, min(4 * step, _MANY_ROWS)
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         return start + int(self.slots[start:stop].tolist().index(value.handle))
@@ -187,6 +186,9 @@ class LocalSnapshot:
                 self._columns, slots, filters.until, newest=newest, limit=limit
             )
         return SlotRows(self.catalog, slots[:limit])
+
+    def count(self, filters: Filters) -> int:
+        return self._columns.count if filters is EVERYTHING else len(self._passing(filters))
 
     def count_by(self, field: GroupField, filters: Filters) -> dict[str, int]:
         return self._columns.count_by(field, self._passing(filters))

@@ -21,14 +21,19 @@ _SORTED_WHOLE = 64  # Up to so many, sorting all is quicker than picking the fir
 
 
 def select(index: Index, filters: Filters) -> Slots:
-    """Return the slots that pass, ascending. An episode lasts from `stamp` to `last_seen`."""
+    """Return the slots that pass, ascending or in the order of `handles`."""
     columns = index.columns
     if filters is EVERYTHING:
         return columns.in_use()
     among = None if filters.handles is None else np.array(filters.handles, np.intp)
+    if filters.links_to:
+        linking = np.sort(index.links.find(filters.links_to).slots)
+        among = linking if among is None else among[np.isin(among, linking)]
+    if among is not None and not len(among):
+        return among
     tested = columns if among is None else ColumnSubset(columns, among)
     masks = _by_columns(tested, filters, merged=bool(index.spans))
-    if filters.has or filters.lacks or filters.labels or filters.links_to or filters.words:
+    if filters.has or filters.lacks or filters.labels or filters.words:
         masks += (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
     if not masks and among is None and filters.near is None:
         return columns.in_use()
@@ -79,8 +84,6 @@ def _by_index(index: Index, filters: Filters) -> Iterator[Mask]:
     columns = index.columns
     for label in filters.labels:
         yield columns.marked(index.labels.find(name_key(label)).slots)
-    if filters.links_to:
-        yield columns.marked(index.links.find(filters.links_to).slots)
     if filters.words:
         yield with_words(index, filters.words)
     for trait in filters.has:
@@ -106,7 +109,9 @@ def having(index: Index, trait: Trait) -> Mask:
             if vectors.made_of != 'text':
                 found |= vectors.holds(np.arange(columns.slots))
         return found
-    current: Mask = current_reports(columns) == np.arange(columns.slots)
+    if index.current is None:
+        index.current = np.flatnonzero(current_reports(columns) == np.arange(columns.slots))
+    current = columns.marked(index.current)
     if trait == 'current':
         return current
     places = columns.marked([place.handle for place in index.places.everywhere()])

@@ -46,6 +46,7 @@ class Index:
         self.uses = Uses()
         self.spans: dict[int, NDArray[np.float64]] = {}  # By slot: `summary.spans_of`
         self.revision = 0
+        self.current: Slots | None = None  # The newest reports of states, until any report changes
         self._gists = np.zeros(_GIST_BUCKETS, np.uint32)
         self._linked_to: dict[int, tuple[int, ...]] = {}  # By slot: the numbers of ids
         self._order: tuple[int, TimeOrder] | None = None
@@ -57,6 +58,8 @@ class Index:
         else:
             self.uses.reset(slot)
         self.revision += 1
+        if episode.state:
+            self.current = None
         identity = records.id_of(record)
         text = passage(episode)
         blobs = records.blobs(record).values() if episode.attachments else ()
@@ -143,6 +146,8 @@ class Index:
 
     def _remove_terms(self, slot: int) -> None:
         self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
+        if self.columns['state'][slot]:
+            self.current = None
         self._linked_to.pop(slot, None)
         self.spans.pop(slot, None)
         for postings in (self.words, self.labels, self.links):

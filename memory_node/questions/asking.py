@@ -16,7 +16,7 @@ from memory_node.questions import topic
 from memory_node.questions.reading import Plan
 from memory_node.questions.states import agree
 from memory_node.questions.when import When
-from memory_node.reader import Reader, has_any, listing, resolve
+from memory_node.reader import Reader, listing, resolve
 from memory_node.recall.surroundings import causes_of
 from memory_node.results import Answer, Context
 from memory_node.text import wording
@@ -90,7 +90,7 @@ class Asking:
 
     def _has_images(self) -> bool:
         with self.reader.snapshot() as snapshot:
-            return has_any(snapshot, 'image')
+            return bool(snapshot.count(Filters(has=('image',))))
 
     def _names_a_thing(self, plan: Plan) -> bool:
         with self.reader.snapshot() as snapshot:

@@ -20,7 +20,7 @@ from memory_node.prepared_query import (
     Word,
 )
 from memory_node.query import EVERYTHING, Query, Trait
-from memory_node.reader import Reader, Snapshot, has_any, require, resolve
+from memory_node.reader import Reader, Snapshot, require, resolve
 from memory_node.validation import Vector
 
 _Result = TypeVar('_Result')
@@ -77,7 +77,11 @@ class QueryEncoder:
                 snapshot, query.filters, default_radius=query.order != 'nearest'
             )
             parsed = ParsedQuery.of(query.text, snapshot.places, query.filters.namespaces)
-            unread = [one for one in self._lacking if parsed.thing and has_any(snapshot, one)]
+            unread = [
+                one
+                for one in self._lacking
+                if parsed.thing and snapshot.count(EVERYTHING.where(has=(one,)))
+            ]
             clips, vectors = _example(snapshot, query.like) if query.like else ({}, None)
             unknown = parsed.unknown(snapshot.has_word)
             stored = _Stored(snapshot.spaces(), unknown, unread, clips, vectors)
@@ -174,7 +178,7 @@ def _example(snapshot: Snapshot, episode_id: str) -> tuple[dict[str, bytes], dic
     row, clips = require(snapshot, episode_id), {}
     if name := signals.sound_among(snapshot.get(episode_id).attachments):
         clips[signals.AUDIO] = snapshot.attachment(episode_id, name)
-    if snapshot.select(EVERYTHING.where(handles=[row.handle], has=('motion',))):
+    if snapshot.count(EVERYTHING.where(handles=[row.handle], has=('motion',))):
         clips[signals.WINDOW] = snapshot.attachment(episode_id, signals.WINDOW)
     return clips, snapshot.vectors(row)
 

@@ -52,7 +52,7 @@ class Search:
         """Answer with the ended actions whose subject is the query's text, or with its words."""
         snapshot, query = self.snapshot, self.prepared.query
         lessons = snapshot.view(Lessons)
-        is_subject = not query.text or snapshot.select(lessons.actions(query.text, HAPPENINGS))
+        is_subject = not query.text or snapshot.count(lessons.actions(query.text, HAPPENINGS))
         of_goal = lessons.actions(query.text, query.filters) if is_subject else None
         found = snapshot.search_attempts(self.prepared, of_goal)
         outcomes, count = outcomes_of(Counter(found.matching.field('outcome'))), len(found.matching)
@@ -76,7 +76,7 @@ class Search:
         # Someone may have named a place, or reported its state, without the robot going there.
         there = HAPPENINGS.where(near=centre, radius=radius, has=('witnessed',))
         then = there.where(since=filters.since, until=filters.until, namespaces=filters.namespaces)
-        if self.snapshot.select(then, limit=1):
+        if self.snapshot.count(then):
             return True
         since = -math.inf if filters.since is None else filters.since
         until = math.inf if filters.until is None else filters.until

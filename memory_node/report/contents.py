@@ -1,7 +1,6 @@
 """Selects what a report shows, and gathers it as plain data."""
 
 from dataclasses import asdict
-from itertools import chain
 from typing import Any
 
 from memory_node import places
@@ -10,7 +9,7 @@ from memory_node.derived.states import States
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
-from memory_node.reader import Rows, Snapshot
+from memory_node.reader import Rows, Snapshot, newest_of
 from memory_node.report import maps
 from memory_node.report.media import Media, is_incident
 from memory_node.text import wording
@@ -77,9 +76,8 @@ def _select(snapshot: Snapshot, filters: Filters) -> tuple[Rows, int]:
     severe = ({'outcome': 'failed'}, {'min_importance': INCIDENT_IMPORTANCE})
     wanted: dict[int, None] = {}
     for base, any_of in ((allowed, standing), (filters, severe), (filters, ({},))):
-        found = (snapshot.select(base.where(**more)).field('handle') for more in any_of)
-        tier = allowed.where(handles=list(set(chain.from_iterable(found))))
-        wanted |= dict.fromkeys(snapshot.select(tier, 'newest').field('handle'))
+        tier = newest_of(snapshot, (base.where(**more) for more in any_of))
+        wanted |= dict.fromkeys(tier.field('handle'))
     kept = snapshot.select(allowed.where(handles=list(wanted)[:MAX_EPISODES]))
     by_time = [row.handle for row in sorted(kept, key=lambda row: (row.stamp, row.seq))]
     return snapshot.select(allowed.where(handles=by_time)), len(wanted) - len(kept)

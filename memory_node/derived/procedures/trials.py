@@ -67,7 +67,7 @@ class ActionLog:
 
     def read(self, snapshot: Snapshot, at: int) -> Episode | None:
         """Return the episode at a position, unless it has gone since the copy."""
-        row = int(self._order[at])
+        row = self._order.item(at)
         return next(iter(snapshot.read(self._rows[row : row + 1])), None)
 
     def between(self, failure: int, successes: list[int]) -> list[int]:
