@@ -150,6 +150,7 @@ def test_replay_stops_the_node_if_the_bag_cannot_be_played(launch, store):
     assert 'absent.mcap' in Path('output').read_text()
 
 
-def test_the_launched_node_knows_which_of_nav2s_goals_failed(shared_data):
+def test_the_launched_node_knows_which_of_nav2s_goals_failed():
     program = Path(__file__).with_name('replay_nav2.py')
-    assert subprocess.call([sys.executable, program, shared_data / 'bags/nav2_warehouse']) == 0
+    bag = program.parents[1] / 'data' / 'nav2_warehouse'
+    assert subprocess.call([sys.executable, program, bag]) == 0
