@@ -1,5 +1,6 @@
-"""Arrays that grow by doubling."""
+"""Arrays that grow by doubling and take no more memory than they must."""
 
+import ctypes
 import math
 import mmap
 from typing import Any, TypeVar
@@ -61,3 +62,9 @@ def best(scores: NDArray[Any], k: int) -> Slots:
 def _partitioned(scores: NDArray[Any], k: int) -> Slots:
     top = scores.argpartition(-k)[-k:]
     return top[(-scores[top]).argsort(kind='stable')]
+
+
+def trim_heap() -> None:
+    """Return freed memory to the system. glibc keeps it unless it is asked."""
+    if malloc_trim := getattr(ctypes.CDLL(None), 'malloc_trim', None):
+        malloc_trim(0)

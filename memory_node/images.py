@@ -79,6 +79,25 @@ def decode(data: bytes, flags: int | None = None) -> NDArray[Any]:
     return image
 
 
+def reduction(at_most: float) -> int:
+    """Return the flags to decode smaller by up to a factor, which is much faster for a JPEG."""
+    import cv2
+
+    by = next((by for by in (8, 4, 2) if by <= at_most), None)
+    return int(getattr(cv2, f'IMREAD_REDUCED_COLOR_{by}') if by else cv2.IMREAD_COLOR)
+
+
+def scaled_down(values: Any, max_side: int, interpolation: int) -> Any:
+    """Resize an array so that neither side is longer than `max_side`."""
+    import cv2
+
+    height, width = values.shape[:2]
+    if (scale := max_side / max(height, width)) >= 1:
+        return values
+    size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return cv2.resize(values, size, interpolation=interpolation)
+
+
 def encode(image: BgrImage) -> bytes:
     """Compress a BGR array as JPEG."""
     import cv2

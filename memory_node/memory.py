@@ -242,10 +242,8 @@ class Memory:
             signals.check_wav(audio)
         if like:
             self._require(like, self._scope.readable)
-        filters = Filters(
-            near, radius, since, until, kinds, labels, subject, outcome, None, not_kinds
-        )
-        filters.namespaces = self._reading(namespaces)
+        scope = self._reading(namespaces), not_kinds
+        filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, *scope)
         if state is not None and validation.word('state', state):
             filters.states = (state.strip().casefold(),)
         query = Query(
@@ -286,12 +284,11 @@ class Memory:
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
         vector, k = validation.unit_vector(embedding), check_k(k)
+        space = check_space(space, vector)
         filters = Filters(near, radius, since, until, kinds, labels, subject, outcome)
         with self._reader.snapshot() as snapshot:
             filters.namespaces = self._scope.reading(namespaces) or snapshot.world()
-            return snapshot.nearest(
-                vector, check_space(space, vector), k, resolve(snapshot, filters)
-            )
+            return snapshot.nearest(vector, space, k, resolve(snapshot, filters))
 
     def ask(
         self,
@@ -315,9 +312,8 @@ class Memory:
             raise InvalidInputError('the question is empty')
         here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
         deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
-        return asking.Asking(
-            self, self._reader, here, self._reading(namespaces), check_k(k), reinforce, deadline
-        ).answer(question)
+        options = here, self._reading(namespaces), check_k(k), reinforce, deadline
+        return asking.Asking(self, self._reader, *options).answer(question)
 
     def state(self, subject: str, *, at: Timestamp = None, namespaces: Names = None) -> State:
         """Tell what holds for a subject now, or held `at` a time: a door open, a corridor blocked.
@@ -435,10 +431,8 @@ class Memory:
         Args:
             doing: The goal's subject.
         """
-        filters, doing = (
-            Filters(here, namespaces=self._reading(namespaces)),
-            validation.word('doing', doing),
-        )
+        filters = Filters(here, namespaces=self._reading(namespaces))
+        doing = validation.word('doing', doing)
         with self._reader.snapshot() as snapshot:
             return recall.reminders(
                 snapshot, resolve(snapshot, filters, default_radius=False), doing

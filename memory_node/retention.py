@@ -90,11 +90,6 @@ def link_strength(fan: int, most: float = _MAX_STRENGTH) -> float:
     return max(0.0, most - math.log(fan))
 
 
-def received(fans: list[int], most: float = _MAX_STRENGTH) -> float:
-    """Return what an item gets from sources with these fans, which share the attention equally."""
-    return sum(link_strength(fan, most) for fan in fans) / len(fans) if fans else 0.0
-
-
 def by_link(fan: int) -> float:
     """Return the share, from 0 to 1, that passes along one of `fan` explicit links."""
     return link_strength(fan) / _MAX_STRENGTH

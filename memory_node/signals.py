@@ -102,11 +102,6 @@ def pcm_samples(data: bytes, width: int, channels: int, *, floats: bool) -> NDAr
     return np.asarray(values, np.float32).reshape(-1, channels)
 
 
-def check_window(data: bytes) -> None:
-    """Raise `InvalidInputError` unless this is a sensor window that can be read."""
-    read_window(data)
-
-
 def read_window(data: bytes) -> list[Series]:
     """Read a sensor window. Its times are seconds from its moment."""
     data = _bounded('window', data)

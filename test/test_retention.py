@@ -11,7 +11,6 @@ DAY = retention.DAY
 def test_spreading_has_the_tutorials_values():
     strengths = [retention.link_strength(fan, 1.6) for fan in (2, 3, 4, 5)]
     assert strengths == pytest.approx([0.9068528, 0.5013877, 0.2137057, 0])
-    assert retention.received([3, 4], 1.6) == pytest.approx(0.3575467)
 
 
 def test_the_two_traces_have_their_reference_values():

@@ -29,7 +29,8 @@ def open_to_read(store: str, config: Config) -> Memory:
 
 def now(memory: Memory) -> float:
     """Return the current time by that memory's clock."""
-    return engine_of(memory).reader.now()
+    with engine_of(memory).reader.snapshot() as snapshot:
+        return snapshot.now
 
 
 def open_to_write(store: str, config: Config) -> Any:

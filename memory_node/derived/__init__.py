@@ -2,7 +2,7 @@
 
 from memory_node.derived.coverage import Coverage
 from memory_node.derived.lessons import Lessons
-from memory_node.derived.procedures import Procedures
+from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.retractions import Retractions
 from memory_node.derived.routes import Routes
 from memory_node.derived.states import States

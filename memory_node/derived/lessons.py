@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from memory_node.derived.procedures import Procedures
+from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.tallies import Tallies, Trends
 from memory_node.derived.view import DerivedView
 from memory_node.query import EVERYTHING, Filters

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from memory_node.encoders import heap
+from memory_node.arrays import trim_heap
 from memory_node.errors import ModelError
 from memory_node.validation import Vector
 
@@ -38,14 +38,14 @@ class LazyModel(Generic[_Model]):
                     self.failure = f'a model library is missing: {error}' if missing else str(error)
                     self._retry_at = time.monotonic() + RETRY_SECONDS
                     raise ModelError(self.failure) from error
-                heap.trim()
+                trim_heap()
             return self.loaded
 
     def unload(self) -> None:
         with self._lock:
             if self.loaded is not None:
                 self.loaded = None
-                heap.trim()
+                trim_heap()
 
 
 class QueryCache:

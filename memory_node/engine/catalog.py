@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from memory_node import validation
-from memory_node.encoders import heap
+from memory_node.arrays import trim_heap
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError
 from memory_node.index.index import Index
@@ -41,7 +41,7 @@ class Watcher(Protocol):
 
 
 class Catalog:
-    """Hold `lock` to use the indexes, but never while waiting for a commit or a model."""
+    """A store and its indexes. Hold `lock` to use them, but never to wait for disk or models."""
 
     def __init__(self, store: Store, *, simulated: bool) -> None:
         self.store = store
@@ -60,7 +60,7 @@ class Catalog:
         self._load_episodes()
         self._load_vectors()
         self._load_uses()
-        heap.trim()
+        trim_heap()
         if store.fault:  # As far as an answer can tell, anything may be missing.
             self.evicted['until'] = math.inf
 

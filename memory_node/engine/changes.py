@@ -49,7 +49,7 @@ class Change:
 
 
 class Changes:
-    """Each method takes the catalog's lock, and is quick."""
+    """Turns drafts into changes and applies them, under the catalog's lock."""
 
     def __init__(self, snapshot: LocalSnapshot) -> None:
         self._catalog, self._views = snapshot.catalog, snapshot.views

@@ -32,7 +32,7 @@ class Timeline:
         # ones must move.
         self.on_correction: Callable[[list[Correction], Correction], None] | None = None
         self._simulated = simulated
-        self._corrections: list[Correction] = []
+        self.corrections: list[Correction] = []
 
     def start(self, clock: Clock | None, latest: float, next_seq: Callable[[], int]) -> None:
         """Start a run. `latest` is the last moment that the store already holds."""
@@ -42,14 +42,9 @@ class Timeline:
         if not self._simulated and self._start < _PLAUSIBLE_FROM <= latest:
             # Until the clock is set, this run is taken to follow straight on from the last.
             self.guess = latest + 1 - self._start
-            self._corrections = [
+            self.corrections = [
                 Correction(self._start - _SLACK, self._start + _YEAR, self.guess, math.inf)
             ]
-
-    @property
-    def corrections(self) -> list[Correction]:
-        """This run's corrections so far."""
-        return list(self._corrections)
 
     def reading(self) -> float:
         """Return the clock's own time, which is what a new record holds."""
@@ -76,8 +71,8 @@ class Timeline:
         low, high = self._start - _SLACK, expected + _SLACK
         # After a long step forward, a stamp from before it is known for one whenever it is stored.
         before = math.inf if step > high - low else self._next_seq()
-        earlier = [] if self.guess else self._corrections
-        self._corrections = [*earlier, Correction(low, high, step, before)]
+        earlier = [] if self.guess else self.corrections
+        self.corrections = [*earlier, Correction(low, high, step, before)]
         moved = Correction(low + self.guess, high + self.guess, step - self.guess, before)
         self._start += step
         self.guess = 0.0

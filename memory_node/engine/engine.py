@@ -74,8 +74,8 @@ class Engine:
         with self.reader._local() as snapshot:
             catalog, index = snapshot.catalog, snapshot.catalog.index
             if self._writer:
-                trouble = self._writer.commit_error or trouble
-                warnings = [*warnings, *self._writer.embedding_errors]
+                of_commit, of_models = self._writer.errors()
+                trouble, warnings = of_commit or trouble, [*warnings, *of_models]
             slots, latest = index.columns.in_use(), catalog.latest()
             waiting = [
                 index.unembedded(wanted, model.space)

@@ -39,11 +39,6 @@ class EpisodeReader:
         """The store's raw records, for sync and export."""
         return RecordReader(self._local().catalog)
 
-    def now(self) -> float:
-        """Return the present, on the timeline that stamps are read on."""
-        with self._snapshot as snapshot:
-            return snapshot.now
-
     def revision(self) -> int:
         """Return a number that changes whenever an episode is stored, changed or removed."""
         return self._local().revision

@@ -20,7 +20,6 @@ from memory_node.index.columns import TRAIT_COLUMNS
 from memory_node.index.index import Index, IndexAt
 from memory_node.index.matching import Evidence
 from memory_node.index.ranking import Ranking
-from memory_node.places import Places
 from memory_node.prepared_query import PreparedQuery
 from memory_node.query import EVERYTHING, Filters, Query, Trait
 from memory_node.reader import GroupField, Matches, Row, RowOrder, Rows, not_found
@@ -100,7 +99,7 @@ class LocalSnapshot:
 
     def __init__(self, catalog: Catalog, run: RunState) -> None:
         self.catalog, self.run = catalog, run
-        self.now = 0.0
+        self.now, self.origin, self.places = 0.0, catalog.runs.origin, catalog.index.places
         self._index, self._columns = catalog.index, catalog.index.columns
         self._depth = self._holder = 0
         self._excerpt: tuple[Sequence[int], int, Index | None] | None = None
@@ -135,10 +134,6 @@ class LocalSnapshot:
         return self.run.config
 
     @property
-    def origin(self) -> int:
-        return self.catalog.runs.origin
-
-    @property
     def revision(self) -> int:
         return self._index.revision
 
@@ -150,10 +145,6 @@ class LocalSnapshot:
     @property
     def is_clock_set(self) -> bool:
         return not self.run.timeline.guess
-
-    @property
-    def places(self) -> Places:
-        return self._index.places
 
     def view(self, of_class: type[_View]) -> _View:
         return cast(_View, self.views.by_class[of_class])

@@ -62,11 +62,8 @@ class Usage:
                 self._unsaved.clear()
 
     def _checkpoint(self) -> None:
-        catalog, columns, uses = (
-            self._catalog,
-            self._catalog.index.columns,
-            self._catalog.index.uses,
-        )
+        catalog = self._catalog
+        columns, uses = catalog.index.columns, catalog.index.uses
         used = columns['alive'] & (uses.count[: columns.slots] + uses.misled[: columns.slots] > 0)
         summaries = [
             [int(columns['number'][slot]), *uses.summary(slot)]

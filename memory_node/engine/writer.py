@@ -144,15 +144,10 @@ class EpisodeWriter:
         """Return the bytes of data on disk, and how many the budget allows."""
         return self._catalog.store.used_bytes(), self._catalog.store.budget.data
 
-    @property
-    def commit_error(self) -> str:
-        """Why the last commit in the background failed, or ''."""
-        return self._committer.last_error
-
-    @property
-    def embedding_errors(self) -> list[str]:
-        """Why models last failed, for those that have not worked since."""
-        return [one.last_error for one in self._embedder.backlogs.values() if one.last_error]
+    def errors(self) -> tuple[str, list[str]]:
+        """Return why the last background commit failed, if it did, and why models are failing."""
+        backlogs = self._embedder.backlogs.values()
+        return self._committer.last_error, [one.last_error for one in backlogs if one.last_error]
 
     def commit(self, promised: Sequence[Receipt] = ()) -> None:
         """Return when all that is queued is on disk. Raises if one of `promised` was refused."""

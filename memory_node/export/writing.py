@@ -20,7 +20,6 @@ from memory_node.export.format import (
     PRODUCT,
     RUNS,
     USES,
-    Association,
     RecallHistory,
     write_lines,
 )
@@ -56,10 +55,13 @@ def _write(stored: RecordReader, folder: Path) -> dict[str, int]:
     rest = {
         RUNS: (_run(*pair) for pair in sorted(source.runs().items())),
         FIGURES: ({'key': key, 'value': value} for key, value in stored.view_values()),
-        USES: (use._asdict() | {'id': str(use.id)} for use in source.uses()),
+        USES: (
+            RecallHistory(id, recalls, newest, practice, helped, misled)._asdict() | {'id': str(id)}
+            for id, (recalls, *newest, practice, helped, misled) in stored.uses()
+        ),
         ASSOCIATIONS: (
-            one._asdict() | {'source': str(one.source), 'target': str(one.target)}
-            for one in source.associations()
+            {'source': str(source), 'target': str(target), 'weight': weight, 'time': time}
+            for source, target, weight, time in stored.associations()
         ),
     }
     counts |= {name: write_lines(folder / name, rows) for name, rows in rest.items()}
@@ -107,11 +109,7 @@ class StoreSource:
 
     def __init__(self, stored: RecordReader) -> None:
         self.simulated = bool(stored.is_simulated())
-        self._stored = stored
-
-    def runs(self) -> dict[int, Run]:
-        """Return the runs' records by origin."""
-        return self._stored.stored_runs()
+        self.runs, self._stored = stored.stored_runs, stored
 
     def episodes(self) -> Iterator[SyncRecord]:
         """Yield the episodes that existed when the store was opened and still do, in id order."""
@@ -124,12 +122,3 @@ class StoreSource:
                     if data is not None and zlib.crc32(data) == blob.crc:
                         item.attachments[name] = data
                 yield item
-
-    def uses(self) -> Iterator[RecallHistory]:
-        """Yield the recall history of each episode that has one."""
-        for identity, (recalls, *newest, practice, helped, misled) in self._stored.uses():
-            yield RecallHistory(identity, recalls, newest, practice, helped, misled)
-
-    def associations(self) -> Iterator[Association]:
-        """Yield the links between episodes that are still held."""
-        return (Association(*link) for link in self._stored.associations())

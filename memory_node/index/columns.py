@@ -53,6 +53,7 @@ _TYPES = {
     'has_motion': np.bool_,
 }
 _MAX_FOUND = 2048
+_TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion')
 _CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame')
 _ROW = [(name, name in _CODED) for name in Row._fields[1:]]
 TRAIT_COLUMNS: dict[str, str] = {
@@ -199,15 +200,7 @@ class Columns:
 
     def clear(self, slot: int) -> None:
         """Free a slot."""
-        for name in (
-            'alive',
-            'number',
-            'key',
-            'wants_text',
-            'has_image',
-            'has_sound',
-            'has_motion',
-        ):
+        for name in ('alive', 'number', 'key', *_TO_EMBED):
             self._arrays[name][slot] = 0
         self.count, self._in_use = self.count - 1, None
         heapq.heappush(self._free, slot)

@@ -252,10 +252,8 @@ def _scene_likeness(index: Index, slots: Slots, embedding: QueryEmbedding) -> Sc
     columns = index.columns
     frames = np.flatnonzero(columns['has_image'])
     frames = frames[np.argsort(columns['stamp'].take(frames))]
-    seen, times = (
-        cosines(index, frames, embedding.space, embedding.vector),
-        columns['stamp'][frames],
-    )
+    seen = cosines(index, frames, embedding.space, embedding.vector)
+    times = columns['stamp'][frames]
     likeness = cosines(index, slots, embedding.space, embedding.vector)
     starts = np.searchsorted(times, columns['stamp'].take(slots) - _LOOK_BACK)
     ends = np.searchsorted(times, columns['last_seen'].take(slots), 'right')

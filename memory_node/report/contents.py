@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from memory_node import places
-from memory_node.derived.procedures import Procedures
+from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.states import States
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.memory import Memory, engine_of

@@ -100,21 +100,9 @@ def thumbnail(data: bytes, side: int) -> BgrImage:
     import cv2
 
     _, width, height = images.inspect(data)
-    # A JPEG decodes several times faster at a fraction of its size.
-    reductions = (
-        (8, cv2.IMREAD_REDUCED_COLOR_8),
-        (4, cv2.IMREAD_REDUCED_COLOR_4),
-        (2, cv2.IMREAD_REDUCED_COLOR_2),
-    )
-    max_reduction = min(max(width, height) // side, width, height)
-    image = images.decode(
-        data, next((flag for by, flag in reductions if by <= max_reduction), None)
-    )
-    scale = side / max(image.shape[:2])
-    if scale < 1:
-        size = [max(1, round(length * scale)) for length in image.shape[1::-1]]
-        image = cv2.resize(image, (size[0], size[1]), interpolation=cv2.INTER_AREA)
-    return image
+    flags = images.reduction(min(max(width, height) // side, width, height))
+    small: BgrImage = images.scaled_down(images.decode(data, flags), side, cv2.INTER_AREA)
+    return small
 
 
 def encode_thumbnail(image: BgrImage) -> bytes:

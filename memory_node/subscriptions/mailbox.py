@@ -22,7 +22,7 @@ Numbers = NDArray[np.int64]  # Episode ids, each as one integer
 MAX_WAITING = 10_000
 _MAX_RECENT = 1000
 _MAX_MISSED = 2**32 - 1
-_NAME = 'subscriptions'
+SAVED_AS = 'subscriptions'
 _PARTS = ('base', 'state')
 
 
@@ -132,11 +132,6 @@ class Mailbox:
         self.lose(self.waiting[~np.isin(self.waiting, by_handle)])
 
 
-def has_mailboxes(stored: RecordReader) -> bool:
-    """Tell whether any subscription is saved."""
-    return bool(stored.saved(_NAME))
-
-
 def load_mailboxes(stored: RecordReader, numbers: Numbers) -> dict[str, Mailbox]:
     """Return the saved mailboxes, given the number of each handle's episode.
 
@@ -146,13 +141,13 @@ def load_mailboxes(stored: RecordReader, numbers: Numbers) -> dict[str, Mailbox]
         DamagedValueError: The list itself is damaged.
     """
     mailboxes = {}
-    for name, entry in (stored.saved(_NAME) or {}).items():
+    for name, entry in (stored.saved(SAVED_AS) or {}).items():
         query = StandingQuery.from_disk(entry['query'])
         mailbox = Mailbox(query, needs_acknowledgement=entry['needs_acknowledgement'])
         mailboxes[name], mailbox.version = mailbox, entry['version']
         base = state = None
         with suppress(DamagedValueError):
-            base, state = (stored.saved([_NAME, name, part]) for part in _PARTS)
+            base, state = (stored.saved([SAVED_AS, name, part]) for part in _PARTS)
         if base is None or state is None:
             mailbox.matched = numbers != 0
             mailbox.in_doubt = mailbox.changed = True
@@ -171,7 +166,7 @@ def values_to_save(
     if mailbox := mailboxes.get(name):
         parts = mailbox.save(numbers)
         parts['state']['evicted'] = evicted
-    yield from (([_NAME, name, part], value) for part, value in parts.items())
+    yield from (([SAVED_AS, name, part], value) for part, value in parts.items())
     if relist:
         listed = {
             one: {
@@ -181,7 +176,7 @@ def values_to_save(
             }
             for one, box in mailboxes.items()
         }
-        yield _NAME, listed
+        yield SAVED_AS, listed
 
 
 def _new_token() -> int:

@@ -21,10 +21,10 @@ from memory_node.reader import Snapshot, resolve
 from memory_node.results import Notification
 from memory_node.storage.values import DamagedValueError
 from memory_node.subscriptions.mailbox import (
+    SAVED_AS,
     Batch,
     Mailbox,
     Numbers,
-    has_mailboxes,
     load_mailboxes,
     values_to_save,
 )
@@ -53,7 +53,7 @@ class SubscriptionRegistry:
         with self._reader.snapshot() as snapshot:
             self._stored = self._reader.records
             try:
-                if has_mailboxes(self._stored):
+                if self._stored.saved(SAVED_AS):
                     self._list_episodes(snapshot)
                     self.mailboxes = load_mailboxes(self._stored, self._numbers)
                     rows = snapshot.select(EVERYTHING)

@@ -1,1 +1,1 @@
-"""English text: its tokens, its phrases, a query's words, and the wording of summaries."""
+"""English text: its tokens, its phrases, its gist, and the wording of summaries."""

@@ -99,7 +99,7 @@ def test_a_clip_of_any_length_and_rate_has_a_unit_vector(open_encoders, count, r
 
 def test_a_window_without_an_imu_has_nothing_to_embed(open_encoders):
     data = signals.write_window(0, [Series('speed', np.arange(50.0), np.ones(50))])
-    signals.check_window(data)
+    signals.read_window(data)
     assert not signals.has_motion(data) and signals.has_motion(window(np.ones(50), 100))
     with pytest.raises(InvalidInputError, match='no acceleration'):
         open_encoders().vibration.embed(data)
@@ -142,11 +142,11 @@ def series(**keys):
         (signals.check_wav, riff(1, 16, b''), 'empty'),
         (signals.check_wav, riff(1, 16, b'ab', channels=0), '0 channels'),
         (signals.check_wav, riff(1, 16, b'ab')[:30], 'cut short'),
-        (signals.check_window, b'\x80', 'not valid JSON'),
-        (signals.check_window, b'{"format": 2, "series": []}', 'format is 2'),
-        (signals.check_window, series(values=[1, 2]), 'for each time'),
-        (signals.check_window, series(values=[float('nan')]), 'NaN'),
-        (signals.check_window, series(values=['x']), 'numbers'),
+        (signals.read_window, b'\x80', 'not valid JSON'),
+        (signals.read_window, b'{"format": 2, "series": []}', 'format is 2'),
+        (signals.read_window, series(values=[1, 2]), 'for each time'),
+        (signals.read_window, series(values=[float('nan')]), 'NaN'),
+        (signals.read_window, series(values=['x']), 'numbers'),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(check, data, cause):

@@ -6,8 +6,7 @@ from robot import START, Robot, scenery
 from waiting import until
 
 from memory_node import Pose, TimedOutError
-from memory_node.engine.backlog import Job
-from memory_node.engine.embedding import Embedder
+from memory_node.engine.embedding import Embedder, Job
 from memory_node.memory import engine_of
 from memory_node.simulation import messages
 from memory_node.simulation.script import SIGHTINGS

@@ -23,7 +23,7 @@ def test_the_top_ten_are_the_exact_ones_through_removals_and_filters(kind, scan,
     if scan != 'tiles':
         monkeypatch.setattr(scans, '_SHORTLIST_FROM', 4000)
     if scan == 'signs without NumPy 2':
-        monkeypatch.setattr('memory_node.index.scans._HAS_BIT_COUNT', False)
+        monkeypatch.setattr('memory_node.index.vectors._HAS_BIT_COUNT', False)
     random = np.random.default_rng(1)
     rows, queries = data(kind, 9000, random), data(kind, 60, random)
     vectors = Vectors(200)

@@ -58,7 +58,7 @@ class Split(NamedTuple):
 
 
 class Case(NamedTuple):
-    """A failure or a success; or an event, or something else that happened.
+    """One occurrence. `hit` marks a failure among attempts, or the event among all that happened.
 
     A case without an id stands for `weight` actions that only the tallies still know of.
     """
@@ -109,7 +109,7 @@ class CaseTable:
 
 
 class Population(NamedTuple):
-    """What patterns are about: some cases of a table, and the start of each pattern's key."""
+    """The cases of one subject or event, which patterns are about. `key` starts their keys."""
 
     table: CaseTable
     among: Mask
@@ -121,7 +121,7 @@ class Population(NamedTuple):
 
 @dataclass(eq=False)
 class Pattern:
-    """That hits are more common in some of a population's cases.
+    """The claim that hits are more common under a condition than in the rest of a population.
 
     Attributes:
         condition: The rest of its key.

@@ -22,7 +22,7 @@ _SUGGESTED = LEVELS.index('suggested')
 
 @dataclass
 class Ledger:
-    """Counts only ever grow, and each use is listed so that it is counted once.
+    """A procedure's steps and record. Counts only grow; each use is listed, to count it once.
 
     Attributes:
         counted: The latest uses: the trial's id, to the retry's id and time.

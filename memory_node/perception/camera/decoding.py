@@ -54,11 +54,6 @@ _DEPTH_ENCODINGS = {'16uc1': ('u2', 0.001), '32fc1': ('f4', 1.0), '64fc1': ('f8'
 _UNSUPPORTED_CODECS = re.compile(r'rvl|h\.?26[45]|hevc|av1|vp[89]|theora|zstd|tiff|webp')
 _DEPTH_HEADER = struct.Struct('<iff')  # The method, then the two terms of inverse depth
 _JPEG_HEADERS = 2048
-_REDUCED = {
-    8: cv2.IMREAD_REDUCED_COLOR_8,
-    4: cv2.IMREAD_REDUCED_COLOR_4,
-    2: cv2.IMREAD_REDUCED_COLOR_2,
-}
 
 
 def is_depth(message: Any) -> bool:
@@ -93,22 +88,14 @@ def as_jpeg(message: Any, max_side: int, *, fast: bool = False) -> bytes:
     if compressed and (own := _own_jpeg(message, max_side)):
         return own
     image = decode_image(message, max_side if fast or compressed else None)
-    return images.encode(_scaled_down(image, max_side, cv2.INTER_AREA))
+    return images.encode(images.scaled_down(image, max_side, cv2.INTER_AREA))
 
 
 def as_depth_png(message: Any, max_side: int) -> bytes:
     """Return depth as a 16-bit PNG in millimetres, with 0 for no reading or one out of range."""
-    metres = _scaled_down(decode_depth(message), max_side, cv2.INTER_NEAREST)
+    metres = images.scaled_down(decode_depth(message), max_side, cv2.INTER_NEAREST)
     millimetres = np.rint(np.where(metres < 65.535, metres, 0) * 1000).astype(np.uint16)
     return cv2.imencode('.png', millimetres)[1].tobytes()
-
-
-def _scaled_down(values: Any, max_side: int, interpolation: int) -> Any:
-    height, width = values.shape[:2]
-    if (scale := max_side / max(height, width)) >= 1:
-        return values
-    size = (max(1, round(width * scale)), max(1, round(height * scale)))
-    return cv2.resize(values, size, interpolation=interpolation)
 
 
 def _is_compressed(message: Any) -> bool:
@@ -242,8 +229,7 @@ def _compressed_image(message: Any, min_side: int | None) -> BgrImage:
             values = cv2.cvtColor(values, conversion)
     else:
         smallest = min(width, height) / min_side if min_side else 1
-        flags = next((flag for by, flag in _REDUCED.items() if by <= smallest), cv2.IMREAD_COLOR)
-        values = _decode(data, flags)
+        values = _decode(data, images.reduction(smallest))
     # What follows 'compressed' is the order that the codec was given, and so gives back.
     swapped = re.search(r'compressed\s+rgb', form)
     return np.ascontiguousarray(values[..., 2::-1] if swapped else values[..., :3])
