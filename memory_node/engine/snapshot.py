@@ -338,7 +338,9 @@ class LocalSnapshot:
                 trust = reliability, superseded, salience, confidence
                 hits.append(Hit(found[slot], sum(share), match, named, *trust))
         matching_slots = slots[evidence.matches]
-        total = int(filtering.counts(self._index, matching_slots, query.filters).sum())
+        total = len(matching_slots)
+        if self._index.spans:
+            total = int(filtering.counts(self._index, matching_slots, query.filters).sum())
         return Matches(
             hits,
             SlotRows(catalog, chosen[matches]),

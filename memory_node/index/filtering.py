@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,7 @@ def select(index: Index, filters: Filters) -> Slots:
         masks += (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
     if not masks and among is None and filters.near is None:
         return columns.in_use()
-    passes = tested['alive'].copy()
-    for mask in masks:
-        passes &= mask
+    passes = reduce(np.logical_and, masks, tested['alive'])
     slots = passes.nonzero()[0] if among is None else among[passes]
     if index.spans and (filters.since is not None or filters.until is not None):
         slots = slots[counts(index, slots, filters) != 0]
@@ -134,8 +133,6 @@ def counts(index: Index, slots: Slots, filters: Filters) -> NDArray[np.float64]:
     """
     columns = index.columns
     found = columns['stands_for'].take(slots).astype(np.float64)
-    if not index.spans:
-        return found
     since = -math.inf if filters.since is None else filters.since
     until = math.inf if filters.until is None else filters.until
     cut = (columns['stamp'].take(slots) < since) | (columns['last_seen'].take(slots) > until)

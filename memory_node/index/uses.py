@@ -90,9 +90,11 @@ class Bonds:
 
     def of(self, number: int, now: float) -> dict[int, float]:
         """Return an episode's formed links, scaled to a bounded sum with their ratios kept."""
+        if number not in self._links:
+            return {}
         formed = {
             other: weight
-            for other, (stored, when) in self._links.get(number, {}).items()
+            for other, (stored, when) in self._links[number].items()
             if stored >= _FORMED and (weight := _decayed(stored, now - when)) >= _FORMED
         }
         scale = min(1.0, _MAX_TOTAL / (sum(formed.values()) or 1))
