@@ -52,8 +52,10 @@ def merge_routine(cycle: Cycle) -> Iterator[None]:
     excess = used - _ROOMY * budget
     if excess <= 0:
         return
-    for handles in (yield from _routines(cycle)):
-        found = dict((yield from cycle.read(cycle.select(_ROUTINE.where(handles=handles)))))
+    for numbers in (yield from _routines(cycle)):
+        read = yield from cycle.read(cycle.select(_ROUTINE.where(handles=list(numbers))))
+        # Eviction may since have given a handle to a new episode.
+        found = {row: episode for row, episode in read if row.number == numbers[row.handle]}
         for repeats in _repeats(found):
             key = f'summary {repeats[0].id}'
             merged: list[Episode] = []
@@ -94,12 +96,12 @@ def shed_attachments(cycle: Cycle) -> Iterator[None]:
                 cycle.counts['shed'] += 1
 
 
-def _routines(cycle: Cycle) -> Sliced[list[list[int]]]:
-    """Return the handles of each group that may be repeats, oldest first."""
+def _routines(cycle: Cycle) -> Sliced[list[dict[int, int]]]:
+    """Return each group that may be repeats, oldest first, as its rows' numbers by handle."""
     with cycle.reader.snapshot() as snapshot:
         yesterday = snapshot.now // DAY - 1
         rows = snapshot.select(_ROUTINE.where(until=yesterday * DAY))
-    groups: dict[tuple[float, bool, int], list[tuple[float, int]]] = defaultdict(list)
+    groups: dict[tuple[float, bool, int], list[tuple[float, int, int]]] = defaultdict(list)
     for at, row in enumerate(rows):
         if at % _SORTED_AT_ONCE == 0:
             yield
@@ -107,9 +109,9 @@ def _routines(cycle: Cycle) -> Sliced[list[list[int]]]:
         if day == row.last_seen // DAY < yesterday and row.importance < np.float32(
             INCIDENT_IMPORTANCE
         ):
-            groups[day, row.from_peer, row.gist].append((row.stamp, row.handle))
+            groups[day, row.from_peer, row.gist].append((row.stamp, row.handle, row.number))
     large = sorted(item for item in groups.items() if len(item[1]) >= _MIN_REPEATS)
-    return [[handle for _, handle in sorted(group)] for _, group in large]
+    return [{handle: number for _, handle, number in sorted(group)} for _, group in large]
 
 
 def _is_free(snapshot: Snapshot, row: Row, episode: Episode) -> bool:

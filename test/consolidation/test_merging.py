@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memory_node import NotFoundError, Pose, StoreFullError
+from memory_node import NotFoundError, Pose, StoreFullError, consolidation
+from memory_node.memory import engine_of
 
 DAY = 86_400
 BLOB = {'attachments': {'a': bytes(40_000)}}
@@ -131,6 +132,23 @@ def test_a_summary_keeps_the_attributes_that_all_had(crowded, clock):
         crowded.remember('a tag', stamp=on_an_earlier_day(clock, n), attributes={'lot': 'A'})
     assert crowded.consolidate().merged == 6
     assert crowded.recall('tag').hits[0].episode.attributes['lot'] == 'A'
+
+
+def test_what_is_stored_during_a_cycle_in_place_of_routine_is_not_merged(crowded, clock):
+    later = [crowded.remember('a tag', stamp=on_an_earlier_day(clock, 24 + n)) for n in range(6)]
+    for hour in (*range(-6, 0), *range(6)):
+        crowded.remember('a tag', stamp=on_an_earlier_day(clock, hour))
+    incidents = []
+
+    def between_slices():
+        if not incidents and crowded.recall(kinds='summary').count:
+            for id in later:
+                crowded.forget(id)
+                incidents.append(crowded.remember('Impact', importance=0.9))
+        return False
+
+    assert consolidation.run(engine_of(crowded), between_slices).merged == 12
+    assert [crowded.get(id).text for id in incidents] == ['Impact'] * 6
 
 
 def test_no_wording_ends_a_cycle(memory):
