@@ -109,6 +109,7 @@ class Trends(DerivedView):
         super().__init__(table, snapshot)
         # By namespace, 'subject' or 'place', and name key: the name, and [time, succeeded] pairs
         self._runs: dict[ViewKey, list[Any]] = {}
+        self._inherited: set[float] = set()  # Times that this run's clock did not give
 
     def valence(self, of: str, keys: set[str], namespaces: Sequence[str]) -> float | None:
         """Return a running mean from -1, all failed, to 1, in which newer outcomes count more."""
@@ -140,12 +141,13 @@ class Trends(DerivedView):
 
     def load(self, key: ViewKey, value: Any, size: int) -> None:
         self._runs[key] = value
+        self._inherited.update(when for when, _ in value[1])
 
     def put(self, episode: Episode, record: Mapping[str, Any]) -> None:
         for key, name in _trends_of(record):
             ended = self._runs[key][1] if key in self._runs else []
             new = [episode.last_seen, episode.outcome == 'succeeded']
-            self.restore(key, [name, sorted([*ended, new])[-_KEPT:]])
+            self._replace(key, name, sorted([*ended, new])[-_KEPT:])
 
     def remove(self, episode: Episode, record: Mapping[str, Any], *, forgotten: bool) -> None:
         for key, _ in _trends_of(record):
@@ -158,9 +160,9 @@ class Trends(DerivedView):
 
     def correct(self, low: float, high: float, offset: float) -> None:
         for key, (name, ended) in list(self._runs.items()):
-            moved = sorted([when + offset * (low <= when <= high), how] for when, how in ended)
-            if moved != ended:
-                self._replace(key, name, moved)
+            if wrong := {when for when, _ in ended if low <= when <= high} - self._inherited:
+                moved = ([when + offset * (when in wrong), how] for when, how in ended)
+                self._replace(key, name, sorted(moved))
 
     @classmethod
     def check(cls, key: list[Any], value: Any) -> None:
@@ -173,7 +175,8 @@ class Trends(DerivedView):
 
     def _replace(self, key: ViewKey, name: str, ended: list[Any]) -> None:
         if ended:
-            self.restore(key, [name, ended])
+            self._runs[key] = [name, ended]
+            self.table.put(key, self._runs[key])
         else:
             del self._runs[key]
             self.table.delete(key)

@@ -73,3 +73,16 @@ def test_an_amendment_that_leaves_the_outcome_alone_counts_once(open_memory):
     before = memory.outcomes('dock')
     memory.amend(failure, labels=['wet floor'])
     assert memory.outcomes('dock') == before
+
+
+def test_setting_the_clock_moves_only_this_runs_outcomes_in_a_trend(open_memory, clock):
+    with open_memory(clock=clock) as memory:
+        ids = [memory.remember(subject='dock', outcome='failed') for _ in range(3)]
+    a_month_later, clock.time = clock.time + 30 * 86_400, 12.0
+    memory = open_memory(clock=clock)
+    ids += [memory.remember(subject='lift', outcome='failed') for _ in range(3)]
+    clock.time = a_month_later
+    assert memory.stats()['warnings'] == ['lift failed 3 of the last 3 times']
+    for id in ids:
+        memory.forget(id)
+    assert (memory.outcomes('dock').trend, memory.outcomes('lift').trend) == (None, None)
