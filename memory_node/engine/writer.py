@@ -76,7 +76,8 @@ class EpisodeWriter:
     def amend(self, episode_id: str, draft: Draft, *, durable: bool) -> None:
         """Add to an episode."""
         self._fill_in_map([draft])
-        write = self._changes.amend(episode_id, draft)
+        with self._snapshot:  # Reads the clock, so that an earlier step does not move its times.
+            write = self._changes.amend(episode_id, draft)
         self._commit_and_embed([write] if write else [], durable=durable)
 
     def restate(self, episode_id: str, draft: Draft) -> None:

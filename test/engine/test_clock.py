@@ -45,6 +45,15 @@ def test_a_step_of_the_system_clock_keeps_the_order(memory, monkeypatch):
     assert order(memory) == ['before', 'after']
 
 
+def test_an_amendment_just_after_a_step_of_the_clock_is_not_corrected(memory, monkeypatch):
+    id = memory.remember('patrol')
+    real = time.time
+    monkeypatch.setattr(time, 'time', lambda: real() + 30)
+    ended = time.time() + 1
+    memory.amend(id, last_seen=ended)
+    assert memory.get(id).last_seen == ended
+
+
 def test_simulated_time_may_leap(open_memory, clock):
     clock.time = 5.0
     memory = open_memory(clock=clock, use_sim_time=True)
