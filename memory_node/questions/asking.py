@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.states import States
 from memory_node.episode import Episode
-from memory_node.errors import NotFoundError
+from memory_node.errors import LimitError, NotFoundError
 from memory_node.geometry import Geo, Pose
 from memory_node.prepared_query import ParsedQuery
 from memory_node.query import Filters
@@ -62,7 +62,7 @@ class Asking:
             if plan.doubt:
                 raise _UnanswerableError(plan.doubt)
             return calls.get(plan.call, self._search)(plan)
-        except (_UnanswerableError, NotFoundError) as why:
+        except (_UnanswerableError, NotFoundError, LimitError) as why:
             return Answer('uncertain', [], 0, str(why), understood=f'{plan.call}({plan.text!r})')
 
     def _search(self, plan: Plan) -> Answer:

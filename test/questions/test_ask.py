@@ -192,3 +192,9 @@ def test_no_jumble_of_words_raises_anything_but_a_refusal(asked):
         with contextlib.suppress(InvalidInputError):
             answered += bool(asked(' '.join(pick.choices(parts, k=pick.randint(1, 9)))).summary)
     assert answered > 2900
+
+
+@pytest.mark.parametrize('question', ['How do I get to the {}hall?', 'What fixed the {}robot?'])
+def test_a_name_that_is_too_long_to_be_stored_is_answered_and_not_refused(memory, question):
+    answer = memory.ask(question.format('big red ' * 45))
+    assert (answer.verdict, answer.hits) == ('uncertain', [])
