@@ -176,9 +176,11 @@ class QueryEncoder:
 
 def _example(snapshot: Snapshot, episode_id: str) -> tuple[dict[str, bytes], dict[str, Vector]]:
     row, clips = require(snapshot, episode_id), {}
-    if name := signals.sound_among(snapshot.get(episode_id).attachments):
+    itself = EVERYTHING.where(handles=[row.handle])
+    name = signals.sound_among(snapshot.get(episode_id).attachments)
+    if name and snapshot.count(itself.where(has=('sound',))):  # Not if it proved unreadable
         clips[signals.AUDIO] = snapshot.attachment(episode_id, name)
-    if snapshot.count(EVERYTHING.where(handles=[row.handle], has=('motion',))):
+    if snapshot.count(itself.where(has=('motion',))):
         clips[signals.WINDOW] = snapshot.attachment(episode_id, signals.WINDOW)
     return clips, snapshot.vectors(row)
 

@@ -100,3 +100,11 @@ def test_a_sound_is_found_by_another_clip_or_by_an_episode_like_it(memory):
     }
     assert [h.episode.id for h in memory.recall(like=again, order='latest').hits] == [low]
     assert memory.recall(audio=hum(900, 4)).verdict == 'none'
+
+
+def test_an_episode_whose_clip_cannot_be_read_is_compared_by_its_vector(memory):
+    cut_short = {'clip': hum(220, 0)[:30]}
+    example = memory.remember('rattle', attachments=cut_short, embedding=[1, 0])
+    alike = memory.remember('clatter', embedding=[1, 0.1])
+    memory.flush()
+    assert [hit.episode.id for hit in memory.recall(like=example).hits] == [alike]
