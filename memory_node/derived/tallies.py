@@ -152,9 +152,10 @@ class Trends(DerivedView):
     def remove(self, episode: Episode, record: Mapping[str, Any], *, forgotten: bool) -> None:
         for key, _ in _trends_of(record):
             name, ended = self._runs.get(key, ('', []))
-            for at, (when, succeeded) in enumerate(ended):
+            for at, (when, succeeded) in reversed(list(enumerate(ended))):
                 same = succeeded == (episode.outcome == 'succeeded')
-                if same and abs(when - episode.last_seen) < _SAME_TIME:
+                # The first release left the time alone when an amendment moved `last_seen` on.
+                if same and episode.stamp - _SAME_TIME < when < episode.last_seen + _SAME_TIME:
                     self._replace(key, name, ended[:at] + ended[at + 1 :])
                     break
 

@@ -86,3 +86,13 @@ def test_setting_the_clock_moves_only_this_runs_outcomes_in_a_trend(open_memory,
     for id in ids:
         memory.forget(id)
     assert (memory.outcomes('dock').trend, memory.outcomes('lift').trend) == (None, None)
+
+
+def test_an_outcome_that_a_release_timed_before_an_amendment_counts_once(open_memory, clock):
+    memory, began = open_memory(clock=clock), clock.time - 100
+    failure = memory.remember(subject='dock', outcome='failed', stamp=began, last_seen=began + 50)
+    # The first release kept the time that the action had when its outcome was stored.
+    key = ['trend', 'default', 'subject', 'dock']
+    engine_of(memory).writer.records.restore_view_value(key, ['dock', [[began, False]]])
+    memory.amend(failure, outcome='succeeded')
+    assert memory.outcomes('dock').trend == 1
