@@ -192,7 +192,7 @@ class Asking:
 
     def _neighbours(self, plan: Plan) -> Answer:
         anchors = self._search(plan)
-        if not anchors.count:
+        if not (anchors.count and anchors.hits):
             return anchors
         anchor, before = anchors.hits[0].episode, plan.call == 'before'
         if plan.sought:
@@ -209,7 +209,7 @@ class Asking:
 
     def _cause(self, plan: Plan) -> Answer:
         anchors = self._search(plan)
-        if not anchors.count:
+        if not (anchors.count and anchors.hits):
             return anchors
         anchor = anchors.hits[0].episode
         context = self._context(anchor)

@@ -1,10 +1,12 @@
 import contextlib
+import math
 import random
 from datetime import datetime
 
 import pytest
 
 from memory_node import Config, InvalidInputError, Memory, Pose
+from memory_node.memory import engine_of
 from memory_node.questions import when
 
 NOW = datetime(2026, 3, 11, 16, 0).timestamp()  # A Wednesday
@@ -198,3 +200,13 @@ def test_no_jumble_of_words_raises_anything_but_a_refusal(asked):
 def test_a_name_that_is_too_long_to_be_stored_is_answered_and_not_refused(memory, question):
     answer = memory.ask(question.format('big red ' * 45))
     assert (answer.verdict, answer.hits) == ('uncertain', [])
+
+
+@pytest.mark.parametrize('question', ['What happened before the spill?', 'What caused the spill?'])
+def test_a_reader_that_lags_has_no_hits_for_what_its_writer_removed(open_memory, question):
+    writer = open_memory()
+    spill = writer.remember('a spill')
+    reader = open_memory(read_only=True)
+    engine_of(reader).reader._reload_after = math.inf  # As after a slow reload
+    writer.forget(spill)
+    assert reader.ask(question).hits == []
