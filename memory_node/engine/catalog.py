@@ -156,8 +156,11 @@ class Catalog:
         return dict(zip(found, vectors, strict=True))
 
     def put(self, slot: int, record: Record, episode: Episode | None = None) -> None:
-        """Bring the indexes up to date with a record."""
+        """Index a record. Without its `episode` it is only read anew, and is no news to peers."""
+        is_new = episode is not None or slot >= self.index.columns.slots
         self.index.put(slot, record, episode or records.to_episode(record, self.runs))
+        if is_new:
+            self.index.columns['change'][slot] = record.get('change', 0)
         for watcher in self.watchers:
             watcher.after_put(slot)
 

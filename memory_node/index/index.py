@@ -78,7 +78,6 @@ class Index:
             size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
             gist=meaning,
             from_peer='peer' in record,
-            change=record.get('change', 0),
             witnessed='peer' not in record
             and not (episode.target and (episode.state or episode.outcome)),
             says=bool(text),

@@ -7,12 +7,16 @@ import shutil
 
 import pytest
 from robot import scenery
+from rows import record_of, row_of
 
 from benchmarks.radio import Radio
 from memory_node import Pose
 from memory_node.errors import NotFoundError
 from memory_node.memory import engine_of
+from memory_node.storage import layout, values
+from memory_node.storage.layout import Table
 from memory_node.storage.record import ELSEWHERE
+from memory_node.storage.write_queue import Write
 
 NOW = 1_750_000_000.0
 
@@ -463,3 +467,16 @@ def test_a_robot_gets_back_its_own_episode_that_never_reached_its_disk(fleet, tm
     fleet.run(5)
     assert texts(a) == texts(b) == ['later', 'on disk', 'only in RAM']
     assert 'has been there' in a.recall('ladder', near=a.get(id).pose).summary
+
+
+def test_a_change_that_was_numbered_anew_after_a_repair_keeps_its_number(open_memory):
+    with open_memory() as memory:
+        id = memory.remember('a pallet')
+        lost = values.pack(record_of(memory, id) | {'change': 2**60})  # Of a run that is missing
+        engine_of(memory)._store.queue.push(Write([(Table.EPISODES, layout.slot_key(0), lost)]))
+    memory = open_memory()
+    engine = engine_of(memory)
+    engine.writer.records.begin()
+    engine.writer.records.reindex(row_of(memory, id))
+    ((number, _, row),), until = engine.reader.records.changes(0, 10)
+    assert (row.id, number) == (id, until)
