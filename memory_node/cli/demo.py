@@ -24,7 +24,7 @@ from memory_node.results import Answer
 from memory_node.ros import require_ros
 from memory_node.text import wording
 
-_DOMAINS = range(20, 90)
+_DOMAINS = range(215, 232)  # Above the ephemeral ports, and apart from robots and tests
 _ON_PATROL = (
     'Where did I last see a pallet?',
     'Is the north corridor still blocked?',
