@@ -18,6 +18,7 @@ import numpy as np
 from benchmarks import public_data
 from memory_node import Answer, Config, Memory, Pose
 from memory_node.bags.ingest import ingest
+from memory_node.perception.localization.transforms import Transform
 from memory_node.simulation import messages
 
 _SCENES = ('kitchen', 'park')
@@ -44,8 +45,8 @@ def _messages(
 ) -> Iterator[tuple[str, Any]]:
     stamp, size = frame['stamp'], (scene['width'], scene['height'])
     header = messages.header(stamp, _OPTICAL)
-    turn = _product(frame['orientation'], [*(-one for one in mount[:3]), mount[3]])
-    base = Pose(*frame['position'], frame='odom', orientation=turn)
+    camera = Transform.from_floats([*frame['position'], *frame['orientation']])
+    base = (camera @ Transform.from_floats([0, 0, 0, *mount]).inverse()).pose('odom')
     yield '/tf', messages.transform(stamp, Pose(0, 0), 'odom')
     yield '/tf', messages.transform(stamp, base, 'base_link')
     if 'geo' in frame:
@@ -65,12 +66,6 @@ def _messages(
         image = header, size[1], size[0], '16UC1', 0, 2 * size[0], depth
         yield '/camera/aligned_depth_to_color/camera_info', info
         yield '/camera/aligned_depth_to_color/image_raw', messages.make('sensor_msgs/Image', *image)
-
-
-def _product(a: list[float], b: list[float]) -> tuple[float, float, float, float]:
-    """Multiply two quaternions, given as x, y, z, w."""
-    x, y, z = a[3] * np.array(b[:3]) + b[3] * np.array(a[:3]) + np.cross(a[:3], b[:3])
-    return float(x), float(y), float(z), a[3] * b[3] - float(np.dot(a[:3], b[:3]))
 
 
 def _camera_info(header: Any, lens: dict[str, float], width: int, height: int) -> Any:

@@ -26,7 +26,7 @@ from typing import (
 )
 
 from memory_node import images, signals, validation
-from memory_node.episode import check_fields, check_pose
+from memory_node.episode import check_fields, check_position
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
 from memory_node.images import BgrImage
@@ -38,13 +38,9 @@ _Result = TypeVar('_Result')
 _Returned = TypeVar('_Returned', covariant=True)
 
 
-def _check_position(name: str, value: Any) -> Pose | Geo:
-    return value if isinstance(value, Geo) else check_pose(name, value)
-
-
 def _check_place(name: str, value: Any) -> Pose | Geo | str:
     if not isinstance(value, str):
-        return _check_position(name, value)
+        return check_position(name, value)
     if not value:  # In a request it would mean anywhere.
         raise InvalidInputError(f'{name} is an empty name')
     return validation.word(name, value)
@@ -68,7 +64,7 @@ _TYPES: dict[Any, tuple[str, Callable[[str, Any], Any]]] = {
     Timestamp: ('time', validation.number),
     Names: ('names', validation.words),
     Mapping[str, str] | None: ('pairs', lambda _, v: check_fields({'attributes': v})['attributes']),
-    Pose | Geo | None: ('position', _check_position),
+    Pose | Geo | None: ('position', check_position),
     Pose | Geo | str | None: ('place', _check_place),
     BgrImage | bytes | None: ('image', lambda name, value: images.as_file(value)),
     WavBytes: ('audio', _check_audio),

@@ -113,6 +113,11 @@ def check_pose(name: str, value: Any) -> Pose:
     raise InvalidInputError(f'{name} must be a Pose, not {validation.shown(value)}')
 
 
+def check_position(name: str, value: Any) -> Pose | Geo:
+    """Return a position on the Earth as it is, and any other as a Pose."""
+    return value if isinstance(value, Geo) else check_pose(name, value)
+
+
 def _geo(name: str, value: Any) -> Geo:
     if isinstance(value, Geo):
         return value

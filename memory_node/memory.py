@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from memory_node import draft, images, signals, validation
 from memory_node.config import Config
-from memory_node.episode import OUTCOMES, Episode, check_pose
+from memory_node.episode import OUTCOMES, Episode, check_position
 from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.images import IMAGE, BgrImage
@@ -310,7 +310,7 @@ class Memory:
         """
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('the question is empty')
-        here = here if here is None or isinstance(here, Geo) else check_pose('here', here)
+        here = None if here is None else check_position('here', here)
         deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
         options = here, self._reading(namespaces), check_k(k), reinforce, deadline
         return asking.Asking(self, self._reader, *options).answer(question)

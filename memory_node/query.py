@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from memory_node import validation
-from memory_node.episode import OUTCOMES, check_pose
+from memory_node.episode import OUTCOMES, check_position
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.geometry import Geo, Pose
 from memory_node.validation import Vector
@@ -77,8 +77,8 @@ class Filters:
     def __post_init__(self) -> None:
         if isinstance(self.near, str):
             validation.word('near', self.near)
-        elif self.near is not None and not isinstance(self.near, Pose | Geo):
-            self.near = check_pose('near', self.near)
+        elif self.near is not None:
+            self.near = check_position('near', self.near)
         if self.radius is not None:
             self.radius = validation.number('radius', self.radius, 0)
             if self.near is None:

@@ -24,6 +24,7 @@ _CELL = 0.25  # Metres: about the error of a robot's position
 _GEO_CELL = 1e-5  # Degrees: about a metre
 _OUTLIER = 3.5 * 1.4826  # Median absolute deviations: 3.5 standard ones, were the values normal
 _NUMBER = re.compile(r'[-\u2212]?\d+(?:\.\d+)?')
+_SEVERE = float(np.float32(INCIDENT_IMPORTANCE))  # As a row has it
 _AT_ONCE, _SORTED_AT_ONCE = 50, 2000
 _ROUTINE = Filters(
     not_kinds=(summary.SUMMARY, *CONCLUSIONS, 'place', 'action'),
@@ -106,9 +107,7 @@ def _routines(cycle: Cycle) -> Sliced[list[dict[int, int]]]:
         if at % _SORTED_AT_ONCE == 0:
             yield
         day = row.stamp // DAY
-        if day == row.last_seen // DAY < yesterday and row.importance < np.float32(
-            INCIDENT_IMPORTANCE
-        ):
+        if day == row.last_seen // DAY < yesterday and row.importance < _SEVERE:
             groups[day, row.from_peer, row.gist].append((row.stamp, row.handle, row.number))
     large = sorted(item for item in groups.items() if len(item[1]) >= _MIN_REPEATS)
     return [{handle: number for _, handle, number in sorted(group)} for _, group in large]

@@ -53,8 +53,6 @@ class RunState:
 class SlotRows(Rows):
     """Rows that are made only when they are looked at."""
 
-    __slots__ = ('_catalog', '_numbers', '_revision', 'slots')
-
     def __init__(self, catalog: Catalog, slots: Slots, numbers: Any = None, revision: int = -1):
         self._catalog, self.slots = catalog, slots
         if numbers is None:

@@ -57,9 +57,7 @@ class ViewSet:
     def __init__(self, catalog: Catalog, snapshot: Snapshot) -> None:
         self._catalog, self._store = catalog, catalog.store
         self._changes: _Changes = {}
-        self._deleted: set[bytes] = (
-            set()
-        )  # The store shows these until their deletion is committed.
+        self._deleted: set[bytes] = set()  # The store shows these until the next commit.
         self.by_class: dict[type, DerivedView] = {
             cls: cls(_Table(self._store, cls.name, self._changes, self._deleted), snapshot)
             for cls in derived.VIEWS
@@ -97,8 +95,9 @@ class ViewSet:
             for view in self._removing:
                 view.remove(was, before, forgotten=forgotten)
         if after:
+            episode = episode or records.to_episode(after, self._catalog.runs)
             for view in self._putting:
-                view.put(episode or records.to_episode(after, self._catalog.runs), after)
+                view.put(episode, after)
         for key, packed in self._changes.items():
             if packed is None:
                 write.drops.append((Table.FIGURES, key))
