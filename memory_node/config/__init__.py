@@ -31,6 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     'pi': {
         'provider': 'cpu',
         'image_model': 'siglip-fast',
+        'region_model': 'owlvit-fast',
         'keyframe_max_side': 480,
         'max_backlog': 30,
         'commit_period': 10.0,

@@ -77,6 +77,12 @@ class ModelSettings:
         path,
         'The image model: siglip, siglip-fast, a name in model_dir, a manifest, or none.',
     )
+    region_model: str = setting(
+        'owlvit',
+        path,
+        'The model that finds objects in keyframes: owlvit, owlvit-fast, a manifest, or none. It '
+        'needs an image_model.',
+    )
     vocabulary: tuple[str, ...] = setting(
         _VOCABULARY,
         validation.words,

@@ -34,7 +34,7 @@ def _named_frame(name: str, value: Any) -> str:
 
 @dataclass(frozen=True, init=False)
 class PlaceSettings:
-    """The tf frames of stored poses."""
+    """The tf frames of stored poses, their corrections, and named places."""
 
     map_frame: str = setting('map', _named_frame, 'The tf frame that poses are stored in.')
     base_frame: str = setting(
@@ -48,6 +48,12 @@ class PlaceSettings:
         'The maximum time between an episode and the nearest pose, in seconds. Beyond it, the '
         'episode gets no pose.',
     )
+    trajectory_topic: str = setting(
+        '',
+        validation.word,
+        'A nav_msgs/Path of stamped, optimised poses from SLAM. Stored poses are corrected by it.',
+    )
+    places_file: str = setting('', path, 'A YAML file of named places, read at each start.')
 
 
 @dataclass(frozen=True, init=False)
