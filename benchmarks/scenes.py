@@ -18,8 +18,8 @@ import numpy as np
 from benchmarks import public_data
 from memory_node import Answer, Config, Memory, Pose
 from memory_node.bags.ingest import ingest
-from memory_node.perception.localization.transforms import Transform
 from memory_node.simulation import messages
+from memory_node.transform import Transform
 
 _SCENES = ('kitchen', 'park')
 _TOLERANCE = {False: 0.5, True: 8.0}  # Metres beyond a thing's radius: indoors, and from the air

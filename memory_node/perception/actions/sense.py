@@ -19,9 +19,10 @@ from memory_node.perception.actions.goal import (
 )
 from memory_node.perception.clocks import MAX_STAMP_AHEAD, seconds
 from memory_node.perception.localization.sense import GOAL_POSES
-from memory_node.perception.localization.transforms import Transform, sample_of
+from memory_node.perception.localization.transforms import sample_of
 from memory_node.perception.sense import CallbackReader, PerceptionContext, Sense, TopicReader
 from memory_node.perception.topics import TopicInfo, matches
+from memory_node.transform import Transform
 
 _GOAL_POSE_BEFORE = 2.0
 _GOAL_POSE_AFTER = 0.25  # Two topics need not arrive in the order that they were sent.

@@ -12,8 +12,8 @@ from memory_node.images import BgrImage
 from memory_node.perception.camera.decoding import Depth, as_depth_png, check_depth, decode_depth
 from memory_node.perception.camera.keyframes import THUMBNAIL_SIDE
 from memory_node.perception.clocks import RecentBuffer
-from memory_node.perception.localization.transforms import Point
 from memory_node.perception.topics import UnusableError
+from memory_node.transform import Point
 
 DEPTH = 'depth'
 _MAX_FRAMES = 20

@@ -10,11 +10,11 @@ from memory_node.geometry import Pose, distance
 from memory_node.perception.camera.depth import Box, PinholeCamera, deproject, pinhole_of
 from memory_node.perception.camera.frames import CameraRecorder
 from memory_node.perception.clocks import STAMP_TOLERANCE, seconds
-from memory_node.perception.localization.transforms import Point
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import CallbackReader, PerceptionContext, TopicReader
 from memory_node.perception.topics import TopicInfo, camera_namespace, common_depth
 from memory_node.token_bucket import TokenBucket
+from memory_node.transform import Point
 
 _DETECTIONS_2D = 'vision_msgs/msg/Detection2DArray'
 _DETECTIONS_3D = 'vision_msgs/msg/Detection3DArray'

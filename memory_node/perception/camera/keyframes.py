@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from memory_node.config import Config
 from memory_node.geometry import Pose, distance
 from memory_node.images import BgrImage
-from memory_node.perception.localization.transforms import angle_between
+from memory_node.transform import angle_between
 
 _CELLS = (40, 30)
 THUMBNAIL_SIDE = 120  # Several pixels to a cell, so that their noise averages out

@@ -10,15 +10,8 @@ from typing import NamedTuple
 
 from memory_node.config import Config
 from memory_node.geometry import Geo, Pose, is_odometry
-from memory_node.perception.localization.transforms import (
-    ALWAYS,
-    Point,
-    Sample,
-    Span,
-    TfBuffer,
-    TimeCache,
-    Transform,
-)
+from memory_node.perception.localization.transforms import ALWAYS, Sample, Span, TfBuffer, TimeCache
+from memory_node.transform import Point, Transform
 
 _FUSED = re.compile(r'filtered|fused|ekf|global_position(/global|_v\d+)?$')
 _DENSE_PERIOD = 0.25  # Poses that come this often need no help from odometry.
@@ -149,8 +142,8 @@ class PoseResolver:
             return None
         return estimate.transform.pose(estimate.frame, self._runs.name(estimate.frame, time))
 
-    def locate(self, frame: str, point: Point, time: float) -> Pose | None:
-        """Return a point of any tf frame in the frame of `pose(time)`, if tf joins the two."""
+    def frame_pose(self, frame: str, time: float) -> Pose | None:
+        """Return the pose of any tf frame in the frame of `pose(time)`, if tf joins the two."""
         frame, estimate = frame.lstrip('/'), self._estimate(time)
         target = estimate.frame if estimate else self._config.map_frame
         lookup = self._tf.lookup_transform
@@ -158,9 +151,20 @@ class PoseResolver:
             transform: Transform | None = estimate.transform @ mount
         else:
             transform = lookup(target, frame, time)
-        if transform is None or not math.hypot(*point) < 1e8:
+        return transform.pose(target, self._runs.name(target, time)) if transform else None
+
+    def locate(self, frame: str, point: Point, time: float) -> Pose | None:
+        """Return a point of any tf frame in the frame of `pose(time)`, if tf joins the two."""
+        origin = self.frame_pose(frame, time)
+        if origin is None or not math.hypot(*point) < 1e8:
             return None
-        return Pose(*transform.apply(point), frame=target, map_id=self._runs.name(target, time))
+        return Pose(*Transform.of(origin).apply(point), frame=origin.frame, map_id=origin.map_id)
+
+    def mount(self, frame: str, time: float) -> Transform | None:
+        """Return a tf frame in the robot's body frame, the one that `pose(time)` is of."""
+        estimate = self._estimate(time)
+        body = estimate.body if estimate else self._base.chain[0]
+        return self._tf.lookup_transform(body, frame.lstrip('/'), time)
 
     def geo(self, time: float) -> Geo | None:
         """Return the robot's latitude and longitude, or None if no source knows them."""
