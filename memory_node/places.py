@@ -1,10 +1,14 @@
 """The named places. Each is an episode of the kind 'place'; a namespace's newest counts."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
-from memory_node.geometry import Geo, Pose, distance
+from memory_node.errors import MemoryNodeError
+from memory_node.geometry import Geo, Pose
+from memory_node.polygon import Anchor, Polygon, carried, is_within
 from memory_node.text import lexicon, terms
 from memory_node.text.terms import Token
 
@@ -15,7 +19,7 @@ _CONTINUES = (lexicon.Class.NAME, lexicon.Class.NOUN)
 
 
 class Place(NamedTuple):
-    """A name, and the ball that it stands for."""
+    """A name, and the ball that it stands for; or a polygon, which that ball holds."""
 
     name: str
     centre: Pose | Geo
@@ -24,6 +28,35 @@ class Place(NamedTuple):
     stamp: float
     ns: str = DEFAULT_NAMESPACE
     id: str = ''
+    polygon: Polygon | None = None
+
+    @classmethod
+    def of(cls, episode: Episode, handle: int = -1) -> 'Place | None':
+        """Return the place that an episode names, if it names one."""
+        if episode.kind != KIND:
+            return None
+        polygon, in_frame = None, episode.target or episode.pose
+        with suppress(MemoryNodeError):  # Not every writer checks it, and the ball still holds.
+            polygon = carried(episode.attributes, in_frame)
+        centre, name = in_frame or episode.geo, episode.subject or episode.text
+        extent = DEFAULT_EXTENT if episode.extent is None else episode.extent
+        if polygon:
+            centre, extent = polygon.centre, polygon.extent
+        if not (centre and name):
+            return None
+        return cls(name, centre, extent, handle, episode.stamp, episode.ns, episode.id, polygon)
+
+    @property
+    def area(self) -> float:
+        """The square metres of ground that it covers."""
+        return self.polygon.area if self.polygon else math.pi * self.extent * self.extent
+
+    def bounds(self, around: float = 0.0) -> tuple[Anchor, float]:
+        """Return the `near` and the `radius` of a filter for what is in it.
+
+        It reaches at least `around` metres from a ball's centre, or from a polygon's edge.
+        """
+        return (self.polygon, around) if self.polygon else (self.centre, max(self.extent, around))
 
 
 def spelling(tokens: list[Token]) -> tuple[str, ...]:
@@ -31,7 +64,8 @@ def spelling(tokens: list[Token]) -> tuple[str, ...]:
     return tuple(t.term if t.word.isdecimal() else lexicon.singular(t.word) for t in tokens)
 
 
-def _name_of(name: str) -> tuple[str, ...]:
+def name_of(name: str) -> tuple[str, ...]:
+    """Return what the ways of writing one name share."""
     return spelling([t for t in terms.tokens(name, query=True) if t.term and t.word != 'the'])
 
 
@@ -51,12 +85,8 @@ class Places:
     def put(self, handle: int, episode: Episode) -> None:
         """Take note of an episode, if it is a place."""
         self.remove(handle)
-        centre = episode.target or episode.pose or episode.geo
-        if episode.kind == KIND and centre and (name := episode.subject or episode.text):
-            extent = DEFAULT_EXTENT if episode.extent is None else episode.extent
-            self._by_handle[handle] = Place(
-                name, centre, extent, handle, episode.stamp, episode.ns, episode.id
-            )
+        if place := Place.of(episode, handle):
+            self._by_handle[handle] = place
             self._by_name = None
 
     def remove(self, handle: int) -> None:
@@ -68,8 +98,8 @@ class Places:
         """Return the places by their spelling."""
         if self._by_name is None:
             oldest_first = sorted(self._by_handle.values(), key=_age)
-            self._by_name = {_name_of(place.name): place for place in oldest_first}
-            self._by_namespace = {(_name_of(one.name), one.ns): one for one in oldest_first}
+            self._by_name = {name_of(place.name): place for place in oldest_first}
+            self._by_namespace = {(name_of(one.name), one.ns): one for one in oldest_first}
         return self._by_name
 
     def everywhere(self) -> list[Place]:
@@ -78,7 +108,7 @@ class Places:
 
     def named(self, name: str, namespaces: Sequence[str] | None = None) -> Place | None:
         """Return the place of a name: as some namespaces have it, or else the default one."""
-        spelt = _name_of(name)
+        spelt = name_of(name)
         newest = self.current().get(spelt)
         if not namespaces:
             return newest
@@ -87,14 +117,15 @@ class Places:
 
     def at(self, position: Pose | Geo | None) -> Place | None:
         """Return the smallest place that a position is in."""
-        around = [
-            place
-            for place in (self.everywhere() if position else ())
-            if position
-            and (metres := distance(place.centre, position)) is not None
-            and metres <= place.extent
-        ]
-        return min(around, key=lambda place: place.extent, default=None)
+        if position is None:
+            return None
+        around = (place for place in self.everywhere() if is_within(position, *place.bounds()))
+        return min(around, key=lambda place: place.area, default=None)
+
+    def bounds_of(self, centre: Pose | Geo, extent: float) -> tuple[Anchor, float]:
+        """Return the bounds of what took its ball from a place, as a blockage does; or the ball."""
+        same = (p for p in self.everywhere() if (p.extent, p.centre) == (extent, centre))
+        return next((place.bounds() for place in same), (centre, extent))
 
     def name_around(self, episode: Episode) -> str:
         """Return the name of the place that an episode happened in, or ''."""

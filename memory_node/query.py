@@ -1,5 +1,6 @@
 """What is asked of a memory: filters, queries, and the namespaces that a caller may use."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from memory_node import validation
 from memory_node.episode import OUTCOMES, check_position
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.geometry import Geo, Pose
+from memory_node.polygon import Polygon, is_within
 from memory_node.validation import Vector
 
 ORDERS = ('relevance', 'latest', 'earliest', 'nearest')
@@ -45,6 +47,8 @@ class Filters:
     """Which episodes are considered at all. Making one checks the fields that a caller gives.
 
     Attributes:
+        near: A position or a place's name. Once resolved, a position or a `Polygon`.
+        radius: Metres from that position, or from that polygon's edge.
         subjects: Any of these `name_key`s.
         states: Any of these, in lower case.
         frames: Any of these `frame_key`s.
@@ -106,6 +110,13 @@ class Filters:
         named = self.kinds or self.labels or self.subject or self.outcome or self.namespaces
         return bool(self.near is not None or self.states or self.not_kinds or timed or named)
 
+    def covers(self, position: Pose | Geo | None) -> bool:
+        """Tell whether a position passes `near` and `radius`, which `resolve` has prepared."""
+        if self.near is None:
+            return True
+        radius = math.inf if self.radius is None else self.radius
+        return position is not None and is_within(position, self.near, radius)
+
     def where(self, **changes: Any) -> 'Filters':
         """Return a copy with some fields replaced by values that need no check."""
         copy = object.__new__(Filters)
@@ -122,7 +133,8 @@ HAPPENINGS = Filters(not_kinds='place')  # Without the episodes that only name a
 class Query:
     """A recall's arguments. Making one checks them, but for the files and the embedding.
 
-    A place that `text` names reaches at least `place_radius` metres from its centre.
+    A place that `text` names reaches at least `place_radius` metres from its centre, or from its
+    edge if it is a polygon.
     """
 
     filters: Filters
@@ -231,6 +243,9 @@ class StandingQuery:
         """Return a located query as plain data."""
         plain, near = dict(vars(self)), self.near
         del plain['near']
+        if isinstance(near, Polygon):  # A reader that knows only discs gets one that holds it.
+            plain['polygon'] = [[list(corner) for corner in near.corners], self.radius]
+            plain['radius'], near = near.extent + (self.radius or 0), near.centre
         if isinstance(near, Pose):
             plain['pose'] = [near.x, near.y, near.z, near.frame, near.map_id]
         elif isinstance(near, Geo):
@@ -246,6 +261,10 @@ class StandingQuery:
             near = Pose(x, y, z, frame=frame, map_id=map_id)
         kinds, namespaces = tuple(plain['kinds']), tuple(plain['namespaces'])
         rest = {name: plain[name] for name in ('text', 'min_importance', 'radius', 'simulated')}
+        if near and 'polygon' in plain:
+            corners, rest['radius'] = plain['polygon']
+            polygon = Polygon(near, tuple((first, second) for first, second in corners))
+            return cls(kinds=kinds, namespaces=namespaces, near=polygon, **rest)
         return cls(kinds=kinds, namespaces=namespaces, near=near, **rest)
 
 

@@ -261,7 +261,7 @@ class Reader(Protocol):
 
 
 def resolve(snapshot: Snapshot, filters: Filters, *, default_radius: bool = True) -> Filters:
-    """Return a caller's filters with a position for a place's name, and with stored times.
+    """Return a caller's filters with a position or a polygon for a name, and with stored times.
 
     Raises:
         NotFoundError: No place has the name.
@@ -269,16 +269,17 @@ def resolve(snapshot: Snapshot, filters: Filters, *, default_radius: bool = True
     near, radius, since, until = filters.near, filters.radius, filters.since, filters.until
     if near is None and since is None and until is None:
         return filters
-    extent = 0.0
+    reach = snapshot.config.near_radius
     if isinstance(near, str):
         place = snapshot.places.named(near, filters.namespaces)
         if place is None:
             raise NotFoundError(f'no place is named {near!r}')
-        near, extent = place.centre, place.extent
+        # A polygon says where the place ends. Any more would take in the next aisle.
+        near, reach = place.bounds(0.0 if place.polygon else reach)
     elif isinstance(near, Pose):
         near = snapshot.on_current_map(near)
     if near is not None and radius is None and default_radius:
-        radius = max(extent, snapshot.config.near_radius)
+        radius = reach
     since, until = since and snapshot.stored_time(since), until and snapshot.stored_time(until)
     return filters.where(near=near, radius=radius, since=since, until=until)
 

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node.arrays import Mask, Slots, best
-from memory_node.geometry import Geo, Pose, frame_key, over_ground
+from memory_node.geometry import Geo, frame_key, over_ground
 from memory_node.index.columns import TRAIT_COLUMNS, Columns, ColumnSubset
 from memory_node.index.index import Index
 from memory_node.index.postings import holding
+from memory_node.polygon import Anchor, Polygon
 from memory_node.prepared_query import needed_words
 from memory_node.query import EVERYTHING, Filters, Trait
 from memory_node.text.terms import name_key
@@ -45,7 +46,7 @@ def select(index: Index, filters: Filters) -> Slots:
     if filters.near is None:
         return slots
     radius = math.inf if filters.radius is None else filters.radius
-    return slots[distances(columns, slots, filters.near) <= radius]
+    return slots[distances(columns, slots, filters.near, radius) <= radius]
 
 
 def _by_columns(columns: Columns, filters: Filters, *, merged: bool) -> list[Mask]:
@@ -143,8 +144,19 @@ def counts(index: Index, slots: Slots, filters: Filters) -> NDArray[np.float64]:
     return found
 
 
-def distances(columns: Columns, slots: Slots, near: Pose | Geo) -> NDArray[Any]:
-    """Return each slot's metres from `near`; NaN where the two cannot be compared."""
+def distances(
+    columns: Columns, slots: Slots, near: Anchor, limit: float = math.inf
+) -> NDArray[Any]:
+    """Return each slot's metres from `near`; NaN where the two cannot be compared.
+
+    Those beyond `limit` may be given as infinity.
+    """
+    if isinstance(near, Polygon):
+        if isinstance(near.centre, Geo):
+            return near.distances(columns['latitude'][slots], columns['longitude'][slots], limit)
+        in_frame = columns['frame'].take(slots) == columns.code(frame_key(near.centre))
+        x = np.where(in_frame, columns['x'].take(slots), np.nan)
+        return near.distances(x, columns['y'].take(slots), limit)
     if isinstance(near, Geo):
         return np.asarray(
             over_ground(columns['latitude'][slots], columns['longitude'][slots], near)

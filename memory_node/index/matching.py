@@ -224,8 +224,8 @@ def _confine(
     words = list(parsed.place_words)
     holders = {word.token.term: index.words.find(word.token.term) for word in words}
     names_it = holding(words, holders, index.columns.slots)[1].take(slots)
-    reach = max(parsed.place.extent, around)
-    metres = filtering.distances(index.columns, slots, parsed.place.centre)
+    near, reach = parsed.place.bounds(around)
+    metres = filtering.distances(index.columns, slots, near, reach)
     # 'On the way to the dock' is not at the dock, if the episode's position says otherwise.
     held = holders[words[-1].token.term]
     passing = index.columns.marked(held.slots[held.roles & phrases.ELSEWHERE != 0]).take(slots)

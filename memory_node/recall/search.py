@@ -9,7 +9,10 @@ from typing import Any
 from memory_node.derived.coverage import Coverage
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.tallies import outcomes_of
+from memory_node.derived.track import Track
 from memory_node.encoders.encoders import Encoders
+from memory_node.geometry import Pose
+from memory_node.polygon import Polygon
 from memory_node.prepared_query import PreparedQuery
 from memory_node.query import HAPPENINGS, Trait
 from memory_node.reader import Matches, Rows, Snapshot
@@ -68,19 +71,27 @@ class Search:
         query, place = self.prepared.query, self.prepared.parsed.place
         filters = query.filters
         if filters.near is not None and filters.radius is not None:
-            centre, radius = filters.near, filters.radius
+            near, radius = filters.near, filters.radius
         elif place:
-            centre, radius = place.centre, max(place.extent, query.place_radius)
+            near, radius = place.bounds(query.place_radius)
         else:
             return None
         # Someone may have named a place, or reported its state, without the robot going there.
-        there = HAPPENINGS.where(near=centre, radius=radius, has=('witnessed',))
+        there = HAPPENINGS.where(near=near, radius=radius, has=('witnessed',))
         then = there.where(since=filters.since, until=filters.until, namespaces=filters.namespaces)
         if self.snapshot.count(then):
             return True
         since = -math.inf if filters.since is None else filters.since
         until = math.inf if filters.until is None else filters.until
-        return self.snapshot.view(Coverage).visited(centre, radius, since, until)
+        coverage = self.snapshot.view(Coverage)
+        if not isinstance(near, Polygon):
+            return coverage.visited(near, radius, since, until)
+        if isinstance(near.centre, Pose):
+            track = self.snapshot.view(Track).between(since, until, near.centre)
+            if (near.distances([p.x for p in track], [p.y for p in track], radius) <= radius).any():
+                return True
+        # The grid is asked by discs, and a visit to the disc may have missed the polygon.
+        return None if coverage.visited(near.centre, near.extent + radius, since, until) else False
 
     def _doubts(self, found: Matches) -> list[str]:
         """Return the reasons that a match could have been missed."""

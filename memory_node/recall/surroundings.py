@@ -5,7 +5,7 @@ from collections import Counter
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.states import States
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
-from memory_node.geometry import distance
+from memory_node.polygon import is_within
 from memory_node.query import EVERYTHING, HAPPENINGS, Filters
 from memory_node.reader import Row, Snapshot, listing, newest_of
 from memory_node.results import Answer, Context
@@ -57,9 +57,8 @@ def reminders(snapshot: Snapshot, filters: Filters, doing: str) -> Answer:
     remarks: list[_Remark] = [
         (f'{obstacle.report.subject} is {obstacle.report.state}', obstacle.report)
         for obstacle in snapshot.view(States).obstacles(filters.namespaces)
-        if here is not None
-        and (metres := distance(obstacle.centre, here)) is not None
-        and metres <= radius + obstacle.extent
+        for blocked, extent in [snapshot.places.bounds_of(obstacle.centre, obstacle.extent)]
+        if here is not None and is_within(here, blocked, radius + extent)
     ]
     since = snapshot.now - _WEEK
     failed_here, failed_at_task = (

@@ -10,6 +10,7 @@ from memory_node.derived.states import States
 from memory_node.derived.track import Track
 from memory_node.episode import Episode
 from memory_node.geometry import EARTH_RADIUS, Geo, Pose
+from memory_node.polygon import Anchor, Polygon
 from memory_node.query import Filters
 from memory_node.reader import Snapshot
 from memory_node.storage import record as records
@@ -67,25 +68,24 @@ def draw(map_set: MapSet, snapshot: Snapshot, episodes: list[Episode], filters: 
     for run in by_run.values():
         _gps_tracks(map_set, run)
     named = {(e.ns, name_key(e.subject or e.text)): e for e in episodes if e.kind == places.KIND}
-    for place in named.values():
-        if centre := place.target or place.pose or place.geo:
-            extent = places.DEFAULT_EXTENT if place.extent is None else place.extent
-            _area(map_set, centre, extent, place, blocked=False)
+    for episode in named.values():
+        if place := places.Place.of(episode):
+            _area(map_set, *place.bounds(), episode, blocked=False)
     for obstacle in snapshot.view(States).obstacles(tuple(filters.namespaces or ())):
-        _area(map_set, obstacle.centre, obstacle.extent, obstacle.report, blocked=True)
+        bounds = snapshot.places.bounds_of(obstacle.centre, obstacle.extent)
+        _area(map_set, *bounds, obstacle.report, blocked=True)
     reached = [e for e in reversed(episodes) if e.outcome == 'succeeded' and e.pose]
     goals = dict.fromkeys((e.ns, e.subject or e.text) for e in (*named.values(), *reached))
     _routes(map_set, snapshot, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
 
 
-def _area(
-    map_set: MapSet, centre: Pose | Geo, extent: float, of: Episode, *, blocked: bool
-) -> None:
-    number, x, y = map_set.point(centre)
+def _area(map_set: MapSet, near: Anchor, extent: float, of: Episode, *, blocked: bool) -> None:
+    number, x, y = map_set.point(near.centre if isinstance(near, Polygon) else near)
     name = f'{of.subject}: {of.state}' if blocked else of.subject or of.text
-    map_set.maps[number]['areas'].append(
-        {'name': name, 'ns': of.ns, 'x': x, 'y': y, 'radius': extent, 'blocked': blocked}
-    )
+    area = {'name': name, 'ns': of.ns, 'x': x, 'y': y, 'radius': extent, 'blocked': blocked}
+    if isinstance(near, Polygon):
+        area['corners'] = [map_set.point(corner)[1:] for corner in near.positions]
+    map_set.maps[number]['areas'].append(area)
 
 
 def _routes(map_set: MapSet, snapshot: Snapshot, goals: list[tuple[str, str]]) -> None:

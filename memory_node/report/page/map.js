@@ -100,7 +100,8 @@ class MapView {
       ...placed.map((episode) => spotOn(episode, this.number).slice(1)),
       ...tracks.flat(),
       ...routes.flatMap((route) => route.points),
-      ...areas.flatMap(({ x, y, radius }) => {
+      ...areas.flatMap(({ x, y, radius, corners }) => {
+        if (corners) return corners;
         const reach = Math.min(radius, 1e6);
         return [[x - reach, y - reach], [x + reach, y + reach]];
       }),
@@ -133,7 +134,7 @@ class MapView {
     for (const points of layers.tracks) stroke(points, MAP_INK.track, 2);
     for (const { points } of layers.routes) stroke(points, `${MAP_INK.route}b0`, 3);
     this.drawEpisodes(pen, layers.placed, project);
-    for (const area of layers.areas) this.drawArea(pen, area, ...project(area.x, area.y));
+    for (const area of layers.areas) this.drawArea(pen, area, project);
     const chosen = this.chosen && spotOn(this.chosen, this.number);
     if (chosen) {
       Object.assign(pen, { strokeStyle: INK.text, lineWidth: 2 }).beginPath();
@@ -182,14 +183,18 @@ class MapView {
     }
   }
 
-  drawArea(pen, { name, radius, blocked }, x, y) {
+  drawArea(pen, area, project) {
+    const { name, radius, corners, blocked } = area;
+    const [x, y] = project(area.x, area.y);
     const colour = blocked ? INK.incident : MAP_INK.place;
-    const pixels = Math.min(1e6, Math.max(4, radius * this.view.scale));
+    const pixels = corners ? 0 : Math.min(1e6, Math.max(4, radius * this.view.scale));
     Object.assign(pen, { fillStyle: `${colour}18`, strokeStyle: colour, lineWidth: 1 }).beginPath();
-    pen.arc(x, y, pixels, 0, 2 * Math.PI);
+    if (corners) for (const corner of corners) pen.lineTo(...project(...corner));
+    else pen.arc(x, y, pixels, 0, 2 * Math.PI);
+    pen.closePath();
     pen.fill();
     pen.stroke();
-    // A place and its blockage share a circle, so one is named above it and one below.
+    // A place and its blockage share a shape, so one is named above it and one below.
     const label = [clipped(name, 40), x, y + (blocked ? 1 : -1) * (pixels + 9)];
     Object.assign(pen, { fillStyle: INK.text, strokeStyle: '#fff', lineWidth: 3, textAlign: 'center' });
     pen.strokeText(...label);

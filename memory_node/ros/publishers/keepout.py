@@ -12,6 +12,7 @@ from rclpy.node import Node
 
 from memory_node.derived.states import States
 from memory_node.memory import engine_of
+from memory_node.polygon import Polygon
 from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
 from memory_node.ros.services.server import ServiceServer
 
@@ -28,6 +29,7 @@ class Disc(NamedTuple):
     x: float
     y: float
     radius: float
+    polygon: Polygon | None = None  # The part of it that is blocked, if not all
 
 
 class _Area(NamedTuple):
@@ -61,7 +63,7 @@ class KeepoutPublisher(NodeComponent):
     def __init__(self, node: Node, services: ServiceServer) -> None:
         super().__init__(node, services)
         self._publisher: Any = None
-        self._shown: tuple[list[Disc], str, float] | None = None
+        self._shown: tuple[frozenset[Disc], str, float] | None = None
         self._area: _Area | None = None
         self._seen: tuple[int, int | None] | None = None
         self._holds = (0.0, 0.0)
@@ -82,14 +84,15 @@ class KeepoutPublisher(NodeComponent):
             now = snapshot.now
             if seen == self._seen and self._holds[0] <= now <= self._holds[1]:
                 return
-            found = snapshot.view(States).obstacles()
+            found = sorted(snapshot.view(States).obstacles(), key=lambda o: -o.report.stamp)
+            outlines = [snapshot.places.bounds_of(o.centre, o.extent)[0] for o in found]
         lapses = (
             o.report.last_seen + o.report.valid_for for o in found if o.report.valid_for is not None
         )
         self._seen, self._holds = seen, (now, min(lapses, default=math.inf))
         discs = [
-            Disc(centre.x, centre.y, extent)
-            for _, centre, extent in sorted(found, key=lambda o: -o.report.stamp)
+            Disc(centre.x, centre.y, extent, near if isinstance(near, Polygon) else None)
+            for (_, centre, extent), near in zip(found, outlines, strict=True)
             if (centre.frame, centre.map_id) == (config.map_frame, config.map_id)
         ]
         self._show(discs, config.map_frame, config.keepout_resolution)
@@ -101,7 +104,7 @@ class KeepoutPublisher(NodeComponent):
             self._show([], *self._shown[1:])
 
     def _show(self, discs: list[Disc], frame: str, resolution: float) -> None:
-        showing = sorted(set(discs)), frame, resolution
+        showing = frozenset(discs), frame, resolution
         if showing == self._shown:
             return
         drawn = draw(discs, resolution, self._area)
@@ -128,7 +131,7 @@ def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mas
     coarsest = max(resolution, _MAX_CELL_SIZE)
     area, kept = None, []
     for disc in discs:
-        x, y, radius = disc
+        x, y, radius, _ = disc
         wider = _Area(x - radius, y - radius, x + radius, y + radius).joined(area)
         if _fits(wider, coarsest):
             area = wider
@@ -141,10 +144,17 @@ def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mas
     columns = _span(covered.left, covered.right, resolution)
     rows = _span(covered.bottom, covered.top, resolution)
     cells = np.full((len(rows), len(columns)), NO_OPINION, np.int8)
-    for x, y, radius in kept:
+    for x, y, radius, polygon in kept:
         across, gap_x = _reach(x, radius, columns, resolution)
         up, gap_y = _reach(y, radius, rows, resolution)
-        cells[up, across][gap_y[:, None] ** 2 + gap_x**2 <= radius**2 + 1e-12] = BLOCKED
+        covers = gap_y[:, None] ** 2 + gap_x**2 <= radius**2 + 1e-12
+        if polygon:  # As with a disc, a cell that it reaches into is blocked.
+            row, column = covers.nonzero()
+            xs = (column + columns[across].start + 0.5) * resolution
+            ys = (row + rows[up].start + 0.5) * resolution
+            reach = resolution / math.sqrt(2)
+            covers[row, column] = polygon.distances(xs, ys, reach) <= reach
+        cells[up, across][covers] = BLOCKED
     corner = columns.start * resolution, rows.start * resolution
     return _Mask(cells, resolution, *corner, area, len(discs) - len(kept))
 

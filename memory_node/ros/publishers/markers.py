@@ -18,6 +18,7 @@ from memory_node.derived.states import States
 from memory_node.episode import INCIDENT_IMPORTANCE, is_simulated
 from memory_node.geometry import Pose, frame_key
 from memory_node.memory import engine_of
+from memory_node.polygon import Anchor, Polygon
 from memory_node.query import EVERYTHING, HAPPENINGS, Filters
 from memory_node.reader import Snapshot
 from memory_node.results import Answer
@@ -39,6 +40,7 @@ _MAX_HITS = 20
 _MAX_ROUTE_POINTS = 2000
 _MAX_LABEL_LENGTH = 60
 _MIN_RADIUS = 0.1
+_OUTLINE_WIDTH = 0.08
 # One point that no text and no position can spell: it is not UTF-8, and it is 1e300 m away.
 _PLACEHOLDER = b'\xff\xfe\xfd\xfc\xfb\xfa\x39\x7e' * 3
 _COUNT = struct.Struct('=I')
@@ -152,20 +154,23 @@ def draw_episodes(snapshot: Snapshot) -> list[MarkerShape]:
 
 
 def draw_places(snapshot: Snapshot) -> list[MarkerShape]:
-    """Return a disc and a name for each named place."""
+    """Return a disc or an outline, and a name, for each named place."""
     simulated = is_simulated(snapshot.config.ns)
     ours = (p for p in snapshot.places.everywhere() if is_simulated(p.ns) == simulated)
     newest_first = sorted(ours, key=lambda place: -place.stamp)
-    areas = ((p.centre, p.extent, p.name) for p in newest_first if isinstance(p.centre, Pose))
+    areas = ((*place.bounds(), place.name) for place in newest_first)
     return _areas(snapshot, areas, (*_BLUE[:3], 0.25), 0.02)
 
 
 def draw_blocked(snapshot: Snapshot) -> list[MarkerShape]:
-    """Return a cylinder and a label for all that is blocked now."""
+    """Return a cylinder or an outline, and a label, for all that is blocked now."""
     newest_first = sorted(
         snapshot.view(States).obstacles(), key=lambda obstacle: -obstacle.report.stamp
     )
-    areas = ((o.centre, o.extent, f'{o.report.subject}: {o.report.state}') for o in newest_first)
+    areas = (
+        (*snapshot.places.bounds_of(o.centre, o.extent), f'{o.report.subject}: {o.report.state}')
+        for o in newest_first
+    )
     return _areas(snapshot, areas, (*_RED[:3], 0.4), 0.5)
 
 
@@ -196,18 +201,27 @@ def draw_answer(snapshot: Snapshot, last: Answer | None) -> list[MarkerShape]:
 
 def _areas(
     snapshot: Snapshot,
-    areas: Iterable[tuple[Pose, float, str]],
+    areas: Iterable[tuple[Anchor, float, str]],
     colour: Colour,
     height: float,
 ) -> list[MarkerShape]:
     shapes, is_current = [], _current_frame_test(snapshot)
-    for centre, extent, name in [area for area in areas if is_current(area[0])][:_MAX_AREAS]:
-        width = 2 * min(max(extent, _MIN_RADIUS), 1e6)  # Viewers draw in float32.
-        at = centre.x, centre.y, centre.z + height / 2
-        shapes.append(
-            MarkerShape('areas', centre.frame, 'CYLINDER', (width, width, height), colour, at)
-        )
-        shapes.append(_label(centre, name, height + 0.4))
+    for near, extent, name in areas:
+        centre = near.centre if isinstance(near, Polygon) else near
+        if not (isinstance(centre, Pose) and is_current(centre)):
+            continue
+        z = centre.z + height / 2
+        if isinstance(near, Polygon):
+            ring = np.array([(x, y, z) for x, y in (*near.corners, near.corners[0])]).tobytes()
+            size, opaque = (_OUTLINE_WIDTH, 0.0, 0.0), (*colour[:3], 1.0)
+            shape = MarkerShape('areas', centre.frame, 'LINE_STRIP', size, opaque, points=ring)
+        else:
+            width = 2 * min(max(extent, _MIN_RADIUS), 1e6)  # Viewers draw in float32.
+            size, at = (width, width, height), (centre.x, centre.y, z)
+            shape = MarkerShape('areas', centre.frame, 'CYLINDER', size, colour, at)
+        shapes += [shape, _label(centre, name, height + 0.4)]
+        if len(shapes) == 2 * _MAX_AREAS:
+            break
     return shapes
 
 
