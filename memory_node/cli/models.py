@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console, Group
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -17,7 +17,8 @@ from memory_node.encoders.convert.install import install
 from memory_node.encoders.manifest import (
     BUILT_IN,
     MANIFEST,
-    ImageManifest,
+    RegionManifest,
+    VisionManifest,
     manifest_path,
     model_dir,
     read_manifest,
@@ -42,9 +43,7 @@ def _arguments(parser: argparse.ArgumentParser) -> None:
 def models(args: argparse.Namespace, config: Config) -> CommandResult:
     """Get, convert and list the models."""
     folder = model_dir(config)
-    in_use = [
-        name for name in (config.text_model, config.image_model) if name.lower() not in ('none', '')
-    ]
+    in_use = _in_use(config)
     present = sorted(path.parent.name for path in folder.glob(f'*/{MANIFEST}'))
     known = list(dict.fromkeys([*BUILT_IN, *present, *in_use]))
     names = [
@@ -56,6 +55,14 @@ def models(args: argparse.Namespace, config: Config) -> CommandResult:
     models = [_describe(name, manifest_path(config, name)) for name in listed]
     data = {'model_dir': str(folder), 'fetched': fetched, 'models': models}
     return CommandResult(data, _table(folder, models))
+
+
+def _in_use(config: Config) -> list[str]:
+    names = [config.text_model, config.image_model]
+    # Beside an image model of the user's own, a built-in region model is got only by name.
+    if config.image_model in BUILT_IN or config.region_model not in BUILT_IN:
+        names.append(config.region_model)
+    return [name for name in names if name.lower() not in ('none', '')]
 
 
 def _runs_on_gpu(config: Config) -> bool:
@@ -70,7 +77,12 @@ def _runs_on_gpu(config: Config) -> bool:
 
 def _get(names: list[str], folder: Path, gpu: bool) -> list[str]:
     console = Console(stderr=True)
-    columns = (TextColumn('{task.description}'), BarColumn(), DownloadColumn(), TimeElapsedColumn())
+    columns = (
+        TextColumn('{task.description}'),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
@@ -85,10 +97,10 @@ def _describe(name: str, path: Path) -> dict[str, Any]:
         manifest = read_manifest(path)
     except ModelError as error:
         return model | {'state': 'broken', 'problem': str(error)}
-    image = manifest if isinstance(manifest, ImageManifest) else None
+    image = manifest if isinstance(manifest, VisionManifest) else None
     return model | {
         'state': 'ready',
-        'kind': 'image' if image else 'text',
+        'kind': 'region' if isinstance(image, RegionManifest) else 'image' if image else 'text',
         'dimension': manifest.dimension,
         'gpu': bool(image and (image.gpu_model or image.model).is_file()),
         'bytes': sum(file.stat().st_size for file in path.parent.iterdir() if file.is_file()),

@@ -12,6 +12,7 @@ from memory_node.encoders.manifest import (
     AudioManifest,
     ImageManifest,
     Manifest,
+    RegionManifest,
     TextManifest,
     VibrationManifest,
     WaveManifest,
@@ -19,6 +20,7 @@ from memory_node.encoders.manifest import (
     model_dir,
     read_manifest,
 )
+from memory_node.encoders.regions import RegionEncoder
 from memory_node.encoders.text import TextEncoder
 from memory_node.encoders.waves import (
     SOUND,
@@ -31,18 +33,23 @@ from memory_node.encoders.waves import (
 from memory_node.errors import ModelError
 
 _Manifest = TypeVar('_Manifest', bound=Manifest)
-_OPTIONAL = {'text_model': ('minilm',), 'image_model': ('siglip', 'siglip-fast')}
+_OPTIONAL = {
+    'text_model': ('minilm',),
+    'image_model': ('siglip', 'siglip-fast'),
+    'region_model': ('owlvit', 'owlvit-fast'),
+}
 _WITHOUT = {
     'text_model': 'text is found by its words but not by its meaning',
     'image_model': 'images are stored but not found by what they show',
+    'region_model': 'objects are not found in images',
 }
 
 
 class Encoders:
-    """The encoders of text, images, sound and vibration.
+    """The encoders of text, images, regions, sound and vibration.
 
-    `text` and `image` are None if their model is `none`, or is built in but not installed. The
-    constructor only reads manifests.
+    `text`, `image` and `regions` are None if their model is `none`, or is built in but not
+    installed. `regions` also needs `image`. The constructor only reads manifests.
 
     Raises:
         ModelError: A model of the user's own is missing, or its manifest is bad.
@@ -54,7 +61,13 @@ class Encoders:
         text = self._manifest('text_model', TextManifest)
         image = self._manifest('image_model', ImageManifest)
         self.text = TextEncoder(text, config.model_threads) if text else None
-        self.image = ImageEncoder(image, config.provider, config.model_threads) if image else None
+        self.image: ImageEncoder | None = None
+        self.regions: RegionEncoder | None = None
+        if image:
+            # Who brings an image model of their own may never have run `memctl models`.
+            regions = self._manifest('region_model', RegionManifest, config.image_model in BUILT_IN)
+            self.image = ImageEncoder(image, config.provider, config.model_threads, regions)
+            self.regions = RegionEncoder(regions, self.image.process) if regions else None
         self.sound = self._waves('audio', AudioManifest, signals.read_wav, SOUND)
         self.vibration = self._waves('vibration', VibrationManifest, signals.read_motion, VIBRATION)
 
@@ -71,6 +84,7 @@ class Encoders:
             'text_provider': self.text.provider if self.text else 'none',
             'image_model': self._config.image_model if self.image else 'none',
             'image_provider': self.image.provider if self.image else 'none',
+            'region_model': self._config.region_model if self.regions else 'none',
         }
 
     def close(self) -> None:
@@ -91,7 +105,7 @@ class Encoders:
             return SignatureEncoder(name, read, scale)
         return WaveModelEncoder(self._read(setting, model, kind), read, self._config.model_threads)
 
-    def _manifest(self, setting: str, kind: type[_Manifest]) -> _Manifest | None:
+    def _manifest(self, setting: str, kind: type[_Manifest], warn: bool = True) -> _Manifest | None:
         model = getattr(self._config, setting)
         if model.lower() in ('none', ''):
             return None
@@ -100,7 +114,8 @@ class Encoders:
         except ModelError as error:
             if model not in _OPTIONAL[setting]:
                 raise
-            self._absences.append(f'{error}, so {_WITHOUT[setting]}; run `memctl models`')
+            if warn:
+                self._absences.append(f'{error}, so {_WITHOUT[setting]}; run `memctl models`')
             return None
 
     def _read(self, setting: str, model: str, kind: type[_Manifest]) -> _Manifest:

@@ -1,24 +1,23 @@
 """The image encoder: it queues images and words for a model that runs in a child process."""
 
-import copy
 import hashlib
-import threading
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from memory_node import images, validation
-from memory_node.encoders.cache import QueryCache
-from memory_node.encoders.manifest import ImageManifest, Words
+from memory_node.encoders.manifest import ImageManifest, RegionManifest, Words
+from memory_node.encoders.names import NameVectors
 from memory_node.encoders.process import worker
-from memory_node.encoders.process.supervisor import CLOSED, Supervisor
-from memory_node.encoders.process.worker import Request
+from memory_node.encoders.process.requests import ModelProcess
+from memory_node.encoders.process.worker import IMAGES, WORDS, Crop, Request
 from memory_node.encoders.spaces import image_space
-from memory_node.errors import MemoryNodeError, ModelError, TimedOutError
+from memory_node.errors import InvalidInputError
 from memory_node.validation import Vector
 
 WORDS_IDLE_SECONDS = 60.0
-MAX_ABANDONED_QUERIES = 8
 
 
 class ImageEncoder:
@@ -26,10 +25,16 @@ class ImageEncoder:
 
     Embedding raises `ModelError` when the model or its process fails, and `TimedOutError` after
     `timeout` seconds. A query that timed out still finishes and is cached. The vector of a query
-    is shared with the cache, so it is read-only.
+    is shared with the cache, so it is read-only. `process` also runs the model of `regions`.
     """
 
-    def __init__(self, manifest: ImageManifest, provider: str = 'auto', threads: int = 1) -> None:
+    def __init__(
+        self,
+        manifest: ImageManifest,
+        provider: str = 'auto',
+        threads: int = 1,
+        regions: RegionManifest | None = None,
+    ) -> None:
         self.dimension = manifest.dimension
         self.match_cosine = manifest.match_cosine
         self.reads_words = manifest.words is not None
@@ -38,11 +43,9 @@ class ImageEncoder:
         self.logit_bias = words.logit_bias
         self.match_logit = words.match_logit
         self._manifest = manifest
-        self._supervisor = Supervisor(worker.Setup(manifest, provider, threads, WORDS_IDLE_SECONDS))
-        self._queues = {
-            tower: RequestQueue(tower, partial(self._run, tower)) for tower in worker.TOWERS
-        }
-        self._failures = dict.fromkeys(worker.TOWERS, '')
+        self._names = NameVectors(manifest) if manifest.words else None
+        setup = worker.Setup(manifest, regions, provider, threads, WORDS_IDLE_SECONDS)
+        self.process = ModelProcess(setup)
 
     @cached_property
     def space(self) -> str:
@@ -52,13 +55,13 @@ class ImageEncoder:
     @property
     def pid(self) -> int | None:
         """The id of the child process, while there is one."""
-        child = self._supervisor.current()
+        child = self.process.supervisor.current()
         return child.pid if child else None
 
     @property
     def provider(self) -> str:
-        """The execution provider of the image tower, or else of the text tower."""
-        return next((loaded.provider for loaded in self._loaded()), 'not loaded')
+        """The execution provider of the image tower, or else of another."""
+        return next((loaded.provider for loaded in self.process.loaded().values()), 'not loaded')
 
     def embed_image(
         self, data: bytes, *, query: bool = False, timeout: float | None = None
@@ -71,145 +74,49 @@ class ImageEncoder:
         data = bytes(data)
         images.inspect(data)
         key = hashlib.sha256(data).digest() if query else None
-        return self._queues[worker.IMAGES].embed(data, key, timeout)
+        return self.process.run(Request(IMAGES, data), key, timeout)
+
+    def embed_crops(self, data: bytes, boxes: ArrayLike) -> NDArray[np.float32]:
+        """Embed parts of an image as background work, and return a row for each.
+
+        A box is x0, y0, x1 and y1, as fractions of the image. It is clipped to the image.
+
+        Raises:
+            InvalidInputError: The image is broken or too large, or a box is not four numbers.
+        """
+        data, corners = bytes(data), np.asarray(boxes, float)
+        images.inspect(data)
+        if corners.size and (corners.shape[1:] != (4,) or not np.isfinite(corners).all()):
+            raise InvalidInputError('boxes must be rows of four finite numbers')
+        crops = (Crop(data, box, at < len(corners)) for at, box in enumerate(corners.tolist(), 1))
+        rows = self.process.run_all(Request(IMAGES, crop) for crop in crops)
+        return np.array(rows, np.float32).reshape(-1, self.dimension)
 
     def embed_words(self, text: str, *, timeout: float | None = None) -> Vector:
         """Embed the name or description of something to be found in images."""
-        return self._queues[worker.WORDS].embed(self._prompt(text), text, timeout)
+        request = Request(WORDS, self._prompts(text))
+        known = self.cached_words(text)
+        return self.process.run(request, text, timeout) if known is None else known
 
     def embed_list(self, texts: Sequence[str]) -> list[Vector]:
         """Embed each text as background work, and then unload the text tower."""
-        prompts = [self._prompt(text) for text in texts]
-        requests: list[Request] = [*prompts[:-1], *map(worker.LastWords, prompts[-1:])]
-        return [self._queues[worker.WORDS].embed(request, None, None) for request in requests]
+        return self.process.run_all(worker.batch(WORDS, [self._prompts(text) for text in texts]))
 
     def cached_words(self, text: str) -> Vector | None:
         """Return the vector of `embed_words` if that needs no model."""
-        return self._queues[worker.WORDS].cache.get(text)
+        stored = self._names.get(text) if self._names else None
+        return self.process.cached(WORDS, text) if stored is None else stored
+
+    def name_vectors(self) -> NDArray[np.float32] | None:
+        """Return a row for each of the `common_names`, if `memctl models` has stored them."""
+        return self._names.read() if self._names else None
 
     def warnings(self) -> list[str]:
-        fallbacks = [
-            f'the image model fell back to {loaded.provider}: {reason}'
-            for loaded in self._loaded()
-            for reason in loaded.fallbacks
-        ]
-        failures = [f'the image model fails: {why}' for why in self._failures.values() if why]
-        return list(dict.fromkeys([*fallbacks, *failures, *self._supervisor.warnings()]))
+        return self.process.warnings()
 
     def close(self) -> None:
         """End the child process. Calls that wait, and later ones, raise `ModelError`."""
-        for queue in self._queues.values():
-            queue.close()
-        self._supervisor.close()
+        self.process.close()
 
-    def _prompt(self, text: str) -> str:
-        if self._manifest.words is None:
-            raise ModelError('the image model has no text tower, so it cannot read words')
-        return self._manifest.words.prompt.replace('{}', validation.text('text', text))
-
-    def _loaded(self) -> list[worker.Loaded]:
-        child = self._supervisor.current()
-        return [child.loaded[tower] for tower in worker.TOWERS if child and tower in child.loaded]
-
-    def _run(self, tower: str, request: Request) -> Vector:
-        child = self._supervisor.running()
-        try:
-            vector = child.embed(tower, request)
-        except ModelError as error:
-            self._failures[tower] = str(error) if child.alive() else ''
-            raise
-        self._failures[tower] = ''
-        return vector
-
-
-@dataclass(eq=False)
-class _Job:
-    request: Request
-    key: Hashable | None
-    waiters: int = 0
-    done: threading.Event = field(default_factory=threading.Event)
-    result: Vector | MemoryNodeError = field(default_factory=lambda: ModelError(CLOSED))
-
-    def rank(self) -> int:
-        """Queries that are waited for, then those that timed out, then background work."""
-        return 2 if self.key is None else 0 if self.waiters else 1
-
-
-class RequestQueue:
-    """Runs one tower's requests on its own thread, queries first, so a caller can time out."""
-
-    def __init__(self, name: str, run: Callable[[Request], Vector]) -> None:
-        self.cache = QueryCache()
-        self._run = run
-        self._changed = threading.Condition()
-        self._jobs: list[_Job] = []
-        self._running: _Job | None = None
-        self._closed = False
-        self._thread = threading.Thread(target=self._work, name=f'embed {name}', daemon=True)
-
-    def embed(self, request: Request, key: Hashable | None, timeout: float | None) -> Vector:
-        """Embed a query and cache it under `key`. A request without a key is background work."""
-        with self._changed:
-            if self._closed:
-                raise ModelError(CLOSED)
-            if (cached := self.cache.get(key)) is not None:
-                return cached
-            job = self._job_for(request, key)
-            job.waiters += 1
-        try:
-            if not job.done.wait(timeout and min(timeout, threading.TIMEOUT_MAX)):
-                raise TimedOutError(f'the image model did not answer within {timeout:g} s')
-        finally:
-            self._leave(job)
-        if isinstance(job.result, MemoryNodeError):
-            raise copy.copy(job.result)  # Each waiter gets a traceback of its own.
-        return job.result
-
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            for job in self._jobs:
-                job.done.set()
-            self._changed.notify()
-
-    def _job_for(self, request: Request, key: Hashable | None) -> _Job:
-        for job in self._jobs:
-            if key is not None and job.key == key:
-                return job
-        if self._thread.ident is None:
-            self._thread.start()
-        self._jobs.append(_Job(request, key))
-        self._changed.notify()
-        return self._jobs[-1]
-
-    def _leave(self, job: _Job) -> None:
-        """Drop the jobs that nobody waits for, except recent queries, which may be retried."""
-        with self._changed:
-            job.waiters -= 1
-            idle = [job for job in self._jobs if not job.waiters and job is not self._running]
-            kept = [job for job in idle if job.key is not None][-MAX_ABANDONED_QUERIES:]
-            self._jobs = [job for job in self._jobs if job not in idle or job in kept]
-
-    def _work(self) -> None:
-        while job := self._next():
-            result: Vector | MemoryNodeError
-            try:
-                result = self._run(job.request)
-            except MemoryNodeError as error:
-                result = error.with_traceback(None)
-            except Exception as error:  # If this thread ended, every later caller would hang.
-                result = ModelError(f'the image model failed: {error!r}')
-            with self._changed:
-                if self._closed:
-                    return
-                if job.key is not None and not isinstance(result, MemoryNodeError):
-                    self.cache.put(job.key, result)
-                job.result = result
-                self._jobs.remove(job)
-                job.done.set()
-
-    def _next(self) -> _Job | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._closed)
-            self._running = None if self._closed else min(self._jobs, key=_Job.rank)
-            return self._running
+    def _prompts(self, text: str) -> tuple[str, ...]:
+        return self._manifest.prompts(validation.text('text', text))

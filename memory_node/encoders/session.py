@@ -4,7 +4,7 @@ Importing this loads onnxruntime, so the encoders import it only when they load 
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -86,18 +86,22 @@ class OnnxSession:
             raise ModelError(f'{self.path}: {validation.unknown("output", output, outputs)}')
         self._output = output or outputs[0]
 
-    def embed(
-        self, feeds: dict[str, NDArray[Any]], pooling: str, dimension: int, used: int | None = None
-    ) -> Vector:
-        """Run one item, and pool the first `used` positions of its output if it has positions."""
+    def run(self, feeds: dict[str, NDArray[Any]]) -> NDArray[np.float32]:
+        """Return the graph's output as it is."""
         typed = {
             name: np.ascontiguousarray(feeds[name], _DTYPES.get(node.type))
             for name, node in self.inputs.items()
         }
         try:
-            result = np.asarray(self._session.run([self._output], typed)[0], np.float32)
+            return np.asarray(self._session.run([self._output], typed)[0], np.float32)
         except Exception as error:  # onnxruntime's errors share no base class.
             raise ModelError(f'{self.path} failed: {_one_line(error)}') from None
+
+    def embed(
+        self, feeds: dict[str, NDArray[Any]], pooling: str, dimension: int, used: int | None = None
+    ) -> Vector:
+        """Run one item, and pool the first `used` positions of its output if it has positions."""
+        result = self.run(feeds)
         if result.ndim == 2 and result.shape[1] == dimension:  # Positions, with no batch
             result = result[None]
         if result.ndim == 3 and result.size and pooling != 'none':
@@ -167,6 +171,10 @@ class TextTower:
         # A graph that takes no mask was trained to read its padding, as SigLIP was.
         used = int(mask.sum()) if 'attention_mask' in self.session.inputs else None
         return self.session.embed(feeds, self._tokens.pooling, self._dimension, used or None)
+
+    def embed_mean(self, texts: Sequence[str]) -> Vector:
+        """Return the unit vector along the mean of those of some texts."""
+        return validation.unit_vector(np.sum([self.embed(text) for text in texts], axis=0))
 
 
 def _open(model: Path, provider: str, threads: int) -> Any:

@@ -5,7 +5,13 @@ import json
 import re
 from pathlib import Path
 
-from memory_node.encoders.manifest import ImageManifest, Manifest, TextManifest, WaveManifest
+from memory_node.encoders.manifest import (
+    ImageManifest,
+    Manifest,
+    RegionManifest,
+    TextManifest,
+    WaveManifest,
+)
 from memory_node.errors import ModelError
 
 # How protobuf writes the `location` entry of a tensor that is kept in another file.
@@ -18,25 +24,31 @@ def text_space(manifest: TextManifest) -> str:
     """Name the space of a text model."""
     tokens = [_digest(manifest.tokenizer), manifest.max_tokens, manifest.pad_id]
     prefixes = [manifest.query_prefix, manifest.document_prefix]
-    return _space(manifest, 'text', [*tokens, *prefixes])
+    return _space(manifest, 'text', [manifest.pooling, *tokens, *prefixes])
 
 
 def image_space(manifest: ImageManifest) -> str:
     """Name the space of an image model. Its text tower is left out: it stores no vector."""
     shape = [manifest.size, manifest.fit, manifest.channels, manifest.layout]
-    return _space(manifest, 'image', [*shape, manifest.mean, manifest.std])
+    return _space(manifest, 'image', [manifest.pooling, *shape, manifest.mean, manifest.std])
+
+
+def region_space(manifest: RegionManifest) -> str:
+    """Name the space of a region model. Its grid is left out: the same words score any grid."""
+    pixels: list[object] = [manifest.channels, manifest.layout, manifest.mean, manifest.std]
+    return _space(manifest, 'region', pixels)
 
 
 def wave_space(manifest: WaveManifest, kind: str) -> str:
     """Name the space of a model of sound or of vibration."""
-    return _space(manifest, kind, [kind, manifest.sample_rate, manifest.seconds])
+    return _space(manifest, kind, [manifest.pooling, kind, manifest.sample_rate, manifest.seconds])
 
 
-def _space(manifest: Manifest, kind: str, preprocessing: list[object]) -> str:
+def _space(manifest: Manifest, kind: str, settings: list[object]) -> str:
     # Converted weights differ by rounding between machines, so their source is hashed instead.
     converted = manifest.source and manifest.model.name in (manifest.sizes or {})
     weights = manifest.source if converted else _digest(manifest.model)
-    parts = [weights, manifest.dimension, manifest.output, manifest.pooling, *preprocessing]
+    parts = [weights, manifest.dimension, manifest.output, *settings]
     digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()
     return f'{(manifest.name or kind)[:48]}-{digest[:12]}'
 

@@ -70,6 +70,29 @@ class Tiny:
             keys['words'] = words | keys['words']
         return self._write('image.json', {**needed, 'words': words, **keys})
 
+    def regions(self, **keys):
+        """A model whose regions are the whole image, with each patch's colour and a shift of -1."""
+        nodes = [
+            helper.make_node(
+                'AveragePool', ['pixels'], ['grid'], kernel_shape=[4, 4], strides=[4, 4]
+            ),
+            helper.make_node('Reshape', ['grid', 'flat'], ['planes']),
+            helper.make_node('Transpose', ['planes'], ['colours'], perm=[0, 2, 1]),
+            helper.make_node('MatMul', ['colours', 'place'], ['placed']),
+            helper.make_node('Add', ['placed', 'rest'], ['out']),
+        ]
+        weights = {
+            'flat': np.array([1, 3, -1]),
+            'place': np.eye(3, 8, 4, np.float32),
+            'rest': np.array([-0.1, 0, 1, 1.1, 0, 0, 0, -1], np.float32),
+        }
+        pixels = helper.make_tensor_value_info('pixels', TensorProto.FLOAT, [1, 3, 'h', 'w'])
+        save_graph(self.folder / 'regions.onnx', nodes, [pixels], weights)
+        needed = {'kind': 'region', 'dimension': 3, 'model': 'regions.onnx'}
+        words = {'model': 'text.onnx', 'tokenizer': 'tokenizer.json', 'prompt': 'blue {}'}
+        grid = {'patch_size': 4, 'patches': 6, 'max_grid': 4}
+        return self._write('regions.json', {**needed, **grid, 'words': words, **keys})
+
     def _write(self, name, keys):
         given = {key: value for key, value in keys.items() if value is not None}
         (self.folder / name).write_text(json.dumps(given))
@@ -86,7 +109,8 @@ def open_encoders():
     opened = []
 
     def make(**settings):
-        opened.append(Encoders(Config(**{'text_model': 'none', 'image_model': 'none', **settings})))
+        off = dict.fromkeys(['text_model', 'image_model', 'region_model'], 'none')
+        opened.append(Encoders(Config(**off | settings)))
         return opened[-1]
 
     yield make

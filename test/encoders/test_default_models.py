@@ -1,4 +1,4 @@
-"""MiniLM and SigLIP themselves, as `memctl models` leaves them."""
+"""MiniLM, SigLIP and OWL-ViT themselves, as `memctl models` leaves them."""
 
 import json
 
@@ -8,6 +8,7 @@ import pytest
 
 from memory_node.config import Config
 from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.names import common_names
 
 
 @pytest.fixture(scope='module')
@@ -77,3 +78,29 @@ def test_the_fast_model_has_a_space_of_its_own_and_sees_much_the_same(encoders, 
     cosines = np.array([*map(fast.embed_image, discs)]) @ fast.embed_words('a blue circle')
     logits = fast.logit_scale * cosines + fast.logit_bias
     assert logits[0] < fast.match_logit < logits[1]
+
+
+@pytest.mark.parametrize('model', ['owlvit', 'owlvit-fast'])
+def test_owlvit_boxes_a_thing_off_the_centre(encoders, open_encoders, model):
+    regions = open_encoders(image_model='siglip', region_model=model).regions
+    if regions is None:
+        pytest.skip('the region model is not fetched; run `memctl models`')
+    image = np.full((360, 640, 3), 255, np.uint8)
+    cv2.circle(image, (480, 120), 70, (0, 0, 220), -1)
+    cv2.rectangle(image, (60, 180), (220, 330), (220, 0, 0), -1)
+    boxes, vectors = regions.propose(cv2.imencode('.png', image)[1].tobytes())
+    for words, box in {
+        'red circle': [410, 50, 550, 190],
+        'blue square': [60, 180, 220, 330],
+    }.items():
+        best = boxes[np.argmax(vectors @ regions.embed_words(words))]
+        assert best * [640, 360, 640, 360] == pytest.approx(box, abs=20)
+    assert regions.space == encoders.regions.space
+    assert regions.embed_words('pallet ' * 9000).shape == (513,)
+
+
+def test_the_stored_vector_of_a_name_is_that_of_the_text_tower(encoders):
+    if (stored := encoders.image.name_vectors()) is None:
+        pytest.skip('the names are not embedded; run `memctl models`')
+    (computed,) = encoders.image.embed_list(['forklift'])
+    assert stored[common_names().index('forklift')] @ computed > 0.99

@@ -90,7 +90,7 @@ def test_queries_time_out_on_a_stopped_child_and_are_cached_late(encoders, png, 
 
 def test_words_do_not_wait_for_an_image(encoders, png):
     # Half a message keeps the child's image thread occupied for good.
-    encoders.image._supervisor.current()._channels['images'].sendall(b'\xff\xff\x00\x00')
+    encoders.image.process.supervisor.current()._channels['images'].sendall(b'\xff\xff\x00\x00')
     with pytest.raises(TimedOutError):
         encoders.image.embed_image(png(red=1), query=True, timeout=0.05)
     assert encoders.image.embed_words('blue').argmax() == 2

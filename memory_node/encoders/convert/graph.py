@@ -24,6 +24,7 @@ Places = dict[bytes, dict[str, object]]
 Weights = NDArray[Any]
 # Without VNNI, x86 sums pairs of 8-bit products in 16 bits, which full-range weights overflow.
 _MATMUL_LEVELS = 63
+_QUICK_GELU = 1.702
 
 
 class GraphBuilder:
@@ -39,7 +40,7 @@ class GraphBuilder:
         self._tensors: list[TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
 
-    def input(self, name: str, element: int, shape: list[int]) -> str:
+    def input(self, name: str, element: int, shape: list[int | str]) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, element, shape))
         return name
 
@@ -74,10 +75,10 @@ class GraphBuilder:
         self._nodes.append(helper.make_node('TopK', inputs, outputs, name, largest=0))
         return name
 
-    def save(self, path: Path, result: str, dimension: int) -> None:
-        """Write the graph, with `result` as its float32 output `embedding`."""
+    def save(self, path: Path, result: str, *shape: int | str) -> None:
+        """Write the graph, with `result` as its float32 output `embedding`, a batch of one."""
         cast = helper.make_node('Cast', [result], ['embedding'], to=TensorProto.FLOAT)
-        output = helper.make_tensor_value_info('embedding', TensorProto.FLOAT, [1, dimension])
+        output = helper.make_tensor_value_info('embedding', TensorProto.FLOAT, [1, *shape])
         graph = helper.make_graph(
             [*self._nodes, cast], path.stem, self._inputs, [output], self._tensors
         )
@@ -135,10 +136,13 @@ class Float16Layers:
         inner = node('Mul', near, self.add(self.times(node('Mul', near, near), 0.044715), 1.0))
         return node('Mul', x, node('Sigmoid', self.times(inner, 2 * math.sqrt(2 / math.pi))))
 
+    def quick_gelu(self, x: str) -> str:
+        return self.graph.node('Mul', x, self.graph.node('Sigmoid', self.times(x, _QUICK_GELU)))
+
     def attention(
         self, query: str, key: str, value: str, heads: int, width: int, emphasis: str = ''
     ) -> str:
-        """`emphasis`, shaped [1, 1, 1, rows], is added to the scores of the keys."""
+        """`emphasis`, shaped [1, 1, 1 or rows, rows], is added to the scores of the keys."""
         node = self.graph.node
 
         def split(x: str, order: list[int]) -> str:
@@ -149,6 +153,18 @@ class Float16Layers:
         shares = node('Softmax', node('Add', scores, emphasis) if emphasis else scores, axis=-1)
         mixed = node('MatMul', shares, split(value, [0, 2, 1, 3]))
         return self.reshape(node('Transpose', mixed, perm=[0, 2, 1, 3]), 1, -1, width)
+
+
+class Float32Layers(Float16Layers):
+    """For the few layers whose rounding would show in the result."""
+
+    dtype = np.float32
+    element = TensorProto.FLOAT
+
+    def gelu(self, x: str) -> str:
+        """The exact form."""
+        share = self.add(self.graph.node('Erf', self.times(x, math.sqrt(0.5))), 1.0)
+        return self.graph.node('Mul', self.times(x, 0.5), share)
 
 
 class Int8Layers(Float16Layers):
@@ -175,6 +191,9 @@ class Int8Layers(Float16Layers):
 
     def gelu(self, x: str) -> str:
         return self.graph.node('FastGelu', x, domain=CONTRIB)
+
+    def quick_gelu(self, x: str) -> str:
+        return self.graph.node('QuickGelu', x, alpha=_QUICK_GELU, domain=CONTRIB)
 
     def attention(
         self, query: str, key: str, value: str, heads: int, width: int, emphasis: str = ''

@@ -1,7 +1,9 @@
 """Installing a built-in model in the model dir, atomically."""
 
 import fcntl
+import importlib.util
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,34 +12,45 @@ from pathlib import Path
 from rich.progress import Progress
 
 from memory_node.encoders.convert import recipes
-from memory_node.encoders.manifest import BUILT_IN, FORMAT, ImageManifest, read_manifest
+from memory_node.encoders.manifest import BUILT_IN, FORMAT, VisionManifest, read_manifest
+from memory_node.encoders.names import NameVectors, common_names
 from memory_node.errors import ModelError
 from memory_node.storage.folder import sync
 
-_RECIPES = {'minilm': recipes.build_minilm, 'siglip': recipes.build_siglip}
+_RECIPES = {
+    'minilm': recipes.build_minilm,
+    'siglip': recipes.build_siglip,
+    'owlvit': recipes.build_owlvit,
+}
+_MAX_THREADS = 4
 
 
 def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
-    """Install a model, with float16 files if `gpu`. Returns False if it was already there.
+    """Install what a model lacks, with float16 files if `gpu`. Returns False if that is nothing.
 
     Raises:
         ModelError: It cannot be downloaded, converted or written.
     """
     family = BUILT_IN[name].parent.name
     manifests = [model_dir / path for path in BUILT_IN.values() if path.parent.name == family]
-    if all(_is_installed(manifest, gpu) for manifest in manifests):
+
+    def is_built() -> bool:
+        return all(_is_installed(manifest, gpu) for manifest in manifests)
+
+    if is_built() and not _lacking_names(manifests[0]):
         return False
     try:
         model_dir.mkdir(parents=True, exist_ok=True)
         with _locked(model_dir, progress):
-            if all(_is_installed(manifest, gpu) for manifest in manifests):
-                return False
-            _build(family, model_dir, gpu, progress)
+            if building := not is_built():
+                _build(family, model_dir, gpu, progress)
+            if unnamed := _lacking_names(manifests[0]):  # A family has one text tower.
+                _embed_names(unnamed, progress)
     except OSError as error:
         raise ModelError(f'cannot write {name} to {model_dir}: {error.strerror or error}') from None
     except ImportError as error:
         raise ModelError(f'installing {name} needs a library that is missing: {error}') from None
-    return True
+    return building or bool(unnamed)
 
 
 def _is_installed(path: Path, gpu: bool) -> bool:
@@ -45,10 +58,34 @@ def _is_installed(path: Path, gpu: bool) -> bool:
         manifest = read_manifest(path)
     except ModelError:
         return False
-    if not gpu or not isinstance(manifest, ImageManifest):
+    if not gpu or not isinstance(manifest, VisionManifest):
         return True
     graphs = [manifest.gpu_model, manifest.words.gpu_model if manifest.words else None]
     return all(graph.is_file() for graph in graphs if graph)
+
+
+def _lacking_names(path: Path) -> VisionManifest | None:
+    """Return a manifest if its model reads words, and the vectors of the names are to be made."""
+    manifest = read_manifest(path)
+    if not isinstance(manifest, VisionManifest) or NameVectors(manifest).read() is not None:
+        return None
+    # Models may be prepared on a computer that will not run them.
+    return manifest if importlib.util.find_spec('onnxruntime') else None
+
+
+def _embed_names(manifest: VisionManifest, progress: Progress) -> None:
+    from memory_node.encoders.session import OnnxSession, TextTower
+
+    words, names = manifest.words, common_names()
+    assert words is not None
+    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    session = OnnxSession(words.model, output=words.output, threads=threads)
+    tower = TextTower(words, manifest.dimension, session)
+    description = f'Embedding {len(names)} names with {manifest.name}'
+    if not progress.console.is_terminal:  # A log shows no bars.
+        progress.console.print(description, soft_wrap=True)
+    shown = progress.track(names, description=description)
+    NameVectors(manifest).write([tower.embed_mean(manifest.prompts(name)) for name in shown])
 
 
 @contextmanager

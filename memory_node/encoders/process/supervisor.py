@@ -29,7 +29,7 @@ CLOSED = 'the image encoder is closed'
 
 
 class ChildProcess:
-    """A low-priority process that runs the image model. One caller at a time for each tower.
+    """A low-priority process that runs the image model. One caller at a time for each lane.
 
     Linux kills it when the thread that made it ends, so that thread must outlive it.
     """
@@ -41,10 +41,10 @@ class ChildProcess:
         self._channels: dict[str, socket.socket] = {}
         with contextlib.ExitStack() as their_ends:
             descriptors = []
-            for tower in worker.TOWERS:
-                self._channels[tower], theirs = socket.socketpair()
+            for lane in worker.LANES:
+                self._channels[lane], theirs = socket.socketpair()
                 descriptors.append(their_ends.enter_context(theirs).fileno())
-                worker.send(self._channels[tower], setup)
+                worker.send(self._channels[lane], setup)
             self._process = _start(descriptors)
         self.pid = self._process.pid
 
@@ -58,9 +58,9 @@ class ChildProcess:
             return 'stopped answering and was killed'
         return f'was killed by signal {-status}' if status < 0 else f'exited with status {status}'
 
-    def embed(self, tower: str, request: worker.Request) -> Vector:
+    def embed(self, request: worker.Request) -> Vector:
         """Return the vector, or raise the child's error, or `ModelError` if it died or hung."""
-        channel = self._channels[tower]
+        channel = self._channels[worker.LANE_OF[request.tower]]
         try:
             channel.settimeout(HUNG_SECONDS)
             worker.send(channel, request)
@@ -69,7 +69,7 @@ class ChildProcess:
                 building = isinstance(reply, worker.Building) or reply.provider == 'tensorrt'
                 channel.settimeout(ENGINE_BUILD_SECONDS if building else HUNG_SECONDS)
                 if isinstance(reply, worker.Loaded):
-                    self.loaded[tower] = reply
+                    self.loaded[request.tower] = reply
         except (OSError, EOFError) as error:
             self._hung |= isinstance(error, TimeoutError)
             self.kill()

@@ -1,6 +1,7 @@
 """The child process's main loop, and the messages between it and its parent.
 
-Each tower, images and words, has a private socket pair and a thread of its own.
+There are two lanes, each a private socket pair and a thread: one for the towers that read images,
+and one for those that read words. So a query never waits for a keyframe, which uses one core.
 """
 
 import ctypes
@@ -13,17 +14,21 @@ import struct
 import sys
 import threading
 import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from memory_node.encoders.cache import LazyModel
-from memory_node.encoders.manifest import ImageManifest
+from memory_node.encoders.manifest import ImageManifest, RegionManifest
 from memory_node.errors import MemoryNodeError
 
 IMAGES = 'images'
 WORDS = 'words'
-TOWERS = (IMAGES, WORDS)
+REGIONS = 'regions'
+REGION_WORDS = 'region words'
+LANES = (IMAGES, WORDS)
+LANE_OF = {IMAGES: IMAGES, WORDS: WORDS, REGIONS: IMAGES, REGION_WORDS: WORDS}  # By tower
 _LENGTH = struct.Struct('<I')
 _PR_SET_PDEATHSIG = 1
 
@@ -33,19 +38,33 @@ class Setup:
     """The first message on each socket. Requests follow."""
 
     manifest: ImageManifest
+    regions: RegionManifest | None
     provider: str
     threads: int
     words_idle_seconds: float
 
 
 @dataclass(frozen=True)
-class LastWords:
-    """The last text of a batch: the text tower is unloaded after it."""
+class Crop:
+    """A box of an image, in fractions of it. `more` says that another of that image follows."""
 
-    text: str
+    data: bytes
+    box: Sequence[float]
+    more: bool
 
 
-Request = bytes | str | LastWords
+@dataclass(frozen=True)
+class Request:
+    """Work for a tower: an image, or prompts whose mean is wanted. It may `unload` after it."""
+
+    tower: str
+    content: bytes | Crop | tuple[str, ...]
+    unload: bool = False
+
+
+def batch(tower: str, prompts: Sequence[tuple[str, ...]]) -> list[Request]:
+    """Return requests for a text tower, which is unloaded after the last."""
+    return [Request(tower, each, at == len(prompts)) for at, each in enumerate(prompts, 1)]
 
 
 @dataclass(frozen=True)
@@ -93,9 +112,9 @@ def main(parent: int, *descriptors: int) -> None:
     _serve_then_exit(IMAGES, images)
 
 
-def _serve_then_exit(tower: str, channel: socket.socket) -> None:
+def _serve_then_exit(lane: str, channel: socket.socket) -> None:
     try:
-        _serve(tower, channel)
+        _serve(lane, channel)
     except (EOFError, ConnectionError):
         os._exit(0)
     except BaseException:
@@ -103,33 +122,37 @@ def _serve_then_exit(tower: str, channel: socket.socket) -> None:
         os._exit(1)
 
 
-def _serve(tower: str, channel: socket.socket) -> None:
+def _serve(lane: str, channel: socket.socket) -> None:
     channel.setblocking(True)
     setup: Setup = receive(channel)
-    model = LazyModel(partial(_load, tower, setup, channel))
+    towers = {tower: LazyModel(partial(_load, tower, setup, channel)) for tower in LANE_OF}
     requests = selectors.DefaultSelector()
     requests.register(channel, selectors.EVENT_READ)
     while True:
-        if tower == WORDS and model.loaded and not requests.select(setup.words_idle_seconds):
-            model.unload()
-        request = receive(channel)
-        last = isinstance(request, LastWords)
+        if lane == WORDS and not requests.select(setup.words_idle_seconds):
+            for model in towers.values():
+                model.unload()
+        request: Request = receive(channel)
+        model = towers[request.tower]
         try:
-            reply = model.get().embed(request.text if last else request)
+            reply = model.get()(request.content)
         except MemoryNodeError as error:
             reply = error.with_traceback(None)  # Its frames would keep the tower loaded.
-        if last:
+        if request.unload:
             model.unload()
         send(channel, reply)
 
 
-def _load(tower: str, setup: Setup, channel: socket.socket) -> Any:
+def _load(tower: str, setup: Setup, channel: socket.socket) -> Callable[[Any], Any]:
+    """Load a tower, and return the function that answers its requests."""
     from memory_node.encoders.session import OnnxSession, TextTower, gpu_providers
 
-    manifest, provider = setup.manifest, setup.provider
-    words = manifest.words if tower == WORDS else None
-    if words and provider != 'cpu' and 'cuda' in gpu_providers():
-        provider = 'cuda'  # A query cannot wait for TensorRT to build an engine.
+    manifest = setup.manifest if tower in (IMAGES, WORDS) else setup.regions
+    assert manifest is not None
+    words, provider = manifest.words if LANE_OF[tower] == WORDS else None, setup.provider
+    # A query cannot wait for TensorRT to build an engine, and each shape of grid would need one.
+    if tower != IMAGES and provider != 'cpu' and 'cuda' in gpu_providers():
+        provider = 'cuda'
     graph = words or manifest
     session = OnnxSession(
         graph.model,
@@ -139,12 +162,15 @@ def _load(tower: str, setup: Setup, channel: socket.socket) -> Any:
         gpu_model=graph.gpu_model,
         before_engine_build=lambda: send(channel, Building()),
     )
-    model: object
+    answer: Callable[[Any], Any]
     if words:
-        model = TextTower(words, manifest.dimension, session)
+        answer = TextTower(words, manifest.dimension, session).embed_mean
     else:
-        from memory_node.encoders.process.image_tower import ImageTower
+        from memory_node.encoders.process.image_tower import ImageTower, RegionTower
 
-        model = ImageTower(manifest, session)
+        if isinstance(manifest, RegionManifest):
+            answer = RegionTower(manifest, session).embed
+        else:
+            answer = ImageTower(manifest, session).embed
     send(channel, Loaded(session.provider, session.fallbacks))
-    return model
+    return answer

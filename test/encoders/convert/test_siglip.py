@@ -8,6 +8,7 @@ from safetensors.numpy import save_file
 from memory_node.encoders.convert import siglip
 from memory_node.encoders.convert.graph import Float16Layers, GraphBuilder, Int8Layers
 from memory_node.encoders.convert.patches import Patches, resize_positions
+from memory_node.encoders.convert.transformer import Checkpoint
 from memory_node.encoders.session import OnnxSession
 
 WIDTH = 128
@@ -46,7 +47,7 @@ def checkpoint(tmp_path):
         for name, shape in shapes.items()
     }
     save_file(tensors, str(tmp_path / 'model.safetensors'))
-    return siglip.Checkpoint(tmp_path / 'model.safetensors')
+    return Checkpoint(tmp_path / 'model.safetensors')
 
 
 def embed(path, inputs, dimension=DIMENSION):

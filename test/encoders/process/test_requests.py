@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from memory_node.encoders.image import MAX_ABANDONED_QUERIES, RequestQueue
+from memory_node.encoders.process.requests import MAX_ABANDONED_QUERIES, RequestQueue
 from memory_node.errors import ModelError, TimedOutError
 
 
