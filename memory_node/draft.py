@@ -3,11 +3,12 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from memory_node import images, signals, validation
 from memory_node.episode import DEFAULT_NAMESPACE, check_fields
 from memory_node.errors import InvalidInputError, LimitError
+from memory_node.geometry import Pose
 from memory_node.images import IMAGE
 from memory_node.query import check_space
 from memory_node.validation import Vector
@@ -15,6 +16,13 @@ from memory_node.validation import Vector
 _OPAQUE = 'application/octet-stream'
 _WAV_TYPES = ('audio/x-wav', 'audio/wave', 'audio/vnd.wave')
 _CONTENT = ('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'attributes')
+
+
+class MeasuredPose(NamedTuple):
+    """A `pose` or a `target` that rests on the robot's pose at `time`, and is corrected with it."""
+
+    pose: Pose
+    time: float
 
 
 @dataclass(slots=True)
@@ -31,6 +39,7 @@ class Draft:
     key: str = ''
     merges: bool = False  # Into the episode that has its key, if there is one
     defaults: dict[str, Any] = field(default_factory=dict)  # Fields for a new episode only
+    measured: dict[str, float] = field(default_factory=dict)  # The time of each `MeasuredPose`
 
 
 def of_changes(arguments: Mapping[str, Any]) -> Draft:
@@ -39,7 +48,11 @@ def of_changes(arguments: Mapping[str, Any]) -> Draft:
     image, attachments = rest.pop('image', None), rest.pop('attachments', None)
     embedding, audio = rest.pop('embedding', None), rest.pop('audio', None)
     space = check_space(rest.pop('space', None), embedding)
-    draft = Draft(check_fields(rest))
+    measured = {}
+    for name in ('pose', 'target'):
+        if isinstance(rest.get(name), MeasuredPose):
+            rest[name], measured[name] = rest[name]
+    draft = Draft(check_fields(rest), measured=measured)
     if attachments is not None:
         draft.attachments = _attachments(attachments)
     if image is None and IMAGE in draft.attachments:

@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from memory_node import validation
+from memory_node.corrections import UNMOVED, PoseCorrection, rotate
 from memory_node.derived.view import PagedView, ViewTable
 from memory_node.geometry import Geo, Pose, distance
 from memory_node.reader import Snapshot
@@ -21,7 +24,7 @@ class Track(PagedView):
 
     def __init__(self, table: ViewTable, snapshot: Snapshot) -> None:
         super().__init__(table, snapshot)
-        self._pages = 0
+        self._pages = self._earlier_pages = 0
         self._page: dict[str, Any] = {'points': []}
         self._last: Pose | None = None
 
@@ -70,6 +73,28 @@ class Track(PagedView):
                 self.write(key, page, min(times), max(times))
         self._last = None
 
+    def correct_poses(self, correction: PoseCorrection) -> None:
+        pages = {}
+        for number in range(self._earlier_pages + 1, self._pages + 1):
+            span = self.spans.get(key := (self.snapshot.origin, number))
+            page = self.page(key) if span and correction.affects(*span) else None
+            if page and correction.covers(page['frame'], page['map_id']):
+                pages[key] = self._page if number == self._pages else page
+        if not pages:
+            return
+        before = np.array([point for page in pages.values() for point in page['points']])
+        after, start = _corrected(before, correction), 0
+        for key, page in pages.items():
+            rows = slice(start, start := start + len(page['points']))
+            if np.abs(after[rows] - before[rows]).max() > UNMOVED:
+                page['points'] = after[rows].tolist()
+                self.write(key, page, *self.spans[key])
+        if self._last:
+            self._last = correction.apply(self._page['points'][-1][0], self._last)
+
+    def begin_epoch(self) -> None:
+        self._earlier_pages, self._last = self._pages, None
+
     @classmethod
     def check(cls, key: list[Any], value: Any) -> None:
         page = cls.checked_page(value)
@@ -77,3 +102,11 @@ class Track(PagedView):
         for point in validation.as_list('points', page.get('points'), 1):
             _, x, y, z, yaw = validation.as_numbers(point, 5)
             Pose(x, y, z, yaw, frame, map_id=map_id)
+
+
+def _corrected(points: np.ndarray, correction: PoseCorrection) -> np.ndarray:
+    """Move rows of time, x, y, z and yaw."""
+    times, yaws = points[:, 0], points[:, 4]
+    headings = np.column_stack((np.cos(yaws), np.sin(yaws), np.zeros(len(yaws))))
+    x, y, _ = rotate(correction.rotations(times), headings).T
+    return np.column_stack((times, correction.move(times, points[:, 1:4]), np.arctan2(y, x)))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol
 
 from memory_node import validation
+from memory_node.corrections import PoseCorrection
 from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.reader import Row, Snapshot
@@ -72,6 +73,12 @@ class DerivedView:
 
     def correct(self, low: float, high: float, offset: float) -> None:
         """Move this run's times from `low` to `high`, which a wrong clock gave, by `offset`."""
+
+    def correct_poses(self, correction: PoseCorrection) -> None:
+        """Move what it holds of the poses that were measured since `begin_epoch`, in this run."""
+
+    def begin_epoch(self) -> None:
+        """Note that no later correction is of the poses so far, though their times may recur."""
 
     def save(self) -> None:
         """Put in its table what it has kept back to spare the disk."""

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from memory_node import validation
 from memory_node.arrays import trim_heap
 from memory_node.episode import Episode
@@ -53,6 +55,8 @@ class Catalog:
         self.use_log = UseLog(store)
         self.watchers: list[Watcher] = []
         self.refused = 0
+        # By slot: when its indexed position was measured, if that was in this epoch; else NaN
+        self.measured_at = np.zeros(0)
         saved = store.get(Table.META, layout.EVICTED)
         self.evicted: dict[str, Any] = (
             values.unpack(saved) if saved else {'count': 0, 'until': None}
@@ -158,7 +162,10 @@ class Catalog:
     def put(self, slot: int, record: Record, episode: Episode | None = None) -> None:
         """Index a record. Without its `episode` it is only read anew, and is no news to peers."""
         is_new = episode is not None or slot >= self.index.columns.slots
-        self.index.put(slot, record, episode or records.to_episode(record, self.runs))
+        episode = episode or records.to_episode(record, self.runs)
+        self.index.put(slot, record, episode)
+        if self.runs.seq:  # Until this run has written, no pose is of its epoch.
+            self._note_measured(slot, record, episode)
         if is_new:
             self.index.columns['change'][slot] = record.get('change', 0)
         for watcher in self.watchers:
@@ -186,6 +193,14 @@ class Catalog:
             for number in range(len(self.spaces.all)):
                 if packed := self.store.get(Table.VECTORS, layout.part_key(slot, number)):
                     self._index_packed(number, {slot: packed})
+
+    def _note_measured(self, slot: int, record: Record, episode: Episode) -> None:
+        time = records.measured_at(record, 'target' if episode.target else 'pose', self.runs)
+        if time is not None and slot >= len(self.measured_at):
+            more = np.full(slot + 1 + slot // 4 - len(self.measured_at), np.nan)
+            self.measured_at = np.concatenate((self.measured_at, more))
+        if slot < len(self.measured_at):
+            self.measured_at[slot] = math.nan if time is None else time
 
     def _owned(self, slot: int, packed: bytes | None) -> Record | None:
         record: Record | None = values.unpack(packed) if packed else None

@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from memory_node import signals, validation
@@ -76,7 +77,10 @@ class Changes:
         with self._catalog.lock:
             if known := self.id_for(draft.key):
                 return known, self.amend(known, draft) if draft.merges else None
-            record = {'id': str(self.next_id()), **records.to_disk(draft.defaults | draft.fields)}
+            part = records.new_part(
+                draft.defaults | draft.fields, draft.measured, self._catalog.runs
+            )
+            record = {'id': str(self.next_id()), **part}
             if draft.key:
                 record['key'] = draft.key
             _list_attachments(record, record, draft)
@@ -91,7 +95,8 @@ class Changes:
             before = catalog.record(slot)
             if before is None:
                 raise not_found(episode_id)
-            record, changes = dict(before), records.to_disk(draft.fields)
+            record = dict(before)
+            changes = records.new_part(draft.fields, draft.measured, catalog.runs)
             _list_attachments(record, changes, draft)
             if draft.vectors:  # So that peers can tell which of two is the later
                 changes['embeddings'] = {
@@ -137,6 +142,16 @@ class Changes:
             self._add_vectors(slot, write, draft)
             self._store.queue.push(write)
             self._index_vectors(slot, draft, outdated)
+
+    def mark_anew(self, slot: int) -> None:
+        """Rewrite a record if the views would mark it otherwise, as its pose has been corrected."""
+        with self._catalog.lock:
+            if before := self._catalog.intact_record(slot):
+                record = dict(before)
+                self._views.mark(record, records.to_episode(record, self._catalog.runs))
+                if record != before:
+                    with suppress(LimitError, UnavailableError):  # Then it keeps its old marks.
+                        self.apply(Change(slot, record, Write(), before, own=False))
 
     def shed(self, slot: int) -> bool:
         """Drop an episode's attachments, and keep its record and its vectors."""

@@ -64,6 +64,15 @@ class Timeline:
         """Return the present, on the timeline that stamps are read on."""
         return self.reading() + self.guess
 
+    def stored(self, reading: float) -> float:
+        """Return the stored time of an earlier reading, taken since the clock last went back."""
+        for low, high, offset, before in self.corrections:
+            if low <= reading <= high and (
+                before == math.inf or (offset > 0 and reading <= high - _SLACK)
+            ):
+                reading += offset
+        return reading
+
     def _read(self) -> float:
         return time.time() if self._clock is None else validation.number('the clock', self._clock())
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from memory_node.arrays import best
+from memory_node.corrections import UNMOVED, PoseCorrection
 from memory_node.draft import Draft
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.changes import Change, Changes
@@ -100,7 +101,7 @@ class RecordReader:
             return self._catalog.intact_record(row.handle) if self._catalog.holds(row) else None
 
     def to_episode(self, record: Record) -> Episode:
-        """Apply a record's amendments and clock corrections."""
+        """Apply a record's amendments and corrections."""
         return records.to_episode(record, self._runs)
 
     def attachment(self, row: Row, name: str) -> bytes | None:
@@ -295,11 +296,39 @@ class RecordWriter:
             self._save_run(origin)
             return SlotRows(self._catalog, np.flatnonzero(affected & columns['alive']))
 
+    def set_poses(self, origin: int, given: Run) -> Iterable[Row]:
+        """Store a run's pose corrections if they are newer. Returns the rows to `reindex`."""
+        runs, columns = self._runs, self._columns
+        with self._catalog.lock:
+            run = runs.records.setdefault(origin, {})
+            if (
+                given.get('pose_revision', 0) <= run.get('pose_revision', 0)
+                or origin == runs.origin
+            ):
+                return ()
+            before = runs.pose_corrections(origin)
+            run.update(poses=given.get('poses', []), pose_revision=given['pose_revision'])
+            run['change'] = runs.next_change(own=False)
+            self._changes.begin_run()
+            self._save_run(origin)
+            after, none = runs.pose_corrections(origin), PoseCorrection.none()
+            affected = np.zeros(columns.slots, np.bool_)
+            for epoch in before.keys() | after.keys():
+                step = before.get(epoch, none).inverse().then(after.get(epoch, none))
+                if times := step.trimmed(UNMOVED).times:
+                    affected |= (columns['last_seen'] >= times[0]) & (columns['stamp'] <= times[-1])
+            if run.get('corrections'):  # Then its stamps are not the times of its knots.
+                affected |= columns['number'] - columns['seq'] == origin
+            placed = columns['alive'] & (columns['frame'] != 0)
+            return SlotRows(self._catalog, np.flatnonzero(affected & placed))
+
     def reindex(self, row: Row) -> None:
-        """Read an episode's times anew."""
+        """Read an episode's times and poses anew."""
         with self._catalog.lock:
             if self._catalog.holds(row) and (record := self._catalog.intact_record(row.handle)):
                 self._catalog.put(row.handle, record)
+                if row.outcome:
+                    self._changes.mark_anew(row.handle)
 
     def restore_run(self, origin: int, run: Run) -> Receipt:
         """Store an exported run, but for its evicted ranges."""
@@ -307,7 +336,7 @@ class RecordWriter:
         with self._catalog.lock:
             kept = {name: value for name, value in run.items() if name not in _REBUILT_RUN_FIELDS}
             runs.records[origin] = kept | runs.records.get(origin, {})
-            if run.get('corrections'):
+            if run.get('corrections') or run.get('poses'):
                 runs.records[origin]['change'] = runs.next_change(own=True)
             for first, last, *_ in run.get('forgotten', ()):
                 runs.mark_forgotten(origin, first, last, own=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from memory_node import derived
+from memory_node.corrections import PoseCorrection
 from memory_node.derived.view import DerivedView, ViewKey
 from memory_node.engine.catalog import Catalog
 from memory_node.episode import Episode
@@ -135,6 +136,17 @@ class ViewSet:
         for view in self.by_class.values():
             view.correct(low, high, offset)
         self._queue_changes()
+
+    def correct_poses(self, correction: PoseCorrection) -> None:
+        """Tell the views that past poses were wrong, and queue what that changes."""
+        for view in self.by_class.values():
+            view.correct_poses(correction)
+        self.save()
+
+    def begin_epoch(self) -> None:
+        """Tell the views that no later correction is of the poses so far."""
+        for view in self.by_class.values():
+            view.begin_epoch()
 
     def save(self) -> None:
         """Queue what the views have kept back."""

@@ -11,6 +11,7 @@ from typing import cast
 
 import numpy as np
 
+from memory_node.corrections import PoseCorrection
 from memory_node.draft import Draft, goal_key, key_in
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
@@ -19,6 +20,7 @@ from memory_node.engine.changes import Changes
 from memory_node.engine.commit import Committer
 from memory_node.engine.embedding import Embedder
 from memory_node.engine.eviction import Evictor
+from memory_node.engine.poses import PoseCorrector
 from memory_node.engine.records import Receipt, RecordWriter
 from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.engine.usage import Usage
@@ -43,6 +45,7 @@ class EpisodeWriter:
         self._snapshot, self._run = snapshot, snapshot.run
         self._catalog = catalog = snapshot.catalog
         self._changes = Changes(snapshot)
+        self._poses = PoseCorrector(snapshot, self._changes)
         self._usage = Usage(catalog)
         self._evictor = Evictor(snapshot, self._changes)
         catalog.store.shrink(self._evictor)
@@ -127,6 +130,27 @@ class EpisodeWriter:
                 self._snapshot.views.add_position(time, self._on_current_map(pose))
             if geo:
                 self._snapshot.views.add_position(time, geo)
+
+    def correct_poses(self, correction: PoseCorrection) -> PoseCorrection:
+        """Move the poses that this epoch has measured, and what was derived from them.
+
+        Its times are readings of the clock. Returns all that the epoch has been corrected by.
+        """
+        total, step = self._poses.added(correction)
+        if not step:
+            return self._poses.total()
+        with self._catalog.lock:
+            step = self._poses.apply(total, step)  # From here on, it is on the stored timeline.
+            outcomes = self._poses.outcomes_during(step)
+        for row in outcomes:  # One at a time, so that queries get their turn
+            with self._catalog.lock:
+                if self._catalog.holds(row):
+                    self._changes.mark_anew(row.handle)
+        return total
+
+    def begin_epoch(self) -> None:
+        """Keep later corrections off the poses so far: the clock went back, or the map changed."""
+        self._poses.begin_epoch()
 
     def follow_odometry(self, frame: str, run: str) -> None:
         """Take an odometry run as the one that the robot is in."""

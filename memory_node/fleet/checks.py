@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from memory_node import images, validation
+from memory_node.corrections import KNOT_SIZE
 from memory_node.derived.procedures.ledger import Ledger
 from memory_node.engine import Embedding, Run
 from memory_node.episode import Episode
@@ -14,12 +15,13 @@ from memory_node.errors import InvalidInputError, LimitError
 from memory_node.images import IMAGE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
-from memory_node.storage.runs import Id
+from memory_node.storage.runs import MAX_EPOCHS, MAX_KNOTS, Id
 from memory_node.validation import as_int, as_list, as_map
 
 MAX_SEQ = 10**15 - 1
 _MAX_ORIGIN = 2**62 - 1
 _MAX_TIME = 2.0**33
+_MAX_METRES = 2e8
 _MAX_DEPTH = 16
 _MAX_CORRECTIONS = 4096
 
@@ -100,6 +102,9 @@ def run(value: Any) -> Run:
             validation.number('a corrected time', moved, -_MAX_TIME, _MAX_TIME)
         if one[3] != math.inf:
             validation.number('a correction', one[3])
+    as_int('pose_revision', given.get('pose_revision', 0), 0, 2**32)
+    for one in as_list('poses', given.get('poses', []), 0, MAX_EPOCHS):
+        _pose_correction(as_map('a pose correction', one))
     for name in ('forgotten', 'evicted'):
         for one in as_list(name, given.get(name, [])):
             seq_range(one)
@@ -126,6 +131,18 @@ def attachment(name: str, data: bytes, listing: list[Any]) -> bytes:
     return data
 
 
+def _pose_correction(given: dict[str, Any]) -> None:
+    as_int('an epoch', given.get('epoch'))
+    for name in ('frame', 'map_id'):
+        validation.word(name, given.get(name))
+    rows = as_list('knots', given.get('knots'), 1, MAX_KNOTS)
+    knots = np.array([validation.as_numbers(row, KNOT_SIZE) for row in rows])
+    if (np.diff(knots[:, 0]) <= 0).any() or np.abs(knots[:, 1:]).max() > _MAX_METRES:
+        raise InvalidInputError('the knots of a pose correction are out of order or out of range')
+    if np.abs(np.linalg.norm(knots[:, -4:], axis=1) - 1).max() > 0.01:
+        raise InvalidInputError('a pose correction has a rotation that is not a unit quaternion')
+
+
 def _amendment(value: Any) -> Record:
     given = as_map('an amendment', value)
     episode_id(given.get('id'))
@@ -142,6 +159,10 @@ def _part(given: Record) -> Record:
         as_int('the size of an attachment', listing[1], 0, validation.MAX_ATTACHMENT_BYTES)
         as_int('the CRC of an attachment', listing[2], 0, 2**32 - 1)
     as_map('embeddings', given.get('embeddings', {}))
+    for name, mark in as_map('measured', given.get(records.MEASURED, {})).items():
+        validation.choice('a measured field', name, ('pose', 'target'))
+        as_int('an epoch', as_list('a measured pose', mark, 2, 2)[0])
+        validation.number('the time of a pose', mark[1], -_MAX_TIME, _MAX_TIME)
     clean = given | records.checked(given)
     if 'ledger' in clean.get('attributes', ()):
         _ledger(Ledger.of(Episode('', 0, attributes=clean['attributes'])))

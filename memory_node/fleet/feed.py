@@ -35,13 +35,18 @@ class Feed:
         limit = min(wire.MAX_EPISODES, self._reply_bytes // _BYTES_PER_CHANGE)
         changes, until = self._stored.changes(request.after, limit)
         reply = wire.ChangesReply(until, [], {}, {})
-        for _, what, subject, *span in changes:
+        size = 0
+        for number, what, subject, *span in changes:
             pacing.pause()
+            if size > self._reply_bytes:  # Pose corrections are far larger than other changes.
+                reply = reply._replace(until=number - 1)
+                break
             with self._reader.snapshot():
                 if what == 'forgotten':
                     reply.forgotten.setdefault(subject, []).append((span[0], span[1]))
                 elif what == 'corrected':
                     reply.runs[subject] = self._run(subject)
+                    size += len(values.pack(reply.runs[subject]))
                 elif episode := self._changed_episode(subject, request):
                     reply.episodes.append(episode)
         reply.episodes.sort()  # Groups them by run, so each origin is sent once.
@@ -65,12 +70,14 @@ class Feed:
             pacing.pause()
             with self._reader.snapshot():
                 if item := self._sync_record(identity, request.spaces):
-                    size += len(values.pack(item.record))
+                    origins = sync_record.origins(item.record) - runs.keys()
+                    new_runs = {one: self._run(one) for one in origins}
+                    size += sum(len(values.pack(one)) for one in (item.record, *new_runs.values()))
                     size += sum(2 * len(one.vector) for one in item.vectors.values())
                     if found and size > self._reply_bytes:
                         break
                     found.append(item)
-                    runs |= {one: self._run(one) for one in sync_record.origins(item.record)}
+                    runs |= new_runs
             done += 1
         return wire.RecordsReply(done, found, runs)
 

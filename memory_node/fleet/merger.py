@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from memory_node import signals
 from memory_node.derived.retractions import Retractions
@@ -67,7 +68,7 @@ class Merger:
         self._writer.keep_up()
 
     def merge_run(self, origin: int, clock: Run) -> None:
-        """Apply a run's clock corrections, if this store has ever held one of its episodes."""
+        """Apply a run's corrections, if this store has ever held one of its episodes."""
         if 'simulated' in self._stored.run(origin):
             self._update_clock(origin, clock)
 
@@ -81,10 +82,11 @@ class Merger:
                 self._writer.keep_up()
 
     def _update_clock(self, origin: int, clock: Run) -> None:
-        """Store a run's clock fields, and re-index its episodes if its corrections changed."""
-        for row in self._writer.records.set_clock(origin, clock):
+        """Store a run's shared fields, and re-index its episodes if its corrections changed."""
+        stored = self._writer.records
+        for row in chain(stored.set_clock(origin, clock), stored.set_poses(origin, clock)):
             pacing.pause()
-            self._writer.records.reindex(row)
+            stored.reindex(row)
 
     def _rejection(self, theirs: Record, runs: Mapping[int, Run], *, is_new: bool) -> str:
         """Return why a record is left out, as a key of `counts`, or '' to merge it."""

@@ -15,6 +15,7 @@ from memory_node.storage import values
 from memory_node.storage.record import Record
 
 LOCAL_FIELDS = ('change', 'peer', 'blobs', 'shed', 'has_motion', *(view.name for view in VIEWS))
+_SHARED_RUN_FIELDS = ('corrections', 'revision', 'poses', 'pose_revision')
 _APPROVAL = 'approval'
 _FRAME, _MAP_ID = 7, 8
 _RUN_SUFFIX = re.compile(r'(^run-|@)[0-9a-f]{16}$')
@@ -124,6 +125,6 @@ def origins(record: Record) -> set[int]:
 
 
 def shareable_run(record: Run) -> Run:
-    """Return the clock fields of a run's record, which other robots need to read its stamps."""
-    clock: Run = {name: record[name] for name in ('corrections', 'revision') if name in record}
+    """Return the fields of a run's record that other robots need to read its stamps and poses."""
+    clock: Run = {name: record[name] for name in _SHARED_RUN_FIELDS if name in record}
     return {'simulated': bool(record.get('simulated')), **clock}

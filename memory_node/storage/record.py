@@ -17,6 +17,7 @@ from memory_node.storage.runs import Id, Runs
 
 Record = dict[str, Any]
 ELSEWHERE = 'attachments_elsewhere'  # The attribute that lists the attachments left on a peer
+MEASURED = 'measured'  # Of a record or an amendment: the epoch and the time of each measured pose
 _FIELDS = frozenset(field.name for field in fields(Episode))
 _TIMES = ('stamp', 'last_seen')
 _LISTS = ('rejected', 'labels', 'links')
@@ -70,6 +71,32 @@ def to_disk(episode_fields: Mapping[str, Any]) -> Record:
         name: _TO_DISK[name](value) if name in _TO_DISK else value
         for name, value in episode_fields.items()
     }
+
+
+def new_part(
+    episode_fields: Mapping[str, Any], measured: Mapping[str, float], runs: Runs
+) -> Record:
+    """Turn fields into plain data, of which some are poses that were `measured` at a time.
+
+    Those are given as they should read now, so what will be applied on read is taken off.
+    """
+    part = to_disk(episode_fields)
+    for name, time in measured.items():
+        part.setdefault(MEASURED, {})[name] = [runs.use_epoch(), time]
+        total = runs.pose_corrections(runs.origin).get(runs.epoch)
+        if total and total.affects(time, time):
+            part[name] = _pose_to_disk(total.inverse().apply(time, episode_fields[name]))
+    return part
+
+
+def measured_at(record: Record, name: str, runs: Runs) -> float | None:
+    """Return when a record's 'pose' or 'target' was measured, if that was in the current epoch."""
+    amendments = reversed(record.get('amendments', ()))
+    last = next((one for one in amendments if name in one['fields']), None)
+    mark = (last['fields'] if last else record).get(MEASURED, {}).get(name)
+    if mark and mark[0] == runs.epoch and id_of(last or record).origin == runs.origin:
+        return float(mark[1])
+    return None
 
 
 def id_of(record: Record) -> Id:
@@ -149,12 +176,12 @@ def shed(record: Record) -> None:
 
 
 def to_episode(record: Record, runs: Runs) -> Episode:
-    """Apply the amendments and the clock corrections. Lists and maps add up; the rest replace."""
+    """Apply the amendments and the corrections. Lists and maps add up; the rest replace."""
     now = {name: value for name, value in record.items() if name in _FIELDS}
-    _correct(now, record, runs)
+    _correct(now, record, record, runs)
     for amendment in record.get('amendments', ()):
         changes = {name: v for name, v in amendment['fields'].items() if name in _FIELDS}
-        _correct(changes, amendment, runs)
+        _correct(changes, amendment['fields'], amendment, runs)
         for name, value in changes.items():
             if name in _LISTS:
                 value = [*now.get(name, ()), *(v for v in value if v not in now.get(name, ()))]
@@ -205,7 +232,14 @@ def _keep_held(now: Record, record: Record) -> None:
         now['attributes'] = now.get('attributes', {}) | {ELSEWHERE: elsewhere}
 
 
-def _correct(part: Record, written_as: Record, runs: Runs) -> None:
-    if 'corrections' in runs.records.get(int(written_as['id'].partition('-')[0], 16), ()):
+def _correct(part: Record, stored: Record, written_as: Record, runs: Runs) -> None:
+    origin = int(written_as['id'].partition('-')[0], 16)
+    run = runs.records.get(origin, ())
+    if 'corrections' in run:
         for name in part.keys() & _TIMES:
             part[name] = runs.corrected(id_of(written_as), part[name])
+    if 'poses' in run:
+        for name, (epoch, time) in stored.get(MEASURED, {}).items():
+            total = runs.pose_corrections(origin).get(epoch)
+            if total and total.affects(time, time) and name in part:
+                part[name] = _pose_to_disk(total.apply(time, _pose_from_disk(part[name])))

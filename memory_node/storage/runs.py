@@ -1,4 +1,4 @@
-"""Runs: each time that a writer opens the store is one, with its own ids and clock corrections.
+"""Runs: each time that a writer opens the store is one, with its own ids and corrections.
 
 A run also lists which of its episodes were forgotten or evicted, so that sync cannot restore them.
 """
@@ -9,6 +9,9 @@ import re
 import secrets
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from memory_node.corrections import PoseCorrection
 from memory_node.storage import values
 from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
@@ -16,6 +19,8 @@ from memory_node.storage.store import Store
 _ID = re.compile(r'([0-3][0-9a-f]{15})-([1-9][0-9]{0,14})')
 _CHANGES_PER_RUN = 2**40
 _MAX_EVICTED_RANGES = 256
+MAX_KNOTS = 512  # Of one epoch's pose correction; and of a run's earlier epochs together
+MAX_EPOCHS = 256
 # Sorted ranges of sequence numbers. Each is [first, last], inclusive, and may end with a change.
 Ranges = list[list[int]]
 
@@ -59,6 +64,7 @@ class Runs:
     Attributes:
         change: The latest change.
         own_change: The latest change that was made here, and not relayed from another robot.
+        epoch: The number of this run's current epoch, which `engine/poses.py` explains.
     """
 
     def __init__(self, store: Store, *, simulated: bool) -> None:
@@ -68,7 +74,9 @@ class Runs:
             if value is not None
         }
         self.origin = secrets.randbits(62)
-        self.seq = 0
+        self.seq = self.epoch = 0
+        self._has_measured = False  # Whether an episode has a pose of this epoch
+        self._parsed: dict[int, tuple[Any, dict[int, PoseCorrection]]] = {}
         ordinal = 1 + max((run.get('ordinal', 0) for run in self.records.values()), default=0)
         self.change = self.own_change = ordinal * _CHANGES_PER_RUN
         self.records[self.origin] = {'local': True, 'simulated': simulated, 'ordinal': ordinal}
@@ -113,6 +121,54 @@ class Runs:
             run['corrections'] = [list(one) for one in corrections]
             run['revision'] = run.get('revision', 0) + 1
             run['change'] = self.next_change(own=True)
+
+    def pose_corrections(self, origin: int) -> dict[int, PoseCorrection]:
+        """Return what a run's measured poses are corrected by, by epoch."""
+        stored = self.records.get(origin, {}).get('poses')
+        if not stored:
+            return {}
+        if self._parsed.get(origin, (None,))[0] is not stored:
+            self._parsed[origin] = (
+                stored,
+                {
+                    one['epoch']: PoseCorrection(
+                        one['frame'], np.array(one['knots'], float), one['map_id']
+                    )
+                    for one in stored
+                },
+            )
+        return self._parsed[origin][1]
+
+    def set_pose_correction(self, total: PoseCorrection) -> None:
+        """Replace the correction of this run's current epoch."""
+        self._set_poses(self.pose_corrections(self.origin) | {self.epoch: total})
+
+    def use_epoch(self) -> int:
+        """Return the current epoch, for a pose that is about to be stored."""
+        self._has_measured = True
+        return self.epoch
+
+    def begin_epoch(self) -> None:
+        """Start the next epoch. The earlier ones share a limit, and one without poses goes."""
+        epochs = dict(self.pose_corrections(self.origin))
+        if self.epoch in epochs:
+            if not self._has_measured:
+                del epochs[self.epoch]
+            kept = sorted(epochs)[1 - MAX_EPOCHS :]
+            if sum(len(epochs[epoch].times) for epoch in kept) > MAX_KNOTS:
+                epochs = {e: epochs[e].simplified(MAX_KNOTS // len(kept)) for e in kept}
+            self._set_poses({epoch: epochs[epoch] for epoch in kept})
+        self.epoch, self._has_measured = self.epoch + 1, False
+
+    def _set_poses(self, epochs: dict[int, PoseCorrection]) -> None:
+        run = self.records[self.origin]
+        run['poses'] = [
+            {'epoch': epoch, 'frame': one.frame, 'map_id': one.map_id, 'knots': one.knots.tolist()}
+            for epoch, one in epochs.items()
+        ]
+        # Not `revision`, which a robot that knows nothing of poses would pass on without them.
+        run['pose_revision'] = run.get('pose_revision', 0) + 1
+        run['change'] = self.next_change(own=True)
 
     def mark_forgotten(self, origin: int, first: int, last: int, *, own: bool) -> bool:
         """Record a range of a run's episodes as forgotten. Returns False if it already was."""
