@@ -10,6 +10,8 @@
     map_frame: 'map'
     # Name the map if the robot uses more than one, such as one for each floor.
     # map_id: 'ground floor'
+    # The site's docks and aisles. example_places.yml shows the format.
+    # places_file: '~/site/places.yaml'
 
     # The subjects of goals. A navigation takes the name of the place that it goes to.
     # Here and in the rules below, a leading * stands for the robot's namespace, if it has one.

@@ -9,8 +9,9 @@ from memory_node.bags.reader import Bag
 from memory_node.bags.report import OTHER_TYPE, BagReport, OnProgress
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError, TimedOutError
-from memory_node.memory import Memory
+from memory_node.memory import Memory, engine_of
 from memory_node.perception import ALREADY_STORED, Perception
+from memory_node.places_file import PlacesFile
 
 _MAX_TOPICS_NAMED = 5
 
@@ -37,7 +38,8 @@ def ingest(
     stage (`Reading`, `Embedding`), the number done and the total.
 
     Raises:
-        InvalidInputError: The bag is refused, or no topic fits. No store is created.
+        InvalidInputError: The bag or `places_file` is refused, or no topic fits. No store is
+            created.
         StoreError: The store cannot be opened or written.
     """
     bag = Bag(bag_path)
@@ -46,10 +48,13 @@ def ingest(
         bag.select(['*' if pattern == 'auto' else pattern for pattern in topics])
         only_exclusions = all(pattern.startswith('!') for pattern in topics)
         config = replace(config, topics=('auto', *topics) if only_exclusions else tuple(topics))
+    places = PlacesFile.read(config.places_file, config) if config.places_file else None
     progress = on_progress or (lambda stage, done, total: None)
     report = BagReport.of(bag)
     clock = _LogClock(bag.start_ns / 1e9)
     with Memory.open(store, replace(config, use_sim_time=True), clock=clock) as memory:
+        if places and (warning := places.load(engine_of(memory).reader, memory).warning):
+            report.warn(warning)
         perception = Perception(memory, config, live=False, warn=report.warn)
         _feed(bag, perception, clock, report, progress)
         for name, counts in perception.counts.items():

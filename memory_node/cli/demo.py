@@ -20,6 +20,7 @@ from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError, ModelError
 from memory_node.images import IMAGE
+from memory_node.places_file import PlacesFile
 from memory_node.results import Answer
 from memory_node.ros import require_ros
 from memory_node.text import wording
@@ -67,6 +68,8 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
     for question in args.ask:  # Refused now, not after the replay
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('--ask needs a question')
+    if config.places_file:
+        PlacesFile.read(config.places_file, config)
     questions = [*(_ON_ANY_BAG if args.bag else _ON_PATROL), *args.ask]
     keep_traffic_local(_DOMAINS[os.getpid() % len(_DOMAINS)])
     say = Console(stderr=True).print

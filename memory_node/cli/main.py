@@ -9,12 +9,12 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from memory_node.cli import bags, calls, demo, mcp, models, settings, store
+from memory_node.cli import bags, calls, demo, mcp, models, places, settings, store
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
 
 _COMMANDS = (
-    *(demo.demo, models.models, bags.ingest, bags.replay),
+    *(demo.demo, models.models, bags.ingest, bags.replay, places.places),
     *calls.commands(),
     *(store.stats, store.report, mcp.mcp, store.check, store.backup, store.export, store.import_),
 )

@@ -19,6 +19,7 @@ from memory_node.errors import MemoryNodeError, ModelError, StoreFullError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception import Perception
+from memory_node.places_file import PlacesFile
 from memory_node.ros.component import ActiveNode, diagnostic_status
 from memory_node.ros.consolidation import IdleConsolidator
 from memory_node.ros.parameters import Parameters
@@ -106,6 +107,7 @@ class MemoryNode(LifecycleNode):
     def _open(self) -> None:
         config = self.settings.config()
         config = replace(config, topics=tuple(map(self._resolved, config.topics)))
+        places = PlacesFile.read(config.places_file, config) if config.places_file else None
         clock = self._seconds if config.use_sim_time else None
         self._memory = memory = open_memory(self.settings.store, config, clock)
         self._handlers = CallHandlers(memory, self._settle_topics, self._position)
@@ -114,6 +116,8 @@ class MemoryNode(LifecycleNode):
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
         if not engine.read_only:
             engine.announce(json.dumps(address))
+        if places and not engine.read_only:
+            self._load_places(places, memory)
         self.settings.on_change = self._apply_config
         if engine.encoders.text:
             try:
@@ -121,6 +125,14 @@ class MemoryNode(LifecycleNode):
             except ModelError as error:
                 self._warn(str(error))
         self.get_logger().info(f'opened {engine.path} with {len(memory)} episodes')
+
+    def _load_places(self, places: PlacesFile, memory: Memory) -> None:
+        try:
+            changes = places.load(engine_of(memory).reader, memory)
+        except MemoryNodeError as error:  # A store that is full must still answer.
+            self.get_logger().error(f'places_file was not loaded whole: {error}')
+        else:
+            self.get_logger().info(f'places_file: {changes}')
 
     def _start(self) -> None:
         assert self._memory is not None and self._handlers is not None
