@@ -1,7 +1,9 @@
 """What is worked out from episodes and poses. Each view is one file, and one line in `VIEWS`."""
 
 from memory_node.derived.coverage import Coverage
+from memory_node.derived.footsteps import Footsteps
 from memory_node.derived.lessons import Lessons
+from memory_node.derived.occupancy import OccupancyMaps
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.retractions import Retractions
 from memory_node.derived.routes import Routes
@@ -17,6 +19,8 @@ VIEWS: tuple[type[DerivedView], ...] = (
     Trends,
     Track,
     Coverage,
+    Footsteps,
+    OccupancyMaps,
     Retractions,
     States,
     Lessons,
