@@ -107,7 +107,7 @@ class PlacesFile:
                 e.id: e for e in snapshot.read(snapshot.select(own)) if e.source == self.source
             }
             for entry in self.entries:
-                name, fields = entry['subject'], entry | {'source': self.source, 'ns': ns}
+                name, fields = entry['subject'], {**entry, 'source': self.source, 'ns': ns}
                 if 'target' in fields:
                     fields['target'] = snapshot.on_current_map(fields['target'])
                 current = snapshot.places.named(name, (ns,))
@@ -159,7 +159,8 @@ def _entries(root: yaml.Node | None, config: Config) -> list[_Fields]:
         )
     defaults = {'frame': config.map_frame, 'map_id': ''}
     defaults |= {key: _text(key, top[key]) for key in _FRAME if key in top}
-    entries, lines = [], {}
+    entries = []
+    lines: dict[tuple[str, ...], int] = {}
     for key, value in top['places'].value:
         line = key.start_mark.line + 1
         with _within(f'line {line}'):

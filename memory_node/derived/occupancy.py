@@ -57,7 +57,7 @@ class OccupancyMap:
         while cells.size > _MAX_CELLS:
             cells, resolution = _halved(cells), 2 * resolution
         packed = base64.b64encode(zlib.compress(cells.tobytes())).decode()
-        return cls(x, y, origin.yaw, resolution, cells.shape[1], cells.shape[0], packed)
+        return cls(x, y, origin.yaw, resolution, len(cells.T), len(cells), packed)
 
     def cells(self) -> NDArray[np.uint8]:
         """Return the rows of `FREE`, `UNKNOWN` and `OCCUPIED`."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +54,7 @@ def goal_for(
     close, all_over = snapshot.view(Footsteps).around(target, extent + _TRACK_REACH)
     stood = np.concatenate([views, close, _points(snapshot, [here], target)])
     grid = snapshot.view(OccupancyMaps).under(target)
-    floor, spot = grid and _floor_of(grid), None
+    floor, spot = _floor_of(grid) if grid else None, None
     if floor:
         been = np.concatenate([stood, all_over])
         spot = _on_free_floor(floor, thing, extent, views, stood, been)
@@ -155,7 +154,9 @@ def _on_free_floor(
     return np.append(spots[chosen], known[gaps[chosen].argmin(), 2])  # At a height where it was
 
 
-def _is_exposed(floor: _Floor, cells: Any, step: float, extent: float) -> NDArray[np.bool_]:
+def _is_exposed(
+    floor: _Floor, cells: NDArray[np.intp], step: float, extent: float
+) -> NDArray[np.bool_]:
     """Tell along rays from a thing where nothing is in between, but for what it stands on."""
     is_open = floor.is_open.take(cells)
     has_left = np.logical_or.accumulate(is_open, axis=1)

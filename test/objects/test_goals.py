@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from memory_node import Pose
+from memory_node.corrections import PoseCorrection
 from memory_node.derived.occupancy import OccupancyMap, OccupancyMaps
 from memory_node.memory import engine_of
 from memory_node.objects.goals import goal_for
@@ -116,3 +117,12 @@ def test_a_reader_beside_the_writer_gets_the_same_goals(memory, open_memory):
     memory.flush()
     reader = open_memory(read_only=True)
     assert all(expected) and [goal(reader, target) for target in asked] == expected
+
+
+def test_a_goal_on_the_track_follows_a_loop_closure(memory):
+    drive(memory, (0, 0), (300, 0))
+    assert goal(memory, Pose(20, 4)).y == 0
+    times, still = [START - 1, START + 2000], [(0, 0, 0, 1)] * 2
+    closure = PoseCorrection.of('map', times, [(0, 0, 0)] * 2, [(0, 2, 0)] * 2, still)
+    engine_of(memory).writer.correct_poses(closure)
+    assert goal(memory, Pose(20, 4)).y == pytest.approx(2)

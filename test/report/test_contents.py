@@ -97,3 +97,10 @@ def test_a_failure_names_its_cause(open_memory, store, write_report, tmp_path, c
     assert write_report(out=store / 'data.mdb')[0] == 1 and '.html' in capsys.readouterr().err
     assert write_report(out=tmp_path / 'no' / 'a.html')[0] == 1
     assert 'cannot write' in capsys.readouterr().err
+
+
+def test_a_polygon_is_on_the_map_with_its_corners(memory):
+    corners = [(0, 0), (9, 0), (0, 2)]
+    memory.remember(kind='place', subject='aisle', attributes={'polygon': json.dumps(corners)})
+    (area,) = gather(memory, Filters())['maps'][0]['areas']
+    assert area['corners'] == corners

@@ -6,6 +6,7 @@ from rosgraph_msgs.msg import Clock
 from waiting import until
 
 from memory_node import Pose
+from memory_node.polygon import Polygon
 from memory_node.ros.component import LATCHED
 from memory_node.ros.conversions import messages
 from memory_node.ros.publishers import keepout
@@ -79,3 +80,11 @@ def test_a_stray_obstacle_is_left_out_and_does_not_blur_the_rest():
     near = keepout.draw([Disc(0, 0, 1)], 0.05, None)
     drawn = keepout.draw([Disc(0, 0, 1), Disc(1e8, 1e8, 1), Disc(0, 0, 1e7)], 0.05, None)
     assert drawn.left_out == 2 and np.array_equal(drawn.cells, near.cells)
+
+
+def test_a_blocked_polygon_leaves_the_next_aisle_open():
+    aisle = Polygon.of([(0, 0), (20, 0), (20, 2), (0, 2)], Pose(0, 0))
+    mask = keepout.draw([Disc(10, 1, aisle.extent, aisle)], 0.1, None)
+    rows, columns = (mask.cells == keepout.BLOCKED).nonzero()
+    x, y = mask.x + (columns + 0.5) * 0.1, mask.y + (rows + 0.5) * 0.1
+    assert len(x) >= 4000 and np.abs(x - 10).max() < 10.1 and np.abs(y - 1).max() < 1.1

@@ -160,3 +160,14 @@ def test_lists_of_any_length_keep_their_points_whatever_comes_before_them():
     for marker, points in zip(markers, lists, strict=True):
         assert [[p.x, p.y, p.z] for p in marker.points] == points.tolist()
         assert math.isclose(marker.color.a, 1)
+
+
+def test_a_polygon_is_drawn_as_its_outline_also_when_it_is_blocked(memory):
+    corners = '[[0, 0], [9, 0], [0, 2]]'
+    memory.remember(kind='place', subject='aisle', attributes={'polygon': corners})
+    memory.remember(subject='aisle', state='blocked')
+    for draw in (drawing.draw_places, drawing.draw_blocked):
+        with engine_of(memory).reader.snapshot() as snapshot:
+            array = deserialize_message(drawing.serialised(draw(snapshot)), MarkerArray)
+        (outline,) = (marker for marker in array.markers if marker.type == Marker.LINE_STRIP)
+        assert [(at.x, at.y) for at in outline.points] == [(0, 0), (9, 0), (0, 2), (0, 0)]
