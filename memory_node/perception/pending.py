@@ -7,8 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from memory_node import places
+from memory_node.corrections import PoseCorrection
+from memory_node.draft import MeasuredPose
 from memory_node.episode import INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import InvalidInputError, NotFoundError, UnavailableError
+from memory_node.geometry import Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.topics import TopicCounts
@@ -37,6 +41,7 @@ class PendingEpisode:
     arrival: float = 0.0
     id: str = ''
     waiting: bool = True
+    is_goal: bool = False
     unsent: list[dict[str, Any]] = field(default_factory=list)
 
     @property
@@ -47,7 +52,14 @@ class PendingEpisode:
 
 
 class PendingEpisodes:
-    """Stores episodes in order, each with its pose, and passes later amendments on to them."""
+    """Stores episodes in order, each with its pose, and passes later amendments on to them.
+
+    A pose or a target that a sense gives is taken to rest on the robot's pose at the episode's
+    stamp, and follows loop closures. A goal's destination and what a user's code gives do not.
+
+    Attributes:
+        user_defined: The topics that a rule or a translator reads.
+    """
 
     def __init__(
         self,
@@ -55,7 +67,9 @@ class PendingEpisodes:
         counts: dict[str, TopicCounts],
         skip: Callable[[str, Exception], None],
     ) -> None:
+        self.user_defined: set[str] = set()
         self._memory = memory
+        self._correction = PoseCorrection.none()  # All of this epoch
         self._counts = counts
         self._skip = skip
         self._waiting: deque[PendingEpisode] = deque()
@@ -66,6 +80,7 @@ class PendingEpisodes:
 
     def put(self, episode: PendingEpisode) -> None:
         """Queue an episode."""
+        episode.is_goal = 'goal_id' in episode.fields and episode.topic not in self.user_defined
         self._waiting.append(episode)
 
     def stored_goal(self, goal_id: str) -> Episode | None:
@@ -81,11 +96,20 @@ class PendingEpisodes:
             episode.unsent.append(fields)
         elif episode.id:
             try:
-                self._memory.amend(episode.id, durable=False, **fields)
+                self._memory.amend(episode.id, durable=False, **self._marked(episode, fields))
             except NotFoundError:  # Evicted or forgotten since
                 episode.id = ''
             except (InvalidInputError, UnavailableError) as error:
                 self._skip(episode.topic, error)
+
+    def correct_poses(self, correction: PoseCorrection) -> PoseCorrection:
+        """Correct the stored episodes and those that wait. Returns the epoch's whole correction."""
+        self._correction = engine_of(self._memory).writer.correct_poses(correction)
+        for episode in self._waiting:
+            for fields in () if episode.is_goal else (episode.fields, *episode.unsent):
+                for name in self._measured(episode, fields):
+                    fields[name] = correction.apply(episode.stamp, fields[name])
+        return self._correction
 
     def release(self, poses: PoseResolver, now: float | None) -> None:
         """Store the episodes that need wait no longer, in order; with `now` None, all of them."""
@@ -107,9 +131,28 @@ class PendingEpisodes:
             else:
                 return
 
-    def drop_unplaced(self) -> None:
-        """Stop waiting for late poses, since those to come are on another timeline."""
+    def begin_epoch(self) -> None:
+        """Stop waiting for late poses and corrections: those to come are of another time or map."""
         self._unplaced.clear()
+        self._correction = PoseCorrection.none()
+        if not (engine := engine_of(self._memory)).read_only:
+            engine.writer.begin_epoch()
+
+    def _measured(self, episode: PendingEpisode, fields: dict[str, Any]) -> list[str]:
+        """Return which of some fields of an episode rest on the robot's pose."""
+        names = () if episode.topic in self.user_defined else ('pose', 'target')
+        return [name for name in names if isinstance(fields.get(name), Pose)]
+
+    def _marked(self, episode: PendingEpisode, fields: dict[str, Any]) -> dict[str, Any]:
+        """Return the fields with each measured pose marked as such."""
+        if not episode.is_goal:
+            names = self._measured(episode, fields)
+            return fields | {name: MeasuredPose(fields[name], episode.stamp) for name in names}
+        if not isinstance(pose := fields.get('pose'), Pose):
+            return fields
+        # A goal keeps the pose that it had as it began or ended, whatever has been corrected since.
+        time = (fields.get('outcome') and fields.get('last_seen')) or episode.stamp
+        return fields | {'pose': MeasuredPose(self._correction.apply(time, pose), time)}
 
     def _is_due(self, episode: PendingEpisode, poses: PoseResolver, now: float) -> bool:
         """Tell whether its pose has arrived or timed out, or the queue cannot wait for it."""
@@ -132,7 +175,10 @@ class PendingEpisodes:
             return
 
         pose_is_final = fields.keys() & {'pose', 'geo', 'goal_id'} or poses.has_caught_up(stamp)
-        fields = {'stamp': stamp, 'source': episode.topic, **_place(poses, stamp), **fields}
+        place = _place(poses, stamp)
+        if fields.get('kind') == places.KIND:  # A named place stays where it was put.
+            place['pose'] = poses.pose(stamp)
+        fields = {'stamp': stamp, 'source': episode.topic, **place, **self._marked(episode, fields)}
         try:
             episode.id = self._memory.remember(durable=False, **fields)
         except (InvalidInputError, UnavailableError) as error:
@@ -158,4 +204,5 @@ class PendingEpisodes:
 
 
 def _place(poses: PoseResolver, stamp: float) -> dict[str, Any]:
-    return {'pose': poses.pose(stamp), 'geo': poses.geo(stamp)}
+    pose = poses.pose(stamp)
+    return {'pose': pose and MeasuredPose(pose, stamp), 'geo': poses.geo(stamp)}

@@ -16,6 +16,7 @@ from memory_node.perception.actions.sense import Actions
 from memory_node.perception.camera.sense import Cameras
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.incidents.sense import Incidents
+from memory_node.perception.localization.closure import LoopClosures
 from memory_node.perception.localization.px4 import Px4Localization
 from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.localization.sense import Localization
@@ -39,6 +40,7 @@ from memory_node.perception.topics import (
 SENSES: list[type[Sense]] = [
     Localization,
     Px4Localization,
+    LoopClosures,
     Actions,
     Cameras,
     Notes,
@@ -70,6 +72,7 @@ class Perception:
         self.neighbours = Neighbours()
         self._engine = engine_of(memory)
         self._config = config
+        self._map_id = self._engine.config.map_id
         self._live = live
         self._warn = warn
         self._pending = PendingEpisodes(memory, self.counts, self.skip)
@@ -181,6 +184,10 @@ class Perception:
                 'buffers were reset'
             )
         self._context.now = max(now, self._context.now)
+        if self._map_id != self._engine.config.map_id:
+            self._map_id = self._engine.config.map_id
+            self._pending.begin_epoch()
+            self.sense(LoopClosures).begin_epoch()
         if now >= self._next_tick:
             self._next_tick = now + _TICK_PERIOD
             for sense in self._senses:
@@ -224,6 +231,7 @@ class Perception:
         readers = [reader for answer in answers if isinstance(answer, list) for reader in answer]
         if any(reader.is_user_defined for reader in readers):
             readers = [reader for reader in readers if not reader.is_fallback]
+            self._pending.user_defined.add(info.topic)
         if not readers:
             reasons = (answer for answer in answers if isinstance(answer, str))
             return next(reasons, f'no use for {info.type_name}')
@@ -231,7 +239,7 @@ class Perception:
         return ''
 
     def _reset(self, now: float, poses: PoseResolver) -> None:
-        self._pending.drop_unplaced()
+        self._pending.begin_epoch()
         self._context = PerceptionContext(
             self._config,
             Clocks(),

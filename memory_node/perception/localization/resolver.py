@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from memory_node.config import Config
+from memory_node.corrections import PoseCorrection
 from memory_node.geometry import Geo, Pose, is_odometry
+from memory_node.perception.localization.jumps import JumpDetector
 from memory_node.perception.localization.transforms import ALWAYS, Sample, Span, TfBuffer, TimeCache
 from memory_node.transform import Point, Transform
 
@@ -34,11 +36,12 @@ _NULL_ISLAND = 1e-7
 
 
 class _Estimate(NamedTuple):
-    """The frame `body` in `frame`, from a source whose latest sample is stamped `newest`."""
+    """The frame `body` in `frame`, from a source that has samples from `oldest` to `newest`."""
 
     transform: Transform
     frame: str
     body: str
+    oldest: float
     newest: float
 
 
@@ -59,18 +62,29 @@ class PoseResolver:
     """The robot's pose, from tf, pose topics and GPS fixes.
 
     Samples are only buffered as they come. The geometry is done when a pose is asked for.
+
+    Attributes:
+        correction: What later news has said about past poses. All but `uncorrected` apply it.
     """
 
     def __init__(self, config: Config, on_odometry_run: Callable[[str, str], None]) -> None:
+        self.correction = PoseCorrection.none()
+        self.jumps = JumpDetector()
+        self._resolved = -math.inf  # The latest time that a pose was asked for
         self._config = config
         self._max_age = config.pose_max_age
         self._on_odometry_run = on_odometry_run
-        self._runs = _OdometryRuns(on_odometry_run)
+        self._runs = _OdometryRuns(self._begin_run)
         self._tf = TfBuffer(config.map_frame, self._max_age, self._runs.span)
         self._base = _BaseFrame(self._tf, config.base_frame)
         self._sources: dict[str, _Source] = {}
         self._ranked: list[_Source] = []
         self._receivers: dict[str, _GpsHistory] = {}
+
+    @property
+    def has_fixed_map(self) -> bool:
+        """Whether AMCL is heard. It localises in a finished map, and closes no loops."""
+        return any(topic.endswith('amcl_pose') for topic in self._sources)
 
     def static_copy(self) -> 'PoseResolver':
         """Return a resolver with only the static transforms, which are not published twice."""
@@ -99,15 +113,21 @@ class PoseResolver:
             self._base.suggest(source.child)
         if source.odometric:
             self._runs.watch(frame, source.cache, time, sample, restarted=restarted)
+        self.jumps.watch_pose(source.cache, time, sample, frame if source.odometric else '')
         source.cache.add(time, sample)
         source.samples += 1
 
     def add_transform(self, parent: str, child: str, time: float, sample: Sample) -> None:
         """Add a transform of /tf."""
         cache = self._tf.cache_for(parent, child, time)
-        if cache is not None:
-            if is_odometry(parent) and child in self._base.chain:
-                self._runs.watch(parent, cache, time, sample)
+        if cache is None:
+            return
+        if is_odometry(parent) and child in self._base.chain:
+            self._runs.watch(parent, cache, time, sample)
+            self.jumps.watch_pose(cache, time, sample, parent)
+        if self._tf.is_map(parent) and is_odometry(child):
+            self.jumps.add_correction(cache, child, time, sample, self._resolved)
+        else:
             cache.add(time, sample)
 
     def add_static(self, parent: str, child: str, sample: Sample) -> None:
@@ -137,6 +157,12 @@ class PoseResolver:
 
     def pose(self, time: float) -> Pose | None:
         """Return the robot's pose, or None if no source knows it."""
+        pose = self.uncorrected(time)
+        return pose and self.correction.apply(time, pose)
+
+    def uncorrected(self, time: float) -> Pose | None:
+        """Return the robot's pose as its sources gave it at the time."""
+        self._resolved = max(self._resolved, time)
         estimate = self._estimate(time)
         if estimate is None:
             return None
@@ -151,7 +177,10 @@ class PoseResolver:
             transform: Transform | None = estimate.transform @ mount
         else:
             transform = lookup(target, frame, time)
-        return transform.pose(target, self._runs.name(target, time)) if transform else None
+        if transform is None:
+            return None
+        self._resolved = max(self._resolved, time)
+        return self.correction.apply(time, transform.pose(target, self._runs.name(target, time)))
 
     def locate(self, frame: str, point: Point, time: float) -> Pose | None:
         """Return a point of any tf frame in the frame of `pose(time)`, if tf joins the two."""
@@ -177,6 +206,15 @@ class PoseResolver:
             return estimate.newest >= time
         only_geo = not self._sources and len(self._base.chain) == 1
         return only_geo and any(fixes.end >= time for fixes in self._receivers.values())
+
+    def span(self, time: float) -> Span:
+        """Return from when to when the source of `pose(time)` has samples."""
+        estimate = self._estimate(time)
+        return (estimate.oldest, estimate.newest) if estimate else (math.inf, time)
+
+    def _begin_run(self, frame: str, run: str, start: float) -> None:
+        self.jumps.reset_at = max(self.jumps.reset_at, start)
+        self._on_odometry_run(frame, run)
 
     def _estimate(self, time: float) -> _Estimate | None:
         """Return the best pose in the map, else in another fixed frame, else by odometry."""
@@ -212,7 +250,7 @@ class PoseResolver:
         if transform is None:
             return None
         body = source.child or self._base.chain[0]
-        return _Estimate(transform, source.frame, body, source.cache.end)
+        return _Estimate(transform, source.frame, body, source.cache.start, source.cache.end)
 
     def _extrapolated(self, source: _Source, time: float) -> _Estimate | None:
         """Return a sparse source's last pose, moved on by what odometry has measured since."""
@@ -227,7 +265,8 @@ class PoseResolver:
         if self._runs.name(end.frame, then) != self._runs.name(end.frame, time):
             return None
         moved = transform @ start.transform.inverse() @ end.transform
-        return _Estimate(moved, source.frame, source.child or self._base.chain[0], end.newest)
+        body = source.child or self._base.chain[0]
+        return _Estimate(moved, source.frame, body, max(cache.start, end.oldest), end.newest)
 
     def _odometry(self, time: float) -> _Estimate | None:
         estimate = self._base.in_own_frame(time)
@@ -283,9 +322,12 @@ class _BaseFrame:
         if transform is None:
             return None
         below = chain[: chain.index(frame)] if frame in chain else chain[:-1]
-        newest = [tf.edges[child].cache.end for child in below if not tf.is_held(child)]
+        moving = [tf.edges[child].cache for child in below if not tf.is_held(child)]
         # Mounts and placeholders alone say nothing of where the robot has gone.
-        return _Estimate(transform, frame, chain[0], min(newest)) if newest else None
+        if not moving:
+            return None
+        oldest, newest = max(one.start for one in moving), min(one.end for one in moving)
+        return _Estimate(transform, frame, chain[0], oldest, newest)
 
     def _find_base(self) -> str:
         edges, hint = self._tf.edges, self._odometry_child
@@ -311,7 +353,7 @@ class _OdometryRuns:
     All the sources of one frame, tf and topics, share its runs.
     """
 
-    def __init__(self, on_run: Callable[[str, str], None]) -> None:
+    def __init__(self, on_run: Callable[[str, str, float], None]) -> None:
         self._on_run = on_run
         self._runs: dict[str, list[tuple[float, str]]] = {}
 
@@ -329,7 +371,7 @@ class _OdometryRuns:
         # Named after its first sample, so that one bag gives one run however often it is read.
         name = f'run-{time:.0f}-{zlib.crc32(repr((time, sample)).encode()):08x}'
         self._runs[frame] = [*(runs or ())[-_MAX_RUNS:], (start, name)]
-        self._on_run(frame, name)
+        self._on_run(frame, name, start)
 
     def name(self, frame: str, time: float) -> str:
         """Return a frame's run at a moment, or '' if it has none."""

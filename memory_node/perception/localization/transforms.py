@@ -57,6 +57,11 @@ class TimeCache:
         self._floats = array('d')
         self._first: Sample | None = None
 
+    @property
+    def start(self) -> float:
+        """The time of the oldest sample."""
+        return self._times[0] if self._times else math.inf
+
     def lengthen(self) -> None:
         """Keep as many samples as the robot's own pose needs."""
         self._length = _LONG_CACHE
