@@ -171,7 +171,7 @@ def multiply(a: Floats, b: Floats) -> Floats:
 
 def conjugate(rotations: Floats) -> Floats:
     """Return the quaternions that turn back."""
-    return rotations * _CONJUGATE
+    return np.asarray(rotations * _CONJUGATE)
 
 
 def _within(times: Floats, span: list[float]) -> NDArray[np.bool_]:

@@ -41,7 +41,10 @@ class Coverage(PagedView):
 
     def __init__(self, table: ViewTable, snapshot: Snapshot) -> None:
         super().__init__(table, snapshot)
-        self.begin_epoch()
+        self._frame = _GEO
+        self._visits = array('d')  # Time, x, y and z of each, in `_frame`
+        self._without: dict[_Cell, tuple[float, float]] = {}
+        self._last: tuple[float, Pose, _Cell] | None = None
 
     def visited(self, centre: Pose | Geo, radius: float, since: float, until: float) -> bool:
         """Tell whether the robot was within `radius` of a place, as far as the grid can tell."""
@@ -92,10 +95,7 @@ class Coverage(PagedView):
             self._rebuild((self._frame, x, y, z), inside)
 
     def begin_epoch(self) -> None:
-        self._frame = _GEO
-        self._visits = array('d')  # Time, x, y and z of each, in `_frame`
-        self._without: dict[_Cell, tuple[float, float]] = {}
-        self._last: tuple[float, Pose, _Cell] | None = None
+        self._frame, self._visits, self._without, self._last = _GEO, array('d'), {}, None
 
     @classmethod
     def check(cls, key: list[Any], value: Any) -> None:
