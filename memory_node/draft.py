@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from memory_node import images, signals, validation
+from memory_node import images, polygon, signals, validation
 from memory_node.episode import DEFAULT_NAMESPACE, check_fields
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.geometry import Pose
@@ -90,6 +90,8 @@ def of_episode(arguments: Mapping[str, Any]) -> Draft:
         raise InvalidInputError(
             'the episode is empty: give it text, an image, an embedding, a subject or an attachment'
         )
+    if fields.get('kind') == 'place':
+        draft.fields = polygon.with_disc(fields)
     draft.defaults['kind'] = _kind_of(draft)
     return draft
 

@@ -13,6 +13,7 @@ from memory_node.corrections import PoseCorrection
 from memory_node.derived.view import PagedView, ViewKey, ViewTable
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import EARTH_RADIUS, Geo, Pose, distance, frame_key, is_odometry
+from memory_node.polygon import Anchor, Polygon, is_within
 from memory_node.reader import Row, Snapshot
 
 _TILE = 16  # Cells along a side
@@ -46,16 +47,26 @@ class Coverage(PagedView):
         self._without: dict[_Cell, tuple[float, float]] = {}
         self._last: tuple[float, Pose, _Cell] | None = None
 
-    def visited(self, centre: Pose | Geo, radius: float, since: float, until: float) -> bool:
-        """Tell whether the robot was within `radius` of a place, as far as the grid can tell."""
+    def visited(self, near: Anchor, radius: float, since: float, until: float) -> bool | None:
+        """Tell whether the robot was within `radius` of a place, as far as the grid can tell.
+
+        It is None if the robot was only in cells that the edge of a polygon may run through.
+        """
+        centre, extent = (near.centre, near.extent) if isinstance(near, Polygon) else (near, 0.0)
         cell = _GEO_CELL if isinstance(centre, Geo) else _CELL
-        for key in self._tiles(centre, radius + cell):
-            for name, (first, last) in (self.page(key) or {}).items():
-                if first <= until and last + _REVISIT >= since:
-                    metres = distance(_middle(centre, *map(int, name.split())), centre)
-                    if metres is not None and metres <= radius + 0.7 * cell:
-                        return True
-        return False
+        middles = (
+            _middle(centre, *map(int, name.split()))
+            for key in self._tiles(centre, extent + radius + cell)
+            for name, (first, last) in (self.page(key) or {}).items()
+            if first <= until and last + _REVISIT >= since
+        )
+        reach = radius + 0.7 * cell
+        if not isinstance(near, Polygon):
+            return any(is_within(middle, near, reach) for middle in middles)
+        pairs = [(m.x, m.y) if isinstance(m, Pose) else (m.latitude, m.longitude) for m in middles]
+        first, second = np.reshape(pairs, (-1, 2)).T
+        nearest = near.distances(first, second, reach).min(initial=math.inf)
+        return True if nearest <= radius else None if nearest <= reach else False
 
     def add_position(self, time: float, position: Pose | Geo) -> None:
         cell = _cell(position)

@@ -11,6 +11,7 @@ from memory_node.derived.track import Track
 from memory_node.derived.view import DerivedView
 from memory_node.episode import Episode
 from memory_node.geometry import Pose, distance
+from memory_node.polygon import Polygon, is_within
 from memory_node.query import Filters
 from memory_node.reader import Snapshot, newest_of
 from memory_node.results import Route
@@ -36,15 +37,18 @@ class Routes(DerivedView):
         place = snapshot.places.named(name, namespaces)
         succeeded = _OWN.where(outcome='succeeded', namespaces=namespaces)
         arriving = [succeeded.where(subject=name)]
-        arriving += [succeeded.where(near=place.centre, radius=place.extent)] if place else []
+        if place:
+            near, radius = place.bounds()
+            arriving.append(succeeded.where(near=near, radius=radius))
         # Picking a box up at the dock ends there too, but is no way of getting there.
-        reach = max(_MIN_TRAVEL, place.extent if place else 0)
+        reach = max(_MIN_TRAVEL, place.bounds()[1] if place else 0)
         tried, paths = newest_of(snapshot, arriving, _MAX_TRIED), _Paths(snapshot)
         for at, (stamp, end, ns) in enumerate(zip(*map(tried.field, _TIMED), strict=True)):
             start = stamp if end > stamp else paths.end_of_previous(stamp, ns)
             for action in snapshot.read(tried[at : at + 1]) if paths.has_any(start, end) else ():
                 poses = paths.of(action, start)
-                if any((distance(pose, poses[-1]) or 0) > reach for pose in poses):
+                inside = place and place.polygon and _stays_in(place.polygon, poses)
+                if not inside and any((distance(pose, poses[-1]) or 0) > reach for pose in poses):
                     return self._described(place.name if place else name, action, poses, namespaces)
         return None
 
@@ -56,7 +60,8 @@ class Routes(DerivedView):
         blocked = [
             states.state(obstacle.report.subject, None, (obstacle.report.ns,))
             for obstacle in states.obstacles(namespaces)
-            if distance(obstacle.centre, poses[-1]) is not None and _crosses(points, obstacle)
+            if distance(obstacle.centre, poses[-1]) is not None
+            and _crosses(points, obstacle, self.snapshot.places)
         ]
         length = float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
         warning = ' and '.join(f'{state.subject}, which is {state.value} now' for state in blocked)
@@ -107,9 +112,15 @@ class _Paths:
         return sorted(self._snapshot.select(_PLACED).field('stamp'))
 
 
-def _crosses(points: np.ndarray, obstacle: Obstacle) -> bool:
+def _stays_in(polygon: Polygon, poses: list[Pose]) -> bool:
+    return all(is_within(pose, polygon, 0) for pose in poses)
+
+
+def _crosses(points: np.ndarray, obstacle: Obstacle, named: places.Places) -> bool:
     """Tell whether any leg of a path, not only its ends, comes within an obstacle."""
     centre = obstacle.centre
+    if isinstance(outline := named.bounds_of(centre, obstacle.extent)[0], Polygon):
+        return outline.meets(points)
     legs, to_centre = np.diff(points, axis=0), (centre.x, centre.y, centre.z) - points[:-1]
     along = (to_centre * legs).sum(axis=1) / np.maximum((legs * legs).sum(axis=1), 1e-12)
     gaps = to_centre - np.clip(along, 0, 1)[:, None] * legs

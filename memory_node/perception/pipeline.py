@@ -21,6 +21,7 @@ from memory_node.perception.localization.px4 import Px4Localization
 from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.localization.sense import Localization
 from memory_node.perception.notes import Notes
+from memory_node.perception.occupancy import Occupancy
 from memory_node.perception.pending import PendingEpisodes
 from memory_node.perception.robots import ANOTHER_ROBOT, Neighbours, foreign_topics
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
@@ -44,6 +45,7 @@ SENSES: list[type[Sense]] = [
     Actions,
     Cameras,
     Notes,
+    Occupancy,
     Sensors,
     StuckDetector,
     Incidents,
@@ -248,6 +250,7 @@ class Perception:
             self._backlog,
             self._engine.reader.place_at,
             self._warn,
+            self._engine.reader,
             now,
             neighbours=self.neighbours,
         )

@@ -10,6 +10,7 @@ from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.pending import PendingEpisode, PendingEpisodes
 from memory_node.perception.robots import Neighbours
 from memory_node.perception.topics import TopicInfo
+from memory_node.reader import Reader
 
 
 class Sense:
@@ -105,6 +106,7 @@ class PerceptionContext:
     backlog: Callable[[], int]
     place_at: Callable[[Any], str]
     warn: Callable[[str], None]
+    reader: Reader
     now: float = 0.0
     identity: str = ''
     neighbours: Neighbours = field(default_factory=Neighbours)

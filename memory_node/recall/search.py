@@ -9,10 +9,7 @@ from typing import Any
 from memory_node.derived.coverage import Coverage
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.tallies import outcomes_of
-from memory_node.derived.track import Track
 from memory_node.encoders.encoders import Encoders
-from memory_node.geometry import Pose
-from memory_node.polygon import Polygon
 from memory_node.prepared_query import PreparedQuery
 from memory_node.query import HAPPENINGS, Trait
 from memory_node.reader import Matches, Rows, Snapshot
@@ -83,15 +80,7 @@ class Search:
             return True
         since = -math.inf if filters.since is None else filters.since
         until = math.inf if filters.until is None else filters.until
-        coverage = self.snapshot.view(Coverage)
-        if not isinstance(near, Polygon):
-            return coverage.visited(near, radius, since, until)
-        if isinstance(near.centre, Pose):
-            track = self.snapshot.view(Track).between(since, until, near.centre)
-            if (near.distances([p.x for p in track], [p.y for p in track], radius) <= radius).any():
-                return True
-        # The grid is asked by discs, and a visit to the disc may have missed the polygon.
-        return None if coverage.visited(near.centre, near.extent + radius, since, until) else False
+        return self.snapshot.view(Coverage).visited(near, radius, since, until)
 
     def _doubts(self, found: Matches) -> list[str]:
         """Return the reasons that a match could have been missed."""

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from memory_node import Geo, Pose
+from memory_node import Geo, InvalidInputError, Pose
 from memory_node.memory import engine_of
 from memory_node.query import Filters, StandingQuery
 from memory_node.reader import resolve
@@ -65,7 +65,7 @@ def test_passing_by_a_polygon_is_no_visit(memory, clock):
     memory.remember(kind='place', subject='aisle 3', attributes={'polygon': json.dumps(ELL)})
     writer = engine_of(memory).writer
     writer.add_pose(clock(), Pose(4, 4), None)
-    assert not memory.recall('giraffe', near='aisle 3').visited
+    assert memory.recall('giraffe', near='aisle 3').visited is False
     writer.add_pose(clock() + 1, Pose(19, 1), None)
     assert memory.recall('giraffe in aisle 3').visited
 
@@ -89,3 +89,29 @@ def test_a_standing_query_keeps_its_polygon_on_disk(site):
         area = resolve(snapshot, Filters('aisle 3', 0.5))
     query = StandingQuery('pallet', (), (), 0.0, area.near, area.radius)
     assert StandingQuery.from_disk(json.loads(json.dumps(query.to_disk()))) == query
+
+
+def test_a_polygon_is_stored_with_the_disc_that_holds_it(open_memory):
+    memory = open_memory(map_id='upstairs')
+    place = {'kind': 'place', 'subject': 'bay'}
+    id = memory.remember(**place, attributes={'polygon': '[[0, 0], [8, 0], [8, 6], [0, 6]]'})
+    assert (memory.get(id).target, memory.get(id).extent) == (Pose(4, 3, map_id='upstairs'), 5)
+    with pytest.raises(InvalidInputError, match='crosses'):
+        memory.remember(**place, attributes={'polygon': '[[0, 0], [8, 6], [8, 0], [0, 6]]'})
+
+
+def test_a_route_ends_in_the_polygon_and_is_blocked_only_where_it_enters_one(site, clock):
+    writer, start = engine_of(site).writer, clock()
+    gate = {'polygon': '[[14, 5], [14, 6], [18, 6], [18, 5]]'}
+    site.remember(kind='place', subject='gate', attributes=gate)
+    for begin, path in ((0, [(19, 9), (17, 4), (19, 1)]), (100, [(12, 12), (8, 8), (3, 3)])):
+        for at, (x, y) in enumerate(path):
+            writer.add_pose(start + begin + at, Pose(x, y), None)
+        times = {'stamp': start + begin, 'last_seen': start + begin + 2}
+        site.remember(subject='go', outcome='succeeded', pose=Pose(*path[-1]), **times)
+    assert site.route('aisle 3').poses[-1] == Pose(19, 1)
+    kerb = {'polygon': '[[10, 2.5], [17, 2.5], [17, 3], [10, 3]]'}
+    site.remember(kind='place', subject='kerb', attributes=kerb)
+    for name in ('gate', 'kerb'):
+        site.remember(subject=name, state='blocked')
+    assert [state.subject for state in site.route('aisle 3').blocked_by] == ['gate']
