@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memory_node import images, polygon, signals, validation
-from memory_node.episode import DEFAULT_NAMESPACE, check_fields
+from memory_node.episode import DEFAULT_NAMESPACE, OBJECT_MAP, check_fields
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.geometry import Pose
 from memory_node.images import IMAGE
@@ -97,9 +97,11 @@ def of_episode(arguments: Mapping[str, Any]) -> Draft:
 
 
 def refuse_grants(draft: Draft) -> Draft:
-    """Return a caller's draft, unless it would forge a procedure or an operator's approval."""
+    """Return a caller's draft, unless it would forge a procedure, an object or an operator's approval."""
     if draft.fields.get('kind') == 'procedure':
         raise InvalidInputError("the kind 'procedure' is made by consolidate alone")
+    if draft.fields.get('source') == OBJECT_MAP:
+        raise InvalidInputError(f'the source {OBJECT_MAP!r} is for the objects that memory tracks')
     if any(name.startswith('approval') for name in draft.fields.get('attributes', ())):
         raise InvalidInputError("attributes that start with 'approval' are set by approve alone")
     return draft

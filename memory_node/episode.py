@@ -12,6 +12,8 @@ from memory_node.geometry import Geo, Pose
 OUTCOMES = ('succeeded', 'failed', 'canceled')
 LINK_TYPES = ('caused_by', 'follows', 'evidence', 'part_of')
 CONCLUSIONS = ('insight', 'procedure')  # The kinds that sleep draws from other episodes
+OBJECT, CHANGE = 'object', 'change'
+OBJECT_MAP = 'memory_node/objects'  # The source of the objects and changes that sightings lead to
 DEFAULT_NAMESPACE = 'default'
 INCIDENT_IMPORTANCE = 0.8  # From here up, an episode is committed and embedded ahead of others.
 _LAST_STAMP = 2.0**32

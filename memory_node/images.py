@@ -17,6 +17,10 @@ from memory_node.errors import InvalidInputError, LimitError, UnavailableError
 
 BgrImage = NDArray[np.uint8]
 IMAGE = 'image'  # The attachment that the image model embeds
+DEPTH = 'depth'  # A 16-bit PNG in millimetres, with 0 for no reading
+# Attachments of this media type are the node's own working data, which `Episode` does not list.
+INTERNAL = 'application/x-memory-node'
+CAMERA, REGIONS = '.camera', '.regions'
 JPEG = 'image/jpeg'
 PNG = 'image/png'
 _PNG_MAGIC = b'\x89PNG\r\n\x1a\n'

@@ -34,6 +34,9 @@ Trait = Literal[
     'image',
     'sound',
     'motion',
+    'keyframe',  # An image of this robot's, in which it looks for objects
+    'target',
+    'tracked',  # An object or a change that sightings led to
     'other_vector',  # One that was not made of its text
     'action',  # It has that kind, or an outcome
     'helped',  # A planner said so
@@ -55,6 +58,7 @@ class Filters:
         handles: One of these rows. Their order is kept.
         links_to: It has a link to this id.
         words: It has all the words of this text, or has it as a label.
+        tracked: Objects and changes pass too. Otherwise `kinds` or `handles` must name them.
     """
 
     near: Any = None
@@ -75,6 +79,7 @@ class Filters:
     handles: Sequence[int] | None = None
     links_to: str = ''
     words: str = ''
+    tracked: bool = False
     has: tuple[Trait, ...] = ()
     lacks: tuple[Trait, ...] = ()
 

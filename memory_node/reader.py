@@ -190,7 +190,10 @@ class Snapshot(Protocol):
         """Return the row of an id."""
 
     def linked(self, row: Row) -> Rows:
-        """Return the rows that one links to, and those that link to it."""
+        """Return the rows that one links to, and those that link to it.
+
+        Objects and changes link to what shows them, but are not given among its links.
+        """
 
     def neighbours(self, row: Row, filters: Filters, k: int) -> tuple[Rows, Rows]:
         """Return the `k` rows just before one and the `k` just after, the closest first.

@@ -76,7 +76,7 @@ class Engine:
             if self._writer:
                 of_commit, of_models = self._writer.errors()
                 trouble, warnings = of_commit or trouble, [*warnings, *of_models]
-            slots, latest = index.columns.in_use(), catalog.latest()
+            slots, latest = index.columns.untracked(), catalog.latest()
             waiting = [
                 index.unembedded(wanted, model.space)
                 for wanted, model in (('wants_text', encoders.text), ('has_image', encoders.image))

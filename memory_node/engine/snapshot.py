@@ -177,7 +177,9 @@ class LocalSnapshot:
         return SlotRows(self.catalog, slots[:limit])
 
     def count(self, filters: Filters) -> int:
-        return self._columns.count if filters is EVERYTHING else len(self._passing(filters))
+        if filters is EVERYTHING:
+            return self._columns.count - self._columns.tracked
+        return len(self._passing(filters))
 
     def count_by(self, field: GroupField, filters: Filters) -> dict[str, int]:
         return self._columns.count_by(field, self._passing(filters))
@@ -187,7 +189,8 @@ class LocalSnapshot:
         return None if slot is None else self._columns.row(slot)
 
     def linked(self, row: Row) -> Rows:
-        return SlotRows(self.catalog, np.array(self._index.linked(row.handle), np.intp))
+        slots, tracked = np.array(self._index.linked(row.handle), np.intp), self._columns['tracked']
+        return SlotRows(self.catalog, slots if tracked[row.handle] else slots[~tracked[slots]])
 
     def neighbours(self, row: Row, filters: Filters, k: int) -> tuple[Rows, Rows]:
         before, after = filtering.neighbours(self._columns, row.handle, self._passing(filters), k)

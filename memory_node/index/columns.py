@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from memory_node import summary
 from memory_node.arrays import Mask, Slots, with_room
-from memory_node.episode import Episode
+from memory_node.episode import OBJECT_MAP, Episode
 from memory_node.geometry import frame_key
 from memory_node.reader import Row
 from memory_node.text.terms import name_key
@@ -51,9 +51,12 @@ _TYPES = {
     'has_image': np.bool_,
     'has_sound': np.bool_,
     'has_motion': np.bool_,
+    'wants_regions': np.bool_,
+    'has_target': np.bool_,
+    'tracked': np.bool_,  # An object or a change, which only a query for its kind finds
 }
 _MAX_FOUND = 2048
-_TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion')
+_TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion', 'wants_regions')
 _CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame')
 _ROW = [(name, name in _CODED) for name in Row._fields[1:]]
 TRAIT_COLUMNS: dict[str, str] = {
@@ -64,6 +67,9 @@ TRAIT_COLUMNS: dict[str, str] = {
     'image': 'has_image',
     'sound': 'has_sound',
     'motion': 'has_motion',
+    'keyframe': 'wants_regions',
+    'target': 'has_target',
+    'tracked': 'tracked',
 }
 
 
@@ -78,6 +84,7 @@ class Columns:
     def __init__(self) -> None:
         self.slots = 0
         self.count = 0
+        self.tracked = 0  # How many of those are objects and changes
         self.namespaces: set[str] = set()  # All that have been in use
         self._arrays: dict[str, NDArray[Any]] = {
             name: np.zeros(0, dtype) for name, dtype in _TYPES.items()
@@ -87,6 +94,7 @@ class Columns:
         self._free: list[int] = []
         self._used = dict(self._arrays)  # The same, cut to `slots`
         self._in_use: Slots | None = None
+        self._untracked: Slots | None = None
         self._lately_found: dict[int, int] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -101,6 +109,15 @@ class Columns:
             self._in_use = np.flatnonzero(self['alive'])
             self._in_use.flags.writeable = False
         return self._in_use
+
+    def untracked(self) -> Slots:
+        """Return the slots in use, without the objects and their changes."""
+        if not self.tracked:
+            return self.in_use()
+        if self._untracked is None:
+            self._untracked = np.flatnonzero(self['alive'] & ~self['tracked'])
+            self._untracked.flags.writeable = False
+        return self._untracked
 
     def code(self, name: str) -> int:
         """Return the number that stands for a string; -1 if no episode has had it."""
@@ -189,20 +206,25 @@ class Columns:
             'merged_kind': self._coded(summary.kind_of(episode)),
             'has_blobs': bool(episode.attachments),
             'pinned': episode.pinned,
+            'has_target': episode.target is not None,
+            'tracked': episode.source == OBJECT_MAP,
             'alive': True,
             **others,
         }
         if not self._arrays['alive'][slot]:
-            self.count, self._in_use = self.count + 1, None
+            self.count, self._in_use, self._untracked = self.count + 1, None, None
+        if step := bool(row['tracked']) - self._arrays['tracked'].item(slot):
+            self.tracked, self._untracked = self.tracked + step, None
         for name, value in row.items():
             if value or not is_fresh:  # A column of zeros then takes no memory.
                 self._arrays[name][slot] = value
 
     def clear(self, slot: int) -> None:
         """Free a slot."""
-        for name in ('alive', 'number', 'key', *_TO_EMBED):
+        self.tracked -= self._arrays['tracked'].item(slot)
+        for name in ('alive', 'number', 'key', 'tracked', *_TO_EMBED):
             self._arrays[name][slot] = 0
-        self.count, self._in_use = self.count - 1, None
+        self.count, self._in_use, self._untracked = self.count - 1, None, None
         heapq.heappush(self._free, slot)
 
     def find(self, name: str, value: int) -> int | None:

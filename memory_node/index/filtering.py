@@ -26,7 +26,7 @@ def select(index: Index, filters: Filters) -> Slots:
     """Return the slots that pass, ascending or in the order of `handles`."""
     columns = index.columns
     if filters is EVERYTHING:
-        return columns.in_use()
+        return columns.untracked()
     among = None if filters.handles is None else np.array(filters.handles, np.intp)
     if filters.links_to:
         linking = np.sort(index.links.find(filters.links_to).slots)
@@ -38,7 +38,9 @@ def select(index: Index, filters: Filters) -> Slots:
     if filters.has or filters.lacks or filters.labels or filters.words:
         masks += (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
     if not masks and among is None and filters.near is None:
-        return columns.in_use()
+        return columns.in_use() if filters.tracked else columns.untracked()
+    if columns.tracked and not (filters.tracked or filters.kinds or filters.handles):
+        masks.append(~tested['tracked'])
     passes = reduce(np.logical_and, masks, tested['alive'])
     slots = passes.nonzero()[0] if among is None else among[passes]
     if index.spans and (filters.since is not None or filters.until is not None):
@@ -196,6 +198,7 @@ def in_order(
 def current_reports(columns: Columns, until: float | None = None) -> Slots:
     """Return, for each slot, that of the newest report on its subject; -1 for other episodes."""
     reports = columns['alive'] & (columns['state'] != 0) & (columns['subject'] != 0)
+    reports &= ~columns['tracked']
     if until is not None:
         reports &= columns['stamp'] <= until
     slots = in_order(columns, np.flatnonzero(reports), until, newest=True)

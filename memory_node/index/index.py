@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memory_node import signals, summary
 from memory_node.arrays import Slots
 from memory_node.config import Config
-from memory_node.episode import Episode, passage
+from memory_node.episode import OBJECT, OBJECT_MAP, Episode, passage
 from memory_node.images import IMAGE
 from memory_node.index.columns import Columns, key_hash
 from memory_node.index.postings import Postings
@@ -58,7 +58,8 @@ class Index:
         else:
             self.uses.reset(slot)
         self.revision += 1
-        if episode.state:
+        tracked = episode.source == OBJECT_MAP
+        if episode.state and not tracked:
             self.current = None
         identity = records.id_of(record)
         text = passage(episode)
@@ -78,11 +79,12 @@ class Index:
             size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
             gist=meaning,
             from_peer='peer' in record,
-            witnessed='peer' not in record
+            witnessed=not (tracked or 'peer' in record)
             and not (episode.target and (episode.state or episode.outcome)),
-            says=bool(text),
-            wants_text=ours and bool(text),
+            says=bool(text) and not tracked,
+            wants_text=ours and bool(text) and not (tracked and episode.kind == OBJECT),
             has_image=ours and IMAGE in episode.attachments,
+            wants_regions=ours and IMAGE in episode.attachments and 'peer' not in record,
             has_sound=signals.sound_among(episode.attachments) is not None,
             has_motion=record.get('has_motion', False),
         )
@@ -145,7 +147,7 @@ class Index:
 
     def _remove_terms(self, slot: int) -> None:
         self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
-        if self.columns['state'][slot]:
+        if self.columns['state'][slot] and not self.columns['tracked'][slot]:
             self.current = None
         self._linked_to.pop(slot, None)
         self.spans.pop(slot, None)

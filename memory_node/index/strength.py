@@ -105,7 +105,9 @@ def _reports(at: IndexAt, slot: int) -> tuple[int, int]:
     columns = at.index.columns
     same = np.flatnonzero(columns['subject'] == columns['subject'][slot])
     same = same[columns['alive'][same] & (columns['ns'][same] == columns['ns'][slot])]
-    same = filtering.in_order(columns, same[columns['state'][same] != 0])
+    same = filtering.in_order(
+        columns, same[(columns['state'][same] != 0) & ~columns['tracked'][same]]
+    )
     own = int(np.flatnonzero(same == slot)[0])
     others = np.flatnonzero(columns['state'][same] != columns['state'][slot])
     start, end = others[others < own].max(initial=-1), others[others > own].min(initial=len(same))

@@ -13,6 +13,7 @@ from memory_node import validation
 from memory_node.episode import Episode, Link, check_fields, known_episode
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose, known_pose
+from memory_node.images import INTERNAL
 from memory_node.storage.runs import Id, Runs
 
 Record = dict[str, Any]
@@ -225,9 +226,10 @@ def _touched(changes: Record) -> set[Any]:
 
 
 def _keep_held(now: Record, record: Record) -> None:
-    held, named = record.get('blobs', ()), now['attachments']
+    held = record.get('blobs', ())
+    named = {name: blob for name, blob in now['attachments'].items() if blob[0] != INTERNAL}
     now['attachments'] = {name: blob for name, blob in named.items() if name in held}
-    if len(held) < len(named) and not record.get('shed'):
+    if len(now['attachments']) < len(named) and not record.get('shed'):
         elsewhere = ', '.join(name for name in named if name not in held)
         now['attributes'] = now.get('attributes', {}) | {ELSEWHERE: elsewhere}
 

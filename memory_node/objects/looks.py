@@ -1,0 +1,285 @@
+"""One look of a sensor: where the things that it shows are, and which spots it shows empty."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory_node.episode import DEFAULT_NAMESPACE
+from memory_node.geometry import Geo, Pose
+from memory_node.transform import Transform
+from memory_node.validation import Vector
+
+Floats = NDArray[np.float64]
+Corners = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of the image
+
+_MIN_READINGS = 0.25  # The share of a patch that must have depth
+_EDGE = 0.01
+_MIN_RANGE = 0.3
+# The ground plane
+_STRAIGHT_DOWN, _LOOKS_DOWN, _RAY_DOWN = (math.sin(math.radians(d)) for d in (70, 40, 20))
+_AIRBORNE = 3.0  # Metres. Any lower, a tilted camera may be looking at a table.
+_HIGH_ABOVE = 10.0
+# A spot is probed with rays through a grid on its upper half, which keeps them off the floor.
+_ACROSS, _UP = (one.ravel() for one in np.meshgrid(np.linspace(-1, 1, 7), np.linspace(0, 1, 4)))
+
+
+class PinholeCamera(NamedTuple):
+    """Intrinsics as fractions of the image's size, so that they hold at any resolution."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    def project(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return where points of the optical frame are in the image."""
+        z = np.maximum(points[..., 2], 1e-6)
+        return points[..., 0] / z * self.fx + self.cx, points[..., 1] / z * self.fy + self.cy
+
+
+class Calibration(NamedTuple):
+    """What a keyframe keeps of its camera. `mount` is the optical frame in the robot's body."""
+
+    camera: PinholeCamera
+    depth_camera: PinholeCamera
+    mount: Transform
+
+    def to_bytes(self) -> bytes:
+        """Serialise it, for the attachment `images.CAMERA`."""
+        numbers = [*self.camera, *self.depth_camera, *self.mount.position, *self.mount.rotation]
+        return json.dumps([float(number) for number in numbers]).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> 'Calibration | None':
+        """Undo `to_bytes`. Returns None for anything else, which a peer or an export may hold."""
+        try:
+            numbers = [float(number) for number in json.loads(data)]
+            cameras = PinholeCamera(*numbers[:4]), PinholeCamera(*numbers[4:8])
+            mount = Transform.from_floats(numbers[8:])
+        except (ValueError, TypeError):
+            return None
+        sound = math.isfinite(sum(numbers)) and min(*cameras[0][:2], *cameras[1][:2]) > 0
+        return cls(*cameras, mount) if sound else None
+
+
+@dataclass(eq=False)
+class Sighting:
+    """One thing in one look. Give what is known; `Look.place` works out the rest.
+
+    Attributes:
+        name: A detector's label or a caller's name; '' for a region.
+        position: In the frame of the look's pose.
+        radius: Half its size, in metres.
+        region: Its vector from the region model.
+        direction: The unit vector from the sensor to it.
+        angle: Its radius over its distance.
+    """
+
+    name: str = ''
+    score: float = 1.0
+    box: Corners | None = None
+    position: Floats | None = None
+    radius: float | None = None
+    region: Vector | None = field(default=None, repr=False)
+    direction: Floats | None = None
+    angle: float = 0.0
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it runs off the image, so that its middle and its size are not the thing's."""
+        return bool(self.box and (min(self.box) < _EDGE or max(self.box) > 1 - _EDGE))
+
+
+class Visibility(IntEnum):
+    """What a look says of a spot."""
+
+    OUTSIDE = 0
+    HIDDEN = 1
+    NO_DEPTH = 2
+    EMPTY = 3
+    OCCUPIED = 4
+    FLAT = 5  # Occupied by a level surface, which is the same with or without a thing lying on it
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A keyframe, one message of a detector, or a caller's report.
+
+    Attributes:
+        source: The topic.
+        time: On the stored timeline.
+        pose: The robot's. It gives the frame of all positions, unless `frame` does.
+        sensor: The camera's optical frame, in that frame. Without a `camera`, the robot's body.
+        depth: Metres along the optical axis, and NaN for no reading.
+        evidence: The id of the episode that shows it, if there is one.
+    """
+
+    source: str
+    time: float
+    pose: Pose | None = None
+    sensor: Transform | None = None
+    camera: PinholeCamera | None = None
+    depth: NDArray[Any] | None = None
+    depth_camera: PinholeCamera | None = None
+    geo: Geo | None = None
+    ns: str = DEFAULT_NAMESPACE
+    evidence: str = ''
+    frame: Pose | None = None
+
+    @cached_property
+    def origin(self) -> Floats | None:
+        """Where the sensor was, or else the robot."""
+        if self.sensor:
+            return np.array(self.sensor.position)
+        return position_of(self.pose) if self.pose else None
+
+    @cached_property
+    def axes(self) -> Floats:
+        """The sensor's axes as rows."""
+        assert self.sensor is not None
+        turn = Transform((0.0, 0.0, 0.0), self.sensor.rotation)
+        return np.array([turn.apply(axis) for axis in ((1, 0, 0), (0, 1, 0), (0, 0, 1))])
+
+    @property
+    def is_aerial(self) -> bool:
+        """Whether the camera looks down on the ground from high above."""
+        return self._sees_ground() and bool(self.sensor and self.sensor.position[2] >= _HIGH_ABOVE)
+
+    def in_sensor(self, points: Floats) -> Floats:
+        """Return points in the sensor's frame."""
+        assert self.origin is not None
+        return (points - self.origin) @ self.axes.T
+
+    def place(self, sighting: Sighting) -> None:
+        """Fill in a sighting's direction, and its position by depth or else by the ground plane."""
+        origin, camera = self.origin, self.camera
+        if origin is None:
+            return
+        if sighting.box and camera and self.sensor:
+            x0, y0, x1, y1 = sighting.box
+            x, y = ((x0 + x1) / 2 - camera.cx) / camera.fx, ((y0 + y1) / 2 - camera.cy) / camera.fy
+            half = (x1 - x0) / 2 / camera.fx, (y1 - y0) / 2 / camera.fy
+            ray = np.array([x, y, 1.0]) @ self.axes
+            length = math.hypot(x, y, 1)
+            sighting.direction = ray / length
+            sighting.angle = max(math.hypot(*half) / math.sqrt(2) / length, 1e-4)
+            if sighting.position is None and (z := self._depth_of(x, y, half) or self._ground(ray)):
+                sighting.position = origin + z * ray
+        if sighting.position is not None and (metres := math.dist(origin, sighting.position)):
+            sighting.direction = (sighting.position - origin) / metres
+            sighting.radius = sighting.radius or sighting.angle * metres or None
+
+    def visibility(self, positions: Floats, radii: Floats) -> NDArray[np.int_]:
+        """Return the `Visibility` of some spots. With no camera, each has `NO_DEPTH`."""
+        seen = np.full(len(positions), Visibility.NO_DEPTH.value)
+        if self.camera is None:
+            return seen
+        points = self.in_sensor(positions)
+        z = np.maximum(points[:, 2], 1e-6)
+        u, v = self.camera.project(points)
+        inside = (z > _MIN_RANGE) & (abs(u - 0.5) + radii / 2 / z * self.camera.fx < 0.48)
+        inside &= abs(v - 0.5) + radii / 2 / z * self.camera.fy < 0.48
+        seen[~inside] = Visibility.OUTSIDE
+        if self.depth is not None and inside.any():
+            seen[inside] = self._probe(positions[inside], radii[inside, None], z[inside, None])
+        return seen
+
+    def is_blocked(self, position: Floats, others: Sequence[tuple[Floats, float]]) -> bool:
+        """Tell whether any of some things, by position and radius, is in the line of sight."""
+        assert self.origin is not None
+        line = (position - self.origin)[:2]
+        length = math.hypot(*line)
+        for other, radius in others if length else ():
+            x, y = (other - self.origin)[:2]
+            along, aside = (
+                (x * line[0] + y * line[1]) / length,
+                (x * line[1] - y * line[0]) / length,
+            )
+            if 0 < along < length - radius and abs(aside) < radius + 0.1:
+                return True
+        return False
+
+    def _probe(self, positions: Floats, radii: Floats, z: Floats) -> NDArray[np.int_]:
+        """Compare depth with where some things should be. The margins allow for errors of pose."""
+        assert self.origin is not None
+        assert self.depth is not None
+        camera = self.depth_camera or self.camera
+        assert camera is not None
+        sight = positions - self.origin
+        across = np.cross(sight, (1e-6, 0.0, 1.0))
+        up = np.cross(across, sight)
+        across, up = (one / np.linalg.norm(one, axis=1, keepdims=True) for one in (across, up))
+        reach = (radii / 2 + 0.03 + 0.02 * z)[:, :, None]
+        grid = _ACROSS[:, None] * across[:, None] + _UP[:, None] * up[:, None]
+        aimed = positions[:, None] + reach * grid
+        points = self.in_sensor(aimed)
+        u, v = camera.project(points)
+        rows, columns = self.depth.shape
+        row, column = (np.clip(a * n, 0, n - 1).astype(int) for a, n in ((v, rows), (u, columns)))
+        read = np.where(
+            (abs(u - 0.5) < 0.5) & (abs(v - 0.5) < 0.5), self.depth[row, column], np.nan
+        )
+        beyond, error = read - points[..., 2], 0.06 + 0.03 * z
+        heights = self.origin[2] + (aimed - self.origin)[..., 2] * read / points[..., 2]
+        in_front = beyond < -2 * radii - error
+        there = ~in_front & (beyond < 0.15 * radii + error)
+        # What is lower than the thing's middle may be what it stood on.
+        occupied = (there & (heights > positions[:, 2:] - 0.02 - 0.01 * z)).sum(axis=1) >= 2
+        level = (np.nan_to_num(abs(heights - positions[:, 2:])) < 0.02 + 0.01 * z).all(axis=1)
+        return np.select(
+            [
+                occupied & level,
+                occupied,
+                in_front.mean(axis=1) >= 0.2,
+                np.isfinite(read).mean(axis=1) >= 0.8,
+            ],
+            [Visibility.FLAT, Visibility.OCCUPIED, Visibility.HIDDEN, Visibility.EMPTY],
+            Visibility.NO_DEPTH,
+        )
+
+    def _depth_of(self, x: float, y: float, half: tuple[float, float]) -> float | None:
+        """Return the median depth of the middle half of a box. Its rim is background."""
+        camera = self.depth_camera or self.camera
+        if self.depth is None or camera is None:
+            return None
+        rows, columns = self.depth.shape
+        spans = []
+        for middle, reach, focal, centre, size in (
+            (y, half[1] / 2, camera.fy, camera.cy, rows),
+            (x, half[0] / 2, camera.fx, camera.cx, columns),
+        ):
+            low, high = (
+                math.floor(((middle + d) * focal + centre) * size) for d in (-reach, reach)
+            )
+            spans.append(slice(max(0, low), max(0, high + 1)))
+        patch = self.depth[spans[0], spans[1]]
+        readings = patch[np.isfinite(patch)]
+        if readings.size <= _MIN_READINGS * patch.size:
+            return None
+        return float(np.partition(readings, readings.size // 2)[readings.size // 2])
+
+    def _sees_ground(self) -> bool:
+        if not (self.sensor and self.camera):
+            return False
+        down, height = -self.axes[2, 2], self.sensor.position[2]
+        return bool(height >= _AIRBORNE if down < _STRAIGHT_DOWN else height > 0.1) and bool(
+            down >= _LOOKS_DOWN
+        )
+
+    def _ground(self, ray: Floats) -> float | None:
+        """Return the depth at which a ray meets the plane z = 0, for a camera that looks down."""
+        if self.sensor and self._sees_ground() and -ray[2] >= _RAY_DOWN * math.hypot(*ray):
+            return float(self.sensor.position[2] / -ray[2])
+        return None
+
+
+def position_of(pose: Pose) -> Floats:
+    """Return a pose's position as an array."""
+    return np.array([pose.x, pose.y, pose.z])
