@@ -76,7 +76,8 @@ class QueryEmbedding:
     """A vector to compare a space with, and how to read the cosines.
 
     An episode matches from the cosine `threshold` up. `width` is the change in cosine that takes
-    a poor match to a good one.
+    a poor match to a good one. `cells` is a second space and vector, which reorder the best
+    images and have no say in which of them match.
     """
 
     space: str
@@ -84,6 +85,7 @@ class QueryEmbedding:
     threshold: float
     width: float = 1.0
     is_callers: bool = False
+    cells: tuple[str, Vector] | None = None
 
     @classmethod
     def of_likeness(cls, space: str, vector: Vector, threshold: float) -> 'QueryEmbedding':

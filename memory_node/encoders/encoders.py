@@ -21,6 +21,7 @@ from memory_node.encoders.manifest import (
     read_manifest,
 )
 from memory_node.encoders.regions import RegionEncoder
+from memory_node.encoders.spaces import CELLS_DIMENSION, cells_space
 from memory_node.encoders.text import TextEncoder
 from memory_node.encoders.waves import (
     SOUND,
@@ -70,6 +71,11 @@ class Encoders:
             self.regions = RegionEncoder(regions, self.image.process) if regions else None
         self.sound = self._waves('audio', AudioManifest, signals.read_wav, SOUND)
         self.vibration = self._waves('vibration', VibrationManifest, signals.read_motion, VIBRATION)
+
+    def dimensions(self) -> dict[str, int]:
+        """Return the dimension of each space in which text and images are searched."""
+        found = {model.space: model.dimension for model in (self.text, self.image) if model}
+        return found | ({cells_space(self.image.space): CELLS_DIMENSION} if self.image else {})
 
     def warnings(self) -> list[str]:
         """Return warnings about missing models, provider fallbacks and restarts."""

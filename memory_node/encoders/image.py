@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +19,13 @@ from memory_node.errors import InvalidInputError
 from memory_node.validation import Vector
 
 WORDS_IDLE_SECONDS = 60.0
+
+
+class ImageVectors(NamedTuple):
+    """An image's vector, and that of its 2 x 2 cells if the model gives one."""
+
+    whole: Vector
+    cells: Vector | None
 
 
 class ImageEncoder:
@@ -66,6 +74,12 @@ class ImageEncoder:
     def embed_image(
         self, data: bytes, *, query: bool = False, timeout: float | None = None
     ) -> Vector:
+        """Return the `whole` of `embed_with_cells`."""
+        return self.embed_with_cells(data, query=query, timeout=timeout).whole
+
+    def embed_with_cells(
+        self, data: bytes, *, query: bool = False, timeout: float | None = None
+    ) -> ImageVectors:
         """Embed JPEG or PNG bytes. A `query` goes ahead of other images.
 
         Raises:
@@ -74,7 +88,9 @@ class ImageEncoder:
         data = bytes(data)
         images.inspect(data)
         key = hashlib.sha256(data).digest() if query else None
-        return self.process.run(Request(IMAGES, data), key, timeout)
+        both = self.process.run(Request(IMAGES, data), key, timeout)
+        whole, cells = np.split(both, [self.dimension])
+        return ImageVectors(whole, cells if len(cells) else None)
 
     def embed_crops(self, data: bytes, boxes: ArrayLike) -> NDArray[np.float32]:
         """Embed parts of an image as background work, and return a row for each.
@@ -90,7 +106,9 @@ class ImageEncoder:
             raise InvalidInputError('boxes must be rows of four finite numbers')
         crops = (Crop(data, box, at < len(corners)) for at, box in enumerate(corners.tolist(), 1))
         rows = self.process.run_all(Request(IMAGES, crop) for crop in crops)
-        return np.array(rows, np.float32).reshape(-1, self.dimension)
+        return np.array([row[: self.dimension] for row in rows], np.float32).reshape(
+            -1, self.dimension
+        )
 
     def embed_words(self, text: str, *, timeout: float | None = None) -> Vector:
         """Embed the name or description of something to be found in images."""

@@ -81,19 +81,20 @@ class OnnxSession:
         else:
             self._session = _open(model, 'cpu', threads)
         self.inputs = {node.name: node for node in self._session.get_inputs()}
-        outputs = [node.name for node in self._session.get_outputs()]
+        self.outputs = outputs = [node.name for node in self._session.get_outputs()]
         if output and output not in outputs:
             raise ModelError(f'{self.path}: {validation.unknown("output", output, outputs)}')
         self._output = output or outputs[0]
 
-    def run(self, feeds: dict[str, NDArray[Any]]) -> NDArray[np.float32]:
-        """Return the graph's output as it is."""
+    def run(self, feeds: dict[str, NDArray[Any]], *others: str) -> list[NDArray[np.float32]]:
+        """Return the graph's output as it is, and then some `others` of its outputs."""
         typed = {
             name: np.ascontiguousarray(feeds[name], _DTYPES.get(node.type))
             for name, node in self.inputs.items()
         }
         try:
-            return np.asarray(self._session.run([self._output], typed)[0], np.float32)
+            results = self._session.run([self._output, *others], typed)
+            return [np.asarray(result, np.float32) for result in results]
         except Exception as error:  # onnxruntime's errors share no base class.
             raise ModelError(f'{self.path} failed: {_one_line(error)}') from None
 
@@ -101,7 +102,12 @@ class OnnxSession:
         self, feeds: dict[str, NDArray[Any]], pooling: str, dimension: int, used: int | None = None
     ) -> Vector:
         """Run one item, and pool the first `used` positions of its output if it has positions."""
-        result = self.run(feeds)
+        return self.pooled(self.run(feeds)[0], pooling, dimension, used)
+
+    def pooled(
+        self, result: NDArray[Any], pooling: str, dimension: int, used: int | None = None
+    ) -> Vector:
+        """Turn an output into a unit vector."""
         if result.ndim == 2 and result.shape[1] == dimension:  # Positions, with no batch
             result = result[None]
         if result.ndim == 3 and result.size and pooling != 'none':

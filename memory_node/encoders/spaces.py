@@ -18,6 +18,11 @@ from memory_node.errors import ModelError
 _EXTERNAL_FILE = re.compile(rb'\n\x08location\x12([\x01-\x7f])(?=(.{1,127}))', re.DOTALL)
 _CHUNK_BYTES = 2**20
 _OVERLAP_BYTES = 256
+# An image graph's optional second output: how each quarter of the image looks. It has a space of
+# its own, so that an image without it, from an older store or robot, is still found by its vector.
+CELLS = 'look_cells'
+CELLS_DIMENSION = 384
+_CELLS_SUFFIX = '/cells'
 
 
 def text_space(manifest: TextManifest) -> str:
@@ -31,6 +36,16 @@ def image_space(manifest: ImageManifest) -> str:
     """Name the space of an image model. Its text tower is left out: it stores no vector."""
     shape = [manifest.size, manifest.fit, manifest.channels, manifest.layout]
     return _space(manifest, 'image', [manifest.pooling, *shape, manifest.mean, manifest.std])
+
+
+def cells_space(space: str) -> str:
+    """Name the space of the cells that go with the vectors of an image space."""
+    return space + _CELLS_SUFFIX
+
+
+def holds_cells(space: str) -> bool:
+    """Tell whether a space only refines an image space, and is not to be searched by itself."""
+    return bool(re.search(f'-[0-9a-f]{{12}}{_CELLS_SUFFIX}$', space))  # Not a name of a caller's
 
 
 def region_space(manifest: RegionManifest) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from memory_node.config import Config
 from memory_node.config.memory import drive
-from memory_node.encoders.image import ImageEncoder
+from memory_node.encoders.image import ImageEncoder, ImageVectors
 from memory_node.encoders.manifest import model_dir
 from memory_node.text import terms
 from memory_node.validation import Vector
@@ -30,13 +30,13 @@ class ZeroShotTagger:
         self._rows = {terms.name_key(word): row for row, word in enumerate(self._tags)}
         self._exact_rows = {words: row for row, words in enumerate(self._vocabulary.words)}
 
-    def embed(self, image: bytes) -> Vector:
+    def embed(self, image: bytes) -> ImageVectors:
         """Embed an image that is to be tagged.
 
         The vocabulary goes first, so that recording never needs both towers in memory at once.
         """
         self._vocabulary.vectors()
-        return self.model.embed_image(image)
+        return self.model.embed_with_cells(image)
 
     def threshold(self, frames: int) -> float:
         """Return the cosine from which words match an image.

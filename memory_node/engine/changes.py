@@ -123,14 +123,14 @@ class Changes:
                 stale = {'text'} if record.get('text') != before.get('text') else set()
                 self.apply(Change(slot, record, Write(), before, stale=stale))
 
-    def embed(self, slot: int, space: str, vector: Vector, of: str, gained: Record) -> None:
-        """Give a slot the vector that a model made `of` its text or of an attachment.
+    def embed(self, slot: int, vectors: dict[str, Vector], of: str, gained: Record) -> None:
+        """Give a slot the vectors, by space, that a model made `of` its text or an attachment.
 
-        `gained` is what follows from that vector for its record: 'tags' and a 'drive'.
+        `gained` is what follows from them for its record: 'tags' and a 'drive'.
         """
         catalog = self._catalog
         with catalog.lock:
-            draft = Draft({}, vectors={space: vector}, made_of={space: of})
+            draft = Draft({}, vectors=vectors, made_of=dict.fromkeys(vectors, of))
             # An image's vector is news for peers, which may lack the image to make their own.
             if (gained or of == IMAGE) and (before := catalog.record(slot)):
                 drive = max(gained.get('drive', 0), before.get('drive', 0))

@@ -21,7 +21,10 @@ from memory_node.config import Config
 from memory_node.config.memory import drive
 from memory_node.draft import Draft
 from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.spaces import cells_space
 from memory_node.encoders.tagger import ZeroShotTagger
+from memory_node.encoders.text import TextEncoder
+from memory_node.encoders.waves import WaveEncoder
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.changes import Changes
 from memory_node.episode import INCIDENT_IMPORTANCE, Episode, passage
@@ -47,14 +50,15 @@ _RETRY_FAILED_AFTER = 300.0
 class Job:
     """One model's work: the column that marks who wants it, what to read, and the model.
 
-    `derive` gives what else a record gains from its vector.
+    `embed` gives vectors by space, one of them in `space`. `derive` gives what else a record
+    gains from that one.
     """
 
     of: str
     wanted: str
     space: str
     read: Callable[[int], Any]
-    embed: Callable[[Any], Vector]
+    embed: Callable[[Any], dict[str, Vector]]
     derive: Callable[[Any, Vector], dict[str, Any]] = lambda content, vector: {}
 
 
@@ -111,14 +115,19 @@ class Embedder:
     def _jobs(self) -> Iterator[Job]:
         encoders, attachment = self._encoders, self._catalog.attachment
         if text := encoders.text:
-            yield Job('text', 'wants_text', text.space, self._text, text.embed, self._from_text)
+            yield Job('text', 'wants_text', text.space, self._text, _by(text), self._from_text)
         if tagger := self._tagger:
-            image = partial(attachment, name=IMAGE)
-            yield Job(IMAGE, 'has_image', tagger.model.space, image, tagger.embed, self._from_image)
+            image, space = partial(attachment, name=IMAGE), tagger.model.space
+            yield Job(IMAGE, 'has_image', space, image, self._embed_image, self._from_image)
         sound, vibration = encoders.sound, encoders.vibration
-        yield Job(signals.AUDIO, 'has_sound', sound.space, self._clip, sound.embed)
+        yield Job(signals.AUDIO, 'has_sound', sound.space, self._clip, _by(sound))
         window = partial(attachment, name=signals.WINDOW)
-        yield Job(signals.WINDOW, 'has_motion', vibration.space, window, vibration.embed)
+        yield Job(signals.WINDOW, 'has_motion', vibration.space, window, _by(vibration))
+
+    def _embed_image(self, data: bytes) -> dict[str, Vector]:
+        assert self._tagger is not None
+        space, (whole, cells) = self._tagger.model.space, self._tagger.embed(data)
+        return {space: whole} if cells is None else {space: whole, cells_space(space): cells}
 
     def _text(self, slot: int) -> str:
         return passage(self._read(slot))
@@ -188,6 +197,10 @@ class Drives:
             (w for words, w in self._weights.items() if self._seen[words] @ vector >= bar),
             default=0.0,
         )
+
+
+def _by(model: TextEncoder | WaveEncoder) -> Callable[[Any], dict[str, Vector]]:
+    return lambda content: {model.space: model.embed(content)}
 
 
 def _passage_of(draft: Draft) -> str:
@@ -281,15 +294,15 @@ class Backlog:
         try:
             with self._changed:
                 content = job.read(slot) if columns['number'][slot] == number else None
-            vector = None if content is None else job.embed(content)
-            derived = {} if vector is None else job.derive(content, vector)
+            vectors = {} if content is None else job.embed(content)
+            derived = job.derive(content, vectors[job.space]) if vectors else {}
             with self._changed:
                 # It may have been forgotten, evicted or amended while the model ran.
                 still_wanted = columns['number'][slot] == number and len(
                     self.waiting(np.array([slot]))
                 )
-                if vector is not None and still_wanted and job.read(slot) == content:
-                    self._changes.embed(slot, job.space, vector, job.of, derived)
+                if vectors and still_wanted and job.read(slot) == content:
+                    self._changes.embed(slot, vectors, job.of, derived)
                 self.last_error = ''
                 self._changed.notify_all()
         except InvalidInputError:  # Such as a clip of silence. No model will do better later.

@@ -9,6 +9,7 @@ import numpy as np
 from memory_node.config import Config
 from memory_node.derived.tallies import Trends
 from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.spaces import holds_cells
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine.clock import Clock, Timeline
 from memory_node.engine.reader import EpisodeReader
@@ -92,7 +93,7 @@ class Engine:
                 'earliest': float(index.columns['stamp'].take(slots).min()) if latest else None,
                 'latest': latest and latest.last_seen,
                 'simulated': bool(latest and catalog.runs.is_simulated(latest.origin)),
-                'spaces': snapshot.spaces(),
+                'spaces': {s: n for s, n in snapshot.spaces().items() if not holds_cells(s)},
                 'backlog': len(np.unique(np.concatenate(waiting))) if waiting else 0,
                 'unwritten': len(store.queue),
                 'evicted': catalog.evicted['count'],

@@ -151,8 +151,7 @@ class Merger:
         return found
 
     def _dimension_fits(self, space: str, dimension: int) -> bool:
-        models = self._encoders.text, self._encoders.image
-        clashes = any(m and m.space == space and m.dimension != dimension for m in models)
+        clashes = self._encoders.dimensions().get(space, dimension) != dimension
         return not clashes and self._stored.fits_space(space, dimension)
 
 

@@ -130,7 +130,7 @@ class RecordPuller:
         self._batch_size = reply_bytes // _BYTES_PER_RECORD
         config, encoders = engine.config, engine.encoders
         self.image_space = encoders.image.space if encoders.image else ''
-        self._spaces = [model.space for model in (encoders.text, encoders.image) if model]
+        self._spaces = [*encoders.dimensions()]
         clocks = config.use_sim_time, config.sync_mix_simulated
         self._settings = digest(merger.filter, config.allow_forget, clocks)
 

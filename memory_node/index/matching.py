@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memory_node.arrays import Mask, Scores, Slots, pick
+from memory_node.arrays import Mask, Scores, Slots, best, pick
 from memory_node.config import Config
 from memory_node.index import filtering
 from memory_node.index.index import Index
@@ -28,6 +28,7 @@ from memory_node.text.terms import name_key
 _UNRELATED = np.float32(0.3)  # The relevance that unrelated episodes reach by chance
 _CORROBORATION = np.float32(0.25)
 _DOUBTFUL_MARGIN = -0.05
+_RERANKED = 100
 _ELSEWHERE = np.float32(0.5)  # What relevance is worth outside the place that the query names
 _TAGGED = np.float32(0.6)
 _THERE, _NAMED = np.float32(0.5), np.float32(0.3)
@@ -202,10 +203,27 @@ def _by_likeness(
     """Average the embeddings. With both words and an image given, a frame must fit both."""
     margins = [(cosines(index, slots, p.space, p.vector) - p.threshold) / p.width for p in some]
     judged = ~np.isnan(margins[0])
-    strength = np.mean([0.5 + 0.5 * np.tanh(2 * margin) for margin in margins], axis=0)
+    ranked = [_by_cells(index, slots, *pair) for pair in zip(some, margins, strict=True)]
+    strength = np.mean([0.5 + 0.5 * np.tanh(2 * margin) for margin in ranked], axis=0)
     strength[~judged] = 0
     least = np.min(margins, axis=0)
     return Evidence({signal: strength * weight}, judged, least >= 0, least >= _DOUBTFUL_MARGIN)
+
+
+def _by_cells(index: Index, slots: Slots, embedding: QueryEmbedding, margins: Scores) -> Scores:
+    """Reorder the best images by their cosine plus that of their cells.
+
+    They only swap margins, on their own side of the threshold. So scores stay calibrated, and an
+    image that has no cells keeps its rank.
+    """
+    if embedding.cells is None:
+        return margins
+    top = best(np.nan_to_num(margins, nan=-np.inf), _RERANKED)
+    merit = margins[top] * embedding.width + cosines(index, slots[top], *embedding.cells)
+    top, merit = top[~np.isnan(merit)], merit[~np.isnan(merit)]
+    swapped = margins.copy()
+    swapped[top[np.lexsort((merit, margins[top] >= 0))]] = np.sort(margins[top])
+    return swapped
 
 
 def _by_tag(index: Index, slots: Slots, thing: str) -> Evidence:

@@ -4,12 +4,15 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from memory_node import signals
 from memory_node.config import Config
 from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.image import ImageEncoder, ImageVectors
+from memory_node.encoders.spaces import cells_space, holds_cells
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.errors import ModelError, TimedOutError
 from memory_node.prepared_query import (
@@ -155,8 +158,7 @@ class QueryEncoder:
             raise ModelError('no image model')
         if not stored.spaces.get(model.space):
             return None
-        vector = model.embed_image(image, query=True, timeout=_left(until))
-        return QueryEmbedding.of_likeness(model.space, vector, model.match_cosine)
+        return _of_image(model, model.embed_with_cells(image, query=True, timeout=_left(until)))
 
     def _heard(self, signal: str, data: bytes) -> QueryEmbedding:
         model = self.encoders.sound if signal == 'sound' else self.encoders.vibration
@@ -166,12 +168,21 @@ class QueryEncoder:
         image, text = self.encoders.image, self.encoders.text
         for space, vector in vectors.items():
             if image and space == image.space:
-                embedding = QueryEmbedding.of_likeness(space, vector, image.match_cosine)
+                embedding = _of_image(image, ImageVectors(vector, vectors.get(cells_space(space))))
                 embeddings.alike.setdefault('visual', []).append(embedding)
+            elif holds_cells(space):
+                continue
             elif embeddings.meaning is None or (text and space == text.space):
                 embeddings.meaning = QueryEmbedding(space, vector, _OWN_MATCH_COSINE)
         if not vectors:
             embeddings.skipped.append('vector: the episode to be like is not embedded yet')
+
+
+def _of_image(model: ImageEncoder, vectors: ImageVectors) -> QueryEmbedding:
+    embedding = QueryEmbedding.of_likeness(model.space, vectors.whole, model.match_cosine)
+    if vectors.cells is None:
+        return embedding
+    return replace(embedding, cells=(cells_space(model.space), vectors.cells))
 
 
 def _example(snapshot: Snapshot, episode_id: str) -> tuple[dict[str, bytes], dict[str, Vector]]:

@@ -12,14 +12,15 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from memory_node.config import Config
 from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.spaces import CELLS, CELLS_DIMENSION
 
 WORDS = ['red', 'green', 'blue', '?']
 
 
-def save_graph(path, nodes, inputs, weights, **options):
-    output = helper.make_tensor_value_info('out', TensorProto.FLOAT, None)
+def save_graph(path, nodes, inputs, weights, outputs=('out',), **options):
+    output = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
     tensors = [numpy_helper.from_array(array, name) for name, array in weights.items()]
-    graph = helper.make_graph(nodes, 'tiny', inputs, [output], tensors)
+    graph = helper.make_graph(nodes, 'tiny', inputs, output, tensors)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid('', 17)], ir_version=8)
     onnx.save(model, str(path), **options)
 
@@ -45,6 +46,19 @@ class Tiny:
         mean = helper.make_node('ReduceMean', ['pixels'], ['out'], axes=axes, keepdims=0)
         pixels = helper.make_tensor_value_info('pixels', TensorProto.FLOAT, shape)
         save_graph(self.folder / 'image.onnx', [mean], [pixels], {})
+
+    def image_graph_with_cells(self):
+        """The same image model, whose cells are the colours of the image's quarters."""
+        half = [4, 4]
+        nodes = [
+            helper.make_node('ReduceMean', ['pixels'], ['out'], axes=(2, 3), keepdims=0),
+            helper.make_node('AveragePool', ['pixels'], ['grid'], kernel_shape=half, strides=half),
+            helper.make_node('Flatten', ['grid'], ['flat']),
+            helper.make_node('MatMul', ['flat', 'pad'], [CELLS]),
+        ]
+        pixels = helper.make_tensor_value_info('pixels', TensorProto.FLOAT, (1, 3, 8, 8))
+        pad = {'pad': np.eye(12, CELLS_DIMENSION, dtype=np.float32)}
+        save_graph(self.folder / 'image.onnx', nodes, [pixels], pad, ('out', CELLS))
 
     def wave(self, kind, shape, **keys):
         """A model whose vector is the largest sample on each axis, or that and 1 for sound."""

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from memory_node.encoders import image, session
@@ -78,7 +79,7 @@ def test_queries_time_out_on_a_stopped_child_and_are_cached_late(encoders, png, 
     encoder = encoders.image
     known = encoder.embed_image(png(green=5), query=True)
     os.kill(encoder.pid, signal.SIGSTOP)
-    assert encoder.embed_image(png(green=5), query=True, timeout=0) is known
+    assert np.array_equal(encoder.embed_image(png(green=5), query=True, timeout=0), known)
     with pytest.raises(TimedOutError):  # Larger than the socket's buffer, so sending blocks too.
         encoder.embed_image(png(blue=5) + bytes(2**22), query=True, timeout=0.05)
     with pytest.raises(TimedOutError):

@@ -54,7 +54,7 @@ def test_the_backlog_of_a_moving_robot_is_bounded_under_a_slow_encoder(open_memo
 
     def embed(picture):
         turns.acquire()
-        return np.array([1, 0, 0, 0], np.float32)
+        return {'slow': np.array([1, 0, 0, 0], np.float32)}
 
     job = Job('image', 'has_image', 'slow', lambda slot: b'picture', embed)
     monkeypatch.setattr(Embedder, '_jobs', lambda self: [job])

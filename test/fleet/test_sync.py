@@ -21,6 +21,11 @@ from memory_node.storage.write_queue import Write
 NOW = 1_750_000_000.0
 
 
+def vector_spaces(memory, episode_id):
+    with engine_of(memory).reader.snapshot() as snapshot:
+        return set(snapshot.vectors(row_of(memory, episode_id)))
+
+
 class Fleet(Radio):
     def __init__(self, open_memory, folder):
         super().__init__()
@@ -350,6 +355,7 @@ def test_a_peer_with_the_same_models_takes_vectors_and_one_with_others_embeds(fl
     assert a.recall(image=scenery(2)).hits[0].episode.id == unseen
     assert a.recall('vehicle at the entrance').hits[0].episode.id == unseen
     assert same.recall(image=scenery(1)).hits[0].episode.id == seen
+    assert vector_spaces(same, seen) == vector_spaces(a, seen)
     assert same.recall(image=scenery(2)).hits[0].episode.id == unseen
     assert fleet.figure(same, 'attachments') == 0 and fleet.figure(a, 'attachments') == 1
 

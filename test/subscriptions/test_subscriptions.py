@@ -110,7 +110,7 @@ def test_a_keyframe_matches_once_it_is_tagged(memory, either_way):
     frame = memory.remember(kind='observation', image=np.zeros((8, 8, 3), np.uint8))
     assert not drain(book)
     slot, vector = row_of(memory, frame).handle, np.ones(4, np.float32) / 2
-    core.writer._changes.embed(slot, 'eyes', vector, 'image', {'tags': ['forklift']})
+    core.writer._changes.embed(slot, {'eyes': vector}, 'image', {'tags': ['forklift']})
     assert [e.id for news in drain(book) for e in news.episodes] == [frame]
 
 

@@ -39,6 +39,7 @@ class GraphBuilder:
         self._nodes: list[onnx.NodeProto] = []
         self._tensors: list[TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
 
     def input(self, name: str, element: int, shape: list[int | str]) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, element, shape))
@@ -75,13 +76,16 @@ class GraphBuilder:
         self._nodes.append(helper.make_node('TopK', inputs, outputs, name, largest=0))
         return name
 
+    def output(self, name: str, result: str, *shape: int | str) -> None:
+        """Make `result` a float32 output, a batch of one."""
+        self._nodes.append(helper.make_node('Cast', [result], [name], to=TensorProto.FLOAT))
+        self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, *shape]))
+
     def save(self, path: Path, result: str, *shape: int | str) -> None:
-        """Write the graph, with `result` as its float32 output `embedding`, a batch of one."""
-        cast = helper.make_node('Cast', [result], ['embedding'], to=TensorProto.FLOAT)
-        output = helper.make_tensor_value_info('embedding', TensorProto.FLOAT, [1, *shape])
-        graph = helper.make_graph(
-            [*self._nodes, cast], path.stem, self._inputs, [output], self._tensors
-        )
+        """Write the graph, with `result` as its first output, `embedding`."""
+        self.output('embedding', result, *shape)
+        outputs = self._outputs[::-1]
+        graph = helper.make_graph(self._nodes, path.stem, self._inputs, outputs, self._tensors)
         opsets = [helper.make_opsetid('', _OPSET)]
         if any(node.domain == CONTRIB for node in self._nodes):
             opsets.append(helper.make_opsetid(CONTRIB, 1))

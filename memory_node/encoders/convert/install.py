@@ -12,8 +12,15 @@ from pathlib import Path
 from rich.progress import Progress
 
 from memory_node.encoders.convert import recipes
-from memory_node.encoders.manifest import BUILT_IN, FORMAT, VisionManifest, read_manifest
+from memory_node.encoders.manifest import (
+    BUILT_IN,
+    FORMAT,
+    ImageManifest,
+    VisionManifest,
+    read_manifest,
+)
 from memory_node.encoders.names import NameVectors, common_names
+from memory_node.encoders.spaces import CELLS
 from memory_node.errors import ModelError
 from memory_node.storage.folder import sync
 
@@ -58,10 +65,18 @@ def _is_installed(path: Path, gpu: bool) -> bool:
         manifest = read_manifest(path)
     except ModelError:
         return False
-    if not gpu or not isinstance(manifest, VisionManifest):
+    if not isinstance(manifest, VisionManifest):
         return True
     graphs = [manifest.gpu_model, manifest.words.gpu_model if manifest.words else None]
-    return all(graph.is_file() for graph in graphs if graph)
+    if gpu and not all(graph.is_file() for graph in graphs if graph):
+        return False
+    towers = [manifest.model, manifest.gpu_model if gpu else None]
+    return not isinstance(manifest, ImageManifest) or all(map(_has_cells, filter(None, towers)))
+
+
+def _has_cells(graph: Path) -> bool:
+    """Tell an image tower from one of the first release, which works but gives no cells."""
+    return CELLS.encode() in graph.read_bytes()
 
 
 def _lacking_names(path: Path) -> VisionManifest | None:

@@ -56,14 +56,16 @@ class Patches:
         self._side = side
         self._registers = registers
         self._rows = side**2
+        self._order = list(range(side**2))  # The patch in each row, until some have merged
         self._counts = ''  # Shaped [1, rows, 1], once some have merged
 
     def arranged(self, x: str) -> str:
         """Put the registers first, and then a chessboard's black and white patches by turns."""
         others = [at for at in range(self._rows) if at not in self._registers]
         colours = ([at for at in others if sum(divmod(at, self._side)) % 2 == c] for c in (0, 1))
-        order = [at for at in chain(self._registers, *zip_longest(*colours)) if at is not None]
-        return self._taken(x, self._layers.graph.integers(*order))
+        turns = chain(self._registers, *zip_longest(*colours))
+        self._order = [at for at in turns if at is not None]
+        return self._taken(x, self._layers.graph.integers(*self._order))
 
     def emphasis(self) -> str:
         """Return what to add to attention's scores, so that a row counts as all its patches."""
@@ -78,6 +80,14 @@ class Patches:
         return node(
             'MatMul', layers.reshape(layers.times(self._counts, self._side**-2), 1, 1, -1), x
         )
+
+    def quarters(self, x: str) -> str:
+        """Return the mean of each of 2 x 2 cells, row by row. No rows may have merged yet."""
+        assert not self._counts
+        first = np.clip(self._side / 2 - np.arange(self._side), 0, 1)
+        halves = np.array([first, 1 - first]) * 2 / self._side
+        shares = np.kron(halves, halves)[:, self._order]
+        return self._layers.graph.node('MatMul', self._layers.floats(shares), x)
 
     def merge(self, x: str, likeness: str, keep: int) -> str:
         """Return `keep` rows, at least half of those of `x`.

@@ -3,6 +3,9 @@
 SigLIP's embedding says what an image shows, and so can hardly tell one corridor from the next.
 An image's vector therefore has a second part of equal length, its look: the mean of the patches
 halfway up the tower. Words have zeros there, so they rank images exactly as SigLIP does.
+
+That mean says nothing of where things are in the view. A second output, the cells, has the look of
+each quarter of the image, from lower down the tower, where a patch still describes its own place.
 """
 
 import hashlib
@@ -16,6 +19,7 @@ from onnx import TensorProto
 from memory_node.encoders.convert.graph import Float16Layers, GraphBuilder, Places
 from memory_node.encoders.convert.patches import Cell, Patches, resize_positions
 from memory_node.encoders.convert.transformer import Checkpoint, Transformer
+from memory_node.encoders.spaces import CELLS, CELLS_DIMENSION
 
 LOOK_DIMENSIONS = 256
 # The cosine of words with an image's whole vector, over their cosine with SigLIP's part of it.
@@ -51,9 +55,13 @@ def write_image_tower(
         x = patches.arranged(layers.add(x, positions)) if merges else layers.add(x, positions)
         blocks = checkpoint.blocks('vision_model')
         for depth, block in enumerate(blocks):
+            if depth == min([len(blocks) // 3, *(merges or ())]):
+                quarters = patches.quarters(tower.norm(f'{block}.layer_norm1', x))
+                cells = _look(layers, quarters, width, CELLS_DIMENSION // 4)
+                graph.output(CELLS, layers.reshape(_unit(layers, cells, 4), 1, -1), CELLS_DIMENSION)
             if depth == len(blocks) // 2:
                 mean = patches.mean(tower.norm(f'{block}.layer_norm1', x))
-                look = _look(layers, mean, width)
+                look = _look(layers, mean, width, LOOK_DIMENSIONS)
             x = tower.with_attention(block, x, patches.emphasis())
             if merges and depth in merges:
                 likeness = tower.norm(f'{block}.layer_norm2', x)
@@ -83,18 +91,18 @@ def write_text_tower(checkpoint: Checkpoint, path: Path, precision: type[Float16
         _save(layers, path, [_unit(layers, x), no_look], width)
 
 
-def _look(layers: Float16Layers, mean: str, width: int) -> str:
+def _look(layers: Float16Layers, mean: str, width: int, dimensions: int) -> str:
     # A random projection keeps cosines, and spreads the few huge channels that would spoil an
     # int8 index. Its signs come from a hash, since they must be the same on every machine.
-    noise = hashlib.shake_128(b'memory_node look').digest(width * LOOK_DIMENSIONS)
+    noise = hashlib.shake_128(b'memory_node look').digest(width * dimensions)
     signs = np.where(np.frombuffer(noise, np.uint8) & 1, 1.0, -1.0).reshape(width, -1)
     return layers.graph.node('MatMul', mean, layers.floats(signs / 16))
 
 
-def _unit(layers: Float16Layers, x: str) -> str:
-    """Scale to length one, in float32, since the sum of squares may not fit float16."""
+def _unit(layers: Float16Layers, x: str, rows: int = 1) -> str:
+    """Scale rows to length one, in float32, since the sum of squares may not fit float16."""
     node = layers.graph.node
-    row = node('Cast', layers.reshape(x, 1, -1), to=TensorProto.FLOAT)
+    row = node('Cast', layers.reshape(x, rows, -1), to=TensorProto.FLOAT)
     return node('Div', row, node('ReduceL2', row, axes=[1]))
 
 

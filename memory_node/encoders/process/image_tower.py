@@ -12,6 +12,7 @@ from memory_node import images
 from memory_node.encoders.manifest import ImageManifest, RegionManifest, VisionManifest
 from memory_node.encoders.process.worker import Crop
 from memory_node.encoders.session import OnnxSession
+from memory_node.encoders.spaces import CELLS, CELLS_DIMENSION
 from memory_node.errors import ModelError
 from memory_node.validation import Vector
 
@@ -30,10 +31,15 @@ class ImageTower:
         self._cropping: tuple[bytes, images.BgrImage] | None = None
 
     def embed(self, content: bytes | Crop) -> Vector:
+        """Return the image's unit vector, followed by that of its cells if the graph has them."""
         manifest = self._manifest
         image = self._cut(content) if isinstance(content, Crop) else images.decode(content)
-        feeds = {self._input: pixels(image, manifest)}
-        return self.session.embed(feeds, manifest.pooling, manifest.dimension)
+        session, feeds = self.session, {self._input: pixels(image, manifest)}
+        if CELLS not in session.outputs:
+            return session.embed(feeds, manifest.pooling, manifest.dimension)
+        whole, cells = session.run(feeds, CELLS)
+        vector = session.pooled(whole, manifest.pooling, manifest.dimension)
+        return np.concatenate([vector, session.pooled(cells, 'none', CELLS_DIMENSION)])
 
     def _cut(self, crop: Crop) -> images.BgrImage:
         """Return the pixels of a box, at least one. An image's crops share a decode."""
@@ -60,7 +66,7 @@ class RegionTower:
         manifest, image = self._manifest, images.decode(data)
         rows, columns = patch_grid(len(image), image.shape[1], manifest.patches, manifest.max_grid)
         batch = _batch(image, rows * manifest.patch_size, columns * manifest.patch_size, manifest)
-        result, values = self._session.run({self._input: batch}), manifest.dimension + 5
+        (result,), values = self._session.run({self._input: batch}), manifest.dimension + 5
         if result.shape[-1:] != (values,):
             raise ModelError(
                 f'{self._session.path} gives shape {result.shape}, but a region needs {values} '

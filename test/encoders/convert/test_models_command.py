@@ -1,6 +1,8 @@
 import argparse
 import hashlib
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,7 +14,8 @@ from rich.console import Console
 
 from memory_node.cli.models import models
 from memory_node.config import Config
-from memory_node.encoders.convert import recipes
+from memory_node.encoders import names
+from memory_node.encoders.convert import install, recipes
 from memory_node.encoders.convert.hub import HubFile
 from memory_node.encoders.manifest import BUILT_IN
 from memory_node.errors import InvalidInputError, ModelError
@@ -102,6 +105,53 @@ def test_an_interrupted_run_leaves_no_model_and_keeps_its_downloads(
     assert states(memctl('--list'))['minilm'] == 'missing'
     assert states(memctl('minilm'))['minilm'] == 'ready'
     assert len(downloads) == 2
+
+
+@pytest.fixture
+def builds(tiny, monkeypatch):
+    """Has an item for each time that SigLIP was built, as the tiny image model."""
+    built = []
+
+    def build(folder, downloads, gpu, progress):
+        built.append(folder)
+        tiny.image_graph_with_cells()
+        for name in ('image.onnx', 'text.onnx', 'tokenizer.json'):
+            shutil.copy(tiny.folder / name, folder)
+        return dict.fromkeys(['siglip', 'siglip-fast'], json.loads(tiny.image().read_text()))
+
+    monkeypatch.setitem(install._RECIPES, 'siglip', build)
+    for module in (install, names):
+        monkeypatch.setattr(module, 'common_names', lambda: ('blue', 'red'))
+    return built
+
+
+def test_names_that_are_lacking_are_added_without_a_new_build(
+    memctl, builds, open_encoders, tmp_path
+):
+    memctl('siglip')
+    (file,) = (tmp_path / 'models/siglip').glob('names-*')
+    file.unlink()
+    image = open_encoders(model_dir=tmp_path / 'models', image_model='siglip-fast').image
+    assert image.name_vectors() is None
+    assert [memctl('siglip').data['fetched'] for _ in range(2)] == [['siglip'], []]
+    assert len(builds) == 1 and image.name_vectors().tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert image.embed_words('Red').tolist() == [1, 0, 0] and image.pid is None
+
+
+def test_an_image_tower_with_no_cells_is_ready_and_is_built_again(memctl, builds, tiny, tmp_path):
+    tiny.image()
+    folder = tmp_path / 'models/siglip'
+    folder.mkdir(parents=True)
+    for name in ('image.onnx', 'text.onnx', 'tokenizer.json'):
+        shutil.copy(tiny.folder / name, folder)
+    for name in ('manifest.json', 'fast.json'):
+        shutil.copy(tiny.image(), folder / name)
+    assert states(memctl('--list', 'siglip')) == {'siglip': 'ready'}
+    assert memctl('siglip').data['fetched'] == ['siglip'] and len(builds) == 1
+
+
+def test_the_region_model_is_not_fetched_unasked_beside_a_users_image_model(memctl, tiny):
+    assert memctl(text_model='none', image_model=tiny.image()).data['fetched'] == []
 
 
 def test_a_download_with_the_wrong_digest_is_refused(memctl, downloads, tiny):

@@ -110,6 +110,19 @@ def test_alike_rows_merge_and_attention_and_the_mean_still_count_each(tmp_path, 
     assert found[5:] == pytest.approx(np.array([rows.mean(axis=0)] * 2), abs=0.002)
 
 
+@pytest.mark.parametrize('side', [4, 3])
+def test_quarters_follow_the_image_though_its_rows_are_rearranged(tmp_path, side):
+    with (tmp_path / 'cells.weights').open('wb') as weights:
+        patches = Patches(Int8Layers(graph := GraphBuilder(weights)), side, registers=[side])
+        x = patches.arranged(graph.input('rows', onnx.TensorProto.FLOAT, [1, side**2, 2]))
+        graph.save(tmp_path / 'cells.onnx', patches.quarters(x), 4, 2)
+    places = np.indices((side, side)).reshape(2, -1).T[None]
+    (found,) = OnnxSession(tmp_path / 'cells.onnx', output='', threads=1).run({'rows': places})
+    low = {4: 1 / 2, 3: 1 / 3}[side]
+    high = side - 1 - low
+    assert found.ravel() == pytest.approx([low, low, low, high, high, low, high, high])
+
+
 def test_a_register_moves_whole_and_leaves_no_trace_on_its_neighbours():
     grid = np.ones((14, 14, 2))
     grid[2, 13], grid[3, 13], grid[10, 0] = (50, 0), (0, 60), (7, 7)
