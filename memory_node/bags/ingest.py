@@ -1,6 +1,7 @@
 """From a bag to a store, through the same perception as live topics."""
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,10 @@ from memory_node.perception import ALREADY_STORED, Perception
 from memory_node.places_file import PlacesFile
 
 _MAX_TOPICS_NAMED = 5
+_MAX_KEYFRAMES_AHEAD = 16
+_PACING_PERIOD = 0.25  # Of the bag's time
+_POLL_PERIOD = 0.01
+_STALLED_AFTER = 60.0
 
 
 @dataclass
@@ -22,6 +27,38 @@ class _LogClock:
 
     def __call__(self) -> float:
         return self.now
+
+
+class _Pacer:
+    """Keeps reading from running far ahead of the models.
+
+    The image of a keyframe that repeats an earlier one is dropped once the models have read it. If
+    a whole bag were stored first, the store's file would have grown by all of them.
+    """
+
+    def __init__(self, memory: Memory, perception: Perception) -> None:
+        self._errors = engine_of(memory).writer.errors
+        self._waiting = perception.keyframes_waiting
+        self._failed = 0  # Keyframes that the models are not expected to get through
+        self._next_check = 0.0
+
+    def wait(self, now: float) -> None:
+        """If many keyframes wait, return when none does, since the oldest are embedded last."""
+        if now < self._next_check:
+            return
+        self._next_check, waiting = now + _PACING_PERIOD, self._waiting()
+        self._failed = min(self._failed, waiting)
+        if waiting <= self._failed + _MAX_KEYFRAMES_AHEAD:
+            return
+        progressed = time.monotonic()
+        while waiting > self._failed:
+            if self._errors()[1] or time.monotonic() - progressed > _STALLED_AFTER:
+                self._failed = waiting
+                return
+            time.sleep(_POLL_PERIOD)
+            before, waiting = waiting, self._waiting()
+            if waiting < before:
+                progressed = time.monotonic()
 
 
 def ingest(
@@ -56,7 +93,7 @@ def ingest(
         if places and (warning := places.load(engine_of(memory).reader, memory).warning):
             report.warn(warning)
         perception = Perception(memory, config, live=False, warn=report.warn)
-        _feed(bag, perception, clock, report, progress)
+        _feed(bag, perception, _Pacer(memory, perception), clock, report, progress)
         for name, counts in perception.counts.items():
             report.topics[name].used = counts.stored
             report.topics[name].skipped += counts.skipped
@@ -70,6 +107,7 @@ def ingest(
 def _feed(
     bag: Bag,
     perception: Perception,
+    pacer: _Pacer,
     clock: _LogClock,
     report: BagReport,
     progress: OnProgress,
@@ -92,6 +130,7 @@ def _feed(
             else:
                 perception.feed(name, message, raw.log_time)
         progress('Reading', done, total)
+        pacer.wait(clock.now)
     perception.finish()
 
 

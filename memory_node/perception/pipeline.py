@@ -4,7 +4,7 @@ A camera frame goes from `Perception.feed` to `ImageReader.read` in camera/frame
 is a keyframe, through `PendingEpisodes` in pending.py to `Memory.remember`.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -58,12 +58,13 @@ _TRACK_PERIOD = 0.25  # Between two poses of the robot's track
 _RELEASE_PERIOD = 0.02  # Waiting episodes need not look for their pose at every IMU sample.
 _MAX_TIME_STEP_BACK = 1.0
 _MAX_REASONS = 20
+_MAX_WARNINGS = 200
 
 
 class Perception:
     """Turns a robot's topics into episodes. One thread feeds it.
 
-    When `live`, keyframes are taken more rarely while the image model is behind. Otherwise the
+    When `live`, keyframes are taken more rarely while their models are behind. Otherwise the
     result depends on the messages alone.
     """
 
@@ -77,6 +78,7 @@ class Perception:
         self._map_id = self._engine.config.map_id
         self._live = live
         self._warn = warn
+        self._warned: deque[str] = deque(maxlen=_MAX_WARNINGS)
         self._pending = PendingEpisodes(memory, self.counts, self.skip)
         self._chosen: dict[str, TopicInfo] = {}
         self._foreign: dict[str, str] = {}
@@ -159,6 +161,10 @@ class Perception:
     def position(self) -> Pose | Geo | None:
         """Return the robot's current pose, or else its latitude and longitude."""
         return self.here() or self._context.poses.geo(self._context.now)
+
+    def keyframes_waiting(self) -> int:
+        """Count this run's keyframes that wait for the slower of their models."""
+        return max(map(self._engine.writer.backlog_size, ('image', 'regions')))
 
     def skip(self, topic: str, error: Exception) -> None:
         """Count a message that could not be used."""
@@ -249,7 +255,7 @@ class Perception:
             self._pending,
             self._backlog,
             self._engine.reader.place_at,
-            self._warn,
+            self._warn_once,
             self._engine.reader,
             now,
             neighbours=self.neighbours,
@@ -264,4 +270,10 @@ class Perception:
         self._engine.writer.follow_odometry(frame, run)  # A read-only node is never fed.
 
     def _backlog(self) -> int:
-        return self._engine.writer.backlog_size('image') if self._live else 0
+        return self.keyframes_waiting() if self._live else 0
+
+    def _warn_once(self, text: str) -> None:
+        """Pass on a sense's warning, unless it was given before, even before a reset."""
+        if text not in self._warned:
+            self._warned.append(text)
+            self._warn(text)

@@ -4,10 +4,12 @@ import json
 import pytest
 from bags.made_bags import START_NS, STRING, cdr, write_mcap, write_mcap_topics
 from rich.console import Console
+from robot import START, scenery
 
 from memory_node.bags.ingest import ingest
 from memory_node.cli.bags import ingest as command
 from memory_node.config import Config
+from memory_node.engine.writer import EpisodeWriter
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Pose
 from memory_node.memory import Memory
@@ -87,6 +89,32 @@ def test_progress_counts_up_to_the_messages_in_the_bag(mixed_bag, tmp_path):
     steps = []
     ingest(mixed_bag, tmp_path / 'store', NO_MODELS, on_progress=lambda *step: steps.append(step))
     assert steps[:5] == [('Reading', done, 5) for done in range(1, 6)]
+
+
+@pytest.mark.parametrize('model', ['image', 'regions'])
+@pytest.mark.parametrize('is_failing', [False, True])
+def test_reading_waits_for_a_slow_model_but_not_for_one_that_fails(
+    tmp_path, monkeypatch, model, is_failing
+):
+    with messages.BagWriter(tmp_path / 'bag') as bag:
+        for n in range(60):
+            frame = messages.image(START + 2 * n, scenery(n))
+            bag.add('/c/image', frame.__msgtype__, START + 2 * n, frame)
+    read, embedded, ahead = [0], [0.0], []
+
+    def backlog_size(writer, of):
+        embedded[0] = min(read[0], embedded[0] + 0.25 * (not is_failing))
+        return round(read[0] - embedded[0]) if of == model else 0
+
+    def on_progress(stage, done, total):
+        read[0] = done
+        ahead.append(done - embedded[0])
+
+    monkeypatch.setattr(EpisodeWriter, 'backlog_size', backlog_size)
+    monkeypatch.setattr(EpisodeWriter, 'errors', lambda _: ('', ['it failed'] * is_failing))
+    report = ingest(tmp_path / 'bag', tmp_path / 'store', NO_MODELS, on_progress=on_progress)
+    assert report.used == 60
+    assert max(ahead) == 60 if is_failing else 16 <= max(ahead) <= 18
 
 
 def test_a_refused_bag_or_topic_creates_no_store(mixed_bag, tmp_path):

@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from memory_node.geometry import Pose, distance
-from memory_node.perception.camera.depth import Box, PinholeCamera, deproject, pinhole_of
+from memory_node.objects.looks import Look, Sighting
+from memory_node.perception.camera.calibration import CameraModels
 from memory_node.perception.camera.frames import CameraRecorder
 from memory_node.perception.clocks import STAMP_TOLERANCE, seconds
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import CallbackReader, PerceptionContext, TopicReader
-from memory_node.perception.topics import TopicInfo, camera_namespace, common_depth
+from memory_node.perception.topics import TopicInfo, common_depth
 from memory_node.token_bucket import TokenBucket
 from memory_node.transform import Point
 
 _DETECTIONS_2D = 'vision_msgs/msg/Detection2DArray'
 _DETECTIONS_3D = 'vision_msgs/msg/Detection3DArray'
+DETECTION_TYPES = {_DETECTIONS_2D, _DETECTIONS_3D}
+Box = tuple[float, float, float, float]  # The centre's column and row, the width and the height
 _PLACING_PERIOD = 0.19
 _MAX_WAIT = 0.3  # For depth and the pose
 _NEW_AGAIN_AFTER = 300.0
@@ -63,9 +66,11 @@ class _Batch:
 class Detections:
     """What all detectors share: the cameras and their models, class names, and the tracker."""
 
-    def __init__(self, context: PerceptionContext, cameras: dict[str, CameraRecorder]) -> None:
+    def __init__(
+        self, context: PerceptionContext, cameras: dict[str, CameraRecorder], models: CameraModels
+    ) -> None:
         self.cameras = cameras
-        self.models: dict[str, PinholeCamera] = {}
+        self._models = models
         self.class_names: dict[str, dict[str, str]] = {}
         self.detectors: dict[str, str] = {}
         self._context = context
@@ -74,17 +79,13 @@ class Detections:
         self._next_update = 0.0
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
-        """Read detections, their class names, and CameraInfo if there are 2D boxes to place."""
-        if info.type_name in (_DETECTIONS_2D, _DETECTIONS_3D):
+        """Read detections and their class names."""
+        if info.type_name in DETECTION_TYPES:
             self.detectors[info.topic] = info.type_name
             return [_DetectionArrayReader(info.topic, self._context, self)]
         if info.type_name == 'vision_msgs/msg/LabelInfo':
             return [CallbackReader(info.topic, self._context, self._read_class_names)]
-        if info.type_name != 'sensor_msgs/msg/CameraInfo':
-            return []
-        if info.named or _DETECTIONS_2D in (*info.others.values(), *self.detectors.values()):
-            return [CallbackReader(info.topic, self._context, self._read_camera_info)]
-        return 'no detections to place'
+        return []
 
     def camera_for(self, topic: str, frame: str, time: float) -> CameraRecorder | None:
         """Return the camera that a detector uses: by frame id, by stamp, then by topic name."""
@@ -126,37 +127,31 @@ class Detections:
             self._next_update = context.now + _UPDATE_PERIOD
             self._tracker.update(final=final)
 
-    def _read_camera_info(self, topic: str, message: Any) -> None:
-        self.models[topic] = pinhole_of(message)
-
     def _read_class_names(self, topic: str, message: Any) -> None:
         names = {str(one.class_id): one.class_name for one in message.class_map if one.class_name}
         self.class_names[topic] = names
 
     def _targets(self, batch: _Batch) -> list[Pose | None]:
-        camera, model, ranges = batch.camera, None, None
-        if camera and camera.depth and batch.depth is not None:
-            model = self._model(camera.topic, camera.frame_id)
-            if model and not all(one.point for one in batch.detections):
-                ranges = camera.depth.ranges(batch.depth)
-                depth_model = self._model(camera.depth.topic, batch.depth.header.frame_id) or model
-        targets = []
-        for one in batch.detections:
-            frame, point = one.frame, one.point
-            if not point and one.box and model and ranges is not None:
-                frame, point = model.frame or frame, deproject(one.box, model, ranges, depth_model)
-            locate = self._context.poses.locate
-            targets.append(locate(frame, point, batch.time) if point and frame else None)
+        poses, camera, time = self._context.poses, batch.camera, batch.time
+        targets = [
+            one.point and poses.locate(one.frame, one.point, time) for one in batch.detections
+        ]
+        model = camera and self._models.find(camera.topic, camera.frame_id)
+        if not (camera and camera.depth and batch.depth is not None and model and model.raw):
+            return targets
+        frame = poses.frame_pose(model.frame or camera.frame_id, time)
+        sensor = self._models.sensor(model, camera.frame_id, time)
+        ranges = None if all(targets) else camera.depth.ranges(batch.depth)
+        pinhole = model.pinhole(camera.topic)
+        look = Look(batch.topic, time, None, sensor, pinhole, ranges, camera.depth_pinhole())
+        for at, one in enumerate(batch.detections):
+            if frame and one.box and not one.point:
+                x, y, w, h = (value / model.size[n % 2] for n, value in enumerate(one.box))
+                look.place(seen := Sighting(box=(x - w / 2, y - h / 2, x + w / 2, y + h / 2)))
+                if seen.position is not None:
+                    x, y, z = seen.position.tolist()
+                    targets[at] = Pose(x, y, z, frame=frame.frame, map_id=frame.map_id)
         return targets
-
-    def _model(self, topic: str, frame: str) -> PinholeCamera | None:
-        namespace = camera_namespace(topic)
-        evidence = {
-            info: (model.frame == frame.lstrip('/'), camera_namespace(info) == namespace)
-            for info, model in self.models.items()
-        }
-        best = max(evidence, key=evidence.__getitem__, default=None)
-        return self.models[best] if best and any(evidence[best]) else None
 
 
 class _DetectionArrayReader(TopicReader):

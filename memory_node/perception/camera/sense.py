@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from memory_node.perception.camera.detections import Detections
+from memory_node.perception.camera.calibration import CAMERA_INFO, CameraInfoReader, CameraModels
+from memory_node.perception.camera.detections import DETECTION_TYPES, Detections
 from memory_node.perception.camera.frames import CameraRecorder, ImageReader
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
-from memory_node.perception.topics import TRANSPORTS, TopicInfo, is_named
+from memory_node.perception.topics import TRANSPORTS, TopicInfo, camera_namespace, is_named
 
 # The words in a topic's name that tell the streams of one camera apart
 _GREY = {'mono', 'gray', 'grey'}
@@ -49,33 +50,38 @@ class _ImageTopic:
 
 
 class Cameras(Sense):
-    """Image and CompressedImage topics, and the detections that are made from them."""
+    """Image and CompressedImage topics, their CameraInfo, and the detections made from them."""
 
     def __init__(self, context: PerceptionContext) -> None:
         super().__init__(context)
         self._known: dict[str, _ImageTopic] = {}
         self._readers: dict[str, ImageReader] = {}
         self._cameras: dict[str, CameraRecorder] = {}
-        self._detections = Detections(context, self._cameras)
+        self._models = CameraModels(context)
+        self._detections = Detections(context, self._cameras, self._models)
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
-        """Read the best Image or CompressedImage of each camera, and detections."""
+        """Read the best Image or CompressedImage of each camera, its CameraInfo, and detections."""
+        if info.type_name == CAMERA_INFO:
+            reader = CameraInfoReader(info.topic, self.context, self._models)
+            return self._why_unneeded(info) or [reader]
         if info.type_name not in _IMAGES:
             readers = self._detections.readers(info)
         elif reason := self._why_declined(info):
             return reason
         else:
-            reader = self._readers[info.topic] = ImageReader(info, self.context)
-            readers = [reader]
+            self._readers[info.topic] = ImageReader(info, self.context, self._models)
+            readers = [self._readers[info.topic]]
         if readers and isinstance(readers, list):
             self._connect()
         return readers
 
     def tick(self) -> None:
-        """Stop waiting for depth that is overdue."""
+        """Give keyframes what has come late, and stop waiting for what is overdue."""
         if self._detections.detectors:
             self._detections.catch_up()
         for camera in self._cameras.values():
+            camera.calibrate()
             if camera.depth:
                 camera.complete()
 
@@ -84,6 +90,26 @@ class Cameras(Sense):
         for camera in self._cameras.values():
             camera.flush()
         self._detections.catch_up(final=True)
+
+    def _why_unneeded(self, info: TopicInfo) -> str:
+        """Decline a CameraInfo that nothing would use, since each comes at the frame rate."""
+        kinds = {*info.others.values(), *self._detections.detectors.values()}
+        if info.named or kinds & DETECTION_TYPES:
+            return ''
+        topics = {*self._readers, *(t for t, kind in info.others.items() if kind in _IMAGES)}
+        streams = [_parse_topic(topic) for topic in topics]
+        self._known |= {stream.topic: stream for stream in streams}
+        namespace = camera_namespace(info.topic)
+        beside = [stream for stream in streams if camera_namespace(stream.topic) == namespace]
+        for stream in beside:
+            rivals = [other for other in streams if self._competes(stream, other)]
+            best = min([stream, *rivals], key=self._rank)
+            named = is_named(stream.topic, self.context.config.topics)
+            # The best stream may be a copy, in a namespace with no CameraInfo of its own.
+            has_own = f'{camera_namespace(best.topic)}/camera_info' in info.others
+            if named or stream.topic in self._readers or best in beside or not has_own:
+                return ''
+        return 'its images are not recorded' if beside or not streams else ''
 
     def _why_declined(self, info: TopicInfo) -> str:
         present = [_parse_topic(topic) for topic, kind in info.others.items() if kind in _IMAGES]

@@ -115,11 +115,6 @@ def test_a_thing_in_a_new_place_is_a_new_episode_with_no_camera_at_all(robot):
     assert [round(episode.target.y) for episode in robot.episodes(labels='cart')] == [5, 8]
 
 
-def test_camera_info_is_left_alone_unless_there_are_boxes_to_place(robot):
-    assert robot.perception.choose({'/c/camera_info': INFO})['/c/camera_info']
-    assert not any(robot.perception.choose({'/c/camera_info': INFO, '/d': FLAT}).values())
-
-
 def test_a_detection_in_a_bad_frame_is_survived(robot):
     robot.send('/c/image', raw_image('hsv9', scenery(0)), START)
     robot.send('/detections', array(START + 0.1, flat('box')), START + 0.1)

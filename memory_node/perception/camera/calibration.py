@@ -1,0 +1,135 @@
+"""Each camera's intrinsics, from CameraInfo, and its optical frame, from tf."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from memory_node.objects.looks import PinholeCamera
+from memory_node.perception.sense import PerceptionContext, TopicReader
+from memory_node.perception.topics import UnusableError, camera_namespace
+from memory_node.transform import IDENTITY, Transform
+
+CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
+_NOT_CALIBRATED = 'camera is not calibrated'
+_RECTIFIED = re.compile(r'(?<![a-z])(rect|rectified|undistorted|aligned|registered)(?![a-z])')
+# An optical frame (z ahead, y down) in a body frame (x ahead, z up), as REP 103 has them
+_OPTICAL_IN_BODY = Transform(IDENTITY.position, (-0.5, 0.5, -0.5, 0.5))
+_LEVEL = math.sin(math.radians(20))
+
+
+class CameraModel(NamedTuple):
+    """What a CameraInfo says. It has no `raw` or `rectified` if the camera is not calibrated.
+
+    Attributes:
+        size: The width and height of its images, after cropping and binning.
+    """
+
+    topic: str
+    frame: str
+    size: tuple[float, float] = (0.0, 0.0)
+    raw: PinholeCamera | None = None
+    rectified: PinholeCamera | None = None
+
+    def pinhole(self, image_topic: str) -> PinholeCamera | None:
+        """Return the intrinsics of one of its streams, whose name tells if it is rectified."""
+        return self.rectified if _RECTIFIED.search(image_topic.lower()) else self.raw
+
+
+class CameraModels:
+    """The latest CameraInfo of each topic, and where the cameras' optical frames are.
+
+    Attributes:
+        image_frames: The frame ids that images have come with.
+    """
+
+    def __init__(self, context: PerceptionContext) -> None:
+        self.by_topic: dict[str, CameraModel] = {}
+        self.image_frames: set[str] = set()
+        self._context = context
+        self._turns: dict[str, Transform] = {}
+
+    def find(self, image_topic: str, frame: str) -> CameraModel | None:
+        """Return the model of an image stream: by frame id, then by namespace."""
+        namespace = camera_namespace(image_topic) if image_topic else None
+        evidence = {
+            model: (bool(frame) and model.frame == frame, camera_namespace(topic) == namespace)
+            for topic, model in self.by_topic.items()
+            if model.frame == frame or not frame or model.frame not in self.image_frames
+        }
+        fitting = [model for model in evidence if any(evidence[model])]
+        return max(fitting, key=lambda model: (bool(model.raw), evidence[model]), default=None)
+
+    def mount(self, model: CameraModel, frame: str, time: float) -> Transform | None:
+        """Return the optical frame in the robot's body. `frame` is that of the image."""
+        for name in filter(None, (model.frame, frame)):
+            if mount := self._context.poses.mount(name, time):
+                return mount @ self._turn(name, mount, time)
+        return None
+
+    def sensor(self, model: CameraModel, frame: str, time: float) -> Transform | None:
+        """Return the optical frame in the frame of the robot's pose."""
+        for name in filter(None, (model.frame, frame)):
+            if pose := self._context.poses.frame_pose(name, time):
+                return Transform.of(pose) @ self._turn(name, Transform.of(pose), time)
+        return None
+
+    def _turn(self, frame: str, fallback: Transform, time: float) -> Transform:
+        """Return the optical frame in a camera's frame. Decided once, since a gimbal moves."""
+        if frame not in self._turns:
+            pose = self._context.poses.frame_pose(frame, time)
+            is_body = _is_body_frame(frame, Transform.of(pose) if pose else fallback)
+            self._turns[frame] = _OPTICAL_IN_BODY if is_body else IDENTITY
+        return self._turns[frame]
+
+
+class CameraInfoReader(TopicReader):
+    """Keeps a topic's latest model. A broken message does not replace a sound one."""
+
+    def __init__(self, topic: str, context: PerceptionContext, models: CameraModels) -> None:
+        super().__init__(topic, context)
+        self._models = models.by_topic
+
+    def read(self, message: Any) -> str | None:
+        """Read a CameraInfo. A camera that was never calibrated is reported with its keyframes."""
+        model, known = _model_of(self.topic, message), self._models.get(self.topic)
+        if known and known.raw and not model.raw:
+            raise UnusableError(_NOT_CALIBRATED, 'its last sound CameraInfo is used')
+        self._models[self.topic] = model
+        return None if model.raw else _NOT_CALIBRATED
+
+
+def _model_of(topic: str, info: Any) -> CameraModel:
+    """Read a CameraInfo of ROS 1 or 2. Its matrices are of the whole sensor, without binning."""
+    frame, roi = info.header.frame_id.lstrip('/'), getattr(info, 'roi', None)
+    window = (0, 0, int(info.width), int(info.height))
+    if roi and roi.width and roi.height:
+        window = (int(roi.x_offset), int(roi.y_offset), int(roi.width), int(roi.height))
+    raw, rectified = _pinhole(info, 'k', 3, window), _pinhole(info, 'p', 4, window)
+    across, down = (int(getattr(info, name, 0)) or 1 for name in ('binning_x', 'binning_y'))
+    size = window[2] / across, window[3] / down
+    return CameraModel(topic, frame, size, raw or rectified, rectified or raw)
+
+
+def _pinhole(info: Any, name: str, columns: int, window: tuple[int, ...]) -> PinholeCamera | None:
+    matrix = getattr(info, name if hasattr(info, name) else name.upper(), ())
+    if len(matrix) != 3 * columns:
+        return None
+    fx, cx, fy, cy = (float(matrix[at]) for at in (0, 2, columns + 1, columns + 2))
+    left, top, width, height = window
+    if not (math.isfinite(fx + fy + cx + cy) and min(fx, fy, width, height) > 0):
+        return None
+    camera = PinholeCamera(fx / width, fy / height, (cx - left) / width, (cy - top) / height)
+    # A placeholder such as the identity matrix would see over 170 degrees.
+    return camera if min(camera.fx, camera.fy) > 0.04 else None
+
+
+def _is_body_frame(name: str, upright: Transform) -> bool:
+    """Tell whether a camera looks along x of its frame, as a simulator's often does.
+
+    A body frame's y is level and its z is up. Taken as optical, it would be a camera that looks at
+    the ceiling. One that is pitched to look down can be told only with the help of its name.
+    """
+    if 'optical' in name.lower():
+        return False
+    _, y, z = Transform(IDENTITY.position, upright.rotation).inverse().apply((0.0, 0.0, 1.0))
+    return abs(y) < _LEVEL and z > (-_LEVEL if name.endswith('link') else 0.5)
