@@ -1,8 +1,10 @@
 """The answering side of sync: what changed in this store, its records and its attachments."""
 
 from memory_node.engine import Engine, Run
+from memory_node.episode import OBJECT
 from memory_node.fleet import pacing, sync_record, wire
 from memory_node.fleet.sync_record import SyncFilter, SyncRecord
+from memory_node.query import EVERYTHING
 from memory_node.reader import Row
 from memory_node.storage import record as records
 from memory_node.storage import values
@@ -10,6 +12,7 @@ from memory_node.storage.runs import Id
 
 _BYTES_PER_CHANGE = 16
 _MAX_LINEAGE = 200
+_MAX_SCANS = 16  # For one list of objects, which may be few among the other changes
 
 
 class Feed:
@@ -19,12 +22,33 @@ class Feed:
         self._reader, self._stored = engine.reader, engine.reader.records
         self._filter = SyncFilter.of(engine.config)
         self._reply_bytes = reply_bytes
+        self._max_listed = min(wire.MAX_EPISODES, reply_bytes // _BYTES_PER_CHANGE)
         self._sending: tuple[wire.ChunkRequest, bytes] | None = None
+        with self._reader.snapshot() as snapshot:
+            self._scanned = self._change = self._stored.latest_changes()[0]
+            has_objects = snapshot.count(EVERYTHING.where(kinds=(OBJECT,), has=('tracked',)))
+        self._object_change = self._change if has_objects else 0
+
+    def latest_changes(self) -> tuple[int, int, int]:
+        """Return the `change`, the `own_change` and the `object_change` of a `wire.Hello`.
+
+        An object is rewritten for as long as it is in view, which must not keep peers asking.
+        """
+        latest, own = self._stored.latest_changes()
+        while self._scanned < latest:
+            pacing.pause()
+            changes, self._scanned = self._stored.changes(self._scanned, wire.MAX_EPISODES)
+            for number, what, subject, *_ in changes:
+                if what == 'episode' and self._is_object(subject):
+                    self._object_change = number
+                else:
+                    self._change = number
+        return self._change, min(own, self._change), self._object_change
 
     def answer(self, request: wire.Request) -> wire.Reply:
         """Return the reply to a peer's request."""
         if isinstance(request, wire.ChangesRequest):
-            return self._changes_reply(request)
+            return (self._objects_reply if request.objects else self._changes_reply)(request)
         if isinstance(request, wire.RecordsRequest):
             return self._records_reply(request)
         if isinstance(request, wire.ChunkRequest):
@@ -32,8 +56,7 @@ class Feed:
         return wire.LineageReply(self._stored.lineage()[:_MAX_LINEAGE])
 
     def _changes_reply(self, request: wire.ChangesRequest) -> wire.ChangesReply:
-        limit = min(wire.MAX_EPISODES, self._reply_bytes // _BYTES_PER_CHANGE)
-        changes, until = self._stored.changes(request.after, limit)
+        changes, until = self._stored.changes(request.after, self._max_listed)
         reply = wire.ChangesReply(until, [], {}, {})
         size = 0
         for number, what, subject, *span in changes:
@@ -52,14 +75,31 @@ class Feed:
         reply.episodes.sort()  # Groups them by run, so each origin is sent once.
         return reply
 
+    def _objects_reply(self, request: wire.ChangesRequest) -> wire.ChangesReply:
+        until, listed = request.after, list[wire.ChangedEpisode]()
+        for _ in range(_MAX_SCANS):
+            changes, until = self._stored.changes(until, self._max_listed - len(listed))
+            for _, what, row, *_ in changes:
+                if what == 'episode' and row.kind == OBJECT:
+                    pacing.pause()
+                    listed += filter(None, [self._changed_episode(row, request)])
+            if not changes or len(listed) == self._max_listed:
+                break
+        return wire.ChangesReply(until, sorted(listed), {}, {})
+
+    def _is_object(self, row: Row) -> bool:
+        return row.kind == OBJECT and sync_record.is_object(self._stored.read(row) or {})
+
     def _changed_episode(
         self, row: Row, request: wire.ChangesRequest
     ) -> wire.ChangedEpisode | None:
         record = self._stored.read(row)
-        if not record or not (self._filter.accepts(record) and request.filter.accepts(record)):
+        if not record or sync_record.is_object(record) != request.objects:
+            return None
+        if not (self._filter.accepts(record) and request.filter.accepts(record)):
             return None
         has_image_vector = self._stored.has_vector(row, request.image_space)
-        version = sync_record.version(sync_record.shareable(record))
+        version = sync_record.version(sync_record.sendable(record))
         return wire.ChangedEpisode(records.id_of(record), version, has_image_vector)
 
     def _records_reply(self, request: wire.RecordsRequest) -> wire.RecordsReply:
@@ -87,8 +127,9 @@ class Feed:
             return None
         row, record = found
         vectors = self._stored.vectors(row)
-        usable = [(space, one) for space, one in vectors.items() if space in spaces or not one.of]
-        return SyncRecord(sync_record.shareable(record), dict(usable[: wire.MAX_VECTORS]))
+        # No other robot could make a caller's vector or an object's, and it may pass them on.
+        usable = [(s, one) for s, one in vectors.items() if s in spaces or one.of in ('', OBJECT)]
+        return SyncRecord(sync_record.sendable(record), dict(usable[: wire.MAX_VECTORS]))
 
     def _chunk_reply(self, request: wire.ChunkRequest) -> wire.ChunkReply:
         attachment = request._replace(offset=0)

@@ -8,10 +8,10 @@ from memory_node import signals
 from memory_node.derived.retractions import Retractions
 from memory_node.draft import Draft
 from memory_node.engine import Engine, Receipt, Run
-from memory_node.episode import DEFAULT_NAMESPACE, passage
+from memory_node.episode import DEFAULT_NAMESPACE, OBJECT, passage
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import pacing, sync_record
-from memory_node.fleet.sync_record import SyncFilter, SyncRecord
+from memory_node.fleet.sync_record import TRACKER_FIELDS, SyncFilter, SyncRecord
 from memory_node.images import IMAGE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
@@ -42,6 +42,9 @@ class Merger:
 
     def merge(self, item: SyncRecord, runs: Mapping[int, Run]) -> Receipt | None:
         """Store an episode, or its changes. `runs` must hold every run that wrote to it."""
+        if not self.filter.accepts(item.record):
+            self.counts['filtered'] += 1
+            return None
         theirs = sync_record.shareable(item.record)
         with self._reader.snapshot():
             found = self._stored.find(records.id_of(theirs))
@@ -91,8 +94,6 @@ class Merger:
     def _rejection(self, theirs: Record, runs: Mapping[int, Run], *, is_new: bool) -> str:
         """Return why a record is left out, as a key of `counts`, or '' to merge it."""
         stored, identity = self._stored, records.id_of(theirs)
-        if not self.filter.accepts(theirs):
-            return 'filtered'
         if not self.accepts_clock(runs[identity.origin].get('simulated', False)):
             return 'other_clock'
         if not is_new:
@@ -116,7 +117,9 @@ class Merger:
         if ours is None:
             if stored.is_gone(identity):  # Forgotten or evicted since it was last checked
                 return None
-            merged = theirs | ({} if stored.run(identity.origin).get('local') else {'peer': True})
+            tracking = {name: item.record[name] for name in TRACKER_FIELDS if name in item.record}
+            is_own = stored.run(identity.origin).get('local')
+            merged = theirs | (tracking if is_own else {'peer': True})
         else:
             # An operator approved this exact wording, so no peer may change it.
             merged = ours if sync_record.is_approved(ours) else _join(ours, theirs)
@@ -142,9 +145,11 @@ class Merger:
         return write
 
     def _differences(self, one: Record, other: Record) -> set[str]:
-        """Return the embedding inputs that differ: the text, attachments and callers' vectors."""
+        """Return the embedding inputs that differ: text, object, attachments, callers' vectors."""
         texts = {passage(self._stored.to_episode(r)) for r in (one, other)}
         found = {'text'} if len(texts) > 1 else set()
+        if sync_record.is_object(one) and one.get('revision') != other.get('revision'):
+            found.add(OBJECT)
         for name, source in (('attachments', str), ('embeddings', _caller_vector)):
             a, b = records.listed(one, name), records.listed(other, name)
             found |= {source(key) for key in a.keys() | b.keys() if a.get(key) != b.get(key)}
@@ -166,9 +171,9 @@ def draft_of(record: Record, attachments: Mapping[str, bytes]) -> Draft:
 
 
 def _join(ours: Record, theirs: Record) -> Record:
-    """Join two copies of a record. For a conclusion, the later revision's fields win."""
+    """Join two copies of a record. If it can be revised, the later revision's fields win."""
     merged = dict(ours)
-    if sync_record.is_conclusion(ours) and theirs.get('revision', []) > ours.get('revision', []):
+    if sync_record.is_revisable(ours) and theirs.get('revision', []) > ours.get('revision', []):
         kept = (*sync_record.LOCAL_FIELDS, *_DERIVED_FIELDS, 'amendments', 'key')
         merged = {name: value for name, value in theirs.items() if name not in kept}
         merged |= {name: ours[name] for name in kept if name in ours}

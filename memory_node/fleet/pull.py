@@ -6,11 +6,12 @@ An exchange with a peer is a generator that yields requests and is sent the repl
 import threading
 import zlib
 from collections import OrderedDict, deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from memory_node.engine import Engine, Receipt
+from memory_node.episode import CHANGE, OBJECT_MAP
 from memory_node.errors import InvalidInputError
 from memory_node.fleet import checks, pacing, sync_record, wire
 from memory_node.fleet.merger import Merger
@@ -24,11 +25,26 @@ from memory_node.storage.runs import Id
 Exchange = Generator[wire.Request, Any, None]
 MIN_TIMEOUT = 2.0
 _BYTES_PER_RECORD = 200  # A low estimate, which limits a request to what one reply can hold
-_CURSOR_PREFIX = 'cursor '
+_BYTES_PER_OBJECT = 3000  # With its vectors
+# After reading a peer's objects, a robot leaves them for this many times as long as that took,
+_OBJECT_REST = 3
+_MIN_OBJECT_REST, _MAX_OBJECT_REST = 10.0, 60.0  # and for this many seconds.
 _MAX_CURSORS = 1000
 _MAX_PARTIAL_DOWNLOADS = 4
 _MAX_DOWNLOAD_REQUESTS = 16
 _MAX_SCANNED_PER_STEP = 512
+
+
+@dataclass(eq=False)
+class _ObjectPass:
+    """One list of a peer's objects, of which the `wanted` are still to be pulled."""
+
+    began: float
+    until: int
+    settings: int
+    wanted: list[Id]
+    has_more: bool
+    writes: list[Receipt] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -41,6 +57,7 @@ class Peer:
         is_silent: A request timed out, and it has not said hello since.
         has_more: Its last reply held only some of its changes.
         may_hold: Episodes that it listed, and whose attachments it has not been asked for yet.
+        objects_due: Its objects are not listed again before this time.
     """
 
     origin: int
@@ -52,6 +69,8 @@ class Peer:
     is_silent: bool = False
     has_more: bool = False
     may_hold: OrderedDict[Id, None] = field(default_factory=OrderedDict)
+    objects: _ObjectPass | None = None
+    objects_due: float = 0.0
 
 
 def digest(*data: Any) -> int:
@@ -65,12 +84,12 @@ class Cursors:
     A cursor is saved once its records are on disk, so that a crash cannot skip them.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self._records = engine.writer.records
+    def __init__(self, engine: Engine, prefix: str) -> None:
+        self._records, self._prefix = engine.writer.records, prefix
         found = [
-            (*value[:3], int(key.removeprefix(_CURSOR_PREFIX), 16))
+            (*value[:3], int(key.removeprefix(prefix), 16))
             for key, value in engine.reader.records.all_saved()
-            if isinstance(key, str) and key.startswith(_CURSOR_PREFIX)
+            if isinstance(key, str) and key.startswith(prefix)
         ]
         self._saves = max((one[0] for one in found), default=0)
         self._saved = {origin: (change, settings) for _, change, settings, origin in sorted(found)}
@@ -108,23 +127,28 @@ class Cursors:
         self._saves += 1
         self._saved.pop(origin, None)
         self._saved[origin] = cursor
-        changes: dict[str, Any] = {_cursor_key(origin): [self._saves, *cursor]}
+        changes: dict[str, Any] = {self._key(origin): [self._saves, *cursor]}
         if len(self._saved) > _MAX_CURSORS:
             oldest = next(iter(self._saved))
             del self._saved[oldest]
-            changes[_cursor_key(oldest)] = None
+            changes[self._key(oldest)] = None
         self._records.save(changes.items())
 
-
-def _cursor_key(origin: int) -> str:
-    return f'{_CURSOR_PREFIX}{origin:016x}'
+    def _key(self, origin: int) -> str:
+        return f'{self._prefix}{origin:016x}'
 
 
 class RecordPuller:
-    """Reads peers' feeds, and merges the records that this store lacks."""
+    """Reads peers' feeds, and merges the records that this store lacks.
+
+    Objects are large and are rewritten while in view, so they have a feed and a cursor of their
+    own. That is read a reply at a time, so that other episodes can go in between.
+    """
 
     def __init__(self, engine: Engine, merger: Merger, reply_bytes: int) -> None:
-        self.cursors = Cursors(engine)
+        self._cursors = Cursors(engine, 'cursor ')
+        self._object_cursors = Cursors(engine, 'object cursor ')
+        self._objects_per_reply = max(1, reply_bytes // _BYTES_PER_OBJECT)
         self._stored = engine.reader.records
         self._merger = merger
         self._batch_size = reply_bytes // _BYTES_PER_RECORD
@@ -136,15 +160,21 @@ class RecordPuller:
 
     def cursor(self, peer: Peer) -> int | None:
         """Return the number of the last change that was read from a peer."""
-        return self.cursors.get(peer.origin, self._settings_with(peer))
+        return self._cursors.get(peer.origin, self._settings_with(peer))
+
+    def lacks_objects(self, peer: Peer) -> bool:
+        """Tell whether a peer's objects have changed since they were read."""
+        read = self._object_cursors.get(peer.origin, self._settings_with(peer))
+        return (read or 0) < peer.hello.object_change
+
+    def save_cursors(self) -> list[int]:
+        """See `Cursors.save`."""
+        return [*self._cursors.save(), *self._object_cursors.save()]
 
     def pull(self, peer: Peer) -> Exchange:
         """Read one batch of a peer's changes, and merge those that are new here."""
-        settings, after = self._settings_with(peer), self.cursor(peer)
-        if after is None:
-            lineage: wire.LineageReply = yield wire.LineageRequest()
-            earlier = (self.cursors.get(origin, settings) for origin in lineage.origins)
-            after = next((change for change in earlier if change is not None), 0)
+        settings = self._settings_with(peer)
+        after = yield from _start_of(self._cursors, peer, settings)
         request = wire.ChangesRequest(after, self._merger.filter, self.image_space)
         changes: wire.ChangesReply = yield request
         for origin, ranges in changes.forgotten.items():
@@ -153,9 +183,44 @@ class RecordPuller:
             self._merger.merge_run(origin, run)
         new = [episode.id for episode in changes.episodes if self._is_new(episode)]
         writes = yield from self._pull_records(new)
-        self.cursors.advance(peer.origin, changes.until, settings, writes)
+        # An object goes with its change, or else a thing would be both gone and present here.
+        if peer.hello.object_change:
+            writes += yield from self._pull_records(self._objects_of(new))
+        self._cursors.advance(peer.origin, changes.until, settings, writes)
         peer.has_more = after < changes.until < peer.hello.change
         peer.may_hold |= dict.fromkeys(episode.id for episode in changes.episodes)
+
+    def pull_objects(self, peer: Peer, clock: Callable[[], float]) -> Exchange:
+        """List a peer's changed objects, or merge one reply's worth of those that it listed."""
+        if peer.objects is None:
+            began, settings = clock(), self._settings_with(peer)
+            after = yield from _start_of(self._object_cursors, peer, settings)
+            request = wire.ChangesRequest(after, self._merger.filter, '', objects=True)
+            changes: wire.ChangesReply = yield request
+            new = [episode.id for episode in changes.episodes if self._is_new(episode)]
+            has_more = after < changes.until < peer.hello.object_change
+            peer.objects = listed = _ObjectPass(began, changes.until, settings, new, has_more)
+        else:
+            listed, count = peer.objects, self._objects_per_reply
+            listed.writes += yield from self._pull_records(listed.wanted[:count])
+            del listed.wanted[:count]
+        if not listed.wanted:
+            self._object_cursors.advance(peer.origin, listed.until, listed.settings, listed.writes)
+            rest = min(
+                max(_OBJECT_REST * (clock() - listed.began), _MIN_OBJECT_REST), _MAX_OBJECT_REST
+            )
+            peer.objects, peer.objects_due = None, 0.0 if listed.has_more else clock() + rest
+
+    def _objects_of(self, episodes: list[Id]) -> list[Id]:
+        """Return the objects that the changes among some stored episodes are about."""
+        found: dict[Id, None] = {}
+        for episode in episodes:
+            pacing.pause()
+            _, record = self._stored.find(episode) or (None, {})
+            if (record.get('kind'), record.get('source')) == (CHANGE, OBJECT_MAP):
+                ids = (Id.parse(id) for kind, id in record.get('links', ()) if kind == 'part_of')
+                found |= dict.fromkeys(filter(None, ids))
+        return list(found)
 
     def _pull_records(self, ids: list[Id]) -> Generator[wire.Request, Any, list[Receipt]]:
         writes: list[Receipt] = []
@@ -186,12 +251,21 @@ class RecordPuller:
         row, record = found
         if episode.has_image_vector and not self._stored.has_vector(row, self.image_space):
             return True
-        ours = sync_record.version(sync_record.shareable(record))
+        ours = sync_record.version(sync_record.sendable(record))
         # A peer with fewer edits pulls ours first, and then lists the merged record again.
         return ours.digest != episode.version.digest and ours.edits <= episode.version.edits
 
     def _settings_with(self, peer: Peer) -> int:
         return digest(self._settings, peer.hello.filter_digest)
+
+
+def _start_of(cursors: Cursors, peer: Peer, settings: int) -> Generator[wire.Request, Any, int]:
+    """Return how far a peer's feed has been read, in this run of it or in an earlier one."""
+    if (after := cursors.get(peer.origin, settings)) is not None:
+        return after
+    lineage: wire.LineageReply = yield wire.LineageRequest()
+    earlier = (cursors.get(origin, settings) for origin in lineage.origins)
+    return next((change for change in earlier if change is not None), 0)
 
 
 @dataclass(eq=False)

@@ -71,6 +71,7 @@ class Replica:
         self._bandwidth = TokenBucket(rate, 1 / rate)
         self._bandwidth.spend(rate, clock())
         reply_bytes = int(min(_MAX_REPLY_BYTES, rate / 2))
+        self._writer.records.begin()
         self._merger = Merger(engine, simulated=self._simulated)
         self._feed = Feed(engine, reply_bytes)
         self._records = RecordPuller(engine, self._merger, reply_bytes)
@@ -144,7 +145,10 @@ class Replica:
         same_clock = [peer for peer in near if self._merger.accepts_clock(peer.hello.simulated)]
         return {
             'peers': len(same_clock),
-            'peers_ahead': sum(self._cursor(peer) < peer.hello.change for peer in same_clock),
+            'peers_ahead': sum(
+                self._cursor(peer) < peer.hello.change or self._records.lacks_objects(peer)
+                for peer in same_clock
+            ),
             'peers_on_other_clock': len(near) - len(same_clock),
             **{name: merged[name] for name in ('new', 'updated', 'forgotten', 'unfit')},
             'attachments': self._attachments.fetched,
@@ -156,10 +160,9 @@ class Replica:
         self._attachments.finish_requests([])
         with suppress(StoreError):  # Closing the memory reports it.
             self._writer.commit()
-        self._records.cursors.save()
+        self._records.save_cursors()
 
     def _scan_store(self) -> None:
-        self._writer.records.begin()
         for row in self._stored.rows():
             pacing.pause()
             if record := self._stored.read(row):
@@ -187,23 +190,28 @@ class Replica:
                 peer.timeout, peer.is_silent = min(2 * peer.timeout, _MAX_TIMEOUT), True
         for peer in [p for p in self._peers.values() if now - p.last_heard > _FORGET_PEER_AFTER]:
             self._drop(peer)
-        for origin in self._records.cursors.save():
+        for origin in self._records.save_cursors():
             self._report("the store has no room for other robots' episodes")
             if origin in self._peers:
                 self._drop(peer := self._peers[origin])
                 self._peers[origin], peer.backoff_until = peer, now + _BACKOFF
+                peer.objects, peer.objects_due = None, 0.0
         self._attachments.finish_requests(self._available_peers(now))
 
     def _send_hello(self, now: float) -> None:
-        (last, when), (change, own_change) = self._last_hello, self._stored.latest_changes()
+        last, when = self._last_hello
+        if now - when < _HELLO_WITH_OWN_CHANGES:
+            return
+        change, own_change, object_change = self._feed.latest_changes()
         if last is None or self._has_new_peer or last.own_change != own_change:
             period = _HELLO_WITH_OWN_CHANGES
         else:
-            period = _HELLO_WITH_RELAYS if last.change != change else _HELLO_IDLE
+            is_idle = (last.change, last.object_change) == (change, object_change)
+            period = _HELLO_IDLE if is_idle else _HELLO_WITH_RELAYS
         if now - when < period or not self._bandwidth.has(0, now):
             return
         digests = digest(self._merger.filter), digest(self._records.image_space)
-        hello = wire.Hello(change, own_change, self._simulated, *digests)
+        hello = wire.Hello(change, own_change, self._simulated, *digests, object_change)
         data, copies = wire.encode(hello), max(1, len(self._peers))
         if now - when >= len(data) * copies / (_HELLO_SHARE * self._bytes_per_second):
             self._last_hello, self._has_new_peer = (hello, now), False
@@ -237,11 +245,20 @@ class Replica:
         if ahead and now - self._last_relay >= _RELAY_PERIOD:
             self._last_relay = now
             return ahead[0], self._records.pull(ahead[0])
-        for download in (self._attachments.next_requested, self._attachments.next_background):
+        attachments = self._attachments
+        for next_of in (
+            attachments.next_requested,
+            self._next_objects,
+            attachments.next_background,
+        ):
             for peer in free:
-                if steps := download(peer):
+                if steps := next_of(peer):
                     return peer, steps
         return None
+
+    def _next_objects(self, peer: Peer) -> Exchange | None:
+        is_due = self._clock() >= peer.objects_due and self._records.lacks_objects(peer)
+        return self._records.pull_objects(peer, self._clock) if peer.objects or is_due else None
 
     def _cursor(self, peer: Peer) -> int:
         return self._records.cursor(peer) or 0

@@ -8,13 +8,19 @@ from typing import NamedTuple
 from memory_node.config import Config
 from memory_node.derived import VIEWS
 from memory_node.engine import Embedding, Run
-from memory_node.episode import CONCLUSIONS, DEFAULT_NAMESPACE
+from memory_node.episode import CONCLUSIONS, DEFAULT_NAMESPACE, OBJECT, OBJECT_MAP
 from memory_node.geometry import is_odometry
+from memory_node.images import INTERNAL
 from memory_node.storage import record as records
 from memory_node.storage import values
 from memory_node.storage.record import Record
 
-LOCAL_FIELDS = ('change', 'peer', 'blobs', 'shed', 'has_motion', *(view.name for view in VIEWS))
+# Only the robot that tracks an object can use these.
+TRACKER_FIELDS = ('tracking', 'sighted', 'tentative')
+LOCAL_FIELDS = (
+    *('change', 'peer', 'blobs', 'shed', 'has_motion', *TRACKER_FIELDS),
+    *(view.name for view in VIEWS),
+)
 _SHARED_RUN_FIELDS = ('corrections', 'revision', 'poses', 'pose_revision')
 _APPROVAL = 'approval'
 _FRAME, _MAP_ID = 7, 8
@@ -52,6 +58,8 @@ class SyncFilter(NamedTuple):
 
     def accepts(self, record: Record) -> bool:
         """Tell whether a record passes the filter."""
+        if record.get('tentative'):  # It may be dropped, and no other robot would hear of that.
+            return False
         # Other robots have the episodes behind a summary, and merge them on their own.
         if record.get('kind') == 'summary' and 'merged' in record.get('attributes', ()):
             return False
@@ -85,6 +93,28 @@ def shareable(record: Record) -> Record:
     return result
 
 
+def sendable(record: Record) -> Record:
+    """Return a `shareable` record without its internal attachments, and the amendments for them.
+
+    Only the robot that took a keyframe looks for objects in it, and release 0.1 would take them for
+    a caller's attachments.
+    """
+    result = _without_internal(shareable(record))
+    amendments = [
+        one | {'fields': fields}
+        for one in result.pop('amendments', ())
+        if (fields := _without_internal(one['fields'])) == one['fields']
+        or fields.keys() - {'embeddings'}
+    ]
+    return result | ({'amendments': amendments} if amendments else {})
+
+
+def _without_internal(part: Record) -> Record:
+    result = dict(part)
+    kept = {name: one for name, one in result.pop('attachments', {}).items() if one[0] != INTERNAL}
+    return result | ({'attachments': kept} if kept else {})
+
+
 def _shareable_part(part: Record, written_by: str) -> Record:
     result = dict(part)
     if attributes := result.pop('attributes', None):
@@ -100,7 +130,7 @@ def _shareable_part(part: Record, written_by: str) -> Record:
 
 
 def version(record: Record) -> Version:
-    """Return the version of a `shareable` record. It is all zeros if the record never changed."""
+    """Return the version of a `sendable` record. It is all zeros if the record never changed."""
     revision = record.get('revision', [0])
     marks = [one['id'] for one in record.get('amendments', ())]
     marks += [[name, record[name]] for name in ('revision', 'drive') if name in record]
@@ -112,6 +142,16 @@ def version(record: Record) -> Version:
 def is_conclusion(record: Record) -> bool:
     """Tell whether consolidation made a record, and so may revise it."""
     return record.get('kind') in CONCLUSIONS and record.get('source') == 'consolidate'
+
+
+def is_object(record: Record) -> bool:
+    """Tell whether a record is an object of the object map. A caller may use that kind too."""
+    return record.get('kind') == OBJECT and record.get('source') == OBJECT_MAP
+
+
+def is_revisable(record: Record) -> bool:
+    """Tell whether a record's fields are rewritten, so that its later revision wins."""
+    return is_conclusion(record) or record.get('source') == OBJECT_MAP
 
 
 def is_approved(record: Record) -> bool:

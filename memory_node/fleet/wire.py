@@ -1,6 +1,7 @@
 """The sync messages and their encoding: a msgpack list of version, type, serial, fields.
 
-A reply has the serial of its request. Fields that a later release appends are ignored.
+A reply has the serial of its request. Fields that a later release appends are ignored, and those
+with a default are absent from release 0.1's messages.
 """
 
 from collections.abc import Callable
@@ -26,13 +27,17 @@ _MAX_ITEMS = 2**16
 
 
 class Hello(NamedTuple):
-    """A robot's broadcast: its latest change number, its latest own one, and its settings."""
+    """A robot's broadcast: its latest change number, its latest own one, and its settings.
+
+    Those two leave out the changes to objects, of which `object_change` is the latest.
+    """
 
     change: int
     own_change: int
     simulated: bool
     filter_digest: int
     image_space_digest: int
+    object_change: int = 0
 
 
 class LineageRequest(NamedTuple):
@@ -46,11 +51,16 @@ class LineageReply(NamedTuple):
 
 
 class ChangesRequest(NamedTuple):
-    """Asks what changed after a change number, given the requester's filter and image space."""
+    """Asks what changed after a change number, given the requester's filter and image space.
+
+    It lists either the `objects` alone, or all else. So release 0.1, which would take an object's
+    state for a report on its subject, never hears of one.
+    """
 
     after: int
     filter: SyncFilter
     image_space: str
+    objects: bool = False
 
 
 class ChangedEpisode(NamedTuple):
@@ -122,7 +132,9 @@ class Envelope(NamedTuple):
 def encode(message: Message, serial: int = 0) -> bytes:
     """Return a message's bytes."""
     fields: Any = message
-    if isinstance(message, ChangesReply):
+    if isinstance(message, Hello | ChangesRequest) and not message[-1]:
+        fields = message[:-1]  # Its default
+    elif isinstance(message, ChangesReply):
         episodes = _grouped(
             [(c.id, _trimmed([*c.version, int(c.has_image_vector)])) for c in message.episodes]
         )
@@ -160,8 +172,9 @@ def decode(opened: Envelope) -> Message:
         InvalidInputError: A field is invalid.
     """
     cls, read = _TYPES[opened.type]
-    count = len(cls._fields)
-    return read(*as_list(f'a message of the type {opened.type}', opened.fields, count)[:count])
+    needed = len(cls._fields) - len(cls._field_defaults)
+    fields = as_list(f'a message of the type {opened.type}', opened.fields, needed)
+    return read(*fields[: len(cls._fields)])
 
 
 def check_size(size: int) -> None:
@@ -205,9 +218,9 @@ def _by_origin(name: str, pairs: Any, check: Callable[[Any], Any]) -> dict[int, 
     return {checks.origin(pair[0]): check(pair[1]) for pair in checked}
 
 
-def _hello(change: Any, own_change: Any, simulated: Any, *digests: Any) -> Hello:
+def _hello(change: Any, own_change: Any, simulated: Any, *numbers: Any) -> Hello:
     changes = as_int('change', change), as_int('change', own_change)
-    checked = (as_int('a digest', digest) for digest in digests)
+    checked = (as_int('a digest or a change', number) for number in numbers)
     return Hello(*changes, validation.flag('simulated', simulated), *checked)
 
 
@@ -215,14 +228,17 @@ def _lineage(origins: Any) -> LineageReply:
     return LineageReply([checks.origin(one) for one in as_list('origins', origins)])
 
 
-def _changes_request(after: Any, sync_filter: Any, image_space: Any) -> ChangesRequest:
+def _changes_request(
+    after: Any, sync_filter: Any, image_space: Any, objects: Any = False
+) -> ChangesRequest:
     importance, kinds, namespaces = as_list('a filter', sync_filter, 3)[:3]
     checked = SyncFilter(
         validation.number('importance', importance, 0, 1),
         validation.words('kinds', kinds),
         validation.words('namespaces', namespaces),
     )
-    return ChangesRequest(as_int('after', after), checked, validation.word('space', image_space))
+    space, flag = validation.word('space', image_space), validation.flag('objects', objects)
+    return ChangesRequest(as_int('after', after), checked, space, flag)
 
 
 def _changes_reply(until: Any, episodes: Any, forgotten: Any, runs: Any) -> ChangesReply:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from memory_node import validation
 from memory_node.arrays import with_room
 from memory_node.engine import Engine
-from memory_node.episode import Episode, is_simulated
+from memory_node.episode import OBJECT, Episode, is_simulated
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError
 from memory_node.geometry import Pose, is_odometry
 from memory_node.prepared_query import needed_words
@@ -31,6 +31,7 @@ from memory_node.subscriptions.mailbox import (
 from memory_node.summary import SUMMARY
 
 MAX_SUBSCRIPTIONS = 32
+_STORED = EVERYTHING.where(tracked=True)
 _MAX_BATCH = 20
 _SAVE_PERIOD = 60.0  # Seconds of deliveries that a crash may repeat
 _IDLE_SAVE_PERIOD = 600.0  # Without deliveries, a crash loses only the queue's order.
@@ -56,7 +57,7 @@ class SubscriptionRegistry:
                 if self._stored.saved(SAVED_AS):
                     self._list_episodes(snapshot)
                     self.mailboxes = load_mailboxes(self._stored, self._numbers)
-                    rows = snapshot.select(EVERYTHING)
+                    rows = snapshot.select(_STORED)
                     by_time = np.lexsort((rows.field('seq'), rows.field('stamp')))
                     self._match(snapshot, np.take(rows.field('handle'), by_time).tolist())
             except DamagedValueError:
@@ -93,7 +94,7 @@ class SubscriptionRegistry:
                     f'unsubscribe one of {", ".join(sorted(self.mailboxes))}'
                 )
             self._list_episodes(snapshot)
-            handles = _matching(snapshot, query, None)
+            handles = self._matching(snapshot, query, None)
             new = Mailbox(query, needs_acknowledgement=needs_acknowledgement)
             new.grow(len(self._numbers))
             new.matched[handles] = True
@@ -183,7 +184,7 @@ class SubscriptionRegistry:
         return episodes
 
     def _list_episodes(self, snapshot: Snapshot) -> None:
-        rows = snapshot.select(EVERYTHING)
+        rows = snapshot.select(_STORED)
         handles = rows.field('handle')
         self._numbers = with_room(np.zeros_like(self._numbers), max(handles, default=0) + 1)
         self._numbers[handles] = rows.field('number')
@@ -210,9 +211,24 @@ class SubscriptionRegistry:
 
     def _match(self, snapshot: Snapshot, handles: list[int]) -> None:
         for mailbox in self.mailboxes.values():
-            found = _matching(snapshot, mailbox.query, handles)
+            found = self._matching(snapshot, mailbox.query, handles)
             if len(new := found[~mailbox.matched.take(found)]):
                 mailbox.add(new, self._numbers.take(new))
+
+    def _matching(
+        self, snapshot: Snapshot, query: StandingQuery, among: list[int] | None
+    ) -> NDArray[np.intp]:
+        """An object matches only if `kinds` names it, and once it has a name and is borne out."""
+        handles = _passing(snapshot, query, among)
+        objects = _STORED.where(handles=handles.tolist(), kinds=(OBJECT,), has=('tracked',))
+        unwanted = [
+            row.handle
+            for row in snapshot.select(objects)
+            if OBJECT not in query.kinds
+            or row.subject == OBJECT
+            or (self._stored.read(row) or {}).get('tentative')
+        ]
+        return handles[~np.isin(handles, unwanted)]
 
     def _save_due(self, now: float) -> None:
         for name, mailbox in self.mailboxes.items():
@@ -250,11 +266,9 @@ def _covers(query: StandingQuery, ns: str) -> bool:
     return ns in query.namespaces if query.namespaces else is_simulated(ns) == query.simulated
 
 
-def _matching(
-    snapshot: Snapshot, query: StandingQuery, among: list[int] | None
-) -> NDArray[np.intp]:
+def _passing(snapshot: Snapshot, query: StandingQuery, among: list[int] | None) -> NDArray[np.intp]:
     """Return the handles of the episodes that match, of all or in the order of `among`."""
-    filters = EVERYTHING.where(
+    filters = _STORED.where(
         handles=among,
         words=query.text,
         kinds=query.kinds,

@@ -7,8 +7,9 @@ import os
 import pytest
 from robot import scenery
 from rows import record_of, row_of
+from tracked import add_change, add_keyframe, add_object
 
-from memory_node import Pose
+from memory_node import Pose, images
 from memory_node.cli.main import main
 from memory_node.derived.track import Track
 from memory_node.engine import RecordWriter
@@ -275,3 +276,32 @@ def test_beside_a_node_export_works_and_import_refuses(export, memctl, store, tm
         assert memctl('export', tmp_path / 'live', store)['episodes'] == 15
         assert memctl('import', store, tmp_path / 'other')['new'] == 15
         assert 'a node is writing the store' in memctl('import', export, store)
+
+
+@pytest.mark.parametrize('merged', [False, True], ids=['restored', 'merged'])
+def test_objects_changes_and_regions_are_imported_whole(
+    memctl, open_memory, store, tmp_path, merged
+):
+    def contents(memory):
+        stored = engine_of(memory).reader.records
+        vectors = [stored.vectors(row_of(memory, id)).items() for id in ids]
+        return (
+            [memory.get(id) for id in ids],
+            [{space: (of, vector.tolist()) for space, (of, vector) in one} for one in vectors],
+            [memory.attachment(frame, name) for name in (images.CAMERA, images.REGIONS)],
+        )
+
+    with open_memory() as memory:
+        frame = add_keyframe(memory, scenery(0))
+        mug = add_object(memory, 'mug', vector=[3, 4], links=[('evidence', frame)])
+        ids = frame, mug, add_change(memory, mug, 'appeared')
+        doubtful = add_object(memory, 'cat', tentative=True)
+    if merged:
+        with open_memory(path=tmp_path / 'other') as other:
+            other.remember('Its own')
+    memctl('export', tmp_path / 'export', store)
+    memctl('import', tmp_path / 'export', tmp_path / 'other')
+    other = open_memory(path=tmp_path / 'other')
+    assert contents(other) == contents(open_memory())
+    assert ('tracking' in record_of(other, mug)) != merged
+    assert not row_of(other, doubtful) if merged else record_of(other, doubtful)['tentative']

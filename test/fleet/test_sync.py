@@ -9,7 +9,6 @@ import pytest
 from robot import scenery
 from rows import record_of, row_of
 
-from benchmarks.radio import Radio
 from memory_node import Pose
 from memory_node.errors import NotFoundError
 from memory_node.memory import engine_of
@@ -24,41 +23,6 @@ NOW = 1_750_000_000.0
 def vector_spaces(memory, episode_id):
     with engine_of(memory).reader.snapshot() as snapshot:
         return set(snapshot.vectors(row_of(memory, episode_id)))
-
-
-class Fleet(Radio):
-    def __init__(self, open_memory, folder):
-        super().__init__()
-        self._open, self._folder = open_memory, folder
-
-    def robot(self, name, *, join=True, **settings):
-        memory = self._open(path=self._folder / name, **settings)
-        if join:
-            self.join(memory)
-        return memory
-
-    def only(self, *pairs):
-        self.reaches = lambda *pair: pair in pairs or pair[::-1] in pairs
-
-    def heal(self):
-        self.reaches = lambda *pair: True
-
-    def stop(self, memory):
-        self.leave(memory)
-        memory.close()
-
-    def fetch(self, memory, id, *names):
-        order = self.replicas[memory].download(id, names)
-        self.run(8)
-        assert order.done.is_set()
-
-    def figure(self, memory, name):
-        return self.replicas[memory].stats()[name]
-
-
-@pytest.fixture
-def fleet(open_memory, tmp_path):
-    return Fleet(open_memory, tmp_path)
 
 
 def held(memory):

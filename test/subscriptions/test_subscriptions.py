@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from rows import row_of
+from tracked import add_change, add_object, add_unnamed, revise
 
 from memory_node import Geo, Pose
 from memory_node.errors import InvalidInputError, LimitError, NotFoundError, StoreError
@@ -286,3 +287,27 @@ def test_a_read_only_store_takes_no_subscription(open_memory):
     open_memory().close()
     with pytest.raises(StoreError, match='read-only'):
         watch(open_memory(read_only=True), 'spill')
+
+
+def test_changes_match_any_query_and_objects_only_one_that_names_their_kind(open_memory):
+    memory = open_memory()
+    book = watch(memory, 'mug')
+    for kind in ('object', 'change'):
+        book.subscribe(kind, query(kinds=[kind]))
+    mug, unnamed = add_object(memory, 'mug'), add_unnamed(memory)
+    own, moved = memory.remember('A mug', kind='object'), add_change(memory, mug, 'moved')
+    book.close()
+    memory.close()
+
+    def ids(name):
+        return [episode.id for news in drain(book, name) for episode in news.episodes]
+
+    memory = open_memory()
+    book = watch(memory)
+    assert (ids('q'), ids('change'), ids('object')) == ([own, moved], [moved], [mug, own])
+    revise(memory, mug, seen_count=2)
+    revise(memory, unnamed, subject='kettle', confidence=0.9)
+    doubtful = add_object(memory, 'cat', tentative=True)
+    assert (ids('q'), ids('object')) == ([], [unnamed])
+    revise(memory, doubtful, seen_count=3)
+    assert ids('object') == [doubtful]
