@@ -1,21 +1,24 @@
 """Selects what a report shows, and gathers it as plain data."""
 
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 from memory_node import places
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.states import States
+from memory_node.engine import RecordReader
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
 from memory_node.reader import Rows, Snapshot, newest_of
-from memory_node.report import maps
+from memory_node.report import maps, objects
 from memory_node.report.media import Media, is_incident
 from memory_node.text import wording
 from memory_node.text.terms import name_key
 
 MAX_EPISODES = 50_000
+MAX_OBJECTS = 5000  # And as many changes
 _COPIED_FIELDS = (
     *('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'source'),
     *('links', 'pinned', 'valence', 'extent'),
@@ -27,17 +30,22 @@ def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
     engine = engine_of(memory)
     figures = engine.stats()
     with engine.reader.snapshot() as snapshot:
-        shown, left_out = _select(snapshot, filters)
+        things, changes, tracked_left_out = _select_tracked(
+            snapshot, engine.reader.records, filters
+        )
+        frames = [*filter(None, map(objects.best_frame, things))]
+        shown, left_out = _select(snapshot, filters, frames)
         strengths = dict(zip((row.id for row in shown), snapshot.strengths(shown), strict=True))
         episodes = snapshot.read(shown)
         map_set = maps.MapSet()
-        media = Media(snapshot, episodes)
+        media = Media(snapshot, episodes, frames)
         rows = [
             _row(episode)
             | {'strength': round(strengths[episode.id], 2), 'at': map_set.points_of(episode)}
             | media.of(episode.id)
             for episode in episodes
         ]
+        tracked = [[_tracked_row(one, map_set) for one in some] for some in (things, changes)]
         maps.draw(map_set, snapshot, episodes, filters)
         namespaces = tuple(filters.namespaces or ())
         return {
@@ -47,9 +55,15 @@ def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
             'evicted': figures['evicted'],
             'damaged': figures['damaged'],
             # `memctl report --json` prints these keys.
-            'left_out': {'episodes': left_out, 'pictures': media.left_out},
+            'left_out': {
+                'episodes': left_out,
+                'pictures': media.left_out,
+                'objects': tracked_left_out,
+            },
             'scope': {'namespaces': namespaces, 'since': filters.since, 'until': filters.until},
             'episodes': rows,
+            'objects': tracked[0],
+            'changes': tracked[1],
             'maps': map_set.maps,
             'states': _states(snapshot, episodes),
             'procedures': [
@@ -59,15 +73,37 @@ def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
         }
 
 
-def _select(snapshot: Snapshot, filters: Filters) -> tuple[Rows, int]:
+def _select_tracked(
+    snapshot: Snapshot, stored: RecordReader, filters: Filters
+) -> tuple[list[Episode], list[Episode], int]:
+    """Return the objects and the changes to show, newest first, and how many were left out.
+
+    A change brings its object, whenever that was last seen.
+    """
+    every_change = objects.changes(snapshot, filters)
+    changes = snapshot.read(every_change[:MAX_OBJECTS])
+    linked = (snapshot.find(link.id) for change in changes for link in change.links)
+    changed = Filters(namespaces=filters.namespaces, handles=[row.handle for row in linked if row])
+    named = {
+        row.handle: row
+        for some in (changed, filters)
+        for row in objects.named_objects(snapshot, stored, some)
+    }
+    things = snapshot.read(islice(named.values(), MAX_OBJECTS))
+    things.sort(key=lambda thing: -thing.last_seen)
+    return things, changes, sum(max(len(one) - MAX_OBJECTS, 0) for one in (named, every_change))
+
+
+def _select(snapshot: Snapshot, filters: Filters, frames: list[str]) -> tuple[Rows, int]:
     """Return the rows to show, oldest first, and how many were left out by the limit.
 
-    Places, current states, conclusions and their evidence have priority, whatever their time.
-    Then come incidents, and then the newest of the rest.
+    Places, current states, conclusions, their evidence and the objects' `frames` have priority,
+    whatever their time. Then come incidents, and then the newest of the rest.
     """
     allowed = Filters(namespaces=filters.namespaces)
     conclusions = snapshot.select(allowed.where(kinds=CONCLUSIONS))
     evidence = [handle for row in conclusions for handle in snapshot.linked(row).field('handle')]
+    evidence += [row.handle for row in map(snapshot.find, frames) if row]
     standing = (
         {'kinds': (*CONCLUSIONS, places.KIND)},
         {'has': ('current',)},
@@ -103,6 +139,21 @@ def _row(episode: Episode) -> dict[str, Any]:
     if episode.valid_for is not None:
         row['valid_for'] = episode.valid_for
     return row | {name: value for name, value in optional.items() if value}
+
+
+def _tracked_row(episode: Episode, map_set: maps.MapSet) -> dict[str, Any]:
+    """Only a `target` is on the map, since a pose is where the robot stood."""
+    at, viewpoint, before = episode.target, episode.pose or episode.geo, objects.moved_from(episode)
+    positions = {'At': at, 'Moved from': before, 'Seen from': viewpoint}
+    return _row(episode) | {
+        'tracked': True,
+        'incident': False,
+        'where': [(name, wording.position(one)) for name, one in positions.items() if one],
+        'at': [map_set.point(at)] if at else [],
+        'from': before and map_set.point(before)[1:],
+        'frame': objects.best_frame(episode),
+        'box': objects.box_of(episode),
+    }
 
 
 def _states(snapshot: Snapshot, episodes: list[Episode]) -> list[dict[str, Any]]:

@@ -37,11 +37,11 @@ def is_incident(episode: Episode) -> bool:
 class Media:
     """The media that fit a report. Incidents have priority for half the budget, newest first.
 
-    Other images follow by importance. Ties are shuffled, so that the images that fit are spread
-    over the whole time range.
+    Then come the `best_frames` of objects, up to three quarters of it. Other images follow by
+    importance. Ties are shuffled, so that the images that fit are spread over the whole time range.
     """
 
-    def __init__(self, snapshot: Snapshot, episodes: list[Episode]) -> None:
+    def __init__(self, snapshot: Snapshot, episodes: list[Episode], best_frames: list[str]) -> None:
         self._snapshot = snapshot
         self._shown: dict[str, dict[str, Any]] = defaultdict(dict)
         self._spent = 0
@@ -49,6 +49,10 @@ class Media:
             if is_incident(episode) and self._spent < BUDGET_BYTES / 2:
                 self._add_incident(episode.id, episode)
         with_image = [episode for episode in episodes if IMAGE in episode.attachments]
+        ids = {episode.id for episode in with_image}
+        for id in filter(ids.__contains__, best_frames):
+            if 'image' not in self._shown[id] and self._spent < BUDGET_BYTES * 3 / 4:
+                self._shown[id]['image'] = self._encoded(id, IMAGE, _LARGE)
         side = _LARGE if len(with_image) <= _MAX_LARGE else _SMALL
         random.Random(0).shuffle(with_image)
         for id in (one.id for one in sorted(with_image, key=lambda one: -one.importance)):

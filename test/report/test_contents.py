@@ -4,6 +4,7 @@ import json
 
 import pytest
 from robot import START, scenery
+from tracked import add_change, add_object, add_unnamed
 
 from memory_node import Geo, Pose, images
 from memory_node.memory import engine_of
@@ -34,6 +35,20 @@ def test_a_span_of_time_keeps_what_still_stands(memory):
     memory.remember('New', stamp=START + 100)
     contents = gather(memory, Filters(since=START + 50))
     assert texts(contents) == ['Cited', 'Is shut', 'Concluded', 'New']
+
+
+def test_a_span_of_time_has_its_named_objects_with_their_best_frames(memory):
+    frame = memory.remember('Frame', image=scenery(0), stamp=START)
+    add_object(memory, 'mug', stamp=START + 60, links=[('evidence', frame)])
+    add_change(memory, add_object(memory, 'box', stamp=START), 'gone', stamp=START + 70)
+    add_object(memory, 'old', stamp=START)
+    add_object(memory, 'cat', tentative=True)
+    add_object(memory, 'secret', ns='secret')
+    add_unnamed(memory)
+    contents = gather(memory, Filters(since=START + 50, namespaces='default'))
+    assert [thing['subject'] for thing in contents['objects']] == ['mug', 'box']
+    assert [change['text'] for change in contents['changes']] == ['The box gone']
+    assert texts(contents) == ['Frame'] and not contents['states']
 
 
 def test_too_many_episodes_leave_out_the_oldest_routine(memory, monkeypatch):

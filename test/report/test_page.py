@@ -4,6 +4,7 @@ import json
 
 import pytest
 from robot import START, scenery
+from tracked import add_change, add_object
 
 from memory_node import Geo, Pose, images
 from memory_node.memory import engine_of
@@ -174,6 +175,35 @@ def test_an_incident_has_its_frames_in_order_its_sensors_and_its_reason(memory, 
     assert 'Too fast' in told and 'acceleration: 9.8 to 30 g' in told
     page.keyboard.press('Escape')
     assert page.is_hidden('#detail')
+
+
+def test_an_object_is_shown_in_its_best_frame_with_its_changes(memory, show):
+    frame = memory.remember(image=scenery(0), stamp=START)
+    seen = {'links': [('evidence', frame)], 'attributes': {'box': '0.25 0.5 0.75 1'}}
+    mug = add_object(memory, 'mug', 1, 2, stamp=START + 2, **seen)
+    add_object(memory, HOSTILE[0], 4, 4, state='gone', stamp=START + 1)
+    add_object(memory, 'kite', target=None, pose=Pose(5, 6), stamp=START)
+    add_change(memory, mug, 'moved', attributes={'from': '7 8 0'}, stamp=START + 3)
+    memory.flush()
+    page = show()
+    assert titles(page, 'objects') == ['mug', HOSTILE[0], 'kite'] and count(page) == '1'
+    assert page.locator('#objects .badge').all_text_contents() == ['present', 'gone', 'present']
+    assert 'seen from (5.0, 6.0)' in page.text_content('#objects .row:has-text("kite")')
+    drawn = page.evaluate('mapView.marks.map((mark) => mark.episode.subject)')
+    assert sorted(drawn) == [HOSTILE[0], 'mug', 'mug']
+    page.click('#changes .row')
+    assert 'Moved from(7.0, 8.0)' in page.text_content('#detail')
+    page.click('#detail .row:has-text("present")')
+    page.eval_on_selector('#detail-body > .boxed img', '(image) => image.decode()')
+    image, box = (
+        page.locator(f'#detail-body > .boxed {part}').bounding_box() for part in ('img', '.box')
+    )
+    assert (box['x'] - image['x']) / image['width'] == pytest.approx(0.25, abs=0.01)
+    assert (box['y'] - image['y']) / image['height'] == pytest.approx(0.5, abs=0.01)
+    assert box['width'] / image['width'] == pytest.approx(0.5, abs=0.01)
+    assert 'The mug moved' in page.text_content('#detail')
+    page.fill('#words', 'kite')
+    assert (count(page, 'objects'), count(page, 'changes')) == ('1 of 3', '0 of 1')
 
 
 def test_what_sleep_concluded_is_shown_with_its_evidence(open_memory, clock, show):

@@ -1,6 +1,6 @@
 // The entries of the lists.
 
-const namespaces = [...new Set(episodes.map((episode) => episode.ns))].sort();
+const namespaces = [...new Set(everything.map((episode) => episode.ns))].sort();
 const stored = (text, classes = '') => text && make(`span.stored${classes}`, text);
 const badge = (text, tone = '') => text && make(`span.badge.stored.line.${tone}`, text);
 
@@ -30,7 +30,27 @@ const nsOf = (episode) => namespaces.length > 1 && episode.ns;
 const factsOf = (episode) =>
   facts(episode.kind, timeText(episode.stamp), nsOf(episode), episode.where?.[0][1]);
 
+/** An object's best frame, with its box. */
+function boxedFrame({ frame, box }) {
+  const jpeg = episodeOf.get(frame)?.image;
+  if (!jpeg) return null;
+  const [left, top, right, bottom] = box.map((edge) => 100 * edge);
+  const outline = box.length ? make('span.box') : null;
+  if (outline) outline.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
+  return make('span.boxed', image(jpeg), outline);
+}
+
+function trackedRow(episode) {
+  const [how, place] = episode.where[0] ?? [];
+  const when = `${isObject(episode) ? 'last seen ' : ''}${timeText(episode.last_seen)}`;
+  const told = facts(place && `${how.toLowerCase()} ${place}`, when, nsOf(episode));
+  const mark = isObject(episode) ? episode.state : episode.labels?.[0];
+  const shown = badge(mark, mark === 'gone' ? 'bad' : mark === 'moved' ? 'known' : 'good');
+  return entry(episode, titleOf(episode), told, shown, boxedFrame(episode));
+}
+
 function episodeRow(episode) {
+  if (episode.tracked) return trackedRow(episode);
   const thumbnail = episode.image && image(episode.image);
   return entry(episode, titleOf(episode), factsOf(episode), outcomeBadge(episode), thumbnail);
 }

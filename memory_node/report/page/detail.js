@@ -40,11 +40,11 @@ function table(pairs) {
 function fieldsOf(episode) {
   const { stamp, last_seen: lastSeen, seen_count: count, valid_for: validFor } = episode;
   return [
-    ['When', timeText(stamp)],
+    [isObject(episode) ? 'First seen' : 'When', timeText(stamp)],
     ['Last seen', lastSeen > stamp && timeText(lastSeen)],
     ['Seen', count && `${number(count)} times`],
     ...(episode.where ?? []),
-    ['Radius', episode.extent && `${episode.extent} m`],
+    ['Radius', episode.extent && `${+episode.extent.toPrecision(3)} m`],
     ['Subject', episode.subject],
     ['State', episode.state],
     ['Valid for', validFor !== undefined && duration(validFor)],
@@ -52,7 +52,7 @@ function fieldsOf(episode) {
     ['Source', episode.source],
     ['Namespace', episode.ns],
     ['Importance', episode.importance.toFixed(2) + (episode.pinned ? ', pinned' : '')],
-    ['Strength now', episode.strength.toFixed(2)],
+    ['Strength now', episode.strength?.toFixed(2)],
     ['Confidence', episode.confidence.toFixed(2)],
     ['Valence', episode.valence?.toFixed(2)],
     ['Attachments', episode.attachments?.filter((name) => !name.startsWith('frame ')).join(', ')],
@@ -62,6 +62,7 @@ function fieldsOf(episode) {
 
 /** Return the nearest episodes with words, before and after one, in its namespace. */
 function around(episode) {
+  if (episode.tracked) return [[], []];
   const told = episodes.filter((e) => e === episode || (e.text && e.ns === episode.ns));
   const at = told.indexOf(episode);
   return [told.slice(Math.max(0, at - 2), at), told.slice(at + 1, at + 3)];
@@ -76,7 +77,7 @@ function detailOf(episode, frame) {
   };
   const linked = [...LINK_NAMES].flatMap(([type, names]) =>
     [episode.links, linksTo.get(episode.id)].flatMap((links = [], way) =>
-      part(names[way], rows(links.filter(([of]) => of === type).map(([, id]) => id)))));
+      part(way && type === 'part_of' && isObject(episode) ? 'Changes' : names[way], rows(links.filter(([of]) => of === type).map(([, id]) => id)))));
   const jpeg = frame?.image ?? episode.image;
   const large = make('div');
   const show = (shown) => large.replaceChildren(Object.assign(image(shown), { className: 'large' }));
@@ -87,7 +88,7 @@ function detailOf(episode, frame) {
   return [
     make('p.faint', dot(colourOf(episode.kind)), stored(episode.kind), episode.outcome && ` · ${episode.outcome}`),
     stored(titleOf(episode), '.prose.headline'),
-    large,
+    episode.tracked ? boxedFrame(episode) : large,
     !jpeg && episode.attachments?.includes('image') && make('p.faint', 'Its image is not in this report.'),
     ...frameStrips(episode, (picked) => show(picked.image)),
     ...part('Why', stored(episode.reasoning, '.prose')),

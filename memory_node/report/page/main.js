@@ -28,6 +28,7 @@ function introduce() {
     scope.since !== null && `It starts at ${timeText(scope.since)}.`,
     scope.until !== null && `It ends at ${timeText(scope.until)}.`,
     leftOut.episodes && `Older episodes left out for size: ${number(leftOut.episodes)}.`,
+    leftOut.objects && `Older objects and changes left out for size: ${number(leftOut.objects)}.`,
     leftOut.pictures && `Images left out, for size or as unreadable: ${number(leftOut.pictures)}.`,
     evicted && `Episodes that the store has evicted: ${number(evicted)}.`,
     damaged && `Damaged values in the store: ${number(damaged)}. Run memctl check.`,
@@ -36,17 +37,17 @@ function introduce() {
 }
 
 function fillControls() {
-  const kinds = [...new Set(episodes.map((episode) => episode.kind))].sort();
+  const kinds = [...new Set(everything.map((episode) => episode.kind))].sort();
   for (const kind of kinds) byId('kind').add(new Option(kind, kind));
   for (const ns of namespaces) byId('namespace').add(new Option(ns, ns));
   const counts = contents.maps.map(() => 0);
-  for (const episode of episodes) for (const [on] of episode.at) counts[on] += 1;
+  for (const episode of everything) for (const [on] of episode.at) counts[on] += 1;
   const busiestFirst = [...counts.keys()].sort((a, b) => counts[b] - counts[a]);
   for (const on of busiestFirst) byId('frame').add(new Option(mapName(contents.maps[on]), on));
   mapView.number = busiestFirst[0];
   byId('frame').parentElement.hidden = !counts.length;
-  byId('timeline-panel').hidden = !episodes.length;
-  if (episodes.length) [byId('since').placeholder, byId('until').placeholder] = span.map(timeText);
+  byId('timeline-panel').hidden = !everything.length;
+  if (everything.length) [byId('since').placeholder, byId('until').placeholder] = span.map(timeText);
 }
 
 /** A time that cannot be read is marked, and limits nothing. */
@@ -83,6 +84,9 @@ function update() {
   if (gallery) fill('episodes', ...only((e) => e.image), episodeTile, 60, 'There are no images.');
   else fill('episodes', newestFirst, episodes.length, episodeRow, 50, 'Nothing has been remembered.');
   fill('incidents', ...only((e) => e.incident), incidentCard, 10, 'No failures or severe events.');
+  const [things, changed] = [objects, changes].map((all) => all.filter(passes));
+  fill('objects', things, objects.length, trackedRow, 30, 'No object has been named.');
+  fill('changes', changed, changes.length, trackedRow, 30, 'Nothing has appeared, moved or gone.');
 
   // A current state holds now, whatever span of time is being looked at.
   const current = states.filter(({ newest }) => inNamespace(newest.ns) && hasWords(newest));
@@ -94,7 +98,7 @@ function update() {
   procedures.sort((a, b) => a.rank - b.rank);
   fill('procedures', procedures, total, procedureCard, 20, 'None yet. A sleep cycle learns them from fixed failures.');
 
-  mapView.episodes = timelineView.episodes = passing;
+  mapView.episodes = timelineView.episodes = [...passing, ...changed, ...things];
   redraw();
 }
 

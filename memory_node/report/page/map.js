@@ -1,6 +1,7 @@
 // The map. It draws one frame at a time: positions in two frames cannot be compared.
 
 const MAP_INK = { track: '#c3cedb', route: '#1d9a6c', place: '#0e95a8' };
+const MAX_NAMED_OBJECTS = 60; // In view at once
 
 function mapName(map) {
   if (map.origin) return 'GPS';
@@ -98,6 +99,7 @@ class MapView {
   fitted({ placed, tracks, routes, areas }, width, height) {
     const points = [
       ...placed.map((episode) => spotOn(episode, this.number).slice(1)),
+      ...placed.filter((episode) => episode.from).map((change) => change.from),
       ...tracks.flat(),
       ...routes.flatMap((route) => route.points),
       ...areas.flatMap(({ x, y, radius, corners }) => {
@@ -133,7 +135,13 @@ class MapView {
     this.drawGrid(pen, width, height, project);
     for (const points of layers.tracks) stroke(points, MAP_INK.track, 2);
     for (const { points } of layers.routes) stroke(points, `${MAP_INK.route}b0`, 3);
-    this.drawEpisodes(pen, layers.placed, project);
+    for (const change of layers.placed.filter((episode) => episode.from)) {
+      pen.setLineDash([4, 4]);
+      stroke([change.from, spotOn(change, this.number).slice(1)], colourOf('change'), 1.5);
+      pen.setLineDash([]);
+    }
+    this.drawEpisodes(pen, layers.placed.filter((episode) => !isObject(episode)), project);
+    this.drawObjects(pen, layers.placed.filter(isObject), project, width, height);
     for (const area of layers.areas) this.drawArea(pen, area, project);
     const chosen = this.chosen && spotOn(this.chosen, this.number);
     if (chosen) {
@@ -183,6 +191,32 @@ class MapView {
     }
   }
 
+  /** A square within a circle of its extent. One that is gone is hollow. */
+  drawObjects(pen, things, project, width, height) {
+    const marks = things.map((episode) => {
+      const [x, y] = project(...spotOn(episode, this.number).slice(1));
+      return { x, y, episode };
+    });
+    const inView = marks.filter(({ x, y }) => x >= 0 && x <= width && y >= 0 && y <= height);
+    const colour = colourOf('object');
+    for (const { x, y, episode } of inView) {
+      const gone = episode.state === 'gone';
+      const pixels = Math.min(1e6, (episode.extent ?? 0) * this.view.scale);
+      Object.assign(pen, { strokeStyle: `${colour}66`, lineWidth: 1 }).beginPath();
+      pen.arc(x, y, pixels, 0, 2 * Math.PI);
+      pen.stroke();
+      Object.assign(pen, { strokeStyle: colour, fillStyle: gone ? '#fff' : colour });
+      pen.fillRect(x - 3, y - 3, 6, 6);
+      pen.strokeRect(x - 3, y - 3, 6, 6);
+      if (inView.length > MAX_NAMED_OBJECTS) continue;
+      const label = [clipped(episode.subject, 24) + (gone ? ': gone' : ''), x, y - 12];
+      Object.assign(pen, { fillStyle: gone ? INK.faint : INK.text, strokeStyle: '#fff', lineWidth: 3, textAlign: 'center' });
+      pen.strokeText(...label);
+      pen.fillText(...label);
+    }
+    this.marks.push(...marks);
+  }
+
   drawArea(pen, area, project) {
     const { name, radius, corners, blocked } = area;
     const [x, y] = project(area.x, area.y);
@@ -206,7 +240,7 @@ class MapView {
     const ordinary = placed.filter((episode) => !episode.incident);
     const kinds = new Set(ordinary.map(({ kind }) => (COLOURS.has(kind) ? kind : 'other')));
     const keys = [
-      ...[...kinds].sort().map((kind) => [dot(colourOf(kind)), kind]),
+      ...[...kinds].sort().map((kind) => [dot(colourOf(kind), kind === 'object' ? 'dot.square' : 'dot'), kind]),
       ordinary.length < placed.length && [dot(INK.incident), 'incident'],
       tracks.length && [dot(MAP_INK.track, 'dot.stroke'), 'track'],
       routes.length && [dot(MAP_INK.route, 'dot.stroke'), 'route that worked'],

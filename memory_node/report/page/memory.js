@@ -2,20 +2,23 @@
 
 const contents = JSON.parse(byId('contents').textContent);
 const episodes = contents.episodes; // Oldest first
-const episodeOf = new Map(episodes.map((episode) => [episode.id, episode]));
+const { objects, changes } = contents; // Newest first
+const everything = [...episodes, ...objects, ...changes];
+const episodeOf = new Map(everything.map((episode) => [episode.id, episode]));
 const linksTo = new Map();
-for (const episode of episodes) {
+for (const episode of everything) {
   episode.last_seen ??= episode.stamp;
   for (const [type, id] of episode.links ?? []) {
     if (!linksTo.has(id)) linksTo.set(id, []);
     linksTo.get(id).push([type, episode.id]);
   }
 }
-const span = bounds(episodes.flatMap((episode) => [episode.stamp, episode.last_seen]));
+const span = bounds(everything.flatMap((episode) => [episode.stamp, episode.last_seen]));
 
 const COLOURS = new Map([
   ['observation', '#7f9cc0'], ['event', '#e08a00'], ['action', '#1d9a6c'], ['state', '#1f62c4'],
   ['note', '#9356c8'], ['place', '#0e95a8'], ['insight', '#cf4f9b'], ['procedure', '#8a6a2b'],
+  ['object', '#3d4a5c'], ['change', '#c2571a'],
 ]);
 const INK = { text: '#1b2430', faint: '#5f6b7a', grid: '#edf0f4', incident: '#cf2e2e' };
 const colourOf = (kind) => COLOURS.get(kind) ?? '#6b7683';
@@ -23,8 +26,11 @@ const colourOf = (kind) => COLOURS.get(kind) ?? '#6b7683';
 /** Routine is drawn first, so that it never hides what matters. */
 const prominence = (episode) => (episode.incident ? 2 : episode.kind === 'observation' ? 0 : 1);
 
+const isObject = (episode) => episode.tracked && episode.kind === 'object';
+
 function titleOf(episode) {
   const { text, subject, state, outcome, labels, attachments } = episode;
+  if (isObject(episode)) return subject;
   const told = text || [subject, state, outcome].filter(Boolean).join(' ');
   const thing = attachments?.includes('image') ? 'Image' : episode.kind;
   return told || (labels ? `${thing}: ${labels.join(', ')}` : thing);

@@ -10,7 +10,7 @@ class TimelineView {
     this.chosen = null;
     this.marks = [];
     this.drag = null;
-    const used = new Set(episodes.map(this.laneName));
+    const used = new Set(everything.map(this.laneName));
     this.lanes = [...COLOURS.keys(), 'other'].filter((kind) => used.has(kind));
     canvas.style.height = `${this.lanes.length * LANE + 32}px`;
     this.listen(onSpan);
@@ -60,7 +60,7 @@ class TimelineView {
   draw() {
     const { pen, height } = blank(this.canvas);
     this.marks = [];
-    if (!episodes.length) return;
+    if (!everything.length) return;
     const axis = this.axis();
     const middle = (lane) => 8 + (lane + 0.5) * LANE;
     this.drawTicks(pen, axis, height);

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,32 +16,38 @@ from rclpy.serialization import serialize_message
 from visualization_msgs.msg import Marker, MarkerArray
 
 from memory_node.derived.states import States
+from memory_node.engine import RecordReader
 from memory_node.episode import INCIDENT_IMPORTANCE, is_simulated
 from memory_node.geometry import Pose, frame_key
 from memory_node.memory import engine_of
 from memory_node.polygon import Anchor, Polygon
 from memory_node.query import EVERYTHING, HAPPENINGS, Filters
 from memory_node.reader import Snapshot
+from memory_node.report import objects
 from memory_node.results import Answer
 from memory_node.ros.component import LATCHED, ActiveNode, NodeComponent
 from memory_node.ros.services.server import ServiceServer
 
-LAYERS = ('episodes', 'places', 'blocked', 'answer')
+LAYERS = ('episodes', 'places', 'blocked', 'objects', 'changes', 'answer')
 _REPEAT = 10.0  # RViz drops a namespace that is unticked, and needs it again once it is ticked.
 Colour = tuple[float, float, float, float]
 
 _RED, _ORANGE, _YELLOW = (0.9, 0.15, 0.1, 1.0), (1.0, 0.55, 0.0, 1.0), (1.0, 0.85, 0.1, 1.0)
 _GREEN, _BLUE, _PURPLE = (0.1, 0.7, 0.4, 1.0), (0.3, 0.6, 0.95, 1.0), (0.7, 0.45, 0.9, 1.0)
-_GREY, _WHITE = (0.6, 0.6, 0.6, 1.0), (1.0, 1.0, 1.0, 1.0)
+_GREY, _WHITE, _CYAN = (0.6, 0.6, 0.6, 1.0), (1.0, 1.0, 1.0, 1.0), (0.1, 0.8, 0.8, 1.0)
+_CHANGES = {'appeared': _GREEN, 'moved': _ORANGE, 'gone': _RED}
 _KINDS = {'observation': _BLUE, 'event': _ORANGE, 'action': _GREEN, 'state': _PURPLE}
 _ON_THE_ROBOT = ('base_link', 'base_footprint')
 _MAX_FRAMES = 4
 _MAX_AREAS = 200
+_MAX_OBJECTS = 200
+_MAX_CHANGES = 50
 _MAX_HITS = 20
 _MAX_ROUTE_POINTS = 2000
 _MAX_LABEL_LENGTH = 60
 _MIN_RADIUS = 0.1
 _OUTLINE_WIDTH = 0.08
+_ARROW = 0.06, 0.18, 0.2  # The widths of the shaft and the head, and the head's length
 # One point that no text and no position can spell: it is not UTF-8, and it is 1e300 m away.
 _PLACEHOLDER = b'\xff\xfe\xfd\xfc\xfb\xfa\x39\x7e' * 3
 _COUNT = struct.Struct('=I')
@@ -117,10 +124,18 @@ class MarkerPublisher(NodeComponent):
 
 
 def _shapes_of(layer: str, active: ActiveNode) -> list[MarkerShape]:
-    with engine_of(active.memory).reader.snapshot() as snapshot:
+    reader = engine_of(active.memory).reader
+    with reader.snapshot() as snapshot:
+        if layer == 'objects':
+            return draw_objects(snapshot, reader.records)
         if layer == 'answer':
             return draw_answer(snapshot, active.handlers.last_answer)
-        draw = {'episodes': draw_episodes, 'places': draw_places, 'blocked': draw_blocked}
+        draw = {
+            'episodes': draw_episodes,
+            'places': draw_places,
+            'blocked': draw_blocked,
+            'changes': draw_changes,
+        }
         return draw[layer](snapshot)
 
 
@@ -174,6 +189,41 @@ def draw_blocked(snapshot: Snapshot) -> list[MarkerShape]:
     return _areas(snapshot, areas, (*_RED[:3], 0.4), 0.5)
 
 
+def draw_objects(snapshot: Snapshot, stored: RecordReader) -> list[MarkerShape]:
+    """Return a sphere of its extent, and a name, for each of the objects that were last seen."""
+    shapes, rows = [], objects.named_objects(snapshot, stored, _drawable(snapshot))
+    for thing in snapshot.read(islice(rows, _MAX_OBJECTS)):
+        is_gone = thing.state == objects.GONE
+        name = f'{thing.subject}: gone' if is_gone else thing.subject
+        if at := thing.target:
+            group, colour = (
+                ('gone', (*_GREY[:3], 0.3)) if is_gone else ('present', (*_CYAN[:3], 0.6))
+            )
+            width = _width(thing.extent or 0.0)
+            shapes.append(MarkerShape(group, at.frame, 'SPHERE', (width,) * 3, colour, _xyz(at)))
+            shapes.append(_label(at, name, width / 2 + 0.2)._replace(group=f'{group} labels'))
+        elif thing.pose:
+            shapes.append(
+                _label(thing.pose, f'seen from here: {name}', 0.2)._replace(group='unplaced')
+            )
+    return shapes
+
+
+def draw_changes(snapshot: Snapshot) -> list[MarkerShape]:
+    """Return a label for each of the newest changes, with an arrow for a move or else a cube."""
+    shapes = []
+    for change in snapshot.read(objects.changes(snapshot, _drawable(snapshot), _MAX_CHANGES)):
+        what = next((label for label in change.labels if label in _CHANGES), None)
+        if not (what and (at := change.target)):
+            continue
+        if before := objects.moved_from(change):
+            shapes.append(_arrow(what, before, at, _CHANGES[what]))
+        else:
+            shapes.append(MarkerShape(what, at.frame, 'CUBE', (0.2,) * 3, _CHANGES[what], _xyz(at)))
+        shapes.append(_label(at, f'{change.subject} {what}', -0.3))
+    return shapes
+
+
 def draw_answer(snapshot: Snapshot, last: Answer | None) -> list[MarkerShape]:
     """Return a numbered sphere for each hit, and a line for a route, unless they are forgotten."""
     if last is None:
@@ -216,13 +266,26 @@ def _areas(
             size, opaque = (_OUTLINE_WIDTH, 0.0, 0.0), (*colour[:3], 1.0)
             shape = MarkerShape('areas', centre.frame, 'LINE_STRIP', size, opaque, points=ring)
         else:
-            width = 2 * min(max(extent, _MIN_RADIUS), 1e6)  # Viewers draw in float32.
+            width = _width(extent)
             size, at = (width, width, height), (centre.x, centre.y, z)
             shape = MarkerShape('areas', centre.frame, 'CYLINDER', size, colour, at)
         shapes += [shape, _label(centre, name, height + 0.4)]
         if len(shapes) == 2 * _MAX_AREAS:
             break
     return shapes
+
+
+def _width(radius: float) -> float:
+    return 2 * min(max(radius, _MIN_RADIUS), 1e6)  # Viewers draw in float32.
+
+
+def _xyz(pose: Pose) -> tuple[float, float, float]:
+    return pose.x, pose.y, pose.z
+
+
+def _arrow(group: str, tail: Pose, head: Pose, colour: Colour) -> MarkerShape:
+    points = np.array([_xyz(tail), _xyz(head)]).tobytes()
+    return MarkerShape(group, head.frame, 'ARROW', _ARROW, colour, points=points)
 
 
 def _label(where: Pose, text: str, above: float) -> MarkerShape:
@@ -239,13 +302,17 @@ def _frames_now(snapshot: Snapshot) -> dict[str, str]:
     tf has no notion of a map id, so another map's or run's positions would look right and be wrong.
     """
     config = snapshot.config
-    counts = Counter(snapshot.count_by('frame', Filters(has=('position',))))
+    counts = Counter(snapshot.count_by('frame', Filters(has=('position',), tracked=True)))
     commonest = (key.partition('\0')[0] for key, _ in counts.most_common())
     moving = (*_ON_THE_ROBOT, config.base_frame.rpartition('/')[2])
     names = dict.fromkeys([config.map_frame, *commonest])
     fixed = [name for name in names if name.rpartition('/')[2] not in moving][:_MAX_FRAMES]
     keys = {frame_key(snapshot.on_current_map(Pose(0, 0, frame=name))): name for name in fixed}
     return {key: keys[key] for key in counts if key in keys}
+
+
+def _drawable(snapshot: Snapshot) -> Filters:
+    return EVERYTHING.where(namespaces=snapshot.world(), frames=_frames_now(snapshot))
 
 
 def _current_frame_test(snapshot: Snapshot) -> Callable[[Pose], bool]:

@@ -5,6 +5,7 @@ import pytest
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.serialization import deserialize_message
+from tracked import add_change, add_object, add_unnamed
 from visualization_msgs.msg import Marker, MarkerArray
 from waiting import until
 
@@ -127,6 +128,30 @@ def test_the_newest_episodes_are_drawn(open_memory, most):
     assert sorted(p[2] for p in drawn(memory, drawing.draw_episodes).points()) == [
         *range(min(most, 5))
     ]
+
+
+def test_named_objects_are_drawn_where_they_are_or_were(memory):
+    add_object(memory, 'mug', 1, 2)
+    add_object(memory, 'box', 3, 4, state='gone', extent=1)
+    add_object(memory, 'kite', target=None, extent=None, pose=Pose(5, 6))
+    add_object(memory, 'cat', tentative=True)
+    add_object(memory, 'bed', target=Pose(1, 1, map_id='upstairs'))
+    add_unnamed(memory)
+    viewer = drawn(memory, drawing.draw_objects, engine_of(memory).reader.records)
+    assert sorted(viewer.labels()) == ['box: gone', 'mug', 'seen from here: kite']
+    spheres = {(m.ns, m.pose.position.x, m.scale.x) for m in viewer.scene() if not m.text}
+    assert spheres == {('present', 1, 0.6), ('gone', 3, 2)}
+    assert not drawn(memory, drawing.draw_episodes).scene()
+
+
+def test_a_move_is_an_arrow_from_where_the_thing_stood(memory):
+    mug = add_object(memory, 'mug', 1, 2)
+    add_change(memory, mug, 'moved', attributes={'from': '7 8 0.5'})
+    add_change(memory, mug, 'gone', attributes={'from': 'nan 0 0'})
+    viewer = drawn(memory, drawing.draw_changes)
+    assert sorted(viewer.labels()) == ['mug gone', 'mug moved']
+    shapes = {m.ns: [(p.x, p.y, p.z) for p in m.points] for m in viewer.scene() if not m.text}
+    assert shapes == {'moved': [(7, 8, 0.5), (1, 2, 0)], 'gone': []}
 
 
 def test_a_route_is_a_line(memory, clock):
