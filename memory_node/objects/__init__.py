@@ -1,1 +1,1 @@
-"""The things that were seen: where each one is, and where to stand to see it."""
+"""Things, not images: what the robot has seen, where each is, and what has changed."""

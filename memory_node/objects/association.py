@@ -1,0 +1,192 @@
+"""Data association: which known object each sighting of a look is of."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from memory_node.objects import naming
+from memory_node.objects.looks import Floats, Look, Sighting, position_of
+from memory_node.objects.regions import directions
+from memory_node.objects.tracked import TrackedObject
+from memory_node.validation import Vector
+
+SAME_PLACE = 0.5  # Metres
+SAME_VIEWPOINT = 3.0
+_RANGE_ERROR = 0.08  # Metres of error for each metre of range
+_WALKING = 2.0  # Metres a second
+_FOLLOWED = 1.0  # Seconds for which a thing on the move is followed
+_ALIKE, _ALIKE_UNPLACED = 0.8, 0.9  # Cosines of two regions
+_MAX_SIZE_RATIO, _MAX_SIZE_RATIO_CUT = 0.8, 1.1  # As logarithms
+_SAME_PATCH = 0.7  # Of a tile's radius
+_NEAREST, _FARTHEST = 0.3, 20.0  # Where along a ray a thing may be
+_NOWHERE = np.full(3, np.nan)
+
+Fits = Callable[[str, Vector], bool]
+
+
+def costs(
+    look: Look, sightings: Sequence[Sighting], objects: Sequence[TrackedObject], fits: Fits
+) -> Floats:
+    """Return a row for each sighting, of its cost against each object; infinite if they differ.
+
+    The sightings of one look are all labelled, or all regions.
+    """
+    if not (sightings and objects):
+        return np.full((len(sightings), len(objects)), np.inf)
+    with np.errstate(invalid='ignore', divide='ignore'):
+        by = _by_label if sightings[0].name else _by_appearance
+        return np.nan_to_num(by(look, sightings, objects, fits), nan=np.inf, posinf=np.inf)
+
+
+def assign(cost: Floats) -> dict[int, int]:
+    """Pair rows with columns, the cheapest first, and each at most once."""
+    pairs: dict[int, int] = {}
+    rows, columns = np.nonzero(np.isfinite(cost))
+    taken = set()
+    for at in np.argsort(cost[rows, columns], kind='stable').tolist():
+        if (row := int(rows[at])) not in pairs and (column := int(columns[at])) not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return pairs
+
+
+def reach(look: Look, position: Floats, radius: float | None) -> float:
+    """Return how far from a labelled thing a sighting of it may be."""
+    measured = look.sensor and look.origin is not None
+    metres = math.dist(look.origin, position) if measured and look.origin is not None else 0.0
+    return max(SAME_PLACE, radius or 0) + _RANGE_ERROR * metres
+
+
+def are_one(one: TrackedObject, other: TrackedObject) -> bool:
+    """Tell whether two objects are so alike, and so close, that they are copies of one thing."""
+    if one.position is None or other.position is None or not are_alike(one, other):
+        return False
+    size = max(one.size, other.size)
+    allowed = SAME_PLACE + size if one.label else _SAME_PATCH * size + 0.3
+    return math.dist(one.position, other.position) <= allowed
+
+
+def are_alike(one: TrackedObject, other: TrackedObject) -> bool:
+    """Tell whether two objects could be one thing, wherever they are."""
+    if (one.ns, one.frame, one.state.aerial) != (other.ns, other.frame, other.state.aerial):
+        return False
+    if one.radius and other.radius and abs(math.log(one.radius / other.radius)) > _MAX_SIZE_RATIO:
+        return False
+    if one.label and other.label:
+        return naming.agree(one.label, other.label)
+    if one.region is not None and other.region is not None:
+        return bool(directions(one.region) @ directions(other.region) >= _ALIKE_UNPLACED)
+    return one.state.aerial or bool(one.name and naming.agree(one.name, other.name))
+
+
+def _by_label(
+    look: Look, sightings: Sequence[Sighting], objects: Sequence[TrackedObject], fits: Fits
+) -> Floats:
+    cost = np.full((len(sightings), len(objects)), np.inf)
+    gaps = np.linalg.norm(_gaps(look, sightings, objects)[0] * (1, 1, 0.5), axis=2)
+    unplaced = _viewpoint_gaps(look, objects) / SAME_VIEWPOINT
+    for row, sighting in enumerate(sightings):
+        is_bare = sighting.position is None and sighting.direction is None
+        near = unplaced <= 1 if is_bare else gaps[row] < 3 * SAME_VIEWPOINT
+        for column in np.flatnonzero(near).tolist():
+            one = objects[column]
+            if one.label and not naming.agree(one.label, sighting.name):
+                continue
+            if is_bare:  # It is counted with others like it, and bears out no position.
+                gap = unplaced[column] if one.label and one.position is None else np.inf
+            else:
+                gap = _gap_to_label(look, sighting, one, gaps[row, column])
+            if gap <= 1 and (
+                one.label or (one.region is not None and fits(sighting.name, one.region))
+            ):
+                cost[row, column] = gap + 0.5 * (one.gone + (not one.label))
+    return cost
+
+
+def _gap_to_label(look: Look, sighting: Sighting, one: TrackedObject, metres: float) -> float:
+    """Return a distance in units of what is allowed."""
+    at = one.position if sighting.position is None else sighting.position
+    if at is None:
+        return metres / SAME_PLACE
+    allowed = reach(look, at, sighting.radius and one.radius and min(sighting.radius, one.radius))
+    elapsed = look.time - one.last
+    if look.sensor and one.latest is not None and 0 < elapsed <= _FOLLOWED:
+        speed = _WALKING * (naming.is_person(one.label) or one.left is not None)
+        followed = math.dist(at, one.latest) / (allowed + speed * elapsed)
+        return min(metres / allowed, 0.5 + followed / 2)
+    return metres / allowed
+
+
+def _by_appearance(
+    look: Look, sightings: Sequence[Sighting], objects: Sequence[TrackedObject], fits: Fits
+) -> Floats:
+    offsets, metres, sizes = _gaps(look, sightings, objects)
+    radii = np.array([one.angle for one in sightings])[:, None] * metres
+    ratio, larger = abs(np.log(radii / sizes)), np.maximum(radii, sizes)
+    is_aerial = np.array([one.state.aerial for one in objects])
+    if look.is_aerial:
+        apart = np.linalg.norm(offsets, axis=2) / (_SAME_PATCH * larger)
+        return np.where(is_aerial & (apart < 1) & (ratio < 0.4), apart, np.inf)
+
+    seen = directions(np.array([one.region for one in sightings]))
+    known = [np.zeros(seen.shape[1] + 1) if one.region is None else one.region for one in objects]
+    alike = seen @ directions(np.array(known, np.float32)).T
+    rays = np.array([_NOWHERE if one.direction is None else one.direction for one in sightings])
+    along = np.einsum('soi,si->so', offsets, rays)
+    aside = np.sqrt(np.maximum((offsets**2).sum(axis=2) - along**2, 0))
+    apart = np.hypot(aside / (0.7 * larger + 0.03 * metres), along / (larger + 0.1 * metres))
+    allowed = np.where([one.is_cut for one in sightings], _MAX_SIZE_RATIO_CUT, _MAX_SIZE_RATIO)
+    for column, one in enumerate(objects):
+        if one.label and one.region is None:
+            ratio[:, column] = ratio[:, column] if one.radius else 0
+            for row in np.flatnonzero(apart[:, column] < 1).tolist():
+                region = sightings[row].region
+                alike[row, column] = 0.9 if region is not None and fits(one.label, region) else 0
+    placed = (apart < 1) & (ratio < allowed[:, None]) & (alike >= _ALIKE) & ~is_aerial
+    cost = np.where(placed, (apart + ratio) / 2 + 5 * (1 - alike), np.inf)
+    # With no geometry, it goes by looks alone, between frames taken from about one spot.
+    blind = np.isnan(apart) & (alike >= _ALIKE_UNPLACED)
+    blind &= _viewpoint_gaps(look, objects) <= SAME_VIEWPOINT
+    gone = np.array([one.gone for one in objects])
+    return np.asarray(np.where(blind, 1 + 5 * (1 - alike), cost) + 0.5 * gone)
+
+
+def _gaps(
+    look: Look, sightings: Sequence[Sighting], objects: Sequence[TrackedObject]
+) -> tuple[Floats, Floats, Floats]:
+    """Return for each pair the offset from sighting to object, its range, and the object's radius.
+
+    Where one has only a ray, it is taken at the point of that ray that is nearest to the other.
+    All is NaN for one that has neither.
+    """
+    origin = _NOWHERE if look.origin is None else look.origin
+    seen = np.array([_NOWHERE if s.position is None else s.position for s in sightings])[:, None]
+    known = np.array([_NOWHERE if one.position is None else one.position for one in objects])[None]
+    sizes = np.array([one.size for one in objects])[None]
+    if np.isnan(seen).any() or np.isnan(known).any():
+        rays = np.array([_NOWHERE if s.direction is None else s.direction for s in sightings])
+        last = np.array([one.state.ray or [np.nan] * 7 for one in objects])
+        rays, starts, ways = rays[:, None], last[None, :, :3], last[None, :, 3:6]
+        cosines, between = (rays * ways).sum(axis=2), starts - origin
+        crossing = (between * rays).sum(axis=2) - cosines * (between * ways).sum(axis=2)
+        # Rays that are nearly parallel say nothing of range, so they are taken to meet far off.
+        crossing = np.clip(crossing / np.maximum(1 - cosines**2, 1e-6), _NEAREST, _FARTHEST)
+        crossing = np.where(cosines > 0.9995, np.maximum(crossing, 2.0), crossing)
+        guess = np.where(np.isnan(seen), origin + crossing[..., None] * rays, seen)
+        out = np.maximum(((guess - starts) * ways).sum(axis=2), _NEAREST)
+        sizes = np.where(np.isnan(known[..., 0]), out * last[:, 6], sizes)
+        known = np.where(np.isnan(known), starts + out[..., None] * ways, known)
+        out = np.maximum(((known - origin) * rays).sum(axis=2), _NEAREST)
+        seen = np.where(np.isnan(seen), origin + out[..., None] * rays, seen)
+    return known - seen, np.linalg.norm(seen - origin, axis=2), sizes
+
+
+def _viewpoint_gaps(look: Look, objects: Sequence[TrackedObject]) -> Floats:
+    """Return how far the robot is from where it saw each object. With no poses, time tells."""
+    if look.pose is None:
+        return np.array(
+            [math.inf if one.pose else abs(look.time - one.last) / 10 for one in objects]
+        )
+    poses = np.array([position_of(one.pose) if one.pose else _NOWHERE for one in objects])
+    return np.asarray(np.linalg.norm(poses - position_of(look.pose), axis=1))
