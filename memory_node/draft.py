@@ -97,7 +97,7 @@ def of_episode(arguments: Mapping[str, Any]) -> Draft:
 
 
 def refuse_grants(draft: Draft) -> Draft:
-    """Return a caller's draft, unless it would forge a procedure, an object or an operator's approval."""
+    """Return a caller's draft, unless it would forge a procedure, an object or an approval."""
     if draft.fields.get('kind') == 'procedure':
         raise InvalidInputError("the kind 'procedure' is made by consolidate alone")
     if draft.fields.get('source') == OBJECT_MAP:

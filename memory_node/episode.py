@@ -13,6 +13,7 @@ OUTCOMES = ('succeeded', 'failed', 'canceled')
 LINK_TYPES = ('caused_by', 'follows', 'evidence', 'part_of')
 CONCLUSIONS = ('insight', 'procedure')  # The kinds that sleep draws from other episodes
 OBJECT, CHANGE = 'object', 'change'
+SIGHTINGS = ('note', 'observation', OBJECT)  # The kinds whose `target` is where a thing is
 OBJECT_MAP = 'memory_node/objects'  # The source of the objects and changes that sightings lead to
 DEFAULT_NAMESPACE = 'default'
 INCIDENT_IMPORTANCE = 0.8  # From here up, an episode is committed and embedded ahead of others.

@@ -266,6 +266,43 @@ class Memory:
                 self._engine.writer.reinforce(used, together=query.has_content)
         return answer
 
+    def locate(
+        self,
+        text: str = '',
+        *,
+        here: Pose | Geo | None = None,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        at: Timestamp = None,
+        namespaces: Names = None,
+        k: int = 10,
+        deadline: float | None = None,
+    ) -> Answer:
+        """Tell where a thing is, how many there are, whether it is gone, and where to drive to it.
+
+        Each hit is one object, with its position in `target`. Those that are present come first,
+        and `count` counts them. `goal` is a pose that faces the first.
+
+        Args:
+            text: The thing's name, such as 'mug'. Empty means every thing that has a name.
+            here: The robot's position. The nearest then comes first, and otherwise the surest.
+            radius: Metres around `near`; by default `near_radius`.
+            at: Tell how things stood at this earlier time.
+        """
+        asked = recall.Location(
+            validation.text(
+                'text', '' if text is None else text, validation.MAX_QUESTION_BYTES
+            ).strip(),
+            None if here is None else check_position('here', here),
+            Filters(near, radius, namespaces=self._reading(namespaces)),
+            None if at is None else validation.number('at', at),
+            check_k(k),
+            None if deadline is None else validation.number('deadline', deadline, 0, 86_400),
+        )
+        if not self._engine.read_only:
+            self._engine.writer.objects.save()
+        return recall.locate(self._reader, self._encoder, asked)
+
     def nearest(
         self,
         embedding: VectorLike,

@@ -221,7 +221,10 @@ class Snapshot(Protocol):
         """
 
     def vectors(self, row: Row) -> dict[str, Vector]:
-        """Return an episode's embeddings by space."""
+        """Return an episode's embeddings by space, without those of regions and objects."""
+
+    def stored_vectors(self, rows: Sequence[Row], spaces: Iterable[str]) -> list[dict[str, Vector]]:
+        """Return for each row its vectors in some spaces, at their stored precision."""
 
     def spaces(self) -> dict[str, int]:
         """Return how many vectors each space has."""
@@ -245,6 +248,9 @@ class Snapshot(Protocol):
         self, vector: Vector, space: str, k: int, filters: Filters
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors that pass the filters."""
+
+    def closest(self, vector: Vector, space: str, k: int, filters: Filters) -> Rows:
+        """Return about the same as `nearest`, as rows."""
 
     def count_unembedded(self, rows: Rows, content: Trait, space: str) -> int:
         """Count the rows that have some content, such as 'image', but no vector in a space."""

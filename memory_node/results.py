@@ -201,6 +201,7 @@ class Answer:
             there. Otherwise None.
         understood: From `ask`: the call that the question became.
         state, lesson, route, outcomes: That call's own result, where it has one.
+        goal: From `locate`: where to drive to face the first hit, if that is found and placed.
     """
 
     verdict: str
@@ -215,3 +216,4 @@ class Answer:
     lesson: Lesson | None = None
     route: Route | None = None
     outcomes: Outcomes | None = None
+    goal: Pose | None = None

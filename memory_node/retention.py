@@ -12,7 +12,15 @@ DAY = 86_400.0
 NEWEST_KEPT = 2  # How many of an episode's uses keep their times
 DECAY = 0.5  # ACT-R's d
 # Stability beside that of a note
-STABILITY = {'observation': 0.3, 'action': 2.0, 'summary': 8.0, 'insight': 25.0, 'procedure': 50.0}
+STABILITY = {
+    'observation': 0.3,
+    'action': 2.0,
+    'change': 2.0,
+    'object': 8.0,
+    'summary': 8.0,
+    'insight': 25.0,
+    'procedure': 50.0,
+}
 _SPACED = 3600.0
 _FAILURE = 3.0
 MU1, MU2, ALPHA = 0.15, 0.005, 0.08  # Per day

@@ -65,6 +65,11 @@ class CameraSettings:
         fraction,
         'The fraction of the image that must change for a stationary camera to take a keyframe.',
     )
+    region_crops: int = setting(
+        4,
+        partial(validation.integer, high=32),
+        "How many of a keyframe's regions the image model looks at closely. Each costs one pass.",
+    )
     keyframe_distance: float = setting(
         1.0, not_negative, 'The distance that the robot moves between keyframes, in metres.'
     )

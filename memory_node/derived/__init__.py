@@ -11,6 +11,7 @@ from memory_node.derived.states import States
 from memory_node.derived.tallies import Tallies, Trends, outcomes_of
 from memory_node.derived.track import Track
 from memory_node.derived.view import DerivedView
+from memory_node.derived.viewpoints import Viewpoints
 
 __all__ = ['VIEWS', 'Lessons', 'Procedures', 'Routes', 'States', 'outcomes_of']
 
@@ -20,6 +21,7 @@ VIEWS: tuple[type[DerivedView], ...] = (
     Track,
     Coverage,
     Footsteps,
+    Viewpoints,
     OccupancyMaps,
     Retractions,
     States,

@@ -23,6 +23,7 @@ _TILE = 2.0
 _TURN = math.radians(15)
 _MAX_COUNT = 32
 _MAX_CACHED = 64
+_MAX_EPOCHS = 8
 _NOTES = 'notes'
 
 # `since` the viewpoint was first used; this visit's `first`, `last` and `count`; the `sensor` as
@@ -77,6 +78,24 @@ class Viewpoints(PagedView):
         self._insert(source, sensor, visit)
         return visit
 
+    def drop_look(self, source: str, pose: Pose, time: float) -> None:
+        """Forget the visit that began with a keyframe."""
+        for key, page in self._near(source, pose, _TILE):
+            for visit in [one for one in page if one['first'] == time]:
+                page.remove(visit)
+                self._touch(key, time)
+
+    def is_replay(self, source: str, epoch: str, time: float, origin: list[float]) -> bool:
+        """Note a look, and tell whether an earlier epoch began the same and got this far."""
+        spans = self.note(source).setdefault('epochs', [])
+        if not spans or spans[-1]['name'] != epoch:
+            start = [time, *origin]
+            until = max((one['last'] for one in spans if one['start'] == start), default=time - 1)
+            spans[:] = [*spans[-_MAX_EPOCHS:], {'name': epoch, 'start': start, 'known': until}]
+        spans[-1]['last'] = max(time, spans[-1]['known'])
+        self.keep_note(source)
+        return bool(time <= spans[-1]['known'])
+
     def note(self, source: str) -> dict[str, Any]:
         """Return what is known of a source as a whole. Call `keep_note` after changing it."""
         return self._open((_NOTES, _code(source)), {})
@@ -99,6 +118,14 @@ class Viewpoints(PagedView):
                     moved.append((page['source'], corrected, visit))
         for one in moved:
             self._insert(*one)
+
+    def correct(self, low: float, high: float, offset: float) -> None:
+        for key in list(self._in_epoch):
+            for visit in self._open(key, {'visits': []})['visits']:
+                for name in ('since', 'first', 'last'):
+                    visit[name] += offset * (low <= visit[name] <= high)
+                self._touch(key, visit['last'])
+            self._in_epoch[key] += offset * (low <= self._in_epoch[key] <= high)
 
     def begin_epoch(self) -> None:
         self._in_epoch = {}

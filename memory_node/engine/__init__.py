@@ -2,6 +2,7 @@
 
 from memory_node.engine.clock import Clock
 from memory_node.engine.engine import Engine
+from memory_node.engine.objects import ObjectWriter
 from memory_node.engine.reader import EpisodeReader
 from memory_node.engine.records import Embedding, Receipt, RecordReader, RecordWriter, Run
 from memory_node.engine.writer import EpisodeWriter
@@ -12,6 +13,7 @@ __all__ = [
     'Engine',
     'EpisodeReader',
     'EpisodeWriter',
+    'ObjectWriter',
     'Receipt',
     'RecordReader',
     'RecordWriter',

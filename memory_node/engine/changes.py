@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Set
+from collections.abc import Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from memory_node.draft import Draft
 from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.episode import Episode, passage
 from memory_node.errors import LimitError, UnavailableError
-from memory_node.images import IMAGE
+from memory_node.images import CAMERA, DEPTH, IMAGE, REGIONS
 from memory_node.index.columns import key_hash
 from memory_node.reader import not_found
 from memory_node.storage import layout, values
@@ -56,6 +56,7 @@ class Changes:
         self._catalog, self._views = snapshot.catalog, snapshot.views
         self._index, self._store = snapshot.catalog.index, snapshot.catalog.store
         self._run_saved = False
+        self.after_forget: Callable[[Episode], None] = lambda episode: None
 
     def apply(self, change: Change) -> Write:
         """Make a change. Nothing has changed if this raises."""
@@ -83,6 +84,8 @@ class Changes:
             record = {'id': str(self.next_id()), **part}
             if draft.key:
                 record['key'] = draft.key
+            if 'target' in part:
+                record[records.SIGHTED] = True
             _list_attachments(record, record, draft)
             slot = self._index.columns.free_slot()
             return record['id'], self.apply(Change(slot, record, Write(grows=True), None, draft))
@@ -109,6 +112,10 @@ class Changes:
             stale = {*draft.attachments, *(['text'] if passage(now) != passage(was) else [])}
             if IMAGE in stale:
                 record.pop('tags', None)
+            if stale & {IMAGE, DEPTH, CAMERA} or (now.pose and not was.pose):
+                stale.add(REGIONS)
+            if 'target' in changes:
+                record[records.SIGHTED] = True
             write = Write(grows=bool(draft.attachments))
             return self.apply(Change(slot, record, write, before, draft, stale))
 
@@ -159,7 +166,7 @@ class Changes:
             if before := self._catalog.record(slot):
                 records.shed(record := dict(before))
                 write = Write(drops=[(Table.BLOBS, layout.slot_key(slot))], frees=True)
-                self.apply(Change(slot, record, write, before, own=False))
+                self.apply(Change(slot, record, write, before, stale={REGIONS}, own=False))
             return bool(before)
 
     def forget(self, episode_id: str, *, own: bool) -> None:
@@ -172,9 +179,12 @@ class Changes:
             news = catalog.runs.mark_forgotten(origin, seq, seq, own=own)
             puts = [catalog.runs.put(origin)] if news else []
             write = Write(puts, layout.everything_in(slot), frees=True)
-            self._views.change(write, catalog.intact_record(slot), None, forgotten=True)
+            record = catalog.intact_record(slot)
+            self._views.change(write, record, None, forgotten=True)
             self._store.queue.push(write)
             catalog.remove(slot)
+            damaged = Episode(episode_id, 0.0)
+            self.after_forget(records.to_episode(record, catalog.runs) if record else damaged)
 
     def id_for(self, key: str) -> str:
         """Return the id of the episode that was stored with a key, or ''."""

@@ -15,10 +15,15 @@ from memory_node.engine.clock import Clock, Timeline
 from memory_node.engine.reader import EpisodeReader
 from memory_node.engine.snapshot import RunState
 from memory_node.engine.writer import EpisodeWriter
+from memory_node.episode import OBJECT
 from memory_node.errors import StoreError
+from memory_node.images import REGIONS
+from memory_node.query import EVERYTHING
 from memory_node.storage.budget import MIB
 from memory_node.storage.folder import FORMAT
 from memory_node.storage.store import Store
+
+_WANTED = ('wants_text', 'has_image', 'wants_regions')
 
 
 class Engine:
@@ -78,22 +83,29 @@ class Engine:
                 of_commit, of_models = self._writer.errors()
                 trouble, warnings = of_commit or trouble, [*warnings, *of_models]
             slots, latest = index.columns.untracked(), catalog.latest()
+            models = encoders.text, encoders.image, encoders.regions
             waiting = [
                 index.unembedded(wanted, model.space)
-                for wanted, model in (('wants_text', encoders.text), ('has_image', encoders.image))
+                for wanted, model in zip(_WANTED, models, strict=True)
                 if model
             ]
+            internal = {
+                s
+                for s, held in index.vectors.items()
+                if holds_cells(s) or held.made_of in (REGIONS, OBJECT)
+            }
             figures = {
                 'store': str(store.path),
                 'format': FORMAT,
                 'episodes': len(slots),
                 'kinds': index.columns.count_by('kind', slots),
                 'pictures': int(index.columns['has_image'].sum()),
+                'objects': snapshot.count(EVERYTHING.where(kinds=(OBJECT,), has=('tracked',))),
                 'pinned': int(index.columns['pinned'].take(slots).sum()),
                 'earliest': float(index.columns['stamp'].take(slots).min()) if latest else None,
                 'latest': latest and latest.last_seen,
                 'simulated': bool(latest and catalog.runs.is_simulated(latest.origin)),
-                'spaces': {s: n for s, n in snapshot.spaces().items() if not holds_cells(s)},
+                'spaces': {s: n for s, n in snapshot.spaces().items() if s not in internal},
                 'backlog': len(np.unique(np.concatenate(waiting))) if waiting else 0,
                 'unwritten': len(store.queue),
                 'evicted': catalog.evicted['count'],

@@ -13,8 +13,9 @@ from memory_node.config import Config
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.clock import Timeline
 from memory_node.engine.views import ViewSet
-from memory_node.episode import DEFAULT_NAMESPACE, Episode, is_simulated
+from memory_node.episode import DEFAULT_NAMESPACE, OBJECT, Episode, is_simulated
 from memory_node.geometry import Pose, is_odometry, on_map
+from memory_node.images import REGIONS
 from memory_node.index import filtering, matching, ranking, strength
 from memory_node.index.columns import TRAIT_COLUMNS
 from memory_node.index.index import Index, IndexAt
@@ -189,8 +190,7 @@ class LocalSnapshot:
         return None if slot is None else self._columns.row(slot)
 
     def linked(self, row: Row) -> Rows:
-        slots, tracked = np.array(self._index.linked(row.handle), np.intp), self._columns['tracked']
-        return SlotRows(self.catalog, slots if tracked[row.handle] else slots[~tracked[slots]])
+        return SlotRows(self.catalog, np.array(self._index.linked(row.handle), np.intp))
 
     def neighbours(self, row: Row, filters: Filters, k: int) -> tuple[Rows, Rows]:
         before, after = filtering.neighbours(self._columns, row.handle, self._passing(filters), k)
@@ -214,7 +214,18 @@ class LocalSnapshot:
 
     def vectors(self, row: Row) -> dict[str, Vector]:
         spaces = self._index.vectors.items() if self.catalog.holds(row) else ()
-        return {space: one.vector(row.handle) for space, one in spaces if row.handle in one}
+        return {
+            space: one.vector(row.handle)
+            for space, one in spaces
+            if row.handle in one and one.made_of not in (REGIONS, OBJECT)
+        }
+
+    def stored_vectors(self, rows: Sequence[Row], spaces: Iterable[str]) -> list[dict[str, Vector]]:
+        slots = [row.handle for row in rows]
+        read = {
+            s: self.catalog.stored_vectors(slots, s) for s in spaces if s in self._index.vectors
+        }
+        return [{s: held[slot] for s, held in read.items() if slot in held} for slot in slots]
 
     def spaces(self) -> dict[str, int]:
         return {space: len(vectors) for space, vectors in self._index.vectors.items()}
@@ -276,6 +287,11 @@ class LocalSnapshot:
             top = best(cosines, k)
             slots, cosines = slots[top], cosines[top]
         return list(zip(self._columns.ids(slots), cosines.tolist(), strict=True))
+
+    def closest(self, vector: Vector, space: str, k: int, filters: Filters) -> Rows:
+        vectors = self._index.vectors.get(space)
+        found = vectors.nearest(vector, k, self._passing(filters))[0] if vectors else ()
+        return SlotRows(self.catalog, np.asarray(found, np.intp))
 
     def count_unembedded(self, rows: Rows, content: Trait, space: str) -> int:
         return len(

@@ -20,6 +20,7 @@ from memory_node.engine.changes import Changes
 from memory_node.engine.commit import Committer
 from memory_node.engine.embedding import Embedder
 from memory_node.engine.eviction import Evictor
+from memory_node.engine.objects import REGIONS, ObjectWriter
 from memory_node.engine.poses import PoseCorrector
 from memory_node.engine.records import Receipt, RecordWriter
 from memory_node.engine.snapshot import LocalSnapshot
@@ -30,11 +31,14 @@ from memory_node.reader import Row, Rows
 from memory_node.storage.runs import Correction
 from memory_node.storage.write_queue import Write
 
+_OF_A_REPORT = {'target', 'extent', 'subject', 'text', 'state'}
+
 
 class EpisodeWriter:
     """Stores episodes, and runs the threads that embed and commit them.
 
     Attributes:
+        objects: Feeds the object map.
         records: Stores raw records that were made elsewhere, for sync and import.
         sleeping: Held by the one consolidation cycle that may run.
     """
@@ -48,10 +52,12 @@ class EpisodeWriter:
         self._poses = PoseCorrector(snapshot, self._changes)
         self._usage = Usage(catalog)
         self._evictor = Evictor(snapshot, self._changes)
+        self.objects = ObjectWriter(snapshot, self._changes, self._evictor, encoders)
         catalog.store.shrink(self._evictor)
         period = snapshot.config.commit_period
         self._committer = Committer(catalog.store, self._evictor, self._save_kept_back, period)
-        self._embedder = Embedder(catalog, self._changes, encoders, tagger, snapshot.config)
+        jobs = self.objects.jobs()
+        self._embedder = Embedder(catalog, self._changes, encoders, tagger, snapshot.config, jobs)
         self._run.timeline.on_correction = self._correct_times
         self.records = RecordWriter(snapshot, self._changes)
         self.sleeping = threading.Lock()
@@ -68,6 +74,8 @@ class EpisodeWriter:
                 self._embedder.embed_now(draft)  # Otherwise its backlog embeds it later.
             self._embedder.weigh_drives(draft)
             episode_id, write = self._changes.insert(draft)  # Indexed and queued: it can be found.
+            if write and 'target' in draft.fields and 'target' not in draft.measured:
+                self.objects.report(episode_id, again=False)
             ids.append(episode_id)
             writes += [write] if write else []
             if self._committer.is_behind:
@@ -81,6 +89,8 @@ class EpisodeWriter:
         self._fill_in_map([draft])
         with self._snapshot:  # Reads the clock, so that an earlier step does not move its times.
             write = self._changes.amend(episode_id, draft)
+            if write and draft.fields.keys() & _OF_A_REPORT and not draft.measured:
+                self.objects.report(episode_id, again=True)
         self._commit_and_embed([write] if write else [], durable=durable)
 
     def restate(self, episode_id: str, draft: Draft) -> None:
@@ -141,6 +151,7 @@ class EpisodeWriter:
             return self._poses.total()
         with self._catalog.lock:
             step = self._poses.apply(total, step)  # From here on, it is on the stored timeline.
+            self.objects.correct_poses(step)
             outcomes = self._poses.outcomes_during(step)
         for row in outcomes:  # One at a time, so that queries get their turn
             with self._catalog.lock:
@@ -162,8 +173,10 @@ class EpisodeWriter:
         return self._changes.id_for(stored)
 
     def backlog_size(self, of: str) -> int:
-        """Count this run's episodes that wait for the model of 'text', or of an attachment."""
-        return len(self._embedder.backlogs.get(of) or ())
+        """Count this run's episodes that wait for a model: of 'text', 'regions' or 'image'."""
+        backlog = self._embedder.backlogs.get(of)
+        # A keyframe is worth having without regions, so their failure must not hold the camera up.
+        return 0 if backlog is None or (of == REGIONS and backlog.last_error) else len(backlog)
 
     def disk_use(self) -> tuple[int, int]:
         """Return the bytes of data on disk, and how many the budget allows."""
@@ -195,12 +208,14 @@ class EpisodeWriter:
         self._committer.commit()  # Safe on disk even if a model then fails
         for backlog, numbers in pending:
             backlog.wait(numbers, until)
+        self.objects.save(final=True)
         self._committer.commit()
 
     def close(self) -> None:
         """Stop the threads and commit what is queued."""
         self._embedder.close()
         self._committer.stop()
+        self.objects.save(final=True)
         self._committer.commit()
 
     def _fill_in_map(self, drafts: list[Draft]) -> None:
@@ -242,6 +257,7 @@ class EpisodeWriter:
     def _save_kept_back(self) -> None:
         with self._catalog.lock:
             self._usage.save()
+            self.objects.save()
             self._snapshot.views.save()
 
     def _correct_times(self, corrections: list[Correction], moved: Correction) -> None:
@@ -250,6 +266,7 @@ class EpisodeWriter:
         self._changes.save_run()
         self._usage.shift(moved.low, moved.high, moved.offset)
         self._snapshot.views.correct(moved.low, moved.high, moved.offset)
+        self.objects.correct_times(moved.low, moved.high, moved.offset)
         affected = (columns['last_seen'] >= moved.low) & (columns['stamp'] <= moved.high)
         for slot in np.flatnonzero(affected & columns['alive']).tolist():
             if record := catalog.record(slot):

@@ -52,11 +52,12 @@ _TYPES = {
     'has_sound': np.bool_,
     'has_motion': np.bool_,
     'wants_regions': np.bool_,
+    'wants_object': np.bool_,  # A sighting from a release that had no object map
     'has_target': np.bool_,
     'tracked': np.bool_,  # An object or a change, which only a query for its kind finds
 }
 _MAX_FOUND = 2048
-_TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion', 'wants_regions')
+_TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion', 'wants_regions', 'wants_object')
 _CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame')
 _ROW = [(name, name in _CODED) for name in Row._fields[1:]]
 TRAIT_COLUMNS: dict[str, str] = {

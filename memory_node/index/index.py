@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memory_node import signals, summary
 from memory_node.arrays import Slots
 from memory_node.config import Config
-from memory_node.episode import OBJECT, OBJECT_MAP, Episode, passage
+from memory_node.episode import OBJECT, OBJECT_MAP, SIGHTINGS, Episode, passage
 from memory_node.images import IMAGE
 from memory_node.index.columns import Columns, key_hash
 from memory_node.index.postings import Postings
@@ -85,6 +85,8 @@ class Index:
             wants_text=ours and bool(text) and not (tracked and episode.kind == OBJECT),
             has_image=ours and IMAGE in episode.attachments,
             wants_regions=ours and IMAGE in episode.attachments and 'peer' not in record,
+            wants_object=bool(episode.target and episode.kind in SIGHTINGS)
+            and not (tracked or 'peer' in record or records.SIGHTED in record),
             has_sound=signals.sound_among(episode.attachments) is not None,
             has_motion=record.get('has_motion', False),
         )
@@ -131,13 +133,18 @@ class Index:
         return counts
 
     def linked(self, slot: int) -> list[int]:
-        """Return the slots that an episode links to, and those that link to it."""
+        """Return the slots that an episode links to, and those that link to it.
+
+        Objects and changes are left out, unless it is one itself.
+        """
         if not self.links.documents:
             return []
         outward = (self.columns.find('number', number) for number in self._linked_to.get(slot, ()))
         (own_id,) = self.columns.ids(np.array([slot]))
         inward = self.links.find(own_id).slots.tolist() if own_id in self.links else []
-        return [other for other in (*outward, *inward) if other is not None]
+        tracked = self.columns['tracked']
+        found = (other for other in (*outward, *inward) if other is not None)
+        return [other for other in found if tracked[slot] or not tracked[other]]
 
     def order(self) -> 'TimeOrder':
         """Return the texts in the order of time."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from memory_node import retention
 from memory_node.arrays import Mask, Slots
-from memory_node.episode import INCIDENT_IMPORTANCE, Episode
+from memory_node.episode import INCIDENT_IMPORTANCE, OBJECT_MAP, Episode
 from memory_node.index import filtering
 from memory_node.index.columns import Columns
 from memory_node.index.index import IndexAt
@@ -89,7 +89,8 @@ def trust_in(at: IndexAt, found: dict[int, Episode]) -> list[Trust]:
     for (slot, episode), salience, misled in zip(
         found.items(), saliences, misleadings, strict=True
     ):
-        agree, disagree = _reports(at, slot) if episode.state else (repeats.get(slot, 0), 0)
+        is_report = episode.state and episode.source != OBJECT_MAP
+        agree, disagree = _reports(at, slot) if is_report else (repeats.get(slot, 0), 0)
         agree += episode.seen_count - 1
         if episode.links:
             agree += sum(link.type == 'evidence' for link in episode.links)

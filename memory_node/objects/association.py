@@ -67,6 +67,12 @@ def are_one(one: TrackedObject, other: TrackedObject) -> bool:
     return math.dist(one.position, other.position) <= allowed
 
 
+def may_be_one(one: TrackedObject, other: TrackedObject) -> bool:
+    """Tell whether two objects are copies, or overlap and go by one name."""
+    overlap = math.dist(one.whereabouts, other.whereabouts) <= one.size + other.size
+    return are_one(one, other) or (overlap and naming.agree(one.likely_name, other.likely_name))
+
+
 def are_alike(one: TrackedObject, other: TrackedObject) -> bool:
     """Tell whether two objects could be one thing, wherever they are."""
     if (one.ns, one.frame, one.state.aerial) != (other.ns, other.frame, other.state.aerial):
@@ -86,9 +92,10 @@ def _by_label(
     cost = np.full((len(sightings), len(objects)), np.inf)
     gaps = np.linalg.norm(_gaps(look, sightings, objects)[0] * (1, 1, 0.5), axis=2)
     unplaced = _viewpoint_gaps(look, objects) / SAME_VIEWPOINT
+    limits = np.array([3 * SAME_VIEWPOINT if one.label else 3 * SAME_PLACE for one in objects])
     for row, sighting in enumerate(sightings):
         is_bare = sighting.position is None and sighting.direction is None
-        near = unplaced <= 1 if is_bare else gaps[row] < 3 * SAME_VIEWPOINT
+        near = unplaced <= 1 if is_bare else gaps[row] < limits
         for column in np.flatnonzero(near).tolist():
             one = objects[column]
             if one.label and not naming.agree(one.label, sighting.name):

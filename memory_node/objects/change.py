@@ -23,6 +23,7 @@ from memory_node.transform import Transform, angle_between
 _SURE = 11.0  # One in 60,000
 _SEEN_THROUGH = 5.0
 _SETTLED = 2.0  # Seconds for which a sighting may still refute the evidence
+_DOUBTS_PER_SIGHTING = 4
 _DEFAULT_RANGE = 5.0
 _SAME_VIEWPOINT, _LIKE_VIEWPOINT = 0.5, 1.0
 _FAMILIAR_AFTER = 20.0
@@ -49,6 +50,13 @@ class ChangeEvidence:
             return False
         since = self._viewpoints.used_since(self._look.source, self._sensor, self._spacing)
         return since < self._look.time - _FAMILIAR_AFTER
+
+    def is_replay(self) -> bool:
+        """Tell whether the look has been counted before, as when a bag is read twice."""
+        look = self._look
+        if not look.epoch or look.evidence or look.origin is None:
+            return False  # A keyframe is stored only once.
+        return self._viewpoints.is_replay(look.source, look.epoch, look.time, look.origin.tolist())
 
     def reach(self) -> float:
         """Return the greatest distance at which the look's source has seen anything."""
@@ -122,6 +130,7 @@ class ChangeEvidence:
         if shown == Visibility.EMPTY and 10 * state.hollow <= one.count:
             # A camera that stands still takes one keyframe of a change, and has no error of pose.
             still = look.evidence and one.pose and _is_same_pose(Transform.of(one.pose), look)
+            state.watched = state.watched or bool(still and one.name)
             return 2 * _SURE if still else _SEEN_THROUGH + _miss(one)
         others = [(other.latest, other.size) for other in seen if other.latest is not None]
         if shown in (Visibility.OCCUPIED, Visibility.FLAT):
@@ -156,7 +165,9 @@ class ChangeEvidence:
                 continue
             was_passed = is_still or visit['last'] < one.first - VISIT_GAP
             if shown == Visibility.EMPTY:
-                one.earlier[visit['first']] = count, 0
+                is_watched = is_still and bool(self._look.evidence)  # See `_weigh`.
+                one.state.watched = one.state.watched or (is_watched and bool(one.name))
+                one.earlier[visit['first']] = _LOOKS_PER_VISIT if is_watched else count, 0
             elif shown in (Visibility.NO_DEPTH, Visibility.FLAT) and was_passed:
                 one.earlier[visit['first']] = 0, count * (not then.is_blocked(position, things))
 
@@ -206,14 +217,21 @@ def refute_absence(one: TrackedObject) -> None:
 
 def is_established(one: TrackedObject) -> bool:
     """Tell whether an object has been seen too often to be a false detection."""
-    return one.count >= 3 or bool(one.state.named_by)
+    return one.count >= 3 or one.state.watched or bool(one.state.named_by)
 
 
 def is_gone(one: TrackedObject, now: float) -> bool:
     """Tell whether the evidence suffices. Unless it is twice that, the looks must have ended."""
     state = one.state
+    if not is_established(one) and state.doubts >= _DOUBTS_PER_SIGHTING * one.count:
+        return True
     bar = max(_SURE, 2 * state.refuted) if is_established(one) else _SURE / 2
     return state.absence >= (bar if now - state.missed_at >= _SETTLED else 2 * bar)
+
+
+def is_unsettled(one: TrackedObject, now: float) -> bool:
+    """Tell whether `is_gone` may yet change its answer with no further look."""
+    return bool(one.state.doubts) and not one.gone and now - one.state.missed_at < _SETTLED
 
 
 def has_appeared(one: TrackedObject) -> bool:
@@ -229,7 +247,7 @@ def was_empty(one: TrackedObject) -> bool:
 
 
 def _miss(one: TrackedObject) -> float:
-    """Weigh one miss, by how often the object is missed. A region is missed more than a detection."""
+    """Weigh a miss by how often the object is missed, which for a region is more often."""
     misses, looks = (2.0, 10.0) if one.label else (3.0, 5.0)
     rate = (one.state.misses + misses) / (one.state.misses + one.count + looks)
     return -math.log(max(rate, 0.2 if one.label else 0.3))
@@ -244,7 +262,7 @@ def _has_replaced(other: TrackedObject, one: TrackedObject) -> bool:
 
 
 def _is_same_pose(before: Transform | None, look: Look, *, of_sensor: bool = False) -> bool:
-    now = look.sensor if of_sensor else look.pose and Transform.of(look.pose)
+    now = look.sensor if of_sensor or look.pose is None else Transform.of(look.pose)
     if before is None or now is None:
         return False
     turned = angle_between(before.rotation, now.rotation)

@@ -77,7 +77,8 @@ class Sighting:
         name: A detector's label or a caller's name; '' for a region.
         position: In the frame of the look's pose.
         radius: Half its size, in metres.
-        region: Its vector from the region model.
+        score: A detector's; for a region, its best logit for a common name.
+        region: Its vector from the region model, and `crop`, that from the image model.
         direction: The unit vector from the sensor to it.
         angle: Its radius over its distance.
     """
@@ -88,6 +89,7 @@ class Sighting:
     position: Floats | None = None
     radius: float | None = None
     region: Vector | None = field(default=None, repr=False)
+    crop: Vector | None = field(default=None, repr=False)
     direction: Floats | None = None
     angle: float = 0.0
 
@@ -119,6 +121,7 @@ class Look:
         sensor: The camera's optical frame, in that frame. Without a `camera`, the robot's body.
         depth: Metres along the optical axis, and NaN for no reading.
         evidence: The id of the episode that shows it, if there is one.
+        epoch: Names the poses that a loop closure would correct together; '' if none would.
     """
 
     source: str
@@ -132,6 +135,7 @@ class Look:
     ns: str = DEFAULT_NAMESPACE
     evidence: str = ''
     frame: Pose | None = None
+    epoch: str = ''
 
     @cached_property
     def origin(self) -> Floats | None:
@@ -283,3 +287,9 @@ class Look:
 def position_of(pose: Pose) -> Floats:
     """Return a pose's position as an array."""
     return np.array([pose.x, pose.y, pose.z])
+
+
+def pose_at(position: Floats, like: Pose) -> Pose:
+    """Return a position as a pose, in the frame and on the map of another."""
+    x, y, z = position.tolist()
+    return Pose(x, y, z, frame=like.frame, map_id=like.map_id)

@@ -82,6 +82,11 @@ def select(boxes: NDArray[np.float32], vectors: NDArray[np.float32], names: Vect
     return Regions(boxes[kept], vectors[kept], salience[kept])
 
 
+def none_of(regions: Regions) -> Regions:
+    """Return no regions, of the same dimension."""
+    return Regions(*(column[:0] for column in regions))
+
+
 def tiles(width: int, height: int, most: int) -> NDArray[np.float32]:
     """Cut an image into at most so many boxes, as square as they can be."""
     rows = min(most, max(1, round(math.sqrt(most * height / width))))

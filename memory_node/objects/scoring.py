@@ -10,7 +10,9 @@ the store's own index ranks objects for a word.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +53,7 @@ class Scorer:
 
     encoders: Encoders
 
-    @property
+    @cached_property
     def region_space(self) -> str:
         """The space of the objects' region vectors; '' without that model."""
         return f'{self.encoders.regions.space}-objects' if self.encoders.regions else ''
@@ -98,6 +100,30 @@ class Scorer:
             return '', -math.inf
         return self.encoders.regions.names[int(scores.argmax())], float(scores.max())
 
+    def bears_out(
+        self,
+        region: Appearance | None,
+        crop: Appearance | None,
+        described: WordVectors,
+        plain: WordVectors,
+    ) -> bool:
+        """Tell whether a description, such as 'red mug', fits better than the name alone."""
+        gains = []
+        if region and described.region is not None and plain.region is not None:
+            gains.append((described.region - plain.region) @ region.vector)
+        if crop and described.crop is not None and plain.crop is not None:
+            gains.append(
+                np.subtract(*self._logits(crop.vector, np.array([described.crop, plain.crop])))
+            )
+        return bool(sum(gains) >= 0)
+
+    def unpack(self, vectors: Mapping[str, Vector]) -> tuple[Appearance | None, Appearance | None]:
+        """Return what a stored object's vectors hold for these models."""
+        region, crop = vectors.get(self.region_space), vectors.get(self.crop_space)
+        return None if region is None else unpack_region(
+            region
+        ), None if crop is None else unpack_crop(crop)
+
     def fits(self, label: str, region: Vector) -> bool:
         """Tell whether a region may be what a detector or a caller calls it."""
         regions = self.encoders.regions
@@ -108,7 +134,9 @@ class Scorer:
 
     def _names(self) -> WordVectors:
         regions, image = self.encoders.regions, self.encoders.image
-        return WordVectors(regions and regions.name_vectors(), image and image.name_vectors())
+        return WordVectors(
+            regions.name_vectors() if regions else None, image.name_vectors() if image else None
+        )
 
     def _logits(self, crop: Vector, words: Vector | None) -> Vector:
         image = self.encoders.image

@@ -11,8 +11,8 @@ import numpy as np
 from memory_node.episode import OBJECT, OBJECT_MAP, Episode, Link
 from memory_node.geometry import Geo, Pose, frame_key
 from memory_node.objects import naming
-from memory_node.objects.looks import Floats, Look, Sighting, position_of
-from memory_node.objects.scoring import NAMED, probability
+from memory_node.objects.looks import Floats, Look, Sighting, pose_at, position_of
+from memory_node.objects.scoring import FOUND, NAMED, probability
 from memory_node.validation import Vector
 
 PRESENT, GONE = 'present', 'gone'
@@ -21,6 +21,8 @@ MAX_VIEWS = 32  # After so many, its appearance is settled, and is not written a
 _MAX_LINKS = 4
 _MAX_WEIGHT = 20  # In sightings, so that its position follows a map that drifts
 _MIN_PARALLAX = math.radians(3.0) ** 2  # The variance of the directions that it was seen from
+_PASS, _MAX_PASSES = 10.0, 4  # Seconds from the middle of a pass, and how many are kept
+_FIXED = -1e12  # The time of a position that no correction reaches
 _SECTOR = math.radians(15)
 
 
@@ -44,6 +46,11 @@ class TrackState:
         absence: The evidence since its last sighting that it is gone, in nats; `doubts` looks
             gave it, the last at `missed_at`. `refuted` is the most that a sighting has undone.
         appeared: Its spot had been seen empty before it came.
+        watched: A camera that stood still has seen it come or go.
+        has_twin: It has been seen beside another that it could be taken for.
+        guess: The likeliest of the common names, with its `log_odds`.
+        passes: For a loop closure in `epoch`, what its position is the mean of: for each time that
+            the robot came by, that time, its share and the position.
     """
 
     sources: list[str] = field(default_factory=list)
@@ -65,6 +72,12 @@ class TrackState:
     missed_at: float = 0.0
     refuted: float = 0.0
     appeared: bool = False
+    watched: bool = False
+    has_twin: bool = False
+    guess: str = ''
+    log_odds: float = -99.0
+    epoch: str = ''
+    passes: list[list[float]] = field(default_factory=list)
 
     @classmethod
     def of(cls, stored: Any) -> 'TrackState':
@@ -82,7 +95,7 @@ class TrackedObject:
 
     Attributes:
         like: Any pose in the frame of its position.
-        label: What a detector or a caller calls it; `guess` is what the models do.
+        label: What a detector or a caller calls it.
         pose: The robot's, when it was last seen.
         region, crop: Its mean vectors.
         is_new: It is yet to be decided whether it has appeared or moved here.
@@ -90,6 +103,11 @@ class TrackedObject:
             showed it empty, and how many times it only failed to show the thing.
         latest: Its last measured position, by which it is followed while it moves.
         left: Where it stood, and when, before it was seen to move.
+        is_late: It was first seen from a viewpoint of long standing.
+        is_confirmed: It has been compared with the objects that are gone.
+        has_strayed: Its last sighting was too far off to be used.
+        glimpsed: While it is gone, when it last seemed to be back.
+        contests: The looks in which a like object beside it took the only sighting.
     """
 
     ns: str
@@ -99,7 +117,6 @@ class TrackedObject:
     id: str = ''
     label: str = ''
     score: float = 0.0
-    guess: tuple[str, float] = ('', -math.inf)
     position: Floats | None = None
     radius: float | None = None
     pose: Pose | None = None
@@ -114,6 +131,14 @@ class TrackedObject:
     latest: Floats | None = None
     left: tuple[Floats, float] | None = None
     still_since: float = 0.0
+    is_late: bool = False
+    is_confirmed: bool = False
+    has_strayed: bool = False
+    glimpsed: float = -math.inf
+    contests: int = 0
+    has_new_appearance: bool = False
+    is_urgent: bool = False
+    is_removed: bool = False
 
     @classmethod
     def of(cls, episode: Episode, state: TrackState) -> 'TrackedObject':
@@ -121,7 +146,6 @@ class TrackedObject:
         like = episode.target or episode.pose
         one = cls(episode.ns, like, episode.stamp, episode.last_seen, episode.id, state=state)
         one.label, one.score = next(iter(episode.labels), ''), episode.confidence
-        one.guess = episode.subject, NAMED if episode.subject != naming.UNNAMED else -math.inf
         one.position = position_of(episode.target) if episode.target else None
         one.radius, one.pose, one.geo = episode.extent, episode.pose, episode.geo
         one.count, one.gone = episode.seen_count, episode.state == GONE
@@ -130,7 +154,29 @@ class TrackedObject:
     @property
     def name(self) -> str:
         """What it is called, or '' if nobody can say."""
-        return self.label or (self.guess[0] if self.guess[1] >= NAMED else '')
+        return self.label or (self.state.guess if self.state.log_odds >= NAMED else '')
+
+    @property
+    def likely_name(self) -> str:
+        """Its name, or else a common one that it would be found by."""
+        return self.label or (self.state.guess if self.state.log_odds >= FOUND else '')
+
+    @property
+    def standing(self) -> tuple[object, ...]:
+        """What a planner would act on. A change in it is saved at once."""
+        return self.name, self.gone, self.position is None, self.count >= 3
+
+    @property
+    def whereabouts(self) -> Floats:
+        """Its position, or else where it was seen from."""
+        if self.position is not None:
+            return self.position
+        return position_of(self.pose) if self.pose else np.full(3, np.nan)
+
+    @property
+    def evidence(self) -> list[str]:
+        """The ids of the episodes that it links to, the best first."""
+        return [frame[0] for frame in self.state.frames]
 
     @property
     def frame(self) -> str:
@@ -147,7 +193,7 @@ class TrackedObject:
         position = self.position if position is None else position
         if position is None or self.like is None:
             return None
-        return Pose(*position.tolist(), frame=self.like.frame, map_id=self.like.map_id)
+        return pose_at(position, self.like)
 
     def fields(self) -> dict[str, Any]:
         """Return the fields of its episode."""
@@ -167,7 +213,7 @@ class TrackedObject:
             'stamp': self.first,
             'last_seen': self.last,
             'seen_count': min(self.count, 2**32 - 1),
-            'confidence': self.score if self.label else probability(self.guess[1] - NAMED),
+            'confidence': self.score if self.label else probability(self.state.log_odds - NAMED),
             'links': tuple(Link('evidence', frame[0]) for frame in frames),
             'attributes': {'box': ' '.join(f'{edge:.3f}' for edge in box)} if box else {},
         }
@@ -181,6 +227,9 @@ class TrackedObject:
         if look.time >= self.last:
             self.last, self.pose, self.geo = look.time, look.pose, look.geo
             self.latest = sighting.position
+        if look.epoch and look.epoch != state.epoch:
+            known = [] if self.position is None else [[_FIXED, 1.0, *self.position.tolist()]]
+            state.epoch, state.passes = look.epoch, known if state.weight else []
         if look.source not in state.sources:
             state.sources = [*state.sources[-7:], look.source]
         if sighting.name:
@@ -201,6 +250,7 @@ class TrackedObject:
         state.views = 1 if mean is None else state.views + 1
         mean = vector if mean is None else mean + (vector - mean) / state.views
         self.crop, self.region = (mean, None) if state.aerial else (self.crop, mean)
+        self.has_new_appearance = True
 
     def add_crop(self, vector: Vector, angle: float) -> None:
         """Add the image model's vector of a crop."""
@@ -216,15 +266,56 @@ class TrackedObject:
         named = [frame for frame in ranked[_MAX_LINKS:] if frame[0] == self.state.named_by]
         self.state.frames = ranked[:_MAX_LINKS] + named
 
-    def absorb(self, other: 'TrackedObject') -> None:
-        """Take over a later copy of this thing: its place, its state and its evidence."""
+    def relink(self, old_id: str, new_id: str) -> None:
+        """Put a keyframe in the place of another of the same view."""
+        kept = [
+            frame
+            for frame in self.state.frames
+            if frame[0] != old_id or new_id not in self.evidence
+        ]
+        self.state.frames = [[new_id if one == old_id else one, *rest] for one, *rest in kept]
+
+    def forget_position(self) -> None:
+        """Have the next sighting alone say where it is."""
+        self.state.weight, self.state.passes, self.state.bearings = 0.0, [], {}
+        self.position = None
+
+    def shift(self, offset: Floats) -> None:
+        """Move it, with the rays that it is placed by."""
+        state = self.state
+        self.position, self.latest = (
+            None if p is None else p + offset for p in (self.position, self.latest)
+        )
+        if self.left:
+            self.left = self.left[0] + offset, self.left[1]
+        if state.rays:
+            state.ray[:3] = (state.ray[:3] + offset).tolist()
+            state.rays[9:12] = (
+                state.rays[9:12] + np.reshape(state.rays[:9], (3, 3)) @ offset
+            ).tolist()
+
+    def absorb(self, other: 'TrackedObject', *, as_copy: bool = False) -> None:
+        """Take over a later object of this thing: its place, its state and its evidence.
+
+        A copy is in the same spot, so the frames of both show it.
+        """
         ours, self.state = self.state, other.state
+        self.has_new_appearance = True
+        if other.region is None and other.crop is None:
+            for name in ('views', 'crops', 'guess', 'log_odds'):
+                setattr(self.state, name, getattr(ours, name))
+        if as_copy:
+            self.state.appeared, self.state.has_twin = ours.appeared, ours.has_twin
+            self.state.bearings = ours.bearings | other.state.bearings
         self.state.sources = list(dict.fromkeys([*ours.sources, *other.state.sources]))
-        if not other.label:
-            self.state.named_by = ours.named_by
+        self.state.named_by = other.state.named_by or ours.named_by
+        for frame in ours.frames:
+            if as_copy or frame[0] == self.state.named_by:
+                self.link(*frame)
         self.label, self.score = other.label or self.label, max(self.score, other.score)
         self.first, self.count = min(self.first, other.first), self.count + other.count
-        self.last, self.gone, self.pose, self.geo = other.last, other.gone, other.pose, other.geo
+        self.last, self.gone = max(self.last, other.last), other.gone
+        self.pose, self.geo = other.pose, other.geo
         self.position, self.latest, self.radius = other.position, other.latest, other.radius
         self.region = self.region if other.region is None else other.region
         self.crop = self.crop if other.crop is None else other.crop
@@ -253,8 +344,24 @@ class TrackedObject:
         share = weight / self.state.weight
         before = position if self.position is None else self.position
         self.position = before + share * (position - before)
+        if self.state.epoch:
+            self._add_to_pass(look.time if look.epoch else _FIXED, share, position)
         if radius := sighting.radius:
             self.radius = float((self.radius or radius) * (1 - share) + radius * share)
+
+    def _add_to_pass(self, time: float, share: float, position: Floats) -> None:
+        passes = self.state.passes
+        for one in passes:
+            one[1] *= 1 - share
+        if not passes or abs(passes[-1][0] - time) > _PASS:
+            passes.append([time, 0.0, *position.tolist()])
+        last = passes[-1]
+        last[1] += share
+        for at, value in zip((0, 2, 3, 4), (time, *position.tolist()), strict=True):
+            last[at] += (value - last[at]) * share / last[1]
+        if len(passes) > _MAX_PASSES:  # The first stays, since it says which thing this is.
+            dropped = passes.pop(1)
+            passes[1][1] += dropped[1]
 
     def _add_ray(self, origin: Floats, direction: Floats, sighting: Sighting) -> None:
         """Triangulate: find the point nearest to all its rays, once they differ enough."""

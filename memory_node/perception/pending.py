@@ -43,6 +43,7 @@ class PendingEpisode:
     waiting: bool = True
     is_goal: bool = False
     unsent: list[dict[str, Any]] = field(default_factory=list)
+    on_stored: list[Callable[[], None]] = field(default_factory=list)
 
     @property
     def is_incident(self) -> bool:
@@ -192,6 +193,8 @@ class PendingEpisodes:
             engine_of(self._memory).writer.commit_soon()
         while episode.unsent:
             self.amend(episode, **episode.unsent.pop(0))
+        while episode.on_stored:
+            episode.on_stored.pop(0)()
 
     def _stored_id(self, episode: PendingEpisode, fields: dict[str, Any]) -> str | None:
         """Give `fields` a key, so that a bag read twice is stored once, and look that key up."""

@@ -257,6 +257,7 @@ class Perception:
             self._engine.reader.place_at,
             self._warn_once,
             self._engine.reader,
+            lambda: self._engine.writer.objects,
             now,
             neighbours=self.neighbours,
         )

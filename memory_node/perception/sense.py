@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memory_node.config import Config
+from memory_node.engine import ObjectWriter
 from memory_node.perception.clocks import Clocks, seconds
 from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.pending import PendingEpisode, PendingEpisodes
@@ -93,6 +94,8 @@ class PerceptionContext:
     Attributes:
         backlog: How many images wait for the model; always 0 when reading a bag.
         place_at: The name of the known place that a pose is in, or ''.
+        warn: Logs a text, the first time that it is given.
+        objects: Returns the way into the object map.
         now: When the message being read arrived.
         identity: For a latched message, what is the same each time that it is delivered.
         on_episode: Callbacks for each episode as it is emitted.
@@ -107,6 +110,7 @@ class PerceptionContext:
     place_at: Callable[[Any], str]
     warn: Callable[[str], None]
     reader: Reader
+    objects: Callable[[], ObjectWriter]
     now: float = 0.0
     identity: str = ''
     neighbours: Neighbours = field(default_factory=Neighbours)

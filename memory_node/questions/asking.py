@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.states import States
-from memory_node.episode import Episode
+from memory_node.episode import OBJECT, Episode
 from memory_node.errors import LimitError, NotFoundError
 from memory_node.geometry import Geo, Pose
+from memory_node.objects.tracked import GONE
 from memory_node.prepared_query import ParsedQuery
 from memory_node.query import Filters
 from memory_node.questions import plan as plans
@@ -61,15 +62,62 @@ class Asking:
         try:
             if plan.doubt:
                 raise _UnanswerableError(plan.doubt)
-            return calls.get(plan.call, self._search)(plan)
+            return calls.get(plan.call, self._thing)(plan)
         except (_UnanswerableError, NotFoundError, LimitError) as why:
             return Answer('uncertain', [], 0, str(why), understood=f'{plan.call}({plan.text!r})')
+
+    def _thing(self, plan: Plan) -> Answer:
+        """Answer by objects how things are now, and by episodes what has happened."""
+        when, is_named = plan.when, plan.text and not (plan.subject or plan.outcome or plan.value)
+        if not (plan.call and is_named) or when.since is not None or when.until is not None:
+            return self._search(plan)
+        located = self._locate(plan) if plan.of_objects else None
+        if located and located.hits and located.verdict != 'uncertain':
+            return located
+        recalled = self._search(plan)
+        if located is None:
+            is_unseen = not recalled.count and plan.call in ('latest', 'nearest')
+            located = self._locate(plan) if is_unseen and self._has_images() else None
+            return located if located and located.count else recalled
+        is_in_words = any(hit.matches and hit.episode.text for hit in recalled.hits)
+        if located.hits and located.hits[0].episode.state == GONE:
+            return located
+        # That a whole image is like some words is weak evidence, once its regions say otherwise.
+        return located if self._has_objects() and not is_in_words else recalled
+
+    def _locate(self, plan: Plan) -> Answer:
+        bounds, here = self._bounds(plan), self.here
+        near, radius = bounds['near'], bounds['radius']
+        if plan.call == 'nearest' and not isinstance(near, str):
+            here, near = near or self._here(), None if radius is None else near
+        elif near is None and plan.where.around:
+            with self.reader.snapshot() as snapshot:
+                place = ParsedQuery.of(plan.text, snapshot.places).place
+            near = place and place.name
+        shown: dict[str, Any] = {'here': here, 'near': near, 'radius': radius, 'at': plan.when.at}
+        if plan.call == 'nearest' and isinstance(near, str):
+            with self.reader.snapshot() as snapshot:
+                centre = resolve(snapshot, Filters(near)).near
+            shown |= {'here': getattr(centre, 'centre', centre), 'near': radius and near}
+        options: dict[str, Any] = {
+            'namespaces': self.namespaces,
+            'k': self.k,
+            'deadline': self.deadline,
+        }
+        answer = self.memory.locate(plan.text, **shown, **options)
+        return replace(answer, understood=wording.call('locate', plan.text, **shown))
+
+    def _has_objects(self) -> bool:
+        with self.reader.snapshot() as snapshot:
+            return bool(snapshot.count(Filters(kinds=OBJECT, has=('tracked',))))
 
     def _search(self, plan: Plan) -> Answer:
         order = _ORDERS.get(plan.call, plan.order)
         answer = self._recall(plan, plan.text, order)
         if not plan.call:
-            summary = f'Not understood, so this is a plain recall: {_continued(answer.summary)}'
+            summary = (
+                f'Not understood, so this is a plain recall: {wording.continued(answer.summary)}'
+            )
             return replace(answer, summary=summary, understood=f'plain {answer.understood}')
         if not answer.count and plan.described and self._has_images():
             whole = self._recall(plan, plan.described, order)
@@ -77,10 +125,10 @@ class Asking:
         if not answer.count and plan.core not in ('', plan.text):
             loose = self._recall(plan, plan.core, order)
             if loose.count:
-                summary = f'Taking it to be about "{plan.core}": {_continued(loose.summary)}'
+                summary = f'Taking it to be about "{plan.core}": {wording.continued(loose.summary)}'
                 return replace(loose, verdict='uncertain', summary=summary)
         if answer.count and answer.hits and _is_look_alike(answer.hits[0].episode, plan.core):
-            summary = f'The words of "{plan.core}" stand apart: {_continued(answer.summary)}'
+            summary = f'The words of "{plan.core}" stand apart: {wording.continued(answer.summary)}'
             return replace(answer, verdict='uncertain', summary=summary)
         if answer.verdict == 'uncertain' and plan.text:
             return replace(answer, hits=self._recall(plan, plan.text, 'relevance').hits)
@@ -263,7 +311,3 @@ class Asking:
 
 def _is_look_alike(episode: Episode, thing: str) -> bool:
     return topic.is_split_in(thing, '\n'.join((episode.text, episode.subject, *episode.labels)))
-
-
-def _continued(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]

@@ -79,6 +79,27 @@ _COMPILED = {
     name: re.compile(rf'(?<!\w)(?:{pattern})(?!\w)', re.IGNORECASE)
     for name, pattern in _CUES.items()
 }
+_OF_THE_PAST = re.compile(
+    r'\b(?:did|saw|seen|spotted|was|were|when|times|often|last|first|ever|sightings?)\b(?! aid)',
+    re.I,
+)
+_STILL = re.compile(
+    r'\bstill (?:there|here|around|present|at|in|on|by|near|where)\b'
+    r'|\b(?:gone|(?:been |re)?moved)\W*$',
+    re.I,
+)
+_WHERE = re.compile(
+    r'\b(?:where(?:abouts)?|locat(?:e|ion)|position of|find|how (?:many|far|close)|number of|count'
+    r'|nearest|closest|(?:is|are) there)\b',
+    re.I,
+)
+
+
+def of_objects(question: str) -> str:
+    """Return 'still' or 'where' for a question of how things are now, and otherwise ''."""
+    if _STILL.search(question):
+        return 'still'
+    return 'where' if _WHERE.search(question) and not _OF_THE_PAST.search(question) else ''
 
 
 def cues(text: str) -> set[str]:

@@ -48,6 +48,7 @@ def of(question: str, snapshot: Snapshot) -> Plan:
         plan.call, plan.place = 'place', reading.place
     elif not (cues & {'latest', 'sighting', *_ORDERS} or time != When() or position != Where()):
         plan.call, plan.text = '', question
+    plan.of_objects = intent.of_objects(question)
     return plan
 
 

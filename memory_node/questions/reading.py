@@ -27,6 +27,7 @@ class Plan:
         doubt: Why the question cannot be answered as it stands.
         order: For 'cause', 'before' and 'after': which match of `text` is meant.
         sought: For 'before' and 'after': the thing that is asked about, if not just anything.
+        of_objects: 'where' or 'still' if it asks how things are now, which objects tell best.
         root: For 'cause': the first cause is wanted, and not the nearest.
     """
 
@@ -42,6 +43,7 @@ class Plan:
     order: str = 'latest'
     place: str = ''
     sought: str = ''
+    of_objects: str = ''
     root: bool = False
     doubt: str = ''
 

@@ -1,7 +1,8 @@
 """A recall, from its query to its answer, over any `Reader`."""
 
 from memory_node.recall.embedding import QueryEncoder
+from memory_node.recall.locating import Location, locate
 from memory_node.recall.search import Search
 from memory_node.recall.surroundings import context, reminders
 
-__all__ = ['QueryEncoder', 'Search', 'context', 'reminders']
+__all__ = ['Location', 'QueryEncoder', 'Search', 'context', 'locate', 'reminders']

@@ -15,6 +15,7 @@ from memory_node.encoders.image import ImageEncoder, ImageVectors
 from memory_node.encoders.spaces import cells_space, holds_cells
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.errors import ModelError, TimedOutError
+from memory_node.objects import naming
 from memory_node.prepared_query import (
     ParsedQuery,
     PreparedQuery,
@@ -60,13 +61,17 @@ class QueryEncoder:
         if tagger is None or not tagger.model.reads_words:
             self._lacking.append('image')
 
-    def is_slow(self, reader: Reader, text: str) -> bool:
-        """Tell whether a query of some words must wait for the image model."""
+    def is_slow(self, reader: Reader, text: str, *, regions: bool = False) -> bool:
+        """Tell whether a query of some words must wait for the image model, or for `regions`."""
         if self._tagger is None or 'image' in self._lacking:
             return False
         with reader.snapshot() as snapshot:
             thing = ParsedQuery.of(text.strip(), snapshot.places).thing
             frames = snapshot.spaces().get(self._tagger.model.space)
+        if regions and thing and frames and (model := self.encoders.regions):
+            name = naming.sought_in(thing)[0]
+            if any(model.cached_words(one) is None for one in (name, naming.without_colour(name))):
+                return True
         return bool(thing and frames) and self._tagger.known(thing) is None
 
     def prepare(self, reader: Reader, query: Query) -> PreparedQuery:

@@ -10,7 +10,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from memory_node import validation
-from memory_node.episode import Episode, Link, check_fields, known_episode
+from memory_node.episode import OBJECT_MAP, Episode, Link, check_fields, known_episode
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose, known_pose
 from memory_node.images import INTERNAL
@@ -19,6 +19,9 @@ from memory_node.storage.runs import Id, Runs
 Record = dict[str, Any]
 ELSEWHERE = 'attachments_elsewhere'  # The attribute that lists the attachments left on a peer
 MEASURED = 'measured'  # Of a record or an amendment: the epoch and the time of each measured pose
+TRACKING = 'tracking'  # Of an object or a change: what only the robot that tracks it can use
+TENTATIVE = 'tentative'  # Of an object: it may be a false detection, and is not sent to peers
+SIGHTED = 'sighted'  # Of an episode with a target: the object map has had it
 _FIELDS = frozenset(field.name for field in fields(Episode))
 _TIMES = ('stamp', 'last_seen')
 _LISTS = ('rejected', 'labels', 'links')
@@ -237,7 +240,7 @@ def _keep_held(now: Record, record: Record) -> None:
 def _correct(part: Record, stored: Record, written_as: Record, runs: Runs) -> None:
     origin = int(written_as['id'].partition('-')[0], 16)
     run = runs.records.get(origin, ())
-    if 'corrections' in run:
+    if 'corrections' in run and stored.get('source') != OBJECT_MAP:  # Those are rewritten.
         for name in part.keys() & _TIMES:
             part[name] = runs.corrected(id_of(written_as), part[name])
     if 'poses' in run:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from memory_node.episode import Episode
+from memory_node.episode import OBJECT, Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.results import Outcomes
 
@@ -81,7 +81,13 @@ def what(episode: Episode, *, reasoned: bool = False) -> str:
 def where(episode: Episode) -> str:
     """Say where an episode was, with a space in front; nothing if that is not known."""
     place = episode.target or episode.pose or episode.geo
-    return f' at {position(place)}' if place else ''
+    is_view = not episode.target and (episode.kind == OBJECT or 'image' in episode.attachments)
+    return f' {"seen from" if is_view else "at"} {position(place)}' if place else ''
+
+
+def continued(sentence: str) -> str:
+    """Make a sentence the second half of another."""
+    return sentence[:1].lower() + sentence[1:]
 
 
 def describe(episode: Episode, now: float) -> str:

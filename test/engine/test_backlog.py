@@ -6,7 +6,7 @@ from robot import START, Robot, scenery
 from waiting import until
 
 from memory_node import Pose, TimedOutError
-from memory_node.engine.embedding import Embedder, Job
+from memory_node.engine.embedding import Embedder
 from memory_node.memory import engine_of
 from memory_node.simulation import messages
 from memory_node.simulation.script import SIGHTINGS
@@ -56,8 +56,8 @@ def test_the_backlog_of_a_moving_robot_is_bounded_under_a_slow_encoder(open_memo
         turns.acquire()
         return {'slow': np.array([1, 0, 0, 0], np.float32)}
 
-    job = Job('image', 'has_image', 'slow', lambda slot: b'picture', embed)
-    monkeypatch.setattr(Embedder, '_jobs', lambda self: [job])
+    job = 'image', 'has_image', 'slow', lambda slot: b'picture', embed
+    monkeypatch.setattr(Embedder, '_jobs', lambda self: [self._job(*job)])
     memory = open_memory(max_backlog=20)
     robot, writer, lengths = Robot(memory, live=True), engine_of(memory).writer, []
     try:

@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any, NamedTuple
 
+from memory_node.geometry import Pose
 from memory_node.objects.looks import PinholeCamera
 from memory_node.perception.sense import PerceptionContext, TopicReader
 from memory_node.perception.topics import UnusableError, camera_namespace
@@ -66,11 +67,12 @@ class CameraModels:
                 return mount @ self._turn(name, mount, time)
         return None
 
-    def sensor(self, model: CameraModel, frame: str, time: float) -> Transform | None:
+    def sensor(self, model: CameraModel, frame: str, time: float) -> Pose | None:
         """Return the optical frame in the frame of the robot's pose."""
         for name in filter(None, (model.frame, frame)):
             if pose := self._context.poses.frame_pose(name, time):
-                return Transform.of(pose) @ self._turn(name, Transform.of(pose), time)
+                optical = Transform.of(pose) @ self._turn(name, Transform.of(pose), time)
+                return optical.pose(pose.frame, pose.map_id)
         return None
 
     def _turn(self, frame: str, fallback: Transform, time: float) -> Transform:

@@ -1,61 +1,58 @@
-"""vision_msgs detections into labels for keyframes, and objects with their positions."""
+"""vision_msgs detections into labels for keyframes, and looks for the object map."""
 
 import math
 from collections import Counter, deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from memory_node.geometry import Pose, distance
-from memory_node.objects.looks import Look, Sighting
-from memory_node.perception.camera.calibration import CameraModels
+import numpy as np
+
+from memory_node.geometry import Pose
+from memory_node.objects.looks import Corners, Look, Sighting, pose_at
+from memory_node.perception.camera.calibration import CameraModel, CameraModels
 from memory_node.perception.camera.frames import CameraRecorder
+from memory_node.perception.camera.visits import DetectedObject, ObjectVisits
 from memory_node.perception.clocks import STAMP_TOLERANCE, seconds
-from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import CallbackReader, PerceptionContext, TopicReader
 from memory_node.perception.topics import TopicInfo, common_depth
 from memory_node.token_bucket import TokenBucket
-from memory_node.transform import Point
+from memory_node.transform import IDENTITY, Point, Transform
 
 _DETECTIONS_2D = 'vision_msgs/msg/Detection2DArray'
 _DETECTIONS_3D = 'vision_msgs/msg/Detection3DArray'
 DETECTION_TYPES = {_DETECTIONS_2D, _DETECTIONS_3D}
-Box = tuple[float, float, float, float]  # The centre's column and row, the width and the height
-_PLACING_PERIOD = 0.19
+_LOOK_PERIOD = 0.19
 _MAX_WAIT = 0.3  # For depth and the pose
 _NEW_AGAIN_AFTER = 300.0
 _MAX_LABELS = 1000
 _UPDATE_PERIOD = 1.0
 
-# Tracking
-_SAME_PLACE = 0.5  # Metres
-_RANGE_ERROR = 0.08  # Metres of error for each metre of range
-_SAME_VIEWPOINT = 3.0
-_FORGOTTEN_AFTER = 300.0
-_MAX_EPISODE_DURATION = 3600.0  # Each update adds to the record.
-_AMEND_PERIODS = (2.0, 60.0)
-_MAX_OBJECTS = 500
-
 # Messages
-_MAX_DETECTIONS = 32
+_MAX_DETECTIONS = 128  # In a look, where one that is left out counts as absent
+_MAX_LABELLED = 32
 _MAX_LABEL_LENGTH = 60
 _MAX_COORDINATE = 1e7
+
+_Box = tuple[float, float, float, float]  # The centre's column and row, the width and the height
 
 
 @dataclass(frozen=True)
 class _Detection:
-    """One object in one frame. `point` is in `frame`."""
+    """One object in one frame. `point` and `edges`, those of a 3D box, are in `frame`."""
 
     label: str
     score: float
-    box: Box | None
+    box: _Box | None
     point: Point | None
+    edges: list[Point]
     frame: str
 
 
 @dataclass(eq=False)
 class _Batch:
     topic: str
+    frame: str
     time: float
     arrival: float
     detections: list[_Detection]
@@ -64,7 +61,7 @@ class _Batch:
 
 
 class Detections:
-    """What all detectors share: the cameras and their models, class names, and the tracker."""
+    """What all detectors share: the cameras and their models, class names, and the visits."""
 
     def __init__(
         self, context: PerceptionContext, cameras: dict[str, CameraRecorder], models: CameraModels
@@ -74,7 +71,7 @@ class Detections:
         self.class_names: dict[str, dict[str, str]] = {}
         self.detectors: dict[str, str] = {}
         self._context = context
-        self._tracker = ObjectTracker(context)
+        self._visits = ObjectVisits(context)
         self._unplaced: deque[_Batch] = deque(maxlen=64)
         self._next_update = 0.0
 
@@ -105,7 +102,7 @@ class Detections:
         return best if list(evidence.values()).count(evidence[best]) == 1 else None
 
     def add(self, batch: _Batch) -> None:
-        """Place the objects of one frame, as soon as their depth and the pose have arrived."""
+        """Give a message to the object map, as soon as its depth and the pose have arrived."""
         self._unplaced.append(batch)
         self.catch_up()
 
@@ -119,39 +116,56 @@ class Detections:
                 ready = ready and depth.frames.has_reached(batch.time)
             if ready or final or context.now - batch.arrival >= _MAX_WAIT:
                 self._unplaced.remove(batch)
-                found = zip(batch.detections, self._targets(batch), strict=True)
-                # An object with no position is on its keyframe already, if there is a camera.
-                placed = [(one, target) for one, target in found if target or not batch.camera]
-                self._tracker.observe(batch.topic, batch.time, placed)
+                self._observe(batch)
         if final or context.now >= self._next_update:
             self._next_update = context.now + _UPDATE_PERIOD
-            self._tracker.update(final=final)
+            self._visits.update(final=final)
 
     def _read_class_names(self, topic: str, message: Any) -> None:
         names = {str(one.class_id): one.class_name for one in message.class_map if one.class_name}
         self.class_names[topic] = names
 
-    def _targets(self, batch: _Batch) -> list[Pose | None]:
-        poses, camera, time = self._context.poses, batch.camera, batch.time
-        targets = [
-            one.point and poses.locate(one.frame, one.point, time) for one in batch.detections
+    def _observe(self, batch: _Batch) -> None:
+        context, time = self._context, batch.time
+        frames = {one.frame for one in batch.detections if one.point}
+        origins = {name: context.poses.frame_pose(name, time) if name else None for name in frames}
+        look, model = self._look(batch)
+        sightings = [_sighting(one, origins.get(one.frame), model) for one in batch.detections]
+        frame = look.pose or look.frame or next(filter(None, origins.values()), None)
+        ids = [''] * len(sightings)
+        # If tf does not reach some of its detections, the look would seem to show them absent.
+        if frame and all(origins.values()):
+            ids = context.objects().observe(
+                look if look.pose else replace(look, frame=frame), sightings
+            )
+        found = [
+            DetectedObject(one.name, one.score, _target(one, frame), object_id)
+            for one, object_id in zip(sightings[:_MAX_LABELLED], ids, strict=False)
+            if one.score >= context.config.detection_min_score
         ]
-        model = camera and self._models.find(camera.topic, camera.frame_id)
-        if not (camera and camera.depth and batch.depth is not None and model and model.raw):
-            return targets
-        frame = poses.frame_pose(model.frame or camera.frame_id, time)
-        sensor = self._models.sensor(model, camera.frame_id, time)
-        ranges = None if all(targets) else camera.depth.ranges(batch.depth)
-        pinhole = model.pinhole(camera.topic)
-        look = Look(batch.topic, time, None, sensor, pinhole, ranges, camera.depth_pinhole())
-        for at, one in enumerate(batch.detections):
-            if frame and one.box and not one.point:
-                x, y, w, h = (value / model.size[n % 2] for n, value in enumerate(one.box))
-                look.place(seen := Sighting(box=(x - w / 2, y - h / 2, x + w / 2, y + h / 2)))
-                if seen.position is not None:
-                    x, y, z = seen.position.tolist()
-                    targets[at] = Pose(x, y, z, frame=frame.frame, map_id=frame.map_id)
-        return targets
+        if keyframe := batch.camera and batch.camera.keyframe_at(time):
+            for one, sighting in zip(found, sightings, strict=False):
+                self._visits.link(one.object_id, keyframe, sighting.box or (0.0, 0.0, 1.0, 1.0))
+        # An object with no position is on its keyframe already, if there is a camera.
+        found = [one for one in found if one.target or not batch.camera]
+        self._visits.add(batch.topic, time, look.pose, found)
+
+    def _look(self, batch: _Batch) -> tuple[Look, CameraModel | None]:
+        """Return what is known of the sensor. With no camera model, it is the robot's body."""
+        poses, camera, time = self._context.poses, batch.camera, batch.time
+        pose = poses.pose(time)
+        look = Look(
+            batch.topic, time, pose, Transform.of(pose) if pose else None, geo=poses.geo(time)
+        )
+        topic, frame = (camera.topic, camera.frame_id) if camera else ('', batch.frame)
+        model = self._models.find(topic, frame)
+        if not (model and model.raw and (sensor := self._models.sensor(model, frame, time))):
+            return look, None
+        look = replace(look, sensor=Transform.of(sensor), camera=model.pinhole(topic))
+        if camera and camera.depth and batch.depth is not None:
+            depth = camera.depth.ranges(batch.depth)
+            look = replace(look, depth=depth, depth_camera=camera.depth_pinhole())
+        return look if pose else replace(look, frame=sensor), model
 
 
 class _DetectionArrayReader(TopicReader):
@@ -159,7 +173,8 @@ class _DetectionArrayReader(TopicReader):
         super().__init__(topic, context)
         self._shared = shared
         self._seen: dict[tuple[CameraRecorder | None, str, int], float] = {}
-        self._placed: dict[CameraRecorder | None, float] = {}
+        self._looked: dict[CameraRecorder | None, float] = {}
+        self._frame = ''
         self._keyframes = TokenBucket(capacity=10, period=2.0)
 
     def read(self, message: Any) -> str | None:
@@ -169,17 +184,20 @@ class _DetectionArrayReader(TopicReader):
             shared.class_names, key=lambda info: common_depth(info, self.topic), default=''
         )
         names = shared.class_names.get(source, {})
-        detections = _detections_in(message, names, context.config.detection_min_score)
-        counts = Counter(one.label for one in detections)
-        camera = shared.camera_for(self.topic, header.frame_id.lstrip('/'), time)
+        min_score = context.config.detection_min_score
+        # One that scores nearly enough is no sighting, but neither is it evidence of absence.
+        detections = _detections_in(message, names, min_score / 2)
+        counts = Counter(one.label for one in detections[:_MAX_LABELLED] if one.score >= min_score)
+        self._frame = header.frame_id.lstrip('/') or self._frame  # An empty array may have none.
+        camera = shared.camera_for(self.topic, self._frame, time)
         is_new = self._has_new_objects(camera, counts) and self._keyframes.take(context.now)
         if camera:
             camera.add_labels(self.topic, time, tuple(counts), force_keyframe=is_new)
-        if not detections:
+        if is_new or abs(time - self._looked.get(camera, math.inf)) >= _LOOK_PERIOD:
+            self._looked[camera] = time
+            shared.add(_Batch(self.topic, self._frame, time, context.now, detections, camera))
+        if not counts:
             return 'low scores' if message.detections else 'nothing detected'
-        if is_new or abs(time - self._placed.get(camera, float('inf'))) >= _PLACING_PERIOD:
-            self._placed[camera] = time
-            shared.add(_Batch(self.topic, time, context.now, detections, camera))
         return None
 
     def _has_new_objects(self, camera: CameraRecorder | None, counts: Counter[str]) -> bool:
@@ -194,90 +212,27 @@ class _DetectionArrayReader(TopicReader):
         return is_new
 
 
-@dataclass(eq=False)
-class _TrackedObject:
-    label: str
-    has_target: bool
-    place: Pose | None  # Its own, or else the robot's
-    episode: PendingEpisode
-    last_seen: float
-    updated: float
-    count: int = 1
-    stored_count: int = 1
+def _sighting(one: _Detection, origin: Pose | None, model: CameraModel | None) -> Sighting:
+    """Convert a detection. `origin` is the pose of its frame."""
+    sighting = Sighting(one.label, one.score, one.box and model and _corners(one.box, model.size))
+    if one.point and origin:
+        sighting.position = np.array(Transform.of(origin).apply(one.point))
+        turn = Transform(IDENTITY.position, origin.orientation)
+        widest = max((math.hypot(*turn.apply(edge)[:2]) for edge in one.edges), default=0.0)
+        sighting.radius = widest / 2 or None
+    return sighting
 
 
-class ObjectTracker:
-    """Keeps one episode for an object while it is seen in one place, and counts sightings."""
-
-    def __init__(self, context: PerceptionContext) -> None:
-        self._context = context
-        self._objects: list[_TrackedObject] = []
-        self._rate_limit = TokenBucket(capacity=40, period=1.0)
-
-    def observe(self, topic: str, time: float, found: list[tuple[_Detection, Pose | None]]) -> None:
-        """Match the detections of one frame with tracked objects, no two with the same one."""
-        here = self._context.poses.pose(time)
-        taken: set[_TrackedObject] = set()
-        for number, (detection, target) in enumerate(found):
-            if tracked := self._match(detection.label, target, here, taken):
-                tracked.last_seen, tracked.count = max(time, tracked.last_seen), tracked.count + 1
-            elif self._rate_limit.take(self._context.now):
-                episode = self._context.emit(
-                    topic,
-                    time,
-                    kind='observation',
-                    text=f'Saw {detection.label}',
-                    labels=(detection.label,),
-                    target=target,
-                    confidence=detection.score,
-                    key=f'{topic} {time:.6f} {number} {detection.label}',
-                )
-                tracked = _TrackedObject(
-                    detection.label, bool(target), target or here, episode, time, time
-                )
-                self._objects.append(tracked)
-            if tracked and target:  # Without a position, two of a kind cannot be told apart.
-                taken.add(tracked)
-
-    def update(self, *, final: bool = False) -> None:
-        """Store the new counts, more rarely as an object gets older."""
-        now, kept = self._context.now, []
-        for number, tracked in enumerate(self._objects):
-            age = now - tracked.episode.stamp
-            over = now - tracked.last_seen > _FORGOTTEN_AFTER or age > _MAX_EPISODE_DURATION
-            over = over or number < len(self._objects) - _MAX_OBJECTS
-            due = now - tracked.updated >= min(max(age / 4, _AMEND_PERIODS[0]), _AMEND_PERIODS[1])
-            if tracked.count > tracked.stored_count and (due or over or final):
-                tracked.updated, tracked.stored_count = now, tracked.count
-                self._context.pending.amend(
-                    tracked.episode, last_seen=tracked.last_seen, seen_count=tracked.count
-                )
-            if not over:
-                kept.append(tracked)
-        self._objects = kept
-
-    def _match(
-        self, label: str, target: Pose | None, here: Pose | None, taken: set[_TrackedObject]
-    ) -> _TrackedObject | None:
-        reach = _SAME_VIEWPOINT
-        if target:
-            reach = _SAME_PLACE + _RANGE_ERROR * ((distance(here, target) if here else 0) or 0)
-        gaps = {
-            tracked: _gap(tracked.place, target or here)
-            for tracked in self._objects
-            if tracked.label == label
-            and tracked.has_target == bool(target)
-            and tracked not in taken
-        }
-        nearest = min(gaps, key=gaps.__getitem__, default=None)
-        return nearest if nearest and gaps[nearest] <= reach else None
+def _corners(box: _Box, size: tuple[float, float]) -> Corners | None:
+    """Return a box as fractions of the image, cut to it; None if it is outside."""
+    x, y, width, height = (value / size[at % 2] for at, value in enumerate(box))
+    x0, x1 = max(x - abs(width) / 2, 0.0), min(x + abs(width) / 2, 1.0)
+    y0, y1 = max(y - abs(height) / 2, 0.0), min(y + abs(height) / 2, 1.0)
+    return (x0, y0, x1, y1) if x0 <= x1 and y0 <= y1 else None
 
 
-def _gap(a: Pose | None, b: Pose | None) -> float:
-    if a is None or b is None:
-        return 0.0 if a is b else math.inf
-    metres = distance(a, b)
-    return math.inf if metres is None else metres
+def _target(sighting: Sighting, frame: Pose | None) -> Pose | None:
+    return None if sighting.position is None or frame is None else pose_at(sighting.position, frame)
 
 
 def _header_of(message: Any) -> Any:
@@ -302,10 +257,11 @@ def _detections_in(message: Any, names: Mapping[str, str], min_score: float) -> 
             frame = (detection.header.frame_id or message.header.frame_id).lstrip('/')
             point = _point(getattr(result.pose, 'pose', result.pose).position)
             if hasattr(detection.bbox, 'size_x'):
-                box = _box(detection.bbox)
+                box, edges = _box(detection.bbox), []
             else:
-                box, point = None, _point(detection.bbox.center.position) or point
-            found.append(_Detection(label, score, box, point, frame))
+                box, edges = None, _edges(detection.bbox)
+                point = _point(detection.bbox.center.position) or point
+            found.append(_Detection(label, score, box, point, edges, frame))
     return sorted(found, key=lambda one: -one.score)[:_MAX_DETECTIONS]
 
 
@@ -329,7 +285,17 @@ def _point(position: Any) -> Point | None:
     return point if 0 < math.hypot(*point) < _MAX_COORDINATE else None
 
 
-def _box(bbox: Any) -> Box | None:
+def _edges(bbox: Any) -> list[Point]:
+    """Return the three edges of a 3D box, or none if its size was left out."""
+    size = getattr(bbox, 'size', None)
+    lengths, q = size and _point(size), getattr(bbox.center, 'orientation', None)
+    if not (lengths and q and math.isfinite(q.x + q.y + q.z + q.w)):
+        return []
+    turn, (x, y, z) = Transform.from_floats((0, 0, 0, q.x, q.y, q.z, q.w)), lengths
+    return [turn.apply(edge) for edge in ((x, 0, 0), (0, y, 0), (0, 0, z))]
+
+
+def _box(bbox: Any) -> _Box | None:
     centre = getattr(bbox.center, 'position', bbox.center)
     box = (float(centre.x), float(centre.y), float(bbox.size_x), float(bbox.size_y))
     return box if 0 < math.hypot(*box) < _MAX_COORDINATE else None

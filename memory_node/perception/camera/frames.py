@@ -130,6 +130,11 @@ class CameraRecorder:
             self._emit_requested(final=False)
         self.complete()
 
+    def keyframe_at(self, time: float) -> PendingEpisode | None:
+        """Return the recent keyframe that shows what a detector saw at a time."""
+        near = (k.episode for k in self._recent if abs(k.episode.stamp - time) <= _LABEL_TOLERANCE)
+        return min(near, key=lambda episode: abs(episode.stamp - time), default=None)
+
     def depth_pinhole(self) -> PinholeCamera | None:
         """Return the intrinsics of its depth, if a CameraInfo gives them."""
         depth = self.depth

@@ -1,0 +1,256 @@
+"""Concluding that a thing has appeared, moved or gone, and the episodes that say so."""
+
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from memory_node.episode import CHANGE, OBJECT_MAP, Episode, Link
+from memory_node.objects import association, change, naming
+from memory_node.objects.looks import Floats, Look, Sighting
+from memory_node.objects.store import OWN_CHANGES, ObjectStore, TrackedRecords
+from memory_node.objects.tracked import GONE, PRESENT, TrackedObject
+from memory_node.reader import Snapshot
+from memory_node.text.terms import name_key
+
+APPEARED, MOVED = 'appeared', 'moved'
+FROM, LEFT_AT = 'from', 'left_at'  # A move's attributes: the old position, and when it was empty
+_TEXTS = {APPEARED: 'The {} has appeared', MOVED: 'The {} has moved', GONE: 'The {} is gone'}
+_IMPORTANCE = 0.6
+# In seconds
+_NEW_FOR = 60.0
+_AT_REST = 5.0
+_IDLE = 10.0  # With no look for so long, a source is not about to refute what it has shown.
+_MAX_ABSENCE = 86_400.0  # After longer, a like thing elsewhere is taken for another.
+_CLEARLY_NEARER = 0.5
+
+
+class History:
+    """Watches the objects about which a conclusion may be due."""
+
+    def __init__(self, snapshot: Snapshot, records: TrackedRecords, store: ObjectStore) -> None:
+        self._snapshot, self._records, self._store = snapshot, records, store
+        # By source, since keyframes may be read long after a detector's messages of the same time
+        self._watched: dict[str, dict[TrackedObject, None]] = defaultdict(dict)
+        self._last_looks: dict[str, tuple[Look, float]] = {}
+        self._recent: deque[tuple[str, float, TrackedObject]] = deque(maxlen=32)
+
+    def watched(self) -> set[TrackedObject]:
+        """Return the objects that it holds."""
+        return {one for objects in self._watched.values() for one in objects}
+
+    def follow(self, one: TrackedObject, look: Look, sighting: Sighting) -> Sighting:
+        """Notice that a labelled thing is on the move. Returns what to add to it of a sighting."""
+        at = sighting.position
+        if at is None or one.position is None or not (sighting.name and look.sensor):
+            return sighting
+        strayed, one.has_strayed = one.has_strayed, False
+        if math.dist(at, one.position) <= association.reach(look, at, one.radius):
+            return sighting
+        if not (strayed or one.left):  # One position that is far off is most often an error.
+            one.has_strayed = True
+            return replace(sighting, position=None, direction=None)
+        if one.left is None:
+            one.left = one.position, one.last
+        one.still_since = look.time
+        one.forget_position()
+        return sighting
+
+    def review(self, look: Look, changed: list[TrackedObject]) -> None:
+        """Draw the conclusions that are due after a look, which has `changed` some objects."""
+        self._watched[look.source] |= dict.fromkeys(changed)
+        self._last_looks[look.source] = replace(look, depth=None), time.monotonic()
+        self._review(look, look.time)
+
+    def settle(self, *, final: bool) -> None:
+        """Stop waiting for more looks from the sources that are idle, or if `final`, from any."""
+        for source, (look, when) in list(self._last_looks.items()):
+            if final or time.monotonic() - when > _IDLE:
+                del self._last_looks[source]
+                self._review(look, math.inf)
+
+    def mark_gone(self, one: TrackedObject, look: Look) -> None:
+        """Conclude that an object is not where it was."""
+        if not (one.id and change.is_established(one)):  # It was most likely never there.
+            self._store.remove(one)
+            return
+        one.gone, one.is_new, one.left = True, False, None
+        if self._is_of_note(one) and (other := self._other_half(one)):
+            self._join(one, other, look)
+            return
+        self._store.save(one)
+        self._record(GONE, one, look, one.state.missed_at, one.last)
+
+    def mark_back(self, one: TrackedObject, look: Look) -> None:
+        """Conclude that an object which was gone is in its place again."""
+        one.gone = False
+        one.state.absence, one.state.doubts = 0.0, 0
+        self._record(APPEARED, one, look, look.time, one.state.missed_at)
+
+    def mark_moved(self, one: TrackedObject, look: Look, before: Floats, since: float) -> None:
+        """Conclude that an object has come to its position from where it was seen `since`."""
+        self._store.save(one)
+        self._record(MOVED, one, look, look.time, since, {FROM: written(before)})
+
+    def changes_of(self, object_id: str) -> list[Episode]:
+        """Return the changes of an object, the newest first."""
+        rows = self._snapshot.select(OWN_CHANGES.where(links_to=object_id), 'newest')
+        return self._snapshot.read(rows)
+
+    def _review(self, look: Look, now: float) -> None:
+        watched = self._watched[look.source]
+        for one in list(watched):
+            if one.left and now - one.still_since >= _AT_REST and not one.is_removed:
+                self._come_to_rest(one, look)
+            if one.state.doubts and not (one.gone or one.is_removed) and change.is_gone(one, now):
+                self.mark_gone(one, look)
+            if one.is_new and not one.is_removed:
+                self._judge_new(one, look)
+            if one.is_removed or not (one.left or one.is_new or change.is_unsettled(one, now)):
+                del watched[one]
+
+    def _come_to_rest(self, one: TrackedObject, look: Look) -> None:
+        assert one.left is not None
+        (before, since), one.left = one.left, None
+        at = one.position
+        is_far = at is not None and math.dist(before, at) > association.reach(look, at, one.radius)
+        if is_far and one.count > 5:
+            self.mark_moved(one, replace(look, time=one.still_since), before, since)
+
+    def _judge_new(self, one: TrackedObject, look: Look) -> None:
+        if one.id and change.is_established(one) and not one.left and self._is_of_note(one):
+            one.state.appeared = change.has_appeared(one)
+            is_due, one.is_confirmed = one.state.appeared or not one.is_confirmed, True
+            if is_due and (other := self._other_half(one)):
+                self._join(other, one, look)
+            elif one.state.appeared:
+                self._store.save(one)
+                self._record(APPEARED, one, look, one.first, max(one.earlier))
+        if one.state.appeared or abs(look.time - one.first) > _NEW_FOR:
+            one.is_new, one.earlier = False, {}
+
+    def _other_half(self, one: TrackedObject) -> TrackedObject | None:
+        """Return the new object that a gone one has turned into, or the other way round."""
+        others = sorted(self._halves(one), key=lambda other: _gap(one, other))
+        if len(others) > 1 and _gap(one, others[0]) > _CLEARLY_NEARER * _gap(one, others[1]):
+            return None
+        return others[0] if others else None
+
+    def _halves(self, one: TrackedObject) -> Iterator[TrackedObject]:
+        alike: dict[str, Any] = {'namespaces': (one.ns,), 'frames': (one.frame,)}
+        if one.label:
+            alike['subjects'] = (name_key(one.label),)
+        if one.gone:
+            found = self._store.select(**alike, states=(PRESENT,), since=one.last)
+        else:
+            found = self._store.select(**alike, states=(GONE,), since=one.first - _MAX_ABSENCE)
+        # Where it is the only one of its kind, it need not be shown that its new spot was empty.
+        is_only = bool(found and one.label) and len(self._store.select(**alike)) == 2
+        for other in found:
+            old, new = (one, other) if one.gone else (other, one)
+            in_turn = 0 < new.first - old.last <= _MAX_ABSENCE and old.gone and not new.gone
+            if (
+                in_turn
+                and (new.state.appeared or is_only)
+                and math.isfinite(_gap(old, new))
+                and change.is_established(new)
+                and association.are_alike(old, new)
+            ):
+                yield other
+
+    def _join(self, old: TrackedObject, new: TrackedObject, look: Look) -> None:
+        """Make one move of a thing that is gone and a like one that is new. The old id lasts."""
+        assert old.position is not None
+        before, since, arrived = old.position, old.last, new.first
+        attributes = {FROM: written(before), LEFT_AT: repr(min(old.state.missed_at, arrived))}
+        for said in self.changes_of(old.id)[:1]:
+            if GONE in said.labels:
+                self._records.delete(said.id)
+        old.absorb(new)
+        self._store.remove(new)
+        self._store.save(old)
+        if not association.are_one(old, replace(old, position=before)):
+            self._record(MOVED, old, look, arrived, since, attributes)
+
+    def _is_of_note(self, one: TrackedObject) -> bool:
+        return bool(one.likely_name) and not naming.is_person(one.likely_name)
+
+    def _record(
+        self,
+        what: str,
+        one: TrackedObject,
+        look: Look,
+        stamp: float,
+        earlier: float,
+        attributes: dict[str, str] | None = None,
+    ) -> None:
+        """Store a change, which rests on comparing a look at `stamp` with an `earlier` one."""
+        if not (one.id and self._is_of_note(one)) or self._is_told(what, one, stamp):
+            return
+        self._recent.append((what, stamp, one))
+        shown = [Link('evidence', look.evidence)] if look.evidence else []
+        fields = {
+            'kind': CHANGE,
+            'source': OBJECT_MAP,
+            'ns': one.ns,
+            'stamp': stamp,
+            'text': _TEXTS[what].format(one.likely_name),
+            'subject': one.likely_name,
+            'labels': (what,),
+            'target': one.target(),
+            'extent': float(one.size),
+            'pose': look.pose,
+            'geo': look.geo,
+            'importance': _IMPORTANCE,
+            'attributes': attributes,
+            'links': (Link('part_of', one.id), *shown),
+        }
+        self._records.write('', fields, {'epoch': look.epoch, 'earlier': earlier})
+
+    def _is_told(self, what: str, one: TrackedObject, stamp: float) -> bool:
+        """Tell whether the change was just reported of another region of the same thing."""
+        return any(
+            (told, other.frame) == (what, one.frame)
+            and abs(stamp - when) < _NEW_FOR
+            and other is not one
+            and not (one.label and other.label)
+            and _gap(one, other) < max(one.size, other.size)
+            for told, when, other in self._recent
+        )
+
+
+def written(position: Floats) -> str:
+    """Return a position as the attribute `FROM`."""
+    return ' '.join(f'{metres:.3f}' for metres in position)
+
+
+def old_position(move: Episode) -> Floats | None:
+    """Return where a thing was before a move."""
+    try:
+        position = np.array(move.attributes[FROM].split(), float).reshape(3)
+    except (KeyError, ValueError):
+        return None
+    return position if np.isfinite(position).all() else None
+
+
+def left_at(move: Episode) -> float:
+    """Return when a thing that has moved was first known to have left."""
+    try:
+        return float(move.attributes[LEFT_AT])
+    except (KeyError, ValueError):
+        return move.stamp
+
+
+def object_of(said: Episode) -> str:
+    """Return the id of the object that a change is of."""
+    return next((link.id for link in said.links if link.type == 'part_of'), '')
+
+
+def _gap(one: TrackedObject, other: TrackedObject) -> float:
+    if one.position is None or other.position is None:
+        return math.inf
+    return math.dist(one.position, other.position)

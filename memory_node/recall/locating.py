@@ -1,0 +1,281 @@
+"""One `locate`: the objects that some words name, as they are now or were at an earlier time."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from memory_node.episode import CHANGE, Episode
+from memory_node.errors import ModelError, TimedOutError
+from memory_node.geometry import Geo, Pose, distance
+from memory_node.objects import history, matching, naming
+from memory_node.objects.goals import goal_for
+from memory_node.objects.history import APPEARED, MOVED
+from memory_node.objects.looks import pose_at
+from memory_node.objects.matching import Match, Sought
+from memory_node.objects.scoring import FOUND, Scorer, WordVectors, probability
+from memory_node.objects.tracked import GONE, PRESENT
+from memory_node.polygon import Polygon
+from memory_node.prepared_query import ParsedQuery
+from memory_node.query import EVERYTHING, Filters, Query
+from memory_node.reader import Reader, Snapshot, resolve
+from memory_node.recall.embedding import QueryEncoder
+from memory_node.recall.search import Search
+from memory_node.results import Answer, Hit
+from memory_node.text import wording
+from memory_node.validation import Vector
+
+_CHANGES = EVERYTHING.where(kinds=(CHANGE,), has=('tracked',))
+
+
+class Location(NamedTuple):
+    """The checked arguments of `locate`."""
+
+    text: str
+    here: Pose | Geo | None
+    filters: Filters
+    at: float | None
+    k: int
+    deadline: float | None
+
+
+def locate(reader: Reader, encoder: QueryEncoder, asked: Location) -> Answer:
+    """Answer by the objects; or if none fits, by the episodes that speak of the thing."""
+    scorer, started = Scorer(encoder.encoders), time.monotonic()
+    with reader.snapshot() as snapshot:
+        where, spaces = resolve(snapshot, asked.filters), snapshot.spaces()
+        parsed = ParsedQuery.of(asked.text, snapshot.places, where.namespaces)
+        if parsed.place and where.near is None:
+            near, radius = parsed.place.bounds(0.0)
+            where = where.where(near=near, radius=radius)
+        timeout = snapshot.config.model_timeout if asked.deadline is None else asked.deadline
+    name, is_whole = naming.sought_in(parsed.thing)
+    skipped: list[str] = []
+    sought = _embed(scorer, name, spaces, started + timeout, skipped)
+    with reader.snapshot() as snapshot:
+        search = _Search(snapshot, scorer, asked, where, sought, skipped)
+        answer = search.answer()
+    if answer.count and not is_whole:
+        summary = f'Taking it to be about "{name}": {wording.continued(answer.summary)}'
+        return replace(answer, verdict='uncertain', summary=summary, goal=None)
+    if answer.hits or not (parsed.thing or where.near):
+        return answer
+    left = max(0.0, started + timeout - time.monotonic())
+    query = Query(where.where(until=asked.at, not_kinds=('place',)), parsed.thing, k=asked.k)
+    query.order, query.deadline = 'latest', None if asked.deadline is None else left
+    prepared = encoder.prepare(reader, query)
+    with reader.snapshot() as snapshot:
+        recalled, _ = Search(snapshot, prepared, encoder.encoders).answer()
+        return search.without_objects(answer, recalled)
+
+
+def _embed(
+    scorer: Scorer, name: str, spaces: dict[str, int], until: float, skipped: list[str]
+) -> Sought:
+    """Embed a name for each model that has seen anything, for as long as there is time."""
+    regions, image = scorer.encoders.regions, scorer.encoders.image
+
+    def attempt(embed: Callable[..., Vector], text: str) -> Vector | None:
+        try:
+            return embed(text, timeout=max(0.0, until - time.monotonic()))
+        except (TimedOutError, ModelError) as error:
+            why = 'the model did not answer in time' if isinstance(error, TimedOutError) else error
+            skipped.extend({f'visual: {why}'}.difference(skipped))
+            return None
+
+    def vectors(text: str) -> WordVectors:
+        region = crop = None
+        if text and regions and spaces.get(regions.space, 0) + spaces.get(scorer.region_space, 0):
+            region = attempt(regions.embed_words, text)
+        if text and image and spaces.get(scorer.crop_space):
+            crop = attempt(image.embed_words, text)
+        return WordVectors(region, crop)
+
+    plain = naming.without_colour(name)
+    return Sought(name, vectors(name), vectors(plain) if plain != name else None)
+
+
+@dataclass
+class _Search:
+    snapshot: Snapshot
+    scorer: Scorer
+    asked: Location
+    where: Filters
+    sought: Sought
+    skipped: list[str]
+
+    def answer(self) -> Answer:
+        waiting = self._count_waiting()
+        matches = self._matches(self.where)
+        sure = [match for match in matches if match.log_odds >= FOUND]
+        sure = matching.distinct(self.snapshot, sure, of_any_name=not self.sought.name)
+        present = [match for match in sure if match.episode.state != GONE]
+        gone = [match for match in sure if match.episode.state == GONE]
+        gone.sort(key=lambda match: -match.episode.last_seen)
+        if self.asked.here:
+            present.sort(key=lambda match: self._metres(match.episode))
+        goal = None
+        if present:
+            verdict, shown = 'found', present + gone
+            summary, goal = self._of_present(present, len(gone)), self._goal(present[0].episode)
+        elif shown := gone or self._moved_away():
+            verdict, summary = 'none', self._of_absent(shown[0].episode)
+        elif shown := self._near_miss(matches):
+            verdict, summary = 'uncertain', self._of_near_miss(shown)
+        else:
+            verdict, summary = 'none', f'No {self._name()} is known'
+        if self.skipped and not present:
+            verdict = 'uncertain'
+        if waiting:
+            summary += f'; {_keyframes(waiting)}'
+        hits = self._hits(shown[: self.asked.k], matching=sure)
+        complete = self.snapshot.evicted_until is None
+        skipped = tuple(self.skipped)
+        return Answer(verdict, hits, len(present), f'{summary}.', complete, skipped, goal=goal)
+
+    def without_objects(self, answer: Answer, recalled: Answer) -> Answer:
+        """Complete an answer that has no hit with what a recall has found."""
+        answer = replace(answer, visited=recalled.visited)
+        if recalled.count and self.sought.name:
+            latest = wording.describe(recalled.hits[0].episode, self.snapshot.now)
+            summary = f'{answer.summary[:-1]}; the latest sign of one is {latest}.'
+            hits = [replace(hit, matches=False) for hit in recalled.hits]
+            return replace(answer, verdict='uncertain', hits=hits, summary=summary)
+        if recalled.visited is False:
+            return replace(answer, summary=recalled.summary)
+        if recalled.verdict == 'uncertain' and answer.verdict == 'none':
+            summary = f'{answer.summary[:-1]}; {wording.continued(recalled.summary)}'
+            return replace(answer, verdict='uncertain', summary=summary, skipped=recalled.skipped)
+        return answer
+
+    def _count_waiting(self) -> int:
+        """Count the keyframes that may show more, and note why they have not been read."""
+        snapshot, model = self.snapshot, self.scorer.encoders.regions
+        frames = EVERYTHING.where(has=('keyframe',), namespaces=self.where.namespaces)
+        if model is None:
+            if snapshot.config.region_model.lower() not in ('none', '') and snapshot.count(frames):
+                self.skipped.append('regions: no region model')
+            return 0
+        waiting = snapshot.count_unembedded(snapshot.select(frames), 'keyframe', model.space)
+        self.skipped += [f'regions: {_keyframes(waiting)}'] if waiting else []
+        return waiting
+
+    def _matches(self, where: Filters) -> list[Match]:
+        if self.asked.at is None:
+            return matching.of_objects(self.snapshot, self.scorer, self.sought, where)
+        at = self.snapshot.stored_time(self.asked.at)
+        anywhere = where.where(near=None, radius=None, until=at)
+        found = matching.of_objects(self.snapshot, self.scorer, self.sought, anywhere)
+        found = [match._replace(episode=self._as_of(match.episode, at)) for match in found]
+        return [match for match in found if where.covers(self._position(match.episode, where.near))]
+
+    def _as_of(self, one: Episode, at: float) -> Episode:
+        """Undo the changes that came after a time, the newest first."""
+        for said in self._changes(one):
+            if said.stamp <= at:
+                break
+            if (
+                MOVED in said.labels
+                and one.target
+                and (old := history.old_position(said)) is not None
+            ):
+                was_empty = history.left_at(said) <= at
+                target = pose_at(old, one.target)
+                one = replace(one, target=target, state=GONE if was_empty else PRESENT)
+            else:
+                one = replace(one, state=GONE if APPEARED in said.labels else PRESENT)
+        return replace(one, last_seen=min(one.last_seen, at))
+
+    def _changes(self, one: Episode) -> list[Episode]:
+        return self.snapshot.read(self.snapshot.select(_CHANGES.where(links_to=one.id), 'newest'))
+
+    def _moved_away(self) -> list[Match]:
+        """Return the objects that have left the place that is asked about for another."""
+        if not isinstance(self.where.near, Pose | Polygon) or not self.sought.name:
+            return []
+        if not self.snapshot.count(_CHANGES.where(labels=(MOVED,))):
+            return []
+        found = []
+        for match in self._matches(self.where.where(near=None, radius=None)):
+            if (target := match.episode.target) and match.log_odds >= FOUND:
+                olds = (history.old_position(said) for said in self._changes(match.episode))
+                if any(self.where.covers(pose_at(o, target)) for o in olds if o is not None):
+                    found.append(match)
+        return found
+
+    def _near_miss(self, matches: list[Match]) -> list[Match]:
+        """Return the likeliest object that is not sure, with its best frame; or else a frame."""
+        if best := next((match for match in matches if match.episode.state != GONE), None):
+            return [best, *(Match(one, best.log_odds) for one in self._evidence(best.episode)[:1])]
+        then = self.where.where(until=self.asked.at)
+        frame = matching.of_keyframes(self.snapshot, self.scorer, self.sought, then)
+        return [frame] if frame else []
+
+    def _evidence(self, one: Episode) -> list[Episode]:
+        return self.snapshot.read(filter(None, (self.snapshot.find(link.id) for link in one.links)))
+
+    def _goal(self, one: Episode) -> Pose | None:
+        if one.target is None:
+            return None
+        views = [each.pose for each in (one, *self._evidence(one)) if each.pose]
+        here = self.asked.here if isinstance(self.asked.here, Pose) else None
+        return goal_for(self.snapshot, one.target, one.extent or 0.0, seen_from=views, here=here)
+
+    def _position(self, one: Episode, like: object) -> Pose | Geo | None:
+        is_geo = isinstance(like.centre if isinstance(like, Polygon) else like, Geo)
+        return one.geo if is_geo else one.target or one.pose
+
+    def _metres(self, one: Episode) -> float:
+        here, there = self.asked.here, self._position(one, self.asked.here)
+        here = self.snapshot.on_current_map(here) if isinstance(here, Pose) else here
+        metres = distance(here, there) if here and there else None
+        return math.inf if metres is None else metres
+
+    def _hits(self, shown: list[Match], *, matching: list[Match]) -> list[Hit]:
+        hits, sure = [], {match.episode.id for match in matching}
+        for hit, match in zip(self.snapshot.as_hits(m.episode for m in shown), shown, strict=True):
+            score = probability(match.log_odds)
+            parts = {'words' if match.by_name else 'visual': score}
+            hits.append(replace(hit, score=score, parts=parts, matches=match.episode.id in sure))
+        return hits
+
+    def _name(self, one: Episode | None = None) -> str:
+        return self.sought.name or (one.subject if one else 'object')
+
+    def _seen(self, one: Episode) -> str:
+        return f'last seen {wording.ago(one.last_seen, self.snapshot.now)}'
+
+    def _of_present(self, present: list[Match], gone: int) -> str:
+        one, now = present[0].episode, self.snapshot.now
+        verb = 'is' if self.asked.at is None else 'was'
+        place = (
+            f'{verb}{wording.where(one)}' if one.target else f'was{wording.where(one) or " seen"}'
+        )
+        told = f'{self._name(one)} {place}, {self._seen(one)}'
+        if len(present) == 1:
+            summary = f'The {told}'
+        else:
+            is_near = self.asked.here and math.isfinite(self._metres(one))
+            summary = f'Found {len(present)}; the {"nearest" if is_near else "surest"} {told}'
+        latest = self._changes(one)[:1] if self.asked.at is None else []
+        if latest and MOVED in latest[0].labels:
+            summary += f'; it had moved there by {wording.ago(latest[0].stamp, now)}'
+        return summary + (f'; {gone} more {"is" if gone == 1 else "are"} gone' if gone else '')
+
+    def _of_absent(self, one: Episode) -> str:
+        if one.state != GONE:
+            return f'The {self._name(one)} has moved away, and is{wording.where(one)}'
+        verb = 'is' if self.asked.at is None else 'was'
+        return f'The {self._name(one)} {verb} gone: it was{wording.where(one)}, {self._seen(one)}'
+
+    def _of_near_miss(self, shown: list[Match]) -> str:
+        one, frames = shown[0].episode, [m.episode for m in shown if m.episode.attachments]
+        look = f'; see frame {frames[0].id}' if frames else ''
+        what = f'"{one.subject}"' if one.subject not in ('', naming.UNNAMED) else 'something'
+        return f'No sure {self._name()}: the closest is {what}{wording.where(one)}{look}'
+
+
+def _keyframes(count: int) -> str:
+    waiting = f'{count} keyframes still wait' if count > 1 else '1 keyframe still waits'
+    return f'{waiting} for the model'
