@@ -144,9 +144,9 @@ class Backlog:
                 if columns['number'][slot] == number:
                     columns[job.wanted][slot] = False
                 self._changed.notify_all()
-        except MemoryNodeError as error:
+        except Exception as error:  # Were the thread to end, a flush would wait for ever.
             with self._changed:
-                self.last_error = str(error)
+                self.last_error = str(error) if isinstance(error, MemoryNodeError) else repr(error)
                 self._failures[number] += 1
                 self._changed.notify_all()
             self._stopped.wait(_PAUSE_AFTER_FAILURE * self._failures[number])

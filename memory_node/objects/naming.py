@@ -96,7 +96,7 @@ def head_word(name: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _head(name: str) -> str:
-    return terms.token(head_word(name)).term
+    return name and terms.token(head_word(name)).term
 
 
 @cache

@@ -241,7 +241,8 @@ class _Search:
         return hits
 
     def _name(self, one: Episode | None = None) -> str:
-        return self.sought.name or (one.subject if one else 'object')
+        is_named = one and (one.subject in one.labels or not self.sought.name)
+        return one.subject if one and is_named else self.sought.name or 'object'
 
     def _seen(self, one: Episode) -> str:
         return f'last seen {wording.ago(one.last_seen, self.snapshot.now)}'
@@ -260,7 +261,7 @@ class _Search:
             summary = f'Found {len(present)}; the {"nearest" if is_near else "surest"} {told}'
         latest = self._changes(one)[:1] if self.asked.at is None else []
         if latest and MOVED in latest[0].labels:
-            summary += f'; it had moved there by {wording.ago(latest[0].stamp, now)}'
+            summary += f'; it was found to have moved {wording.ago(latest[0].stamp, now)}'
         return summary + (f'; {gone} more {"is" if gone == 1 else "are"} gone' if gone else '')
 
     def _of_absent(self, one: Episode) -> str:
