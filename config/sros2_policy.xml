@@ -42,6 +42,7 @@
             <service>/memory_node/flush</service>
             <service>/memory_node/get</service>
             <service>/memory_node/lesson</service>
+            <service>/memory_node/locate</service>
             <service>/memory_node/outcomes</service>
             <service>/memory_node/procedures</service>
             <service>/memory_node/recall</service>

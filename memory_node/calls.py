@@ -116,6 +116,7 @@ class Call:
         own_only: A scoped caller may use it only on episodes in its own namespace.
         enabled_by: The setting that must be on for the node to serve it.
         searches: The text argument that may need the image model, and so a worker thread.
+        locates: It may look among the objects, and so need the region model too.
         large: Its result may be large, so the node builds it on a worker thread.
         here_is_robot: Without `here`, the node gives the robot's position.
         long_running: A client waits for the reply for as long as the node is there.
@@ -133,6 +134,7 @@ class Call:
     own_only: bool = False
     enabled_by: str = ''
     searches: str = ''
+    locates: bool = False
     large: bool = False
     here_is_robot: bool = False
     long_running: bool = False
@@ -261,7 +263,14 @@ class Calls:
             *('kinds', 'subject', 'outcome', 'order', 'k'),
         ),
     )
-    ask = _call(Memory.ask, here_is_robot=True, tool=('question', 'here', 'k'))
+    locate = _call(
+        Memory.locate,
+        searches='text',
+        locates=True,
+        here_is_robot=True,
+        tool=('text', 'here', 'near', 'radius', 'at', 'k'),
+    )
+    ask = _call(Memory.ask, locates=True, here_is_robot=True, tool=('question', 'here', 'k'))
     state = _call(Memory.state, tool=('subject', 'at'))
     lesson = _call(Memory.lesson, found='has_failure', tool=('subject',))
     outcomes = _call(Memory.outcomes)

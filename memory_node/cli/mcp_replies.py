@@ -8,10 +8,11 @@ from datetime import datetime
 from typing import Any
 
 from memory_node.cli.output import NO_LESSON
-from memory_node.episode import DEFAULT_NAMESPACE, Episode
+from memory_node.episode import DEFAULT_NAMESPACE, OBJECT_MAP, Episode
 from memory_node.errors import MemoryNodeError
 from memory_node.geometry import Geo, Pose
 from memory_node.images import IMAGE
+from memory_node.report import objects
 from memory_node.report.media import encode_thumbnail, thumbnail
 from memory_node.results import Answer, Lesson, State
 from memory_node.text import wording
@@ -45,8 +46,16 @@ class ToolReply:
         self.episodes.append(
             _without_empty({'id': episode.id, **notes, **_episode_data(episode, now)})
         )
-        if IMAGE in episode.attachments:
+        if frame_of(episode):
             self.with_image.append(episode.id)
+
+
+def frame_of(episode: Episode) -> str:
+    """Return the id of the episode whose image shows this one, or ''."""
+    if IMAGE in episode.attachments:
+        return episode.id
+    is_boxed = episode.source == OBJECT_MAP and objects.box_of(episode)
+    return objects.best_frame(episode) if is_boxed else ''
 
 
 def _of_answer(answer: Answer, asked: Data, now: float) -> ToolReply:
@@ -55,6 +64,7 @@ def _of_answer(answer: Answer, asked: Data, now: float) -> ToolReply:
         'verdict': answer.verdict,
         'summary': answer.summary,
         'count': answer.count,
+        'goal': answer.goal and _goal(answer.goal),
         'understood': answer.understood,
         'complete': None if answer.complete else False,
         'visited': answer.visited,
@@ -116,6 +126,7 @@ REPLIES: dict[type, Callable[[Any, Data, float], ToolReply]] = {
 
 def _episode_data(episode: Episode, now: float) -> Data:
     lasted = episode.last_seen - episode.stamp >= 1
+    is_unplaced = episode.source == OBJECT_MAP and not episode.target
     return {
         **{
             name: getattr(episode, name) for name in ('kind', 'text', 'subject', 'state', 'outcome')
@@ -126,7 +137,9 @@ def _episode_data(episode: Episode, now: float) -> Data:
         'time': _time(episode.stamp),
         'last_seen': _time(episode.last_seen) if lasted else None,
         'age': wording.ago(episode.last_seen, now),
-        'position': _position(episode.target or episode.pose or episode.geo),
+        'seen_from' if is_unplaced else 'position': _position(
+            episode.target or episode.pose or episode.geo
+        ),
         'namespace': None if episode.ns == DEFAULT_NAMESPACE else episode.ns,
     }
 
@@ -143,6 +156,10 @@ def _position(at: Pose | Geo | None) -> Data | None:
         metres = {'x': round(at.x, 2), 'y': round(at.y, 2), 'z': round(at.z, 2) or None}
         return _without_empty(metres | {'frame': at.frame, 'map_id': at.map_id})
     return {'latitude': round(at.latitude, 6), 'longitude': round(at.longitude, 6)} if at else None
+
+
+def _goal(pose: Pose) -> Data:
+    return {**(_position(pose) or {}), 'yaw': round(pose.yaw, 2)}
 
 
 def _without_empty(data: Data) -> Data:

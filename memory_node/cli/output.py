@@ -1,5 +1,6 @@
 """A command's result, for people and as JSON. The type of a call's result chooses its view."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from rich.pretty import Pretty
 from rich.table import Table
 from rich.text import Text
 
-from memory_node.episode import Episode, Link
+from memory_node.episode import OBJECT_MAP, Episode, Link
 from memory_node.geometry import Pose
 from memory_node.results import (
     Answer,
@@ -64,6 +65,19 @@ def verdict_line(answer: Answer) -> Text:
     )
 
 
+def goal_lines(answer: Answer) -> list[Text]:
+    """Return a line that says where to drive, if the answer has a goal."""
+    if not (goal := answer.goal):
+        return []
+    heading = round(math.degrees(goal.yaw))
+    return [plain(f'goal: {wording.position(goal)}, heading {heading} degrees', 'cyan')]
+
+
+def time_of(episode: Episode) -> str:
+    """Say when an episode began, or when an object was last seen."""
+    return wording.clock_time(episode.last_seen if episode.source == OBJECT_MAP else episode.stamp)
+
+
 def result_of(kind: Any, result: Any, asked: Mapping[str, Any], memory: Any) -> CommandResult:
     """Present the result of a call that is declared to return `kind`, and was given `asked`."""
     data = as_data(result)
@@ -86,7 +100,8 @@ def result_of(kind: Any, result: Any, asked: Mapping[str, Any], memory: Any) -> 
 
 def _answer_view(answer: Answer) -> RenderableType:
     """Return the verdict, and a table of the hits. Those that do not match are dim."""
-    notes = [plain(f'understood as {answer.understood}', 'dim')] if answer.understood else []
+    notes = goal_lines(answer)
+    notes += [plain(f'understood as {answer.understood}', 'dim')] if answer.understood else []
     notes += [plain(f'skipped {skipped}', 'yellow') for skipped in answer.skipped]
     if not answer.complete:
         notes.append(Text('Older matches may have been evicted.', 'yellow'))
@@ -189,5 +204,5 @@ def _table(*headings: str) -> Table:
 
 
 def _when_and_where(episode: Episode) -> Text:
-    lines = wording.clock_time(episode.stamp), wording.where(episode).strip()
+    lines = time_of(episode), wording.where(episode).strip()
     return Text('\n').join(map(plain, lines))

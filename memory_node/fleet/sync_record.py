@@ -16,7 +16,7 @@ from memory_node.storage import values
 from memory_node.storage.record import Record
 
 # Only the robot that tracks an object can use these.
-TRACKER_FIELDS = ('tracking', 'sighted', 'tentative')
+TRACKER_FIELDS = (records.TRACKING, records.SIGHTED, records.TENTATIVE)
 LOCAL_FIELDS = (
     *('change', 'peer', 'blobs', 'shed', 'has_motion', *TRACKER_FIELDS),
     *(view.name for view in VIEWS),
@@ -58,7 +58,9 @@ class SyncFilter(NamedTuple):
 
     def accepts(self, record: Record) -> bool:
         """Tell whether a record passes the filter."""
-        if record.get('tentative'):  # It may be dropped, and no other robot would hear of that.
+        if record.get(
+            records.TENTATIVE
+        ):  # It may be dropped, and no other robot would hear of that.
             return False
         # Other robots have the episodes behind a summary, and merge them on their own.
         if record.get('kind') == 'summary' and 'merged' in record.get('attributes', ()):

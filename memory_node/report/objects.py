@@ -8,15 +8,14 @@ from memory_node.episode import CHANGE, OBJECT, Episode
 from memory_node.geometry import Pose
 from memory_node.query import Filters
 from memory_node.reader import Row, Rows, Snapshot
-
-GONE = 'gone'
+from memory_node.storage.record import TENTATIVE
 
 
 def named_objects(snapshot: Snapshot, stored: RecordReader, filters: Filters) -> Iterator[Row]:
     """Yield the objects that have a name and are borne out, the last seen first."""
     rows = snapshot.select(filters.where(kinds=(OBJECT,), has=('tracked',)), 'newest')
     for at, name in enumerate(rows.field('subject')):
-        if name != OBJECT and not (stored.read(row := rows[at]) or {}).get('tentative'):
+        if name != OBJECT and not (stored.read(row := rows[at]) or {}).get(TENTATIVE):
             yield row
 
 

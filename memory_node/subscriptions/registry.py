@@ -19,6 +19,7 @@ from memory_node.prepared_query import needed_words
 from memory_node.query import EVERYTHING, Filters, StandingQuery, check_name
 from memory_node.reader import Snapshot, resolve
 from memory_node.results import Notification
+from memory_node.storage.record import TENTATIVE
 from memory_node.storage.values import DamagedValueError
 from memory_node.subscriptions.mailbox import (
     SAVED_AS,
@@ -226,7 +227,7 @@ class SubscriptionRegistry:
             for row in snapshot.select(objects)
             if OBJECT not in query.kinds
             or row.subject == OBJECT
-            or (self._stored.read(row) or {}).get('tentative')
+            or (self._stored.read(row) or {}).get(TENTATIVE)
         ]
         return handles[~np.isin(handles, unwanted)]
 

@@ -8,10 +8,12 @@ from contextlib import ExitStack, closing
 
 import pytest
 from robot import scenery
+from tracked import add_object
 
 from memory_node import Config, Geo, Pose, images
 from memory_node.cli.access import StoreSession
 from memory_node.cli.mcp_replies import MIN_TOKENS, ReplyBudget
+from memory_node.memory import engine_of
 
 mcp = pytest.importorskip('mcp', reason='the extra "mcp" is not installed')
 from_thread = pytest.importorskip('anyio.from_thread')
@@ -73,7 +75,7 @@ def test_memctl_serves_over_stdio_within_its_flags(connect, memory, store):
     flags += ' --set text_model=none --set image_model=none'
     words = ['-m', 'memory_node.cli', 'mcp', '--store', str(store), *flags.split()]
     llm = connect(mcp.StdioServerParameters(command=sys.executable, args=words))
-    assert llm.tools().keys() == {'recall', 'ask', 'state', 'lesson'}
+    assert llm.tools().keys() == {'recall', 'locate', 'ask', 'state', 'lesson'}
     reply = llm('recall', text='pallet')
     assert {episode['namespace'] for episode in reply['episodes']} == {'mine', 'site'}
     assert llm.tokens <= 600 and reply['cut'] == {'images': 2, 'texts': 2}
@@ -85,6 +87,7 @@ def test_the_released_tools_keep_their_arguments(serve):
     offered = serve().tools()
     assert {name: ' '.join(t.input_schema['properties']) for name, t in offered.items()} == {
         'recall': 'text near radius since until kinds subject outcome order k',
+        'locate': 'text here near radius at k',
         'ask': 'question here k',
         'state': 'subject at',
         'lesson': 'subject',
@@ -110,6 +113,21 @@ def test_what_is_remembered_is_found_by_words_place_and_time(serve):
     assert llm('recall', text='pallet', until='1h')['verdict'] == 'none'
     absent = llm('recall', text='giraffe')
     assert absent['verdict'] == 'none' and 'episodes' not in absent
+
+
+def test_a_located_thing_comes_with_its_goal_and_its_best_frame(serve, open_memory):
+    with open_memory() as memory:
+        frame = memory.remember(image=scenery(1))
+        seen = {'links': [('evidence', frame)], 'attributes': {'box': '0 0 0.5 0.5'}}
+        mug = add_object(memory, 'mug', 0, 1, labels='mug', pose=Pose(0, 0), **seen)
+        add_object(memory, 'kite', labels='kite', target=None, pose=Pose(5, 6))
+        engine_of(memory).writer.add_pose(memory.get(frame).stamp, Pose(0, 0), None)
+    llm = serve()
+    reply = llm('locate', text='mug', here={'x': 0, 'y': -1})
+    assert reply['goal'] == {'x': 0, 'y': 0, 'frame': 'map', 'yaw': 1.57}
+    assert (reply['episodes'][0]['position']['y'], reply['images']) == (1, [mug])
+    (kite,) = llm('locate', text='kite')['episodes']
+    assert kite['seen_from']['x'] == 5 and 'position' not in kite
 
 
 def test_a_write_is_read_back_however_slowly_the_reader_catches_up(serve, monkeypatch):

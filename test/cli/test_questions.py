@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from memory_node import Pose
+from memory_node.memory import engine_of
 
 NASTY = '[/bold] \x1b[2J'
 
@@ -50,10 +51,23 @@ def test_here_is_the_last_known_position_unless_it_is_given(memctl, ids):
     assert (given['assumed_here'], given['hits'][0]['episode']['text']) == (None, 'pallet')
 
 
+def test_locate_shows_the_nearest_thing_and_its_goal(memctl, open_memory):
+    with open_memory(use_sim_time=True) as memory:
+        for x in (0, 10):
+            engine_of(memory).writer.add_pose(x + 1, Pose(x, 0), None)
+            memory.remember('mug', pose=Pose(x, 0), target=Pose(x, 1), stamp=x + 1)
+    assert 'goal: (10.0, 0.0) in map, heading 90' in memctl('locate', 'mug', '--here', '9,0')[1]
+    found = memctl('locate', 'mug', '--here', '1,0', '--json')[1]
+    assert (found['count'], found['goal']['x'], round(found['goal']['yaw'], 2)) == (2, 0, 1.57)
+    assert memctl('locate', 'mug', '--near', '10,0', '--radius', '2', '--json')[1]['count'] == 1
+    assert memctl('locate', 'giraffe', '--json')[1]['goal'] is None
+
+
 def test_no_command_lets_text_be_markup_or_terminal_control(memctl, ids):
     for words in (
         *(['ask', f'Where is {NASTY}?'], ['state', 'gate'], ['lesson', 'dock'], ['outcomes']),
         *(['attempts', 'dock'], ['route', NASTY], ['context', ids[2]]),
+        ['locate', NASTY],
     ):
         status, out, _ = memctl(*words)
         assert (status, '[/bold]' in out, '\x1b' in out) == (0, True, False), words

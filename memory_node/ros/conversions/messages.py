@@ -7,6 +7,7 @@ The interfaces follow these conventions, which `read` and `write` rely on:
 - A message, or a response, has the field names of the class in `memory_node.results` that it holds.
 """
 
+import json
 import math
 from array import array
 from collections.abc import Callable, Mapping
@@ -28,6 +29,8 @@ _MAX_SECONDS = 2**31 - 1
 _SCALARS: dict[str, type] = {'string': str, 'boolean': bool, 'double': float}
 _SCALARS |= dict.fromkeys(('int32', 'uint32', 'int64', 'uint64'), int)
 _POSITIONS = ('geometry_msgs/Pose', 'geometry_msgs/Point')
+_GOAL = 'goal'
+_GOAL_KEYS = ('x', 'y', 'z', 'frame', 'map_id', 'orientation')
 _PLAIN_EPISODE_FIELDS = (
     *('id', 'kind', 'text', 'reasoning', 'subject', 'state', 'outcome', 'ns', 'source'),
     *('importance', 'confidence', 'valence', 'pinned', 'seen_count'),
@@ -93,6 +96,8 @@ def write_result(message: Any, result: Any) -> Any:
         message.path.poses = [
             PoseStamped(header=header, pose=pose_message(p)) for p in result.poses
         ]
+    elif isinstance(result, results.Answer) and result.goal:
+        _write_goal(message, result.goal)
     return message
 
 
@@ -107,9 +112,31 @@ def read_result(message: Any, kind: Any) -> Any:
     if kind is results.Route:
         frame = message.path.header.frame_id
         values['poses'] = [pose_of(p.pose, frame, message.map_id) for p in message.path.poses]
-    elif kind is results.Answer:  # Reminders carry no count.
-        values.setdefault('count', len(values['hits']))
+    elif kind is results.Answer:
+        values.setdefault('count', len(values['hits']))  # Reminders carry no count.
+        values[_GOAL] = _read_goal(message)
     return kind(**values)
+
+
+def _write_goal(message: Any, goal: Pose) -> None:
+    """Add what a PoseStamped lacks. A released type has no field for a goal, and uses `extra`."""
+    if hasattr(message, _GOAL):
+        message.goal_map_id = goal.map_id
+    else:
+        text = json.dumps({name: getattr(goal, name) for name in _GOAL_KEYS})
+        message.extra.append(msg.KeyValue(key=_GOAL, value=text))
+
+
+def _read_goal(message: Any) -> Pose | None:
+    if hasattr(message, _GOAL):
+        goal = message.goal
+        return (
+            pose_of(goal.pose, goal.header.frame_id, message.goal_map_id)
+            if message.has_goal
+            else None
+        )
+    text = _pairs_of(message.extra).get(_GOAL)
+    return Pose(**json.loads(text)) if text else None
 
 
 def time_message(seconds: float) -> Time:

@@ -17,9 +17,10 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from memory_node.derived.states import States
 from memory_node.engine import RecordReader
-from memory_node.episode import INCIDENT_IMPORTANCE, is_simulated
+from memory_node.episode import INCIDENT_IMPORTANCE, OBJECT_MAP, is_simulated
 from memory_node.geometry import Pose, frame_key
 from memory_node.memory import engine_of
+from memory_node.objects.tracked import GONE
 from memory_node.polygon import Anchor, Polygon
 from memory_node.query import EVERYTHING, HAPPENINGS, Filters
 from memory_node.reader import Snapshot
@@ -47,6 +48,7 @@ _MAX_ROUTE_POINTS = 2000
 _MAX_LABEL_LENGTH = 60
 _MIN_RADIUS = 0.1
 _OUTLINE_WIDTH = 0.08
+_GOAL_LENGTH = 0.6
 _ARROW = 0.06, 0.18, 0.2  # The widths of the shaft and the head, and the head's length
 # One point that no text and no position can spell: it is not UTF-8, and it is 1e300 m away.
 _PLACEHOLDER = b'\xff\xfe\xfd\xfc\xfb\xfa\x39\x7e' * 3
@@ -193,7 +195,7 @@ def draw_objects(snapshot: Snapshot, stored: RecordReader) -> list[MarkerShape]:
     """Return a sphere of its extent, and a name, for each of the objects that were last seen."""
     shapes, rows = [], objects.named_objects(snapshot, stored, _drawable(snapshot))
     for thing in snapshot.read(islice(rows, _MAX_OBJECTS)):
-        is_gone = thing.state == objects.GONE
+        is_gone = thing.state == GONE
         name = f'{thing.subject}: gone' if is_gone else thing.subject
         if at := thing.target:
             group, colour = (
@@ -201,7 +203,7 @@ def draw_objects(snapshot: Snapshot, stored: RecordReader) -> list[MarkerShape]:
             )
             width = _width(thing.extent or 0.0)
             shapes.append(MarkerShape(group, at.frame, 'SPHERE', (width,) * 3, colour, _xyz(at)))
-            shapes.append(_label(at, name, width / 2 + 0.2)._replace(group=f'{group} labels'))
+            shapes.append(_label(at, name, width / 2 + 0.2)._replace(group=f'{group}_labels'))
         elif thing.pose:
             shapes.append(
                 _label(thing.pose, f'seen from here: {name}', 0.2)._replace(group='unplaced')
@@ -225,7 +227,7 @@ def draw_changes(snapshot: Snapshot) -> list[MarkerShape]:
 
 
 def draw_answer(snapshot: Snapshot, last: Answer | None) -> list[MarkerShape]:
-    """Return a numbered sphere for each hit, and a line for a route, unless they are forgotten."""
+    """Return a sphere for each hit, an arrow for a goal and a route's line, unless forgotten."""
     if last is None:
         return []
     shapes, is_current = [], _current_frame_test(snapshot)
@@ -234,9 +236,18 @@ def draw_answer(snapshot: Snapshot, last: Answer | None) -> list[MarkerShape]:
         if where and is_current(where) and snapshot.find(episode.id):
             colour, width = _YELLOW if hit.matches else _GREY, 0.6 if rank == 1 else 0.35
             at = where.x, where.y, where.z
-            told = episode.text or ' '.join((episode.subject, episode.state, *episode.labels))
+            words = dict.fromkeys((episode.subject, episode.state, *episode.labels))
+            told = episode.text or ' '.join(words)
+            if episode.source == OBJECT_MAP and not episode.target:
+                told = f'seen from here: {told}'
             shapes.append(MarkerShape('hits', where.frame, 'SPHERE', (width,) * 3, colour, at))
             shapes.append(_label(where, f'{rank}. {told.strip() or episode.kind}', 0.7))
+    if (goal := last.goal) and is_current(goal) and snapshot.find(last.hits[0].episode.id):
+        x, y = (
+            goal.x + _GOAL_LENGTH * math.cos(goal.yaw),
+            goal.y + _GOAL_LENGTH * math.sin(goal.yaw),
+        )
+        shapes.append(_arrow('goal', goal, Pose(x, y, goal.z, frame=goal.frame), _GREEN))
     if (route := last.route) and len(route.poses) > 1 and snapshot.find(route.action.id):
         poses = route.poses
         if is_current(poses[-1]):

@@ -99,7 +99,7 @@ class CallHandlers:
             texts, large = self._preview(arguments['question'])
         reader = engine_of(self._memory).reader
         if _EXAMPLES & arguments.keys() or any(
-            self._encoder.is_slow(reader, t) for t in texts if t
+            self._encoder.is_slow(reader, t, regions=call.locates) for t in texts if t
         ):
             return self._deadlines if 'deadline' in arguments else self._model
         return self._large if large or arguments.get('k', 0) > _MAX_INLINE_HITS else None

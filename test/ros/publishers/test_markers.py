@@ -154,6 +154,14 @@ def test_a_move_is_an_arrow_from_where_the_thing_stood(memory):
     assert shapes == {'moved': [(7, 8, 0.5), (1, 2, 0)], 'gone': []}
 
 
+def test_a_goal_is_an_arrow_that_points_at_the_thing(memory, clock):
+    engine_of(memory).writer.add_pose(clock.time, Pose(3, 0), None)
+    memory.remember('mug', pose=Pose(3, 0), target=Pose(3, 1))
+    scene = drawn(memory, drawing.draw_answer, memory.locate('mug')).scene()
+    (arrow,) = (marker for marker in scene if marker.ns == 'goal')
+    assert np.allclose([(p.x, p.y) for p in arrow.points], [(3, 0), (3, 0.6)])
+
+
 def test_a_route_is_a_line(memory, clock):
     memory.remember(kind='place', subject='dock', pose=Pose(9, 0))
     for x in range(10):
