@@ -6,7 +6,7 @@ the engine's indexes do.
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar, overload
 
@@ -225,6 +225,9 @@ class Snapshot(Protocol):
 
     def stored_vectors(self, rows: Sequence[Row], spaces: Iterable[str]) -> list[dict[str, Vector]]:
         """Return for each row its vectors in some spaces, at their stored precision."""
+
+    def tracking(self, episode_id: str) -> Mapping[str, Any] | None:
+        """Return what the tracker keeps of an object; None if that is another robot's."""
 
     def spaces(self) -> dict[str, int]:
         """Return how many vectors each space has."""

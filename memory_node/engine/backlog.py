@@ -73,11 +73,17 @@ class Backlog:
         if self._catalog.index.columns[self._job.wanted].any():
             self._work.set()
 
-    def pending(self) -> Any:
-        """Return the numbers of the episodes that wait now, and try the failed ones again."""
+    def pending(self, *, tracked: bool = False) -> Any:
+        """Return the numbers of the episodes that wait now, and try the failed ones again.
+
+        With `tracked`, only those that the object map has made.
+        """
         with self._changed:
             self._failures.clear()
-            return self._numbers(self.waiting())
+            slots = self.waiting()
+            return self._numbers(
+                slots[self._catalog.index.columns['tracked'][slots]] if tracked else slots
+            )
 
     def wait(self, numbers: Any, until: float | None) -> None:
         """Return when the episodes that `pending` gave are embedded.

@@ -1,7 +1,7 @@
 """The `Snapshot` of a store on this computer, answered from the indexes in RAM."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, TypeVar, cast
@@ -226,6 +226,11 @@ class LocalSnapshot:
             s: self.catalog.stored_vectors(slots, s) for s in spaces if s in self._index.vectors
         }
         return [{s: held[slot] for s, held in read.items() if slot in held} for slot in slots]
+
+    def tracking(self, episode_id: str) -> Mapping[str, Any] | None:
+        record = self.catalog.intact_record(self.catalog.slot_of(episode_id)) or {}
+        kept = record.get(records.TRACKING)
+        return kept if isinstance(kept, dict) else None
 
     def spaces(self) -> dict[str, int]:
         return {space: len(vectors) for space, vectors in self._index.vectors.items()}

@@ -209,6 +209,10 @@ class EpisodeWriter:
         for backlog, numbers in pending:
             backlog.wait(numbers, until)
         self.objects.save(final=True)
+        if texts := self._embedder.backlogs.get(
+            'text'
+        ):  # Of the changes that have been found since
+            texts.wait(texts.pending(tracked=True), until)
         self._committer.commit()
 
     def close(self) -> None:

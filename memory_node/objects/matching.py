@@ -1,8 +1,9 @@
 """Which objects are what some words name, and which of those are views of one thing."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,21 +12,21 @@ from memory_node.derived.viewpoints import VISIT_GAP
 from memory_node.episode import OBJECT, Episode
 from memory_node.errors import MemoryNodeError
 from memory_node.geometry import frame_key
-from memory_node.objects import association, naming
+from memory_node.objects import association, naming, views
 from memory_node.objects.regions import Regions
 from memory_node.objects.scoring import FOUND, NAMED, NEAR_MISS, Scorer, WordVectors
 from memory_node.objects.tracked import GONE
-from memory_node.query import EVERYTHING, Filters
+from memory_node.query import Filters
 from memory_node.reader import Row, Snapshot
-from memory_node.storage.runs import Id
 from memory_node.validation import Vector
 
-_OF_PEERS = EVERYTHING.where(kinds=(OBJECT,), has=('tracked', 'from_peer'))
 _FIRST_LOOKED_AT = 24
 _FRAMES_READ = 4
 _LABELLED = 6.0  # The log-odds of a detector's or a caller's word
 _PARTLY = FOUND - 0.1  # The log-odds of a mug, for 'red mug'
 _NEAR_MISSES = 3
+_AS_LIKELY = 1.0
+_LOOSE, _SLACK = 1.5, 0.4  # Of their radii, and metres: how far two views of a thing may be apart
 
 
 class Sought(NamedTuple):
@@ -86,8 +87,17 @@ def of_keyframes(
     return next((Match(one, best[0]) for one in snapshot.read(filter(None, best[1:]))), None)
 
 
+def sure(matches: Sequence[Match]) -> list[Match]:
+    """Return those that count. Where a thing is, there are parts of it and look-alikes too.
+
+    So one that only the models have seen must be very likely, or about as likely as any other.
+    """
+    best = max((match.log_odds for match in matches if not match.episode.labels), default=FOUND)
+    return [one for one in matches if one.log_odds >= min(max(best - _AS_LIKELY, FOUND), NAMED)]
+
+
 def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool) -> list[Match]:
-    """Keep the first of the matches that are one thing: two boxes on it, or two robots' objects.
+    """Keep the first of the matches that are one thing: two views of it, or two robots' objects.
 
     One without a position may be any of the others, so it counts only if none of them has one.
     """
@@ -98,50 +108,42 @@ def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool)
     groups = [(one.ns, one.subject if of_any_name else '') for one in episodes]
     placed = {group for group, one in zip(groups, episodes, strict=True) if one.target}
     frames = [place and frame_key(place) for place in places]
-    peers = snapshot.select(_OF_PEERS).field('number') if len(matches) > 1 else []
-    robots = _robots(episodes, set(peers))
+    tracking = cache(snapshot.tracking)
     is_free, kept = np.ones(len(matches), np.bool_), []
     for at, one in enumerate(episodes):
         if not is_free[at] or (one.target is None and groups[at] in placed):
             continue
         kept.append(matches[at])
-        gaps = np.linalg.norm(points[at + 1 :] - points[at], axis=1)
-        reach = np.maximum(radii[at + 1 :], radii[at]) + association.SAME_PLACE
-        near = gaps <= reach if one.target else ~(gaps > association.SAME_VIEWPOINT)
-        for other in (at + 1 + np.flatnonzero(near)).tolist():
-            if (groups[other], frames[other]) == (groups[at], frames[at]):
-                metres, is_own = gaps[other - at - 1], robots[at] == robots[other]
-                is_free[other] &= not _is_same(one, episodes[other], metres, of_one_robot=is_own)
+        gaps = np.linalg.norm(points - points[at], axis=1)
+        reach = _LOOSE * (radii + radii[at]) + _SLACK if one.target else association.SAME_VIEWPOINT
+        for other in np.flatnonzero(is_free & ~(gaps > reach)).tolist():
+            if other > at and (groups[other], frames[other]) == (groups[at], frames[at]):
+                is_free[other] = not _is_same(one, episodes[other], gaps[other], tracking)
     return kept
 
 
-def _robots(episodes: list[Episode], of_peers: set[int]) -> list[int]:
-    """Return 0 for each object of this robot's, and for another's the run that made it."""
-    ids = [Id.parse(one.id) for one in episodes] if of_peers else [None] * len(episodes)
-    return [one.origin if one and one.number in of_peers else 0 for one in ids]
-
-
-def _is_same(one: Episode, other: Episode, metres: float, *, of_one_robot: bool) -> bool:
+def _is_same(
+    one: Episode, other: Episode, metres: float, tracking: Callable[[str], Mapping[str, Any] | None]
+) -> bool:
+    """Tell whether two objects that are near each other, and fit one name, are one thing."""
     if one.state == GONE != other.state and other.last_seen > one.last_seen + VISIT_GAP:
         return False
-    if one.labels and other.labels:  # A robot has told its own apart already.
-        return not of_one_robot
-    if one.extent is None or other.extent is None:
-        return not _shown_apart(one, other)
+    ours, theirs = tracking(one.id), tracking(other.id)
+    if ours is None and theirs is None:
+        of_one_robot = one.id.partition('-')[0] == other.id.partition('-')[0]
+    else:
+        of_one_robot = ours is not None and theirs is not None
+    if one.labels and other.labels and of_one_robot:  # It has told them apart already.
+        return False
+    small, large = sorted((one.extent or 0.0, other.extent or 0.0))
     if one.labels or other.labels or not of_one_robot:
+        return not (large and metres > large + association.SAME_PLACE)
+    if large and metres <= large + small / 2:
         return True
-    return metres <= max(one.extent, other.extent) + min(one.extent, other.extent) / 2
-
-
-def _shown_apart(one: Episode, other: Episode) -> bool:
-    """Tell whether one frame shows two things without a position side by side."""
-    if not one.links or one.links[:1] != other.links[:1]:
+    # Two like things this close would have been seen side by side.
+    if not (ours and theirs) or ours.get('aerial'):
         return False
-    try:
-        boxes = np.array([each.attributes['box'].split() for each in (one, other)], float)
-        return bool((boxes[:, :2].max(axis=0) >= boxes[:, 2:].min(axis=0)).any())
-    except (KeyError, ValueError):
-        return False
+    return not views.seen_apart(ours.get('shown', ()), theirs.get('shown', ()))
 
 
 def _by_name(sought: str, one: Episode) -> float:

@@ -45,17 +45,18 @@ def says_gone(episode: Episode, name: str) -> bool:
     return any(token.term == _head(name) and heads is None for token, heads in bound)
 
 
-def sought_in(text: str) -> tuple[str, bool]:
-    """Return the name in a query, in the singular, and whether that is all that the query says."""
+def sought_in(text: str, *, singular: bool = True) -> tuple[str, bool]:
+    """Return the name in a query, and whether that is all that the query says."""
     tokens = list(dropwhile(lambda token: token.word in _ARTICLES, terms.tokens(text, query=True)))
     inside = list(takewhile(lambda t: t.kind is not Class.FUNCTION or t.word in _JOINS, tokens))
     is_whole = all(token.kind is Class.FUNCTION for token in tokens[len(inside) :])
     words = [token.word for token in inside if token.word]
     if not (words and text.isascii()):
         return text, True
-    name = ' '.join(words)
-    singular = ' '.join([*words[:-1], lexicon.singular(words[-1])])
-    return _common().get(terms.name_key(name), singular), is_whole
+    if singular and ' '.join(words) not in common_names():  # As 'glasses' and 'stairs' are
+        words[-1] = lexicon.singular(words[-1])
+        return _common().get(terms.name_key(' '.join(words)), ' '.join(words)), is_whole
+    return ' '.join(words), is_whole
 
 
 def without_colour(name: str) -> str:
@@ -101,7 +102,8 @@ def _head(name: str) -> str:
 
 @cache
 def _common() -> dict[str, str]:
-    return {terms.name_key(name): name for name in reversed(common_names())}
+    """Return the names by their keys, which mends a singular such as 'shelve'."""
+    return {terms.name_key(name): name for name in sorted(common_names(), key=len, reverse=True)}
 
 
 def _has_left(episode: Episode, tokens: list[terms.Token]) -> bool:

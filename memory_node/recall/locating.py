@@ -50,7 +50,9 @@ def locate(reader: Reader, encoder: QueryEncoder, asked: Location) -> Answer:
             near, radius = parsed.place.bounds(0.0)
             where = where.where(near=near, radius=radius)
         timeout = snapshot.config.model_timeout if asked.deadline is None else asked.deadline
-    name, is_whole = naming.sought_in(parsed.thing)
+    # A box is around one thing, but a patch of ground that is seen from above has 'rocks' on it.
+    from_above = spaces.get(scorer.crop_space, 0) > spaces.get(scorer.region_space, 0)
+    name, is_whole = naming.sought_in(parsed.thing, singular=not from_above)
     skipped: list[str] = []
     sought = _embed(scorer, name, spaces, started + timeout, skipped)
     with reader.snapshot() as snapshot:
@@ -108,7 +110,7 @@ class _Search:
     def answer(self) -> Answer:
         waiting = self._count_waiting()
         matches = self._matches(self.where)
-        sure = [match for match in matches if match.log_odds >= FOUND]
+        sure = matching.sure(matches)
         sure = matching.distinct(self.snapshot, sure, of_any_name=not self.sought.name)
         present = [match for match in sure if match.episode.state != GONE]
         gone = [match for match in sure if match.episode.state == GONE]
