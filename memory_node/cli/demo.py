@@ -18,6 +18,7 @@ from memory_node.cli import output
 from memory_node.cli.arguments import command
 from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
+from memory_node.episode import CHANGE
 from memory_node.errors import InvalidInputError, ModelError
 from memory_node.images import IMAGE
 from memory_node.places_file import PlacesFile
@@ -32,6 +33,8 @@ _ON_PATROL = (
     'What happened within 3 m of here in the last hour?',
     'What did I try when docking last failed, and what worked?',
     'Have I seen a giraffe?',
+    'Where is the pallet?',
+    'Are the barrels still there?',
 )
 _ON_ANY_BAG = (
     'What happened in the last 10 seconds?',
@@ -39,6 +42,7 @@ _ON_ANY_BAG = (
     'Have I seen a giraffe?',
 )
 _BY_IMAGE = 'When did I first see what the camera shows now?'
+_CHANGES = 'What has appeared, moved or gone?'
 _HITS = 3
 _LOOK_BACK = 100
 
@@ -63,7 +67,12 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
     from memory_node.ros.client import MemoryClient
     from memory_node.ros.process import NodeProcess, keep_traffic_local
     from memory_node.ros.replay import replay
-    from memory_node.simulation import PATROL_SETTINGS, docking_reasons, write_patrol
+    from memory_node.simulation import (
+        DETECTOR_TOPICS,
+        PATROL_SETTINGS,
+        docking_reasons,
+        write_patrol,
+    )
 
     for question in args.ask:  # Refused now, not after the replay
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
@@ -75,20 +84,24 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
     say = Console(stderr=True).print
     with tempfile.TemporaryDirectory(prefix='memory_node-demo-') as scratch:
         bag = args.bag or Path(scratch, 'patrol')
+        store = args.store if args.store_given else str(Path(scratch, 'demo.mem'))
+        parameters, topics = _parameters(config, store), []
         if args.bag:
             Bag(bag)  # Refuse it before a node is started.
         else:
             say('Generating a simulated warehouse patrol. No real robot recorded it.')
-            write_patrol(bag)
-        store = args.store if args.store_given else str(Path(scratch, 'demo.mem'))
+            write_patrol(bag, detector=True)
+            say("Reading its detector's boxes and its depth images from the bag.")
+            _ingest_detections(bag, store, config)
+            # The detector has found the objects, so no keyframe need wait for the region model.
+            parameters = PATROL_SETTINGS | {'region_model': 'none'} | parameters
+            topics = [f'!{topic}' for topic in DETECTOR_TOPICS]
         say('Starting memory_node.')
-        with NodeProcess(
-            ({} if args.bag else PATROL_SETTINGS) | _parameters(config, store)
-        ) as node:
+        with NodeProcess(parameters) as node:
             node.wait_until_active()
             say('Replaying the bag into it over DDS.')
             with progress_bar() as show:
-                tally = replay(bag, rate=args.rate or 4.0, on_progress=show)
+                tally = replay(bag, rate=args.rate or 4.0, topics=topics, on_progress=show)
             with MemoryClient() as client:
                 say('Waiting until the keyframes are embedded.')
                 client.flush()
@@ -99,6 +112,15 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
                 episodes = client.recall(order='latest', k=1, reinforce=False).count
     data = {'simulated': not args.bag, 'messages': tally.used, 'episodes': episodes}
     return _report(data, asked)
+
+
+def _ingest_detections(bag: Path, store: str, config: Config) -> None:
+    """Build the patrol's object map from the bag: DDS could carry it only with vision_msgs."""
+    from memory_node.bags.ingest import ingest
+
+    # The node records the camera itself, so this keeps just enough frames to show the objects.
+    quick = replace(config, text_model='none', image_model='none', keyframe_interval=3.0)
+    ingest(bag, store, quick, topics=('/camera/*', '/tf', '/tf_static', '/odom'))
 
 
 def _parameters(config: Config, store: str) -> dict[str, Any]:
@@ -117,7 +139,9 @@ def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> CommandRes
     ]
     for question, answer in asked:
         understood = plain(f'understood as {answer.understood}', 'dim')
-        reply = Group(understood, output.verdict_line(answer), _hits(answer))
+        reply = Group(
+            understood, output.verdict_line(answer), *output.goal_lines(answer), _hits(answer)
+        )
         shown += ['', plain(question, 'bold'), Padding(reply, (0, 0, 0, 2), expand=False)]
     if skipped := sorted({reason for _, answer in asked for reason in answer.skipped}):
         shown += ['', *(plain(f'Skipped {reason}', 'yellow') for reason in skipped)]
@@ -129,14 +153,17 @@ def _hits(answer: Answer) -> Table:
     table = Table.grid(padding=(0, 2))
     for episode in (hit.episode for hit in answer.hits if hit.matches):
         told = f'{wording.what(episode, reasoned=True)}{wording.where(episode)}'
-        table.add_row(plain(wording.clock_time(episode.stamp), 'dim'), plain(told))
+        table.add_row(plain(output.time_of(episode), 'dim'), plain(told))
     return table
 
 
 def _ask(client: BlockingCalls, questions: Sequence[str]) -> Iterator[tuple[str, Answer]]:
-    """Yield each question with its answer, and then one that is asked by image."""
+    """Yield each question with its answer, then the changes, and one that is asked by image."""
     for question in questions:
         yield question, client.ask(question, k=_HITS, reinforce=False)
+    changes = client.recall(kinds=CHANGE, order='latest', k=_HITS, reinforce=False)
+    if changes.hits:
+        yield _CHANGES, replace(changes, understood="recall(kinds='change', order='latest')")
     latest = client.recall(order='latest', k=_LOOK_BACK, reinforce=False)
     frames = (hit.episode for hit in latest.hits if IMAGE in hit.episode.attachments)
     if frame := next(frames, None):

@@ -58,6 +58,26 @@ def image(stamp: float, bgr: NDArray[np.uint8], frame: str = 'camera') -> Any:
     )
 
 
+def depth_image(stamp: float, metres: NDArray[np.float32]) -> Any:
+    """Make a sensor_msgs/Image in 16UC1, which is millimetres."""
+    height, width = metres.shape
+    data = np.ascontiguousarray(1000 * metres, '<u2').view(np.uint8).reshape(-1)
+    return make(
+        'sensor_msgs/Image', header(stamp, 'camera'), height, width, '16UC1', 0, width * 2, data
+    )
+
+
+def camera_info(stamp: float, width: int, height: int, focal_length: float) -> Any:
+    """Make the sensor_msgs/CameraInfo of a camera without distortion."""
+    k = np.array([[focal_length, 0, width / 2], [0, focal_length, height / 2], [0, 0, 1]])
+    return make(
+        'sensor_msgs/CameraInfo',
+        *(header(stamp, 'camera'), height, width, 'plumb_bob', np.zeros(5)),
+        *(k.ravel(), np.eye(3).ravel(), (k @ np.eye(3, 4)).ravel(), 0, 0),
+        make('sensor_msgs/RegionOfInterest', 0, 0, 0, 0, do_rectify=False),
+    )
+
+
 def compressed_image(stamp: float, bgr: NDArray[np.uint8]) -> Any:
     """Make a sensor_msgs/CompressedImage that holds a JPEG."""
     data = cv2.imencode('.jpg', bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].ravel()

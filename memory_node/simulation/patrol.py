@@ -5,6 +5,7 @@ import math
 import os
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -12,15 +13,25 @@ import numpy as np
 
 from memory_node.geometry import Pose
 from memory_node.simulation import messages, script
+from memory_node.simulation.detector import SimulatedDetector
 from memory_node.simulation.messages import BagWriter
 from memory_node.simulation.sensors import (
     CAMERA_HEIGHT,
+    COLUMNS,
+    FOCAL_LENGTH,
+    ROWS,
     SCANNER_AHEAD,
     SimulatedCamera,
     scan_ranges,
 )
 
 CAMERA_TOPIC, CAMERA_RATE = '/camera/image/compressed', 5
+_INFO_TOPIC, _DEPTH_TOPIC, _DETECTIONS_TOPIC = DETECTOR_TOPICS = (
+    '/camera/camera_info',
+    '/camera/depth',
+    '/camera/detections',
+)
+_DEPTH_STEP = 4  # Pixels of the image to one of depth
 ODOM_TOPIC, ODOM_RATE = '/odom', 20
 NOTES_TOPIC = '/notes'
 _SCAN_RATE, _IMU_RATE, _BATTERY_RATE, _CORRIDOR_RATE = 5, 25, 2, 1
@@ -88,13 +99,16 @@ class _Message(NamedTuple):
     latched: bool = False
 
 
-def write_patrol(path: str | os.PathLike[str]) -> None:
+def write_patrol(path: str | os.PathLike[str], *, detector: bool = False) -> None:
     """Write about a minute of a warehouse patrol, the same each time, to a new folder.
+
+    With `detector`, it also has the `DETECTOR_TOPICS`: calibration, depth and detections.
 
     Raises:
         InvalidInputError: The path exists, or cannot be created.
     """
-    sensors = _tf, _odometry, camera_stream, _scans, _imu, _battery, _corridor
+    camera = partial(camera_stream, detector=detector)
+    sensors = _tf, _odometry, camera, _scans, _imu, _battery, _corridor
     streams = *sensors, docking_stream, _notes
     entries = heapq.merge(*(stream() for stream in streams), key=attrgetter('time'))
     with BagWriter(path) as bag:
@@ -130,12 +144,20 @@ def _odometry() -> Iterator[_Message]:
         yield _Message(time, ODOM_TOPIC, message)
 
 
-def camera_stream() -> Iterator[_Message]:
-    """Yield the frames, as JPEG."""
-    camera = SimulatedCamera()
+def camera_stream(*, detector: bool = False) -> Iterator[_Message]:
+    """Yield the frames, as JPEG, and with `detector` the messages of `DETECTOR_TOPICS`."""
+    camera, finder = SimulatedCamera(), SimulatedDetector()
     for time in script.ticks(CAMERA_RATE):
-        message = messages.compressed_image(script.START + time, camera.render(time))
-        yield _Message(time, CAMERA_TOPIC, message)
+        stamp, view = script.START + time, camera.view(time)
+        yield _Message(time, CAMERA_TOPIC, messages.compressed_image(stamp, view.image))
+        if detector:
+            sampled = slice(_DEPTH_STEP // 2, None, _DEPTH_STEP)
+            info = messages.camera_info(stamp, COLUMNS, ROWS, FOCAL_LENGTH)
+            yield _Message(time, _INFO_TOPIC, info)
+            yield _Message(
+                time, _DEPTH_TOPIC, messages.depth_image(stamp, view.depth[sampled, sampled])
+            )
+            yield _Message(time, _DETECTIONS_TOPIC, finder.detect(stamp, view))
 
 
 def _scans() -> Iterator[_Message]:

@@ -132,7 +132,7 @@ class KnownView:
 
 _PALLET = 'wooden pallet with cardboard boxes'
 SIGHTINGS = (
-    KnownView('blue barrels', WarehouseObject('barrels', 0.6, 2.0), AT_BARRELS),
+    KnownView('blue barrels', WarehouseObject('barrels', 0.6, 2.0, until=TURNS_BACK), AT_BARRELS),
     KnownView('red fire extinguisher', WarehouseObject('extinguisher', 2.5, 8.55), AT_EXTINGUISHER),
     KnownView(_PALLET, WarehouseObject('pallet', 6.6, 7.5, until=PALLET_MOVED), CORRIDOR_BLOCKED),
     KnownView('orange traffic cone', WarehouseObject('cone', 2.5, 0.7), AT_CONE),

@@ -1,6 +1,7 @@
 """What the patrol's camera and laser scanner see."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,8 +19,8 @@ from memory_node.simulation.drawings import (
     wall_texture,
 )
 
-_COLUMNS, _ROWS = 400, 300
-_FOCAL_LENGTH = 280.0  # In pixels: a view 71 degrees wide.
+COLUMNS, ROWS = 400, 300
+FOCAL_LENGTH = 280.0  # In pixels: a view 71 degrees wide.
 CAMERA_HEIGHT = 0.6
 _NEAR_PLANE = 0.3
 
@@ -36,6 +37,15 @@ _RADII = {
 _BEARINGS = np.linspace(-math.pi, math.pi, SCAN_BEAMS, endpoint=False)
 
 
+class CameraView(NamedTuple):
+    """A BGR image. For each pixel, metres along the optical axis, and an index of `names` or -1."""
+
+    image: NDArray[np.uint8]
+    depth: NDArray[np.float32]
+    owners: NDArray[np.int8]
+    names: list[str]
+
+
 class SimulatedCamera:
     """Renders the warehouse with one ray for each column, and objects as upright cut-outs."""
 
@@ -47,28 +57,30 @@ class SimulatedCamera:
         bottoms = np.cumsum([len(texture) for texture in textures]) - 1
         self._floor, self._ceiling, self._wall, self._rack = bottoms.astype(np.float32)
         self._drawings = {name: draw() for name, draw in DRAWINGS.items()}
-        self._left = (_COLUMNS / 2 - 0.5 - np.arange(_COLUMNS)) / _FOCAL_LENGTH
-        self._up = (_ROWS / 2 - 0.5 - np.arange(_ROWS, dtype=np.float32)[:, None]) / _FOCAL_LENGTH
+        self._left = (COLUMNS / 2 - 0.5 - np.arange(COLUMNS)) / FOCAL_LENGTH
+        self._up = (ROWS / 2 - 0.5 - np.arange(ROWS, dtype=np.float32)[:, None]) / FOCAL_LENGTH
 
     def render(self, time: float) -> NDArray[np.uint8]:
         """Return the BGR view at a time in seconds from the start."""
+        return self.view(time).image
+
+    def view(self, time: float) -> CameraView:
+        """Return that image with its depth, and which thing each pixel shows."""
         pose = script.ROUTE.at(time).pose
         cos, sin = math.cos(pose.yaw), math.sin(pose.yaw)
         rays = np.column_stack([cos - sin * self._left, sin + cos * self._left])
         hits = world.cast(pose.x, pose.y, rays)
-        image = self._building(pose, rays.astype(np.float32), hits)
+        view = self._building(pose, rays.astype(np.float32), hits)
         placed = []
         for item in script.objects_at(time):
             east, north = item.x - pose.x, item.y - pose.y
             placed.append((east * cos + north * sin, north * cos - east * sin, item.name))
         for ahead, left, name in sorted(placed, reverse=True):
             if ahead > _NEAR_PLANE:
-                self._paste(image, name, ahead, left, hits.length)
-        return image
+                self._paste(view, name, ahead, left, hits.length)
+        return view
 
-    def _building(
-        self, pose: Pose, rays: NDArray[np.float32], hits: world.RayHits
-    ) -> NDArray[np.uint8]:
+    def _building(self, pose: Pose, rays: NDArray[np.float32], hits: world.RayHits) -> CameraView:
         scale, looks_down = PIXELS_PER_METRE, self._up < 0
         to_wall = hits.length.astype(np.float32)
         to_level = np.where(looks_down, -CAMERA_HEIGHT, world.HEIGHT - CAMERA_HEIGHT) / self._up
@@ -81,22 +93,24 @@ class SimulatedCamera:
         level_y = np.where(looks_down, self._floor, self._ceiling)
         level_y = level_y - (pose.y + to_level * rays[:, 1]) * scale
         x, y = np.where(on_wall, wall_x, level_x), np.where(on_wall, wall_y, level_y)
-        return np.asarray(cv2.remap(self._atlas, x, y, cv2.INTER_LINEAR), np.uint8)
+        image = np.asarray(cv2.remap(self._atlas, x, y, cv2.INTER_LINEAR), np.uint8)
+        depth = np.minimum(to_wall, to_level)
+        return CameraView(image, depth, np.full(depth.shape, -1, np.int8), [])
 
     def _paste(
         self,
-        image: NDArray[np.uint8],
+        view: CameraView,
         name: str,
         ahead: float,
         left: float,
         to_wall: NDArray[np.float64],
     ) -> None:
-        art, scale = self._drawings[name], _FOCAL_LENGTH / ahead
+        art, scale = self._drawings[name], FOCAL_LENGTH / ahead
         width, height = round(art.width / 100 * scale), round(art.height / 100 * scale)
-        x = round(_COLUMNS / 2 - left * scale - width / 2)
-        y = round(_ROWS / 2 + CAMERA_HEIGHT * scale - height)
-        rows = slice(max(y, 0), min(y + height, _ROWS))
-        columns = slice(max(x, 0), min(x + width, _COLUMNS))
+        x = round(COLUMNS / 2 - left * scale - width / 2)
+        y = round(ROWS / 2 + CAMERA_HEIGHT * scale - height)
+        rows = slice(max(y, 0), min(y + height, ROWS))
+        columns = slice(max(x, 0), min(x + width, COLUMNS))
         # The margin keeps a cut-out that stands against a wall from sinking into it.
         in_view = to_wall[columns] > ahead * 0.85
         if columns.start >= columns.stop or not in_view.any():
@@ -105,8 +119,11 @@ class SimulatedCamera:
         sized = sized[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
         sized = sized * in_view[:, None]
         # Transparent pixels are black, so the colours are already weighted by their opacity.
-        behind = image[rows, columns] * (1 - sized[..., 3:].astype(np.float32) / 255)
-        image[rows, columns] = np.minimum(behind + sized[..., :3], 255)
+        behind = view.image[rows, columns] * (1 - sized[..., 3:].astype(np.float32) / 255)
+        view.image[rows, columns] = np.minimum(behind + sized[..., :3], 255)
+        solid = sized[..., 3] > 127
+        view.depth[rows, columns][solid], view.owners[rows, columns][solid] = ahead, len(view.names)
+        view.names.append(name)
 
 
 def scan_ranges(pose: Pose, time: float) -> NDArray[np.float64]:

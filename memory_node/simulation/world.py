@@ -6,7 +6,7 @@
 |         +-----------------+               |
 |         |      racks      |               |
 |         +-----------------+               |
-| barrels      start               forklift |    the south corridor, y = 2
+| barrels, at first   start        forklift |    the south corridor, y = 2
 +---- cone ---------------------------------+
 """
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from memory_node.episode import OBJECT_MAP
 from memory_node.simulation import script
 
 NO_MODELS = ('--set', 'text_model=none', '--set', 'image_model=none')
@@ -34,7 +35,8 @@ def check_what_needs_no_model(answers):
     around = answers['What happened within 3 m of here in the last hour?']
     end = script.ROUTE.at(script.DURATION).pose
     assert around['verdict'] == 'found'
-    assert all(metres(hit['episode']['pose'], end) <= 3 for hit in around['hits'])
+    near = [hit['episode'] for hit in around['hits']]
+    assert all(metres(one['target'] or one['pose'], end) <= 3 for one in near)
     assert around['hits'][0]['episode']['last_seen'] >= script.START + script.DOCKED - 0.5
     docking = answers['What did I try when docking last failed, and what worked?']
     assert [
@@ -44,30 +46,47 @@ def check_what_needs_no_model(answers):
         ('succeeded', at(script.DOCKED)),
     ]
     assert docking['hits'][1]['episode']['reasoning'].startswith('backed off')
-    assert all(
-        hit['episode']['source'].startswith('/') for a in answers.values() for hit in a['hits']
-    )
+    sources = {hit['episode']['source'] for a in answers.values() for hit in a['hits']}
+    assert {source for source in sources if not source.startswith('/')} == {OBJECT_MAP}
+    check_the_objects(answers)
+
+
+def check_the_objects(answers):
+    barrels, pallet = (script.SIGHTINGS[at].item for at in (0, 5))
+    located, gone = answers['Where is the pallet?'], answers['Are the barrels still there?']
+    assert (located['verdict'], located['count']) == ('found', 1)
+    assert metres(located['hits'][0]['episode']['target'], pallet) < 0.3
+    goal = located['goal']
+    facing = math.atan2(pallet.y - goal['y'], pallet.x - goal['x'])
+    assert 0.65 < metres(goal, pallet) < 3 and goal['yaw'] == pytest.approx(facing, abs=0.2)
+    was = gone['hits'][0]['episode']
+    assert (gone['verdict'], gone['goal'], was['state']) == ('none', None, 'gone')
+    assert metres(was['target'], barrels) < 0.3
+    changes = [hit['episode'] for hit in answers['What has appeared, moved or gone?']['hits']]
+    assert [(one['subject'], *one['labels']) for one in changes] == [
+        ('pallet', 'moved'),
+        ('barrel', 'gone'),
+    ]
 
 
 def test_the_demo_answers_as_the_patrol_went(models):
-    answers = demo('--ask', 'Where is the forklift?')
+    answers = demo('--ask', 'Where did I last see a forklift?')
     check_what_needs_no_model(answers)
     for question, time in [
         ('Where did I last see a pallet?', script.AT_MOVED_PALLET),
-        ('Where is the forklift?', script.AT_FORKLIFT),
+        ('Where did I last see a forklift?', script.AT_FORKLIFT),
         ('When did I first see what the camera shows now?', script.FIRST_APPROACH),
     ]:
         seen = answers[question]['hits'][0]['episode']
-        assert (answers[question]['verdict'], seen['stamp']) == ('found', at(time, 4)), question
-        assert metres(seen['pose'], script.ROUTE.at(time).pose) < 4
+        assert (answers[question]['verdict'], seen['last_seen']) == ('found', at(time, 4)), question
+        assert metres(seen['pose'], script.ROUTE.at(seen['stamp'] - script.START).pose) < 0.5
     assert answers['Have I seen a giraffe?']['verdict'] == 'none'
 
 
-def test_without_models_the_demo_does_not_claim_to_know_what_the_camera_saw():
+def test_without_models_the_demo_knows_only_what_the_detector_saw():
     answers = demo('--rate', '8', *NO_MODELS)
     check_what_needs_no_model(answers)
     for question in (
-        'Where did I last see a pallet?',
         'Have I seen a giraffe?',
         'When did I first see what the camera shows now?',
     ):

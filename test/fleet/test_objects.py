@@ -38,6 +38,16 @@ def test_an_object_and_its_revisions_are_relayed_with_its_vector_but_not_its_tra
     assert fleet.messages.total() - before <= 4 * 5  # Hellos alone
 
 
+def test_a_thing_that_one_robot_was_told_of_is_located_once_by_another(fleet):
+    a, b = map(fleet.robot, 'ab')
+    a.remember('mug', pose=Pose(0, 0), target=Pose(1, 2))
+    fleet.run(15)
+    b.flush()
+    (ours,), (theirs,) = (robot.locate('mug').hits for robot in (a, b))
+    assert ours.episode == theirs.episode and theirs.episode.target == Pose(1, 2)
+    assert b.recall(kinds='object').count == 1
+
+
 def test_a_change_brings_its_object_at_once(fleet):
     a, b = map(fleet.robot, 'ab')
     mug = add_object(a, 'mug')
