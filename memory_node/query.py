@@ -29,6 +29,7 @@ Trait = Literal[
     'witnessed',
     'position',  # In a frame; a GPS fix does not count
     'attachments',
+    'labels',
     'links',  # To other episodes
     'text',  # This and the next three: content for one of our models to embed
     'image',

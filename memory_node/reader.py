@@ -46,6 +46,7 @@ class Row(NamedTuple):
         gist: A hash of what it says, without the measurements.
         frame: The `frame_key` of its target, or else of its pose; '' if it has neither.
         latitude: NaN without a GPS fix.
+        extent: An object's; 0 for any other episode.
     """
 
     handle: int
@@ -70,6 +71,8 @@ class Row(NamedTuple):
     z: float
     latitude: float
     longitude: float
+    extent: float
+    seen_count: int
 
     @property
     def origin(self) -> int:
@@ -223,8 +226,8 @@ class Snapshot(Protocol):
     def vectors(self, row: Row) -> dict[str, Vector]:
         """Return an episode's embeddings by space, without those of regions and objects."""
 
-    def stored_vectors(self, rows: Sequence[Row], spaces: Iterable[str]) -> list[dict[str, Vector]]:
-        """Return for each row its vectors in some spaces, at their stored precision."""
+    def stored_vectors(self, handles: list[int], space: str) -> dict[int, Vector]:
+        """Return by handle some rows' vectors in a space, at their stored precision."""
 
     def tracking(self, episode_id: str) -> Mapping[str, Any] | None:
         """Return what the tracker keeps of an object; None if that is another robot's."""

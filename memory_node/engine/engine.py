@@ -82,7 +82,8 @@ class Engine:
             if self._writer:
                 of_commit, of_models = self._writer.errors()
                 trouble, warnings = of_commit or trouble, [*warnings, *of_models]
-            slots, latest = index.columns.untracked(), catalog.latest()
+            slots = index.columns.untracked()
+            latest = catalog.latest() if len(slots) else None
             models = encoders.text, encoders.image, encoders.regions
             waiting = [
                 index.unembedded(wanted, model.space)

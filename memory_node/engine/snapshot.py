@@ -220,12 +220,8 @@ class LocalSnapshot:
             if row.handle in one and one.made_of not in (REGIONS, OBJECT)
         }
 
-    def stored_vectors(self, rows: Sequence[Row], spaces: Iterable[str]) -> list[dict[str, Vector]]:
-        slots = [row.handle for row in rows]
-        read = {
-            s: self.catalog.stored_vectors(slots, s) for s in spaces if s in self._index.vectors
-        }
-        return [{s: held[slot] for s, held in read.items() if slot in held} for slot in slots]
+    def stored_vectors(self, handles: list[int], space: str) -> dict[int, Vector]:
+        return self.catalog.stored_vectors(handles, space) if space in self._index.vectors else {}
 
     def tracking(self, episode_id: str) -> Mapping[str, Any] | None:
         record = self.catalog.intact_record(self.catalog.slot_of(episode_id)) or {}

@@ -37,6 +37,7 @@ _TYPES = {
     'z': np.float32,
     'latitude': np.float64,  # NaN for no position
     'longitude': np.float64,
+    'extent': np.float32,
     'importance': np.float32,
     'witnessed': np.bool_,  # The robot was there, or saw it from where it was
     'from_peer': np.bool_,
@@ -201,6 +202,7 @@ class Columns:
             'z': place.z if place else 0,
             'latitude': episode.geo.latitude if episode.geo else math.nan,
             'longitude': episode.geo.longitude if episode.geo else math.nan,
+            'extent': min(episode.extent or 0, 1e30) if episode.source == OBJECT_MAP else 0,
             'importance': episode.importance,
             'seen_count': episode.seen_count,
             'stands_for': summary.count_of(episode),

@@ -103,8 +103,9 @@ def having(index: Index, trait: Trait) -> Mask:
         return columns['outcome'].astype(np.bool_) | columns.any_of('kind', ('action',))
     if trait == 'helped':
         return np.asarray(index.uses.helped[: columns.slots] > 0)
-    if trait == 'links':
-        return index.links.holds_any(np.arange(columns.slots))
+    if trait in ('labels', 'links'):
+        postings = index.labels if trait == 'labels' else index.links
+        return postings.holds_any(np.arange(columns.slots))
     if trait == 'other_vector':
         found = np.zeros(columns.slots, np.bool_)
         for vectors in index.vectors.values():

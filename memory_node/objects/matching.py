@@ -1,7 +1,7 @@
 """Which objects are what some words name, and which of those are views of one thing."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,23 +9,23 @@ import numpy as np
 
 from memory_node import images
 from memory_node.derived.viewpoints import VISIT_GAP
-from memory_node.episode import OBJECT, Episode
+from memory_node.episode import OBJECT
 from memory_node.errors import MemoryNodeError
-from memory_node.geometry import frame_key
 from memory_node.objects import association, naming, views
 from memory_node.objects.regions import Regions
 from memory_node.objects.scoring import FOUND, NAMED, NEAR_MISS, Scorer, WordVectors
 from memory_node.objects.tracked import GONE
 from memory_node.query import Filters
 from memory_node.reader import Row, Snapshot
+from memory_node.text.terms import name_key
 from memory_node.validation import Vector
 
-_FIRST_LOOKED_AT = 24
+_FIRST_LOOKED_AT = 32
 _FRAMES_READ = 4
 _LABELLED = 6.0  # The log-odds of a detector's or a caller's word
 _PARTLY = FOUND - 0.1  # The log-odds of a mug, for 'red mug'
-_NEAR_MISSES = 3
 _AS_LIKELY = 1.0
+_BORNE_OUT = 3  # Sightings
 _LOOSE, _SLACK = 1.5, 0.4  # Of their radii, and metres: how far two views of a thing may be apart
 
 
@@ -38,42 +38,50 @@ class Sought(NamedTuple):
 
 
 class Match(NamedTuple):
-    """An object, or a keyframe, with the log-odds that it is or shows what is sought."""
+    """An object, or a keyframe, with the log-odds that it is or shows what is sought.
 
-    episode: Episode
+    Attributes:
+        is_labelled: A detector or a caller has named it, though perhaps otherwise.
+    """
+
+    row: Row
     log_odds: float
     by_name: bool = False
+    is_labelled: bool = False
 
 
 def of_objects(snapshot: Snapshot, scorer: Scorer, sought: Sought, where: Filters) -> list[Match]:
-    """Return the objects that match, and a few near misses, the best supported first."""
+    """Return the objects that match or nearly do, the best supported first."""
     filters = where.where(kinds=(OBJECT,), has=('tracked',))
-    scores = dict(_by_appearance(snapshot, scorer, sought, filters))
-    near = sorted((row for row in scores if scores[row] < FOUND), key=lambda row: -scores[row])
-    rows = [row for row in scores if scores[row] >= FOUND] + near[:_NEAR_MISSES]
-    by_id = {row.id: scores[row] for row in rows}
-    found = {one.id: Match(one, by_id[one.id]) for one in snapshot.read(rows)}
-    if sought.name:
-        named = snapshot.select(filters.where(words=naming.head_word(sought.name)))
-    else:
-        subjects = snapshot.count_by('subject', filters).keys() - {naming.UNNAMED}
-        named = snapshot.select(filters.where(subjects=subjects))
-    for one in snapshot.read(named):
-        log_odds = _by_name(sought.name, one)
-        if log_odds > by_id.get(one.id, NEAR_MISS):
-            found[one.id] = Match(one, log_odds, by_name=True)
-    return sorted(found.values(), key=lambda match: (-match.log_odds, -match.episode.last_seen))
+    scores = _by_appearance(snapshot, scorer, sought, filters)
+    worded = filters.where(words=naming.head_word(sought.name)) if sought.name else filters
+    named = snapshot.select(worded)
+    handles, subjects = named.field('handle'), named.field('subject')
+    fits = {subject: _fit(subject, name_key(sought.name)) for subject in set(subjects)}
+    by_name = {h: fits[name] for h, name in zip(handles, subjects, strict=True) if fits[name]}
+    if sought.name and named:  # A caller may have amended it with a label.
+        amended = snapshot.select(worded.where(handles=handles, words='', labels=(sought.name,)))
+        by_name |= dict.fromkeys(amended.field('handle'), NAMED)
+    among = filters.where(handles=list(scores.keys() | by_name.keys()))
+    labelled = set(snapshot.select(among.where(has=('labels',))).field('handle'))
+    found = []
+    for row in snapshot.select(among):
+        seen, said = scores.get(row.handle, -math.inf), by_name.get(row.handle, -math.inf)
+        is_labelled = row.handle in labelled
+        if said == NAMED and (is_labelled or not sought.name):
+            said = (_LABELLED if is_labelled else NAMED) + math.log(row.seen_count)
+        found.append(Match(row, max(seen, said), said > seen, is_labelled))
+    return sorted(found, key=lambda match: (-match.log_odds, -match.row.last_seen))
 
 
 def of_keyframes(
     snapshot: Snapshot, scorer: Scorer, sought: Sought, where: Filters
 ) -> Match | None:
     """Return the keyframe with the likeliest region, for a thing too faint to have an object."""
-    model, words = scorer.encoders.regions, sought.words.region
+    model, words, found = scorer.encoders.regions, sought.words.region, []
     if model is None or words is None:
         return None
     query = np.append(words[:-1] / np.linalg.norm(words[:-1]), 0).astype(np.float32)
-    best: tuple[float, Row | None] = NEAR_MISS, None
     for row in snapshot.closest(query, model.space, _FRAMES_READ, where):
         try:
             regions = Regions.from_bytes(snapshot.attachment(row.id, images.REGIONS))
@@ -82,18 +90,29 @@ def of_keyframes(
         if regions and len(regions.boxes) and regions.vectors.shape[1] == len(words):
             likeliest = regions.vectors[(regions.vectors @ words).argmax()]
             score = scorer.score(scorer.of_region(likeliest, 1), None, sought.words)
-            if score is not None and score > best[0]:
-                best = float(score), row
-    return next((Match(one, best[0]) for one in snapshot.read(filter(None, best[1:]))), None)
+            found += [Match(row, float(score))] if score is not None and score >= NEAR_MISS else []
+    return max(found, key=lambda match: match.log_odds, default=None)
 
 
-def sure(matches: Sequence[Match]) -> list[Match]:
+def sure(snapshot: Snapshot, matches: Sequence[Match]) -> list[Match]:
     """Return those that count. Where a thing is, there are parts of it and look-alikes too.
 
-    So one that only the models have seen must be very likely, or about as likely as any other.
+    So one that only the models have seen must be very likely, or about as likely as any other. A
+    detection or two count only until a look misses the thing, or another of its name is borne out.
     """
-    best = max((match.log_odds for match in matches if not match.episode.labels), default=FOUND)
-    return [one for one in matches if one.log_odds >= min(max(best - _AS_LIKELY, FOUND), NAMED)]
+    best = max((match.log_odds for match in matches if not match.is_labelled), default=FOUND)
+    bar = min(max(best - _AS_LIKELY, FOUND), NAMED)
+    likely = [match for match in matches if match.log_odds >= bar]
+    rare = (m.row for m in likely if m.is_labelled and m.row.seen_count < _BORNE_OUT)
+    kept = {row.handle: snapshot.tracking(row.id) for row in rare}
+    glimpsed = {handle: one for handle, one in kept.items() if one and not one.get('named_by')}
+    known = {m.row.subject for m in likely if m.is_labelled and m.row.handle not in glimpsed}
+    return [
+        match
+        for match in likely
+        if (one := glimpsed.get(match.row.handle)) is None
+        or not (one.get('doubts') or match.row.subject in known)
+    ]
 
 
 def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool) -> list[Match]:
@@ -101,89 +120,102 @@ def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool)
 
     One without a position may be any of the others, so it counts only if none of them has one.
     """
-    episodes = [match.episode for match in matches]
-    places = [one.target or one.pose for one in episodes]
-    points = np.array([(p.x, p.y, p.z) if p else (math.nan,) * 3 for p in places]).reshape(-1, 3)
-    radii = np.array([one.extent or 0.0 for one in episodes])
-    groups = [(one.ns, one.subject if of_any_name else '') for one in episodes]
-    placed = {group for group, one in zip(groups, episodes, strict=True) if one.target}
-    frames = [place and frame_key(place) for place in places]
-    tracking = cache(snapshot.tracking)
-    is_free, kept = np.ones(len(matches), np.bool_), []
-    for at, one in enumerate(episodes):
-        if not is_free[at] or (one.target is None and groups[at] in placed):
-            continue
-        kept.append(matches[at])
-        gaps = np.linalg.norm(points - points[at], axis=1)
-        reach = _LOOSE * (radii + radii[at]) + _SLACK if one.target else association.SAME_VIEWPOINT
-        for other in np.flatnonzero(is_free & ~(gaps > reach)).tolist():
-            if other > at and (groups[other], frames[other]) == (groups[at], frames[at]):
-                is_free[other] = not _is_same(one, episodes[other], gaps[other], tracking)
-    return kept
+    groups: dict[tuple[str, str], list[Match]] = {}
+    for match in matches:
+        groups.setdefault((match.row.ns, match.row.subject * of_any_name), []).append(match)
+    tracking, kept = cache(snapshot.tracking), set[int]()
+    for group in groups.values():
+        placed = [match for match in group if match.row.extent] or group
+        for frame in {match.row.frame for match in placed}:
+            kept.update(_firsts([match for match in placed if match.row.frame == frame], tracking))
+    return [match for match in matches if match.row.handle in kept]
+
+
+def _firsts(matches: list[Match], tracking: Callable[[str], Mapping[str, Any] | None]) -> list[int]:
+    rows = [match.row for match in matches]
+    if all(match.is_labelled and not match.row.from_peer for match in matches):
+        return [row.handle for row in rows]
+    x, y, z, radii = np.array([(row.x, row.y, row.z, row.extent) for row in rows]).T
+    reach = _LOOSE * radii + (_SLACK if radii.any() else association.SAME_VIEWPOINT) / 2
+    is_free = [True] * len(rows)
+    for at, match in enumerate(matches):
+        if is_free[at]:
+            near = np.flatnonzero(abs(x[at + 1 :] - x[at]) <= reach[at + 1 :] + reach[at]) + at + 1
+            gaps = np.hypot(np.hypot(x[near] - x[at], y[near] - y[at]), z[near] - z[at])
+            within = gaps <= reach[near] + reach[at]
+            for other, metres in zip(near[within].tolist(), gaps[within].tolist(), strict=True):
+                is_free[other] = is_free[other] and not _is_same(
+                    match, matches[other], metres, tracking
+                )
+    return [row.handle for row, free in zip(rows, is_free, strict=True) if free]
 
 
 def _is_same(
-    one: Episode, other: Episode, metres: float, tracking: Callable[[str], Mapping[str, Any] | None]
+    first: Match, second: Match, metres: float, tracking: Callable[[str], Mapping[str, Any] | None]
 ) -> bool:
     """Tell whether two objects that are near each other, and fit one name, are one thing."""
+    one, other = first.row, second.row
     if one.state == GONE != other.state and other.last_seen > one.last_seen + VISIT_GAP:
         return False
-    ours, theirs = tracking(one.id), tracking(other.id)
-    if ours is None and theirs is None:
-        of_one_robot = one.id.partition('-')[0] == other.id.partition('-')[0]
-    else:
-        of_one_robot = ours is not None and theirs is not None
-    if one.labels and other.labels and of_one_robot:  # It has told them apart already.
+    of_one_robot = one.origin == other.origin or not (one.from_peer or other.from_peer)
+    if first.is_labelled and second.is_labelled and of_one_robot:  # It has told them apart.
         return False
-    small, large = sorted((one.extent or 0.0, other.extent or 0.0))
-    if one.labels or other.labels or not of_one_robot:
-        return not (large and metres > large + association.SAME_PLACE)
+    small, large = sorted((one.extent, other.extent))
+    if first.is_labelled or second.is_labelled or not of_one_robot:
+        return not large or metres <= large + association.SAME_PLACE
     if large and metres <= large + small / 2:
         return True
-    # Two like things this close would have been seen side by side.
+    ours, theirs = tracking(one.id), tracking(other.id)
     if not (ours and theirs) or ours.get('aerial'):
         return False
+    # Two like things this close would have been seen side by side.
     return not views.seen_apart(ours.get('shown', ()), theirs.get('shown', ()))
 
 
-def _by_name(sought: str, one: Episode) -> float:
-    """Return the log-odds that follow from an object's name alone."""
-    names = [one.subject, *one.labels] if one.subject != naming.UNNAMED else one.labels
-    if not sought or any(naming.answers_to(name, sought) for name in names):
-        support = math.log(one.seen_count) + one.confidence
-        return _LABELLED + support if one.labels else NAMED + support * (not sought)
-    return _PARTLY if any(naming.agree(name, sought) for name in names) else -math.inf
+def _fit(subject: str, sought: str) -> float:
+    """Return the log-odds that follow from the keys of two names, or 0 if none do."""
+    if subject == naming.UNNAMED:
+        return 0.0
+    if not sought or naming.answers_to(subject, sought):
+        return NAMED
+    return _PARTLY if naming.answers_to(sought, subject) else 0.0
 
 
 def _by_appearance(
     snapshot: Snapshot, scorer: Scorer, sought: Sought, filters: Filters
-) -> Iterator[tuple[Row, float]]:
+) -> dict[int, float]:
+    """Return by handle the log-odds of the objects that come near."""
     queries: list[tuple[str, Vector]] = []
     if sought.words.region is not None:
         queries.append((scorer.region_space, scorer.region_query(sought.words.region)))
     if sought.words.crop is not None:
-        queries.append((scorer.crop_space, scorer.crop_query(sought.words.crop)))
-    scored: set[int] = set()
+        queries.append((scorer.ground_space, scorer.crop_query(sought.words.crop)))
+    scores: dict[int, float] = {}
     for space, query in queries:
         k, has_more = _FIRST_LOOKED_AT, True
         while has_more:  # The index only roughly ranks as the score does.
-            rows = list(snapshot.closest(query, space, k, filters))
-            new = [row for row in rows if row.handle not in scored]
-            scored.update(row.handle for row in new)
-            vectors = snapshot.stored_vectors(new, [space for space, _ in queries])
-            scores = [_score(scorer, sought, held) for held in vectors]
-            yield from ((row, s) for row, s in zip(new, scores, strict=True) if s >= NEAR_MISS)
-            has_more = (
-                len(rows) == k and max(scores[len(scores) // 2 :], default=NEAR_MISS) >= FOUND
+            handles = snapshot.closest(query, space, k, filters).field('handle')
+            scores |= _scores(
+                snapshot, scorer, sought, space, [h for h in handles if h not in scores]
             )
-            k *= 2
+            last = (scores.get(handle, -math.inf) for handle in handles[k * 3 // 4 :])
+            has_more, k = len(handles) == k and max(last) >= FOUND, 4 * k
+    return {handle: score for handle, score in scores.items() if score >= NEAR_MISS}
 
 
-def _score(scorer: Scorer, sought: Sought, vectors: dict[str, Vector]) -> float:
-    region, crop = scorer.unpack(vectors)
-    score = scorer.score(region, crop, sought.words)
-    if score is None:
-        return -math.inf
-    if sought.plain and not scorer.bears_out(region, crop, sought.words, sought.plain):
-        return min(float(score), _PARTLY)
-    return float(score)
+def _scores(
+    snapshot: Snapshot, scorer: Scorer, sought: Sought, space: str, handles: list[int]
+) -> dict[int, float]:
+    first = snapshot.stored_vectors(handles, space)
+    crops = snapshot.stored_vectors(handles, scorer.crop_space)
+    scores: dict[int, float] = {}
+    for held in ({space: first}, {space: first, scorer.crop_space: crops}):
+        if group := [h for h in first if (h in crops) == (scorer.crop_space in held)]:
+            columns = {name: np.array([one[h] for h in group]).T for name, one in held.items()}
+            region, crop = scorer.unpack(columns)
+            if (found := scorer.score(region, crop, sought.words)) is not None:
+                if sought.plain:
+                    fits = scorer.bears_out(region, crop, sought.words, sought.plain)
+                    found = np.where(fits, found, np.minimum(found, _PARTLY))
+                scores.update(zip(group, found.tolist(), strict=True))
+    return scores

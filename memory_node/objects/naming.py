@@ -65,15 +65,18 @@ def without_colour(name: str) -> str:
     return ' '.join([*(word for word in words[:-1] if word not in _COLOURS), *words[-1:]])
 
 
-def answers_to(name: str, sought: str) -> bool:
-    """Tell whether a name says all that is sought: 'red mug' does of 'mug', 'mug tree' does not."""
-    said, asked = (set(terms.name_key(one).split()) for one in (name, sought))
-    return asked <= said and _head(name) == _head(sought)
+def answers_to(key: str, sought: str) -> bool:
+    """Tell by their `name_key`s whether a name says all that is sought.
+
+    'Red mug' does of 'mug', and 'mug tree' does not.
+    """
+    return set(sought.split()) <= set(key.split()) and _head_of_key(key) == _head_of_key(sought)
 
 
 @lru_cache(maxsize=4096)
 def agree(one: str, other: str) -> bool:
     """Tell whether two names can be of one thing."""
+    one, other = terms.name_key(one), terms.name_key(other)
     return answers_to(one, other) or answers_to(other, one)
 
 
@@ -90,14 +93,18 @@ def is_person(name: str) -> bool:
 
 def head_word(name: str) -> str:
     """Return the word of a name that says what kind of thing it is."""
-    tokens = [token for token in terms.tokens(name, query=True) if token.term]
-    words = [token for token in tokens if token.kind is not Class.NAME] or tokens
-    return words[-1].word if words else name
+    head = _head(name)
+    return next((one.word for one in terms.tokens(name, query=True) if one.term == head), name)
 
 
 @lru_cache(maxsize=1024)
 def _head(name: str) -> str:
-    return name and terms.token(head_word(name)).term
+    return _head_of_key(terms.name_key(name))
+
+
+def _head_of_key(key: str) -> str:
+    words = [word for word in key.split() if lexicon.class_of(word) is not Class.NAME]
+    return words[-1] if words else key
 
 
 @cache

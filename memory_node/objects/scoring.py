@@ -13,7 +13,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,11 +33,14 @@ _LOGITS = 10.0  # A crop's rival is stored in tens, to be of a size with its vec
 
 
 class Appearance(NamedTuple):
-    """An object's mean vector from one model, that model's best logit for it, and its support."""
+    """An object's mean vector from one model, that model's best logit for it, and its support.
+
+    For many objects, the vectors are columns and the others are arrays.
+    """
 
     vector: Vector
-    rival: float
-    support: float
+    rival: Any
+    support: Any
 
 
 class WordVectors(NamedTuple):
@@ -64,6 +67,11 @@ class Scorer:
         image = self.encoders.image
         return f'{image.space}-objects' if image and image.name_vectors() is not None else ''
 
+    @property
+    def ground_space(self) -> str:
+        """The same for patches of ground, which are searched by their crops alone."""
+        return self.crop_space and f'{self.crop_space}-from-above'
+
     def of_region(self, vector: Vector, views: int) -> Appearance:
         """Describe an object by the mean of its regions."""
         assert self.encoders.regions is not None
@@ -83,7 +91,7 @@ class Scorer:
         """Return the log-odds of each of `words`; None if no model speaks to this object."""
         seen = None if crop is None or words.crop is None else self._logits(crop.vector, words.crop)
         if region is None or words.region is None:
-            if crop is None or seen is None or crop.support < 0:
+            if crop is None or seen is None or np.any(crop.support < 0):
                 return None
             return np.asarray(seen - crop.rival / 2 + 1.5 * crop.support + _FROM_ABOVE)
         logit = words.region @ region.vector
@@ -106,7 +114,7 @@ class Scorer:
         crop: Appearance | None,
         described: WordVectors,
         plain: WordVectors,
-    ) -> bool:
+    ) -> Any:
         """Tell whether a description, such as 'red mug', fits better than the name alone."""
         gains = []
         if region and described.region is not None and plain.region is not None:
@@ -115,14 +123,23 @@ class Scorer:
             gains.append(
                 np.subtract(*self._logits(crop.vector, np.array([described.crop, plain.crop])))
             )
-        return bool(sum(gains) >= 0)
+        return sum(gains) >= 0
+
+    def pack(self, region: Appearance | None, crop: Appearance | None) -> dict[str, Vector]:
+        """Return an object's vectors by space."""
+        packed = {self.region_space: pack_region(region)} if region else {}
+        if crop:
+            packed[self.crop_space if crop.support < 0 else self.ground_space] = pack_crop(crop)
+        return packed
 
     def unpack(self, vectors: Mapping[str, Vector]) -> tuple[Appearance | None, Appearance | None]:
         """Return what a stored object's vectors hold for these models."""
-        region, crop = vectors.get(self.region_space), vectors.get(self.crop_space)
-        return None if region is None else unpack_region(
-            region
-        ), None if crop is None else unpack_crop(crop)
+        region = vectors.get(self.region_space)
+        crop = vectors.get(self.crop_space, vectors.get(self.ground_space))
+        return (
+            None if region is None else unpack_region(region),
+            None if crop is None else unpack_crop(crop),
+        )
 
     def fits(self, label: str, region: Vector) -> bool:
         """Tell whether a region may be what a detector or a caller calls it."""
@@ -168,13 +185,13 @@ def pack_crop(crop: Appearance) -> Vector:
 def unpack_region(packed: Vector) -> Appearance:
     """Undo `pack_region`."""
     values = packed * _REGION_LENGTH
-    return Appearance(values[:-3], float(values[-3]), float(values[-2]))
+    return Appearance(values[:-3], values[-3], values[-2])
 
 
 def unpack_crop(packed: Vector) -> Appearance:
     """Undo `pack_crop`."""
     values = packed * _CROP_LENGTH
-    return Appearance(values[:-3], float(values[-3]) * _LOGITS, float(values[-2]))
+    return Appearance(values[:-3], values[-3] * _LOGITS, values[-2])
 
 
 def probability(log_odds: float) -> float:
@@ -182,7 +199,7 @@ def probability(log_odds: float) -> float:
     return 0.5 + math.tanh(log_odds / 2) / 2
 
 
-def _padded(values: Vector) -> Vector:
+def _padded(values: Any) -> Vector:
     return _unit(np.append(values, math.sqrt(max(0.0, 1 - float(values @ values)))))
 
 

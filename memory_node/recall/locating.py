@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from memory_node.episode import CHANGE, Episode
+import numpy as np
+
+from memory_node.episode import CHANGE, OBJECT, Episode
 from memory_node.errors import ModelError, TimedOutError
 from memory_node.geometry import Geo, Pose, distance
 from memory_node.objects import history, matching, naming
@@ -14,12 +16,11 @@ from memory_node.objects.goals import goal_for
 from memory_node.objects.history import APPEARED, MOVED
 from memory_node.objects.looks import pose_at
 from memory_node.objects.matching import Match, Sought
-from memory_node.objects.scoring import FOUND, Scorer, WordVectors, probability
+from memory_node.objects.scoring import Scorer, WordVectors, probability
 from memory_node.objects.tracked import GONE, PRESENT
-from memory_node.polygon import Polygon
 from memory_node.prepared_query import ParsedQuery
 from memory_node.query import EVERYTHING, Filters, Query
-from memory_node.reader import Reader, Snapshot, resolve
+from memory_node.reader import Reader, Row, Snapshot, resolve
 from memory_node.recall.embedding import QueryEncoder
 from memory_node.recall.search import Search
 from memory_node.results import Answer, Hit
@@ -27,6 +28,7 @@ from memory_node.text import wording
 from memory_node.validation import Vector
 
 _CHANGES = EVERYTHING.where(kinds=(CHANGE,), has=('tracked',))
+_MAX_MOVES = 200
 
 
 class Location(NamedTuple):
@@ -51,8 +53,7 @@ def locate(reader: Reader, encoder: QueryEncoder, asked: Location) -> Answer:
             where = where.where(near=near, radius=radius)
         timeout = snapshot.config.model_timeout if asked.deadline is None else asked.deadline
     # A box is around one thing, but a patch of ground that is seen from above has 'rocks' on it.
-    from_above = spaces.get(scorer.crop_space, 0) > spaces.get(scorer.region_space, 0)
-    name, is_whole = naming.sought_in(parsed.thing, singular=not from_above)
+    name, is_whole = naming.sought_in(parsed.thing, singular=not spaces.get(scorer.ground_space))
     skipped: list[str] = []
     sought = _embed(scorer, name, spaces, started + timeout, skipped)
     with reader.snapshot() as snapshot:
@@ -90,7 +91,7 @@ def _embed(
         region = crop = None
         if text and regions and spaces.get(regions.space, 0) + spaces.get(scorer.region_space, 0):
             region = attempt(regions.embed_words, text)
-        if text and image and spaces.get(scorer.crop_space):
+        if text and image and spaces.get(scorer.crop_space, 0) + spaces.get(scorer.ground_space, 0):
             crop = attempt(image.embed_words, text)
         return WordVectors(region, crop)
 
@@ -108,33 +109,32 @@ class _Search:
     skipped: list[str]
 
     def answer(self) -> Answer:
-        waiting = self._count_waiting()
+        waiting, k = self._count_waiting(), self.asked.k
         matches = self._matches(self.where)
-        sure = matching.sure(matches)
+        sure = matching.sure(self.snapshot, matches)
         sure = matching.distinct(self.snapshot, sure, of_any_name=not self.sought.name)
-        present = [match for match in sure if match.episode.state != GONE]
-        gone = [match for match in sure if match.episode.state == GONE]
-        gone.sort(key=lambda match: -match.episode.last_seen)
+        present = [match for match in sure if match.row.state != GONE]
+        gone = [match for match in sure if match.row.state == GONE]
+        gone.sort(key=lambda match: -match.row.last_seen)
         if self.asked.here:
-            present.sort(key=lambda match: self._metres(match.episode))
-        goal = None
-        if present:
-            verdict, shown = 'found', present + gone
-            summary, goal = self._of_present(present, len(gone)), self._goal(present[0].episode)
-        elif shown := gone or self._moved_away():
-            verdict, summary = 'none', self._of_absent(shown[0].episode)
-        elif shown := self._near_miss(matches):
-            verdict, summary = 'uncertain', self._of_near_miss(shown)
+            present.sort(key=lambda match: self._metres(match.row))
+        hits, goal = self._hits([*present, *gone][:k], matches=True), None
+        if present and hits:
+            verdict, goal = 'found', self._goal(hits[0].episode)
+            is_near = bool(self.asked.here) and math.isfinite(self._metres(present[0].row))
+            summary = self._of_present(hits[0].episode, len(present), len(gone), is_near=is_near)
+        elif hits := hits or self._hits(self._moved_away()[:k], matches=False):
+            verdict, summary = 'none', self._of_absent(hits[0].episode)
+        elif hits := self._hits(self._near_miss(matches), matches=False):
+            verdict, summary = 'uncertain', self._of_near_miss([hit.episode for hit in hits])
         else:
             verdict, summary = 'none', f'No {self._name()} is known'
         if self.skipped and not present:
             verdict = 'uncertain'
         if waiting:
             summary += f'; {_keyframes(waiting)}'
-        hits = self._hits(shown[: self.asked.k], matching=sure)
-        complete = self.snapshot.evicted_until is None
-        skipped = tuple(self.skipped)
-        return Answer(verdict, hits, len(present), f'{summary}.', complete, skipped, goal=goal)
+        complete, skipped = self.snapshot.evicted_until is None, tuple(self.skipped)
+        return Answer(verdict, hits[:k], len(present), f'{summary}.', complete, skipped, goal=goal)
 
     def without_objects(self, answer: Answer, recalled: Answer) -> Answer:
         """Complete an answer that has no hit with what a recall has found."""
@@ -169,47 +169,47 @@ class _Search:
         at = self.snapshot.stored_time(self.asked.at)
         anywhere = where.where(near=None, radius=None, until=at)
         found = matching.of_objects(self.snapshot, self.scorer, self.sought, anywhere)
-        found = [match._replace(episode=self._as_of(match.episode, at)) for match in found]
-        return [match for match in found if where.covers(self._position(match.episode, where.near))]
+        found = [match._replace(row=self._as_of(match.row, at)) for match in found]
+        return [m for m in found if where.near is None or any(map(where.covers, m.row.positions))]
 
-    def _as_of(self, one: Episode, at: float) -> Episode:
+    def _as_of(self, row: Row, at: float) -> Row:
         """Undo the changes that came after a time, the newest first."""
-        for said in self._changes(one):
+        for said in self._changes(row.id):
             if said.stamp <= at:
                 break
-            if (
-                MOVED in said.labels
-                and one.target
-                and (old := history.old_position(said)) is not None
-            ):
-                was_empty = history.left_at(said) <= at
-                target = pose_at(old, one.target)
-                one = replace(one, target=target, state=GONE if was_empty else PRESENT)
+            if MOVED in said.labels and (old := history.old_position(said)) is not None:
+                (x, y, z), was_empty = old.tolist(), history.left_at(said) <= at
+                row = row._replace(x=x, y=y, z=z, state=GONE if was_empty else PRESENT)
             else:
-                one = replace(one, state=GONE if APPEARED in said.labels else PRESENT)
-        return replace(one, last_seen=min(one.last_seen, at))
+                row = row._replace(state=GONE if APPEARED in said.labels else PRESENT)
+        return row._replace(last_seen=min(row.last_seen, at))
 
-    def _changes(self, one: Episode) -> list[Episode]:
-        return self.snapshot.read(self.snapshot.select(_CHANGES.where(links_to=one.id), 'newest'))
+    def _changes(self, object_id: str) -> list[Episode]:
+        rows = self.snapshot.select(_CHANGES.where(links_to=object_id), 'newest')
+        return self.snapshot.read(rows)
 
     def _moved_away(self) -> list[Match]:
         """Return the objects that have left the place that is asked about for another."""
-        if not isinstance(self.where.near, Pose | Polygon) or not self.sought.name:
+        if self.where.near is None or not self.sought.name:
             return []
-        if not self.snapshot.count(_CHANGES.where(labels=(MOVED,))):
-            return []
-        found = []
-        for match in self._matches(self.where.where(near=None, radius=None)):
-            if (target := match.episode.target) and match.log_odds >= FOUND:
-                olds = (history.old_position(said) for said in self._changes(match.episode))
-                if any(self.where.covers(pose_at(o, target)) for o in olds if o is not None):
-                    found.append(match)
-        return found
+        moves = _CHANGES.where(
+            labels=(MOVED,), namespaces=self.where.namespaces, until=self.asked.at
+        )
+        left = {
+            history.object_of(said)
+            for said in self.snapshot.read(self.snapshot.select(moves, 'newest', _MAX_MOVES))
+            if said.target and (old := history.old_position(said)) is not None
+            if self.where.covers(pose_at(old, said.target))
+        }
+        matches = self._matches(self.where.where(near=None, radius=None)) if left else []
+        return [match for match in matching.sure(self.snapshot, matches) if match.row.id in left]
 
     def _near_miss(self, matches: list[Match]) -> list[Match]:
         """Return the likeliest object that is not sure, with its best frame; or else a frame."""
-        if best := next((match for match in matches if match.episode.state != GONE), None):
-            return [best, *(Match(one, best.log_odds) for one in self._evidence(best.episode)[:1])]
+        if best := next((match for match in matches if match.row.state != GONE), None):
+            links = [link for one in self.snapshot.read([best.row]) for link in one.links]
+            frames = list(filter(None, (self.snapshot.find(link.id) for link in links)))
+            return [best, *(best._replace(row=row) for row in frames[:1])]
         then = self.where.where(until=self.asked.at)
         frame = matching.of_keyframes(self.snapshot, self.scorer, self.sought, then)
         return [frame] if frame else []
@@ -224,22 +224,23 @@ class _Search:
         here = self.asked.here if isinstance(self.asked.here, Pose) else None
         return goal_for(self.snapshot, one.target, one.extent or 0.0, seen_from=views, here=here)
 
-    def _position(self, one: Episode, like: object) -> Pose | Geo | None:
-        is_geo = isinstance(like.centre if isinstance(like, Polygon) else like, Geo)
-        return one.geo if is_geo else one.target or one.pose
-
-    def _metres(self, one: Episode) -> float:
-        here, there = self.asked.here, self._position(one, self.asked.here)
+    def _metres(self, row: Row) -> float:
+        here = self.asked.here
         here = self.snapshot.on_current_map(here) if isinstance(here, Pose) else here
-        metres = distance(here, there) if here and there else None
-        return math.inf if metres is None else metres
+        gaps = (distance(here, there) for there in row.positions if here)
+        return min((metres for metres in gaps if metres is not None), default=math.inf)
 
-    def _hits(self, shown: list[Match], *, matching: list[Match]) -> list[Hit]:
-        hits, sure = [], {match.episode.id for match in matching}
-        for hit, match in zip(self.snapshot.as_hits(m.episode for m in shown), shown, strict=True):
+    def _hits(self, shown: list[Match], *, matches: bool) -> list[Hit]:
+        by_id, hits = {match.row.id: match for match in shown}, []
+        for hit in self.snapshot.as_hits(self.snapshot.read(match.row for match in shown)):
+            one, match = hit.episode, by_id[hit.episode.id]
+            if self.asked.at is not None and one.kind == OBJECT:
+                row = match.row
+                target = one.target and pose_at(np.array([row.x, row.y, row.z]), one.target)
+                one = replace(one, target=target, state=row.state, last_seen=row.last_seen)
             score = probability(match.log_odds)
             parts = {'words' if match.by_name else 'visual': score}
-            hits.append(replace(hit, score=score, parts=parts, matches=match.episode.id in sure))
+            hits.append(replace(hit, episode=one, score=score, parts=parts, matches=matches))
         return hits
 
     def _name(self, one: Episode | None = None) -> str:
@@ -249,19 +250,16 @@ class _Search:
     def _seen(self, one: Episode) -> str:
         return f'last seen {wording.ago(one.last_seen, self.snapshot.now)}'
 
-    def _of_present(self, present: list[Match], gone: int) -> str:
-        one, now = present[0].episode, self.snapshot.now
+    def _of_present(self, one: Episode, count: int, gone: int, *, is_near: bool) -> str:
+        now = self.snapshot.now
         verb = 'is' if self.asked.at is None else 'was'
         place = (
             f'{verb}{wording.where(one)}' if one.target else f'was{wording.where(one) or " seen"}'
         )
         told = f'{self._name(one)} {place}, {self._seen(one)}'
-        if len(present) == 1:
-            summary = f'The {told}'
-        else:
-            is_near = self.asked.here and math.isfinite(self._metres(one))
-            summary = f'Found {len(present)}; the {"nearest" if is_near else "surest"} {told}'
-        latest = self._changes(one)[:1] if self.asked.at is None else []
+        first = 'nearest' if is_near else 'surest'
+        summary = f'Found {count}; the {first} {told}' if count > 1 else f'The {told}'
+        latest = self._changes(one.id)[:1] if self.asked.at is None else []
         if latest and MOVED in latest[0].labels:
             summary += f'; it was found to have moved {wording.ago(latest[0].stamp, now)}'
         return summary + (f'; {gone} more {"is" if gone == 1 else "are"} gone' if gone else '')
@@ -272,8 +270,8 @@ class _Search:
         verb = 'is' if self.asked.at is None else 'was'
         return f'The {self._name(one)} {verb} gone: it was{wording.where(one)}, {self._seen(one)}'
 
-    def _of_near_miss(self, shown: list[Match]) -> str:
-        one, frames = shown[0].episode, [m.episode for m in shown if m.episode.attachments]
+    def _of_near_miss(self, shown: list[Episode]) -> str:
+        one, frames = shown[0], [each for each in shown if each.attachments]
         look = f'; see frame {frames[0].id}' if frames else ''
         what = f'"{one.subject}"' if one.subject not in ('', naming.UNNAMED) else 'something'
         return f'No sure {self._name()}: the closest is {what}{wording.where(one)}{look}'

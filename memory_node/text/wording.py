@@ -81,7 +81,8 @@ def what(episode: Episode, *, reasoned: bool = False) -> str:
 def where(episode: Episode) -> str:
     """Say where an episode was, with a space in front; nothing if that is not known."""
     place = episode.target or episode.pose or episode.geo
-    is_view = not episode.target and (episode.kind == OBJECT or 'image' in episode.attachments)
+    is_keyframe = episode.kind == 'observation' and 'image' in episode.attachments
+    is_view = not episode.target and (episode.kind == OBJECT or is_keyframe)
     return f' {"seen from" if is_view else "at"} {position(place)}' if place else ''
 
 
