@@ -53,7 +53,7 @@ class Viewpoints(PagedView):
         return min((one['since'] for one in visits if _faces(one, sensor)), default=math.inf)
 
     def add(self, source: str, sensor: Pose, metres: float, time: float) -> Visit | None:
-        """Count a look. If it begins a visit, returns that, for the caller to add to."""
+        """Count a look. Returns its visit, for the caller to add to, unless that has had enough."""
         at = (sensor.x, sensor.y, sensor.z)
         same = [
             (visit, key, page)
@@ -66,10 +66,11 @@ class Viewpoints(PagedView):
             visit, key, _ = same[0]
             if 0 <= time - visit['last'] <= VISIT_GAP and time - visit['first'] <= _LONGEST_VISIT:
                 visit['last'] = time
-                if visit['count'] < _MAX_COUNT:  # A robot that stands still must not wear the disk.
-                    visit['count'] += 1
-                    self._touch(key, time)
-                return None
+                if visit['count'] >= _MAX_COUNT:  # A robot that stands must not wear the disk.
+                    return None
+                visit['count'] += 1
+                self._touch(key, time)
+                return visit
         for old, key, page in same[1:]:
             page.remove(old)
             self._touch(key, time)

@@ -67,10 +67,17 @@ def are_one(one: TrackedObject, other: TrackedObject) -> bool:
     return math.dist(one.position, other.position) <= allowed
 
 
+def overlap(one: TrackedObject, other: TrackedObject) -> bool:
+    """Tell whether two objects are too close to be two solid things, or either has no position."""
+    if one.position is None or other.position is None:
+        return True
+    return math.dist(one.position, other.position) < max(SAME_PLACE, 0.7 * (one.size + other.size))
+
+
 def may_be_one(one: TrackedObject, other: TrackedObject) -> bool:
     """Tell whether two objects are copies, or overlap and go by one name."""
-    overlap = math.dist(one.whereabouts, other.whereabouts) <= one.size + other.size
-    return are_one(one, other) or (overlap and naming.agree(one.likely_name, other.likely_name))
+    touch = math.dist(one.whereabouts, other.whereabouts) <= one.size + other.size
+    return are_one(one, other) or (touch and naming.agree(one.likely_name, other.likely_name))
 
 
 def are_alike(one: TrackedObject, other: TrackedObject) -> bool:
@@ -91,11 +98,12 @@ def _by_label(
 ) -> Floats:
     cost = np.full((len(sightings), len(objects)), np.inf)
     gaps = np.linalg.norm(_gaps(look, sightings, objects)[0] * (1, 1, 0.5), axis=2)
-    unplaced = _viewpoint_gaps(look, objects) / SAME_VIEWPOINT
-    limits = np.array([3 * SAME_VIEWPOINT if one.label else 3 * SAME_PLACE for one in objects])
+    any_bare = any(one.position is None and one.direction is None for one in sightings)
+    unplaced = _viewpoint_gaps(look, objects) / SAME_VIEWPOINT if any_bare else np.zeros(0)
+    limits = np.array([_limit(look, one) for one in objects])
     for row, sighting in enumerate(sightings):
         is_bare = sighting.position is None and sighting.direction is None
-        near = unplaced <= 1 if is_bare else gaps[row] < limits
+        near = unplaced <= 1 if is_bare else gaps[row] < limits + _farthest_off(look, sighting)
         for column in np.flatnonzero(near).tolist():
             one = objects[column]
             if one.label and not naming.agree(one.label, sighting.name):
@@ -109,6 +117,18 @@ def _by_label(
             ):
                 cost[row, column] = gap + 0.5 * (one.gone + (not one.label))
     return cost
+
+
+def _limit(look: Look, one: TrackedObject) -> float:
+    """Return a quick bound on what `_gap_to_label` allows for an object's size and motion."""
+    if one.position is None or one.latest is None or not 0 < look.time - one.last <= _FOLLOWED:
+        return max(SAME_PLACE, one.size)
+    return max(SAME_PLACE, one.size) + math.dist(one.position, one.latest) + _WALKING * _FOLLOWED
+
+
+def _farthest_off(look: Look, sighting: Sighting) -> float:
+    at = sighting.position
+    return 3 * SAME_VIEWPOINT if at is None else reach(look, at, None) - SAME_PLACE
 
 
 def _gap_to_label(look: Look, sighting: Sighting, one: TrackedObject, metres: float) -> float:

@@ -21,16 +21,19 @@ from memory_node.objects.tracked import TrackedObject
 from memory_node.transform import Transform, angle_between
 
 _SURE = 11.0  # One in 60,000
-_SEEN_THROUGH = 5.0
+_SURE_OF_LABEL = 7.5  # One in 1,800: a detector keeps to its things better than regions do.
+SEEN_THROUGH = 5.0
 _SETTLED = 2.0  # Seconds for which a sighting may still refute the evidence
 _DOUBTS_PER_SIGHTING = 4
-_DEFAULT_RANGE = 5.0
+_POSE_ERROR, _MIN_RADIUS = 0.05, 0.1  # Metres. Depth can miss a smaller spot than that.
+_MAX_PART_RATIO = 3.0
+DEFAULT_RANGE = 5.0
 _SAME_VIEWPOINT, _LIKE_VIEWPOINT = 0.5, 1.0
 _FAMILIAR_AFTER = 20.0
-_LOOKS_PER_VISIT = 4  # On the move, a visit's later looks may not have had the spot in view.
+LOOKS_PER_VISIT = 4  # On the move, a visit's later looks may not have had the spot in view.
 _GRID = (24, 32)
 _STEPS_PER_E_FOLD, _NEAREST = 40.0, 0.2
-_MAX_OCCLUDERS, _MAX_LABELS = 8, 200
+_MAX_OCCLUDERS = 8
 
 
 class ChangeEvidence:
@@ -67,7 +70,7 @@ class ChangeEvidence:
         placed = [one for one in seen if one.position is not None and not one.state.aerial]
         if self._sensor is None or not placed:
             return
-        for one, shows in zip(placed, self._look.visibility(*_spots(placed)), strict=True):
+        for one, shows in zip(placed, self._visibility(self._look, placed), strict=True):
             one.state.hollow += int(shows == Visibility.EMPTY)
             one.state.flat += int(shows == Visibility.FLAT)
         self._widen_field(placed)
@@ -87,16 +90,8 @@ class ChangeEvidence:
         ]
         if look.origin is None or self._sensor is None or not missed:
             return
-        positions, radii = _spots(missed)
-        limits = [1.05 * (one.farthest() or _DEFAULT_RANGE) for one in missed]
-        shows = self._visibility(look, positions, radii)
-        shows[np.linalg.norm((positions - look.origin)[:, :2], axis=1) > limits] = (
-            Visibility.OUTSIDE
-        )
-        # A look that shows none of several things is more likely dark or blurred than right.
-        is_blind = not seen and (shows > Visibility.HIDDEN).sum() >= (3 if labels else 1)
-        for one, shown in zip(missed, shows.tolist(), strict=True):
-            if shown > Visibility.HIDDEN and (weight := self._weigh(one, shown, seen, is_blind)):
+        for one, weight in zip(missed, self._weights(missed, seen), strict=True):
+            if weight:
                 state = one.state
                 state.absence, state.doubts = state.absence + weight, state.doubts + 1
                 state.missed_at = look.time
@@ -107,13 +102,10 @@ class ChangeEvidence:
         if self._sensor is None:
             return
         visit = self._viewpoints.add(look.source, self._sensor, self._spacing, look.time)
-        if visit is not None and not look.is_aerial:
-            things = [one for one in seen if one.label and one.latest is not None]
-            visit['things'] = [
-                np.round([*one.latest, one.size], 2).tolist()
-                for one in things[:_MAX_OCCLUDERS]
-                if one.latest is not None
-            ]
+        if visit is None or look.is_aerial:
+            return
+        self._add_to_visit(visit, seen)
+        if visit['count'] == 1:
             if look.camera:
                 visit['cameras'] = [
                     *map(float, (*look.camera, *(look.depth_camera or look.camera)))
@@ -121,21 +113,40 @@ class ChangeEvidence:
             if look.depth is not None:
                 visit['depth'] = _pack_depth(look.depth)
 
-    def _weigh(
-        self, one: TrackedObject, shown: int, seen: Sequence[TrackedObject], is_blind: bool
-    ) -> float:
-        look, state = self._look, one.state
+    def _add_to_visit(self, visit: Visit, seen: Sequence[TrackedObject]) -> None:
+        things = [[*one.latest, one.size] for one in seen if one.label and one.latest is not None]
+        visit.setdefault('things', np.round(things[:_MAX_OCCLUDERS], 2).tolist())
+
+    def _weights(self, missed: list[TrackedObject], seen: Sequence[TrackedObject]) -> list[float]:
+        look = self._look
+        assert look.origin is not None
+        limits = [1.05 * (one.farthest() or DEFAULT_RANGE) for one in missed]
+        shows = self._visibility(look, missed)
+        metres = np.linalg.norm((spots(missed)[0] - look.origin)[:, :2], axis=1)
+        shows[metres > limits] = Visibility.OUTSIDE
+        return [
+            self._weigh(one, shown, seen) if shown > Visibility.HIDDEN else 0.0
+            for one, shown in zip(missed, shows.tolist(), strict=True)
+        ]
+
+    def _weigh(self, one: TrackedObject, shown: int, seen: Sequence[TrackedObject]) -> float:
+        # A look that shows nothing is more likely dark or blurred than right.
+        look, state, is_blind = self._look, one.state, not seen
         assert look.origin is not None
         assert one.position is not None
-        if shown == Visibility.EMPTY and 10 * state.hollow <= one.count:
+        if not one.label and (shown == Visibility.OCCUPIED or _is_part_of(one, seen)):
+            return 0.0
+        # A small region's depth may be that of what is behind it, which shows from another side.
+        if not (one.label or one.size >= 2 * _MIN_RADIUS or one.was_seen_from(look.origin)):
+            return 0.0
+        if shown == Visibility.EMPTY and is_solid(one):
             # A camera that stands still takes one keyframe of a change, and has no error of pose.
-            still = look.evidence and one.pose and _is_same_pose(Transform.of(one.pose), look)
+            still = look.evidence and one.pose and is_same_pose(Transform.of(one.pose), look)
             state.watched = state.watched or bool(still and one.name)
-            return 2 * _SURE if still else _SEEN_THROUGH + _miss(one)
+            return 2 * _SURE if still else SEEN_THROUGH + miss(one)
         others = [(other.latest, other.size) for other in seen if other.latest is not None]
         if shown in (Visibility.OCCUPIED, Visibility.FLAT):
-            lies_flat = shown == Visibility.FLAT and 2 * state.flat > one.count
-            if not (lies_flat or any(_has_replaced(other, one) for other in seen)):
+            if not may_have_left(one, shown, seen):
                 return 0.0
         elif shown == Visibility.NO_DEPTH and look.is_blocked(
             one.position, others if one.label else ()
@@ -145,21 +156,20 @@ class ChangeEvidence:
             return 0.0
         # Things are seldom taken from before the robot's eyes, and often pass behind a corner.
         is_watched = look.time - one.last < VISIT_GAP
-        return _miss(one) / (3 if is_watched or is_blind else 1)
+        return miss(one) / (3 if is_watched or is_blind else 1)
 
     def _of_earlier(self, visit: Visit, new: list[TrackedObject]) -> None:
         """Count the looks of an earlier visit that should have shown each new object."""
         new = [
             one for one in new if visit['last'] < one.first and visit['first'] not in one.earlier
         ]
-        then = _look_of(visit, self._look) if new else None
+        then = look_of(visit, self._look) if new else None
         if then is None or then.origin is None or self._look.origin is None:
             return
-        is_still = _is_same_pose(then.sensor, self._look, of_sensor=True)
-        count = visit['count'] if is_still else min(visit['count'], _LOOKS_PER_VISIT)
+        is_still = is_same_pose(then.sensor, self._look, of_sensor=True)
+        count = visit['count'] if is_still else min(visit['count'], LOOKS_PER_VISIT)
         things = [(np.array(thing[:3]), thing[3]) for thing in visit.get('things', ())]
-        positions, radii = _spots(new)
-        shows = self._visibility(then, positions, radii)
+        positions, shows = spots(new)[0], self._visibility(then, new)
         for one, position, shown in zip(new, positions, shows.tolist(), strict=True):
             if math.dist(then.origin, position) > math.dist(self._look.origin, position) + 0.1:
                 continue
@@ -167,30 +177,18 @@ class ChangeEvidence:
             if shown == Visibility.EMPTY:
                 is_watched = is_still and bool(self._look.evidence)  # See `_weigh`.
                 one.state.watched = one.state.watched or (is_watched and bool(one.name))
-                one.earlier[visit['first']] = _LOOKS_PER_VISIT if is_watched else count, 0
+                one.earlier[visit['first']] = LOOKS_PER_VISIT if is_watched else count, 0
             elif shown in (Visibility.NO_DEPTH, Visibility.FLAT) and was_passed:
                 one.earlier[visit['first']] = 0, count * (not then.is_blocked(position, things))
 
-    def _visibility(self, look: Look, positions: Floats, radii: Floats) -> NDArray[np.int_]:
-        """With no camera model, a detector's field of view is where it has reported things."""
-        shows = look.visibility(positions, radii)
-        if look.camera is None:
-            field = np.reshape(self._note.get('field', [np.inf] * 3 + [-np.inf] * 3), (2, 3))
-            polar = self._polar(look, positions)
-            margin = np.minimum((0.05, -0.1, 0.0), (field[1] - field[0]) / 4 - 0.05)
-            inside = (polar >= field[0] + margin) & (polar <= field[1] - margin)
-            shows[~inside.all(axis=1)] = Visibility.OUTSIDE
-        return shows
+    def _visibility(self, look: Look, objects: Sequence[TrackedObject]) -> NDArray[np.int_]:
+        return look.visibility(*spots(objects))
 
     def _widen_field(self, placed: Sequence[TrackedObject]) -> None:
         before = dict(self._note)
-        known = self._note.get('labels', [])
-        labels = [one.label for one in placed if one.label and one.label not in known]
-        if labels and not self._look.evidence:
-            self._note['labels'] = [*known, *dict.fromkeys(labels)][-_MAX_LABELS:]
         # A position is too noisy to mark the edge of the field until it is a mean of several.
         if settled := [one for one in placed if one.count >= 3 and one.left is None]:
-            positions = _spots(settled)[0]
+            positions = spots(settled)[0]
             x, y, _ = self._look.in_sensor(positions[0])
             self._note.setdefault('ahead', math.atan2(y, x))
             field = np.reshape(self._note.get('field', ()), (-1, 3))
@@ -217,16 +215,23 @@ def refute_absence(one: TrackedObject) -> None:
 
 def is_established(one: TrackedObject) -> bool:
     """Tell whether an object has been seen too often to be a false detection."""
-    return one.count >= 3 or one.state.watched or bool(one.state.named_by)
+    # The same view again would repeat a region's error.
+    return (
+        (one.count if one.label else one.state.views) >= 3
+        or one.state.watched
+        or bool(one.state.named_by)
+    )
 
 
 def is_gone(one: TrackedObject, now: float) -> bool:
-    """Tell whether the evidence suffices. Unless it is twice that, the looks must have ended."""
+    """Tell whether the evidence suffices. Unless it is far more, the looks must have ended."""
     state = one.state
-    if not is_established(one) and state.doubts >= _DOUBTS_PER_SIGHTING * one.count:
+    if one.label and not is_established(one) and state.doubts >= _DOUBTS_PER_SIGHTING * one.count:
         return True
-    bar = max(_SURE, 2 * state.refuted) if is_established(one) else _SURE / 2
-    return state.absence >= (bar if now - state.missed_at >= _SETTLED else 2 * bar)
+    is_doubtful = bool(one.label) and not is_established(one)
+    if now - state.missed_at >= _SETTLED:
+        return state.absence >= (_SURE / 2 if is_doubtful else max(_bar(one), 2 * state.refuted))
+    return state.absence >= (_SURE if is_doubtful else 2 * max(_SURE, 2 * state.refuted))
 
 
 def is_unsettled(one: TrackedObject, now: float) -> bool:
@@ -236,9 +241,18 @@ def is_unsettled(one: TrackedObject, now: float) -> bool:
 
 def has_appeared(one: TrackedObject) -> bool:
     """Tell whether earlier looks showed that a new object was not there."""
-    empty, missed = np.sum([(0, 0), *one.earlier.values()], axis=0)
-    through = _SEEN_THROUGH * (10 * one.state.hollow <= one.count)
-    return bool(empty * through + (empty + missed) * _miss(one) >= _SURE)
+    through, each = SEEN_THROUGH * is_solid(one), miss(one)
+    earlier = one.earlier.values()
+    return sum(empty * through + (empty + missed) * each for empty, missed in earlier) >= _bar(one)
+
+
+def is_solid(one: TrackedObject) -> bool:
+    """Tell whether depth shows an object when it is there, as it does not glass or a ladder."""
+    return 10 * one.state.hollow <= one.count
+
+
+def _bar(one: TrackedObject) -> float:
+    return _SURE_OF_LABEL if one.label and not one.state.views else _SURE
 
 
 def was_empty(one: TrackedObject) -> bool:
@@ -246,34 +260,59 @@ def was_empty(one: TrackedObject) -> bool:
     return not one.state.hollow and any(empty for empty, _ in one.earlier.values())
 
 
-def _miss(one: TrackedObject) -> float:
+def miss(one: TrackedObject) -> float:
     """Weigh a miss by how often the object is missed, which for a region is more often."""
     misses, looks = (2.0, 10.0) if one.label else (3.0, 5.0)
     rate = (one.state.misses + misses) / (one.state.misses + one.count + looks)
     return -math.log(max(rate, 0.2 if one.label else 0.3))
 
 
+def may_have_left(one: TrackedObject, shown: int, others: Sequence[TrackedObject]) -> bool:
+    """Tell whether depth would show an object's spot occupied even if it were gone."""
+    lies_flat = shown == Visibility.FLAT and 2 * one.state.flat > one.count
+    return lies_flat or any(_has_replaced(other, one) for other in others)
+
+
+def _is_part_of(one: TrackedObject, seen: Sequence[TrackedObject]) -> bool:
+    """Tell whether a region may be of a thing that is seen, as a rim is of a mug."""
+    return any(
+        other.latest is not None
+        and max(one.size / other.size, other.size / one.size) <= _MAX_PART_RATIO
+        and math.dist(one.whereabouts, other.latest) <= max(one.size, other.size) + _POSE_ERROR
+        and (other.first <= one.last or not other.is_new)
+        for other in seen
+    )
+
+
 def _has_replaced(other: TrackedObject, one: TrackedObject) -> bool:
     """Tell whether another thing has come to stand where one stood, and so fills its spot."""
     if other.position is None or one.position is None or naming.is_person(other.name):
         return False
-    close = math.dist(other.position, one.position) < min(one.size, other.size)
-    return close and other.first > one.last and bool(other.label and one.label)
+    close = math.dist(other.position, one.position) < max(one.size, other.size)
+    return close and other.state.arrived > one.last and bool(other.label and one.label)
 
 
-def _is_same_pose(before: Transform | None, look: Look, *, of_sensor: bool = False) -> bool:
+def is_same_pose(
+    before: Transform | None,
+    look: Look,
+    within: tuple[float, float] = (0.02, 1.0),
+    *,
+    of_sensor: bool = False,
+) -> bool:
+    """Tell whether a look is from an earlier pose, `within` some metres and degrees."""
     now = look.sensor if of_sensor or look.pose is None else Transform.of(look.pose)
-    if before is None or now is None:
+    if before is None or now is None or math.dist(before.position, now.position) >= within[0]:
         return False
-    turned = angle_between(before.rotation, now.rotation)
-    return math.dist(before.position, now.position) < 0.02 and turned < math.radians(1)
+    return angle_between(before.rotation, now.rotation) < math.radians(within[1])
 
 
-def _spots(objects: Sequence[TrackedObject]) -> tuple[Floats, Floats]:
-    return np.array([one.position for one in objects]), np.array([one.size for one in objects])
+def spots(objects: Sequence[TrackedObject]) -> tuple[Floats, Floats]:
+    """Return the positions and the radii of some objects that are placed."""
+    radii = [max(one.size, _MIN_RADIUS) for one in objects]
+    return np.array([one.position for one in objects]), np.array(radii)
 
 
-def _look_of(visit: Visit, like: Look) -> Look | None:
+def look_of(visit: Visit, like: Look) -> Look | None:
     """Return the first look of a visit; None if an import has spoilt it."""
     try:
         numbers = visit.get('cameras')

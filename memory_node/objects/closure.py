@@ -14,13 +14,15 @@ from memory_node.corrections import PoseCorrection
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
 from memory_node.objects import association, history
-from memory_node.objects.history import FROM, MOVED
+from memory_node.objects.history import FROM, LEFT_AT, MOVED
 from memory_node.objects.looks import Floats, pose_at, position_of
-from memory_node.objects.store import OWN_CHANGES, ObjectStore, TrackedRecords
-from memory_node.objects.tracked import GONE, TrackedObject, TrackState
+from memory_node.objects.store import OWN_CHANGES, OWN_OBJECTS, ObjectStore, TrackedRecords
+from memory_node.objects.tracked import GONE, PASS, Stay, TrackedObject, TrackState
 from memory_node.reader import Snapshot
+from memory_node.text.terms import name_key
 
 _APART = 0.25  # Metres by which two looks must shift against each other to be doubted
+_DRIFT = 0.4  # Metres of drift between two looks that may have made a change seem so
 _NEGLIGIBLE = 1e-3
 _CHANGE_FIELDS = (
     *('kind', 'source', 'ns', 'stamp', 'text', 'subject', 'labels', 'target', 'extent', 'pose'),
@@ -54,6 +56,7 @@ class Closure:
         for row in self._snapshot.select(OWN_CHANGES.where(since=first), 'newest'):
             if (stored := self._records.read(row.id)) and isinstance(stored.tracking, dict):
                 self._correct_change(stored.episode, stored.tracking)
+        store.save_all()
         self._merge_copies()
 
     def _covers(self, pose: Pose | None) -> bool:
@@ -80,6 +83,18 @@ class Closure:
         if np.linalg.norm(shift) > _NEGLIGIBLE:
             self._shifts[one] = shift
             self._store.note_change(one)
+        if one.left:
+            stay, then = self._moved(one.left)
+            one.left = stay
+            if np.linalg.norm(shift - then) > association.SAME_PLACE:
+                self._put_back(one, stay, then)
+                self._store.note_change(one)
+
+    def _moved(self, stay: Stay) -> tuple[Stay, Floats]:
+        """Return a stay as it is corrected, and by how much."""
+        time, *at = stay.anchor
+        shift = self._shift(time, np.array(at))
+        return Stay(stay.position + shift, stay.last, [time, *(at + shift).tolist()]), shift
 
     def _move_passes(self, one: TrackedObject, position: Floats) -> Floats:
         """Move each pass by its own time, and return how far that moves their mean."""
@@ -87,25 +102,46 @@ class Closure:
         times, shares, before = passes[:, 0], passes[:, 1], passes[:, 2:].copy()
         after = passes[:, 2:] = self._step.move(times, before)
         parted = np.linalg.norm(after - before - (after - before)[0], axis=1) > _APART
-        parted &= np.linalg.norm(after - after[0], axis=1) > association.SAME_PLACE + one.size
+        same = (
+            max(association.SAME_PLACE, one.size)
+            if one.label
+            else association.SAME_PLACE + one.size
+        )
+        parted &= np.linalg.norm(after - after[0], axis=1) > same
         one.state.passes = passes[~parted].tolist()
         if not parted.any():
             return np.asarray(shares @ (after - before) / shares.sum())
-        if one.label:  # Those sightings were of another thing, which may have no object yet.
-            self._split_off(one, passes[parted][-1], (after - before)[parted][-1])
+        if one.label:  # Those sightings were of other things, which may have no objects yet.
+            for seen, shift in zip(passes[parted], (after - before)[parted], strict=True):
+                self._split_off(one, seen, shift)
+            one.count = max(one.count - round(one.count * shares[parted].sum()), min(one.count, 3))
+            one.state.refuted = 0.0
         weights = shares[~parted] + 1e-9
         passes[~parted, 1] = weights = weights / weights.sum()
         one.state.passes = passes[~parted].tolist()
         return np.asarray(weights @ after[~parted] - position)
 
     def _split_off(self, one: TrackedObject, seen: Floats, shift: Floats) -> None:
-        time, position = float(seen[0]), seen[2:]
-        state = TrackState(list(one.state.sources), one.state.weight, epoch=self._epoch)
-        state.passes = [[time, 1.0, *position.tolist()]]
+        """Make an object of a pass: its time, its share of the sightings, and its position."""
+        time, position, ours = float(seen[0]), seen[2:], one.state
+        state = TrackState(list(ours.sources), ours.weight, ours.inward, ours.sunk, time)
+        state.epoch, state.passes = self._epoch, [[time, 1.0, *position.tolist()]]
         other = TrackedObject(one.ns, one.like, time, time, '', one.label, one.score, state=state)
-        other.position, other.radius, other.count = position, one.radius, 2
+        other.position, other.radius = position, one.radius
+        other.count = max(1, round(one.count * seen[1]))
         self._store.save(other)
         self._shifts[other] = shift
+
+    def _put_back(self, one: TrackedObject, stay: Stay, shift: Floats) -> None:
+        """Undo a labelled thing's move. What was seen in its new spot is another thing."""
+        if one.position is not None:
+            seen = np.array([one.last, 0.5, *one.position])
+            self._split_off(one, seen, self._shifts.get(one, shift))
+        time, *at = stay.anchor
+        one.set_passes([[time, 1.0, *at]], self._epoch)
+        one.latest, one.left, one.last, one.gone = None, None, stay.last, False
+        one.state.absence, one.state.doubts, one.state.arrived = 0.0, 0, one.first
+        self._shifts[one] = shift
 
     def _correct_change(self, said: Episode, tracking: dict[str, Any]) -> None:
         earlier, target = tracking.get('earlier'), said.target
@@ -115,34 +151,32 @@ class Closure:
             return
         at, attributes = position_of(target), dict(said.attributes)
         before = history.old_position(said)
-        then, now = (
-            self._shift(earlier, at if before is None else before),
-            self._shift(said.stamp, at),
-        )
+        old = at if before is None else before
+        stay, then = self._moved(Stay(old, earlier, tracking.get('anchor') or [earlier, *old]))
+        now = self._shift(said.stamp, at)
         drift = np.add(tracking.get('drift', 0.0), now - then)
-        at = at + (then if GONE in said.labels else now)
         one = self._store.get(history.object_of(said))
-        if before is not None:
-            attributes[FROM] = history.written(before := before + then)
-        if (
-            one
-            and np.linalg.norm(drift) > association.SAME_PLACE
-            and self._retract(said, one, before)
-        ):
+        if one and np.linalg.norm(drift) > _DRIFT and self._retract(said, one, stay, then):
             return
         if max(np.linalg.norm(then), np.linalg.norm(now)) > _NEGLIGIBLE:
+            if before is not None:
+                attributes[FROM] = history.written(stay.position)
             fields = {name: getattr(said, name) for name in _CHANGE_FIELDS}
             fields['pose'] = said.pose and self._step.apply(said.stamp, said.pose)
-            fields |= {'target': pose_at(at, target)}
+            fields['target'] = pose_at(at + (then if GONE in said.labels else now), target)
             fields['attributes'] = attributes
-            self._records.write(said.id, fields, tracking | {'drift': drift.tolist()})
+            tracking = tracking | {'drift': drift.tolist(), 'anchor': stay.anchor}
+            self._records.write(said.id, fields, tracking)
 
-    def _retract(self, said: Episode, one: TrackedObject, before: Floats | None) -> bool:
-        """Take back a change, unless it is a move from a spot that is empty even so."""
-        if MOVED in said.labels and before is not None:
-            old = replace(one, position=before)
+    def _retract(self, said: Episode, one: TrackedObject, stay: Stay, shift: Floats) -> bool:
+        """Take back a change, unless it is a move that drift cannot account for."""
+        if MOVED in said.labels:
+            old = replace(one, position=stay.position + one.state.inward)
             near = self._store.around(one.ns, old.target(), association.SAME_PLACE + 2 * one.size)
-            if not any(association.are_one(old, other) and not other.gone for other in near):
+            is_filled = any(association.are_one(old, other) and not other.gone for other in near)
+            if one.label and (is_filled or self._has_like(one)):
+                self._put_back(one, stay, shift)
+            elif not is_filled:
                 return False
         self._records.delete(said.id)
         one.state.appeared = False
@@ -151,22 +185,62 @@ class Closure:
         self._store.save(one)
         return True
 
+    def _has_like(self, one: TrackedObject) -> bool:
+        alike = OWN_OBJECTS.where(namespaces=(one.ns,), subjects=(name_key(one.label),))
+        return self._snapshot.count(alike) > 1
+
     def _merge_copies(self) -> None:
         pairs = []
         for one, shift in self._shifts.items():
             if one.position is None or one.gone or np.linalg.norm(shift) <= _APART / 2:
                 continue
-            for other in self._store.around(
-                one.ns, one.target(), association.SAME_PLACE + one.size
-            ):
-                have_met = np.linalg.norm(shift - self._shifts.get(other, 0.0)) > _APART
-                if have_met and not other.gone and association.are_one(one, other):
-                    pairs.append((math.dist(one.position, other.whereabouts), one, other))
-        merged: set[TrackedObject] = set()
-        for _, *pair in sorted(pairs, key=lambda pair: pair[0]):
-            if merged.isdisjoint(pair) and not any(one.is_removed for one in pair):
-                merged.update(pair)
-                self._store.merge(*pair)
+            reach = association.SAME_PLACE + one.size + 2 * one.state.sunk
+            for other in self._store.around(one.ns, one.target(), reach):
+                if other is not one and not other.gone and association.are_one(one, other):
+                    have_met = np.linalg.norm(shift - self._shifts.get(other, 0.0)) > _APART
+                    pairs.append((math.dist(one.position, other.whereabouts), one, other, have_met))
+        kept: dict[TrackedObject, TrackedObject] = {}  # What each has been merged into
+        for _, one, other, have_met in sorted(pairs, key=lambda pair: pair[0]):
+            if not (one.label and other.label) and (one in kept or other in kept):
+                continue
+            while one.is_removed and one in kept:
+                one = kept[one]
+            while other.is_removed and other in kept:
+                other = kept[other]
+            if one is other or one.is_removed or other.is_removed:
+                continue
+            if one.label and other.label and not _are_copies(one, other, have_met=bool(have_met)):
+                continue
+            if have_met or (one.label and other.label):
+                kept[one] = kept[other] = self._merge(one, other)
+
+    def _merge(self, one: TrackedObject, other: TrackedObject) -> TrackedObject:
+        """Merge two copies. The less that one had to be moved, the more its position counts."""
+        pair = one, other
+        shifts = [float(np.linalg.norm(self._shifts.get(each, 0.0))) for each in pair]
+        trust = np.array([min(each.count, 10) for each in pair]) / np.add(shifts, _APART) ** 2
+        passes = sorted(
+            [time, share * weight, *at]
+            for each, weight in zip(pair, (trust / trust.sum()).tolist(), strict=True)
+            for time, share, *at in each.passes(self._epoch)
+        )
+        merged = self._store.merge(one, other)
+        merged.set_passes(passes, self._epoch)
+        self._store.note_change(merged)
+        return merged
+
+
+def _are_copies(one: TrackedObject, other: TrackedObject, *, have_met: bool) -> bool:
+    """Tell whether two labelled objects fill one spot, or are close and never seen together."""
+    gap = math.dist(one.whereabouts, other.whereabouts)
+    if one.radius and other.radius and gap < min(one.radius, other.radius):
+        return True
+    ours, theirs = (
+        [time for time, share, *_ in each.state.passes if share * each.count >= 2]
+        for each in (one, other)
+    )
+    apart = all(abs(time - then) > PASS for time in ours for then in theirs)
+    return have_met and apart and association.are_one(one, other)
 
 
 def shift_times(
@@ -185,11 +259,24 @@ def shift_times(
     store.save_all()
     for one in [*store.select(since=low, until=high), *store.candidates]:
         one.first, one.last, state = moved(one.first), moved(one.last), one.state
-        state.missed_at, one.earlier = moved(state.missed_at), {}
+        state.missed_at, state.arrived = moved(state.missed_at), moved(state.arrived)
+        one.earlier, one.still_since = {}, moved(one.still_since)
+        if stay := one.left:
+            one.left = Stay(
+                stay.position, moved(stay.last), [moved(stay.anchor[0]), *stay.anchor[1:]]
+            )
         state.passes = [[moved(time), *rest] for time, *rest in state.passes]
         store.note_change(one)
     store.save_all()
     for row in snapshot.select(OWN_CHANGES.where(since=low, until=high)):
         if stored := records.read(row.id):
             fields = {name: getattr(stored.episode, name) for name in _CHANGE_FIELDS}
-            records.write(row.id, fields | {'stamp': moved(stored.episode.stamp)}, {})
+            tracking = dict(stored.tracking) if isinstance(stored.tracking, dict) else {}
+            if isinstance(tracking.get('earlier'), float):
+                tracking['earlier'] = moved(tracking['earlier'])
+            if anchor := tracking.get('anchor'):
+                tracking['anchor'] = [moved(anchor[0]), *anchor[1:]]
+            if LEFT_AT in stored.episode.attributes:
+                left = repr(moved(history.left_at(stored.episode)))
+                fields['attributes'] = {**stored.episode.attributes, LEFT_AT: left}
+            records.write(row.id, fields | {'stamp': moved(stored.episode.stamp)}, tracking)

@@ -12,8 +12,8 @@ import numpy as np
 from memory_node.episode import CHANGE, OBJECT_MAP, Episode, Link
 from memory_node.objects import association, change, naming
 from memory_node.objects.looks import Floats, Look, Sighting
-from memory_node.objects.store import OWN_CHANGES, ObjectStore, TrackedRecords
-from memory_node.objects.tracked import GONE, PRESENT, TrackedObject
+from memory_node.objects.store import OWN_CHANGES, OWN_OBJECTS, ObjectStore, TrackedRecords
+from memory_node.objects.tracked import GONE, PRESENT, Stay, TrackedObject
 from memory_node.reader import Snapshot
 from memory_node.text.terms import name_key
 
@@ -22,11 +22,13 @@ FROM, LEFT_AT = 'from', 'left_at'  # A move's attributes: the old position, and 
 _TEXTS = {APPEARED: 'The {} has appeared', MOVED: 'The {} has moved', GONE: 'The {} is gone'}
 _IMPORTANCE = 0.6
 # In seconds
-_NEW_FOR = 60.0
+_NEW_FOR, _LABEL_NEW_FOR = 60.0, 600.0
+_RIVALS_SHOW_IN = 600.0  # The wait before a far move is concluded, among many of a kind
 _AT_REST = 5.0
 _IDLE = 10.0  # With no look for so long, a source is not about to refute what it has shown.
 _MAX_ABSENCE = 86_400.0  # After longer, a like thing elsewhere is taken for another.
 _CLEARLY_NEARER = 0.5
+_FEW = 3  # Others of its kind that may stand nearer to a thing's old spot than its new one is
 
 
 class History:
@@ -38,6 +40,7 @@ class History:
         self._watched: dict[str, dict[TrackedObject, None]] = defaultdict(dict)
         self._last_looks: dict[str, tuple[Look, float]] = {}
         self._recent: deque[tuple[str, float, TrackedObject]] = deque(maxlen=32)
+        self._waiting: deque[tuple[str, Look]] = deque(maxlen=256)  # Halves of possible moves
 
     def watched(self) -> set[TrackedObject]:
         """Return the objects that it holds."""
@@ -55,23 +58,29 @@ class History:
             one.has_strayed = True
             return replace(sighting, position=None, direction=None)
         if one.left is None:
-            one.left = one.position, one.last
+            one.left = one.stay(look.epoch)
         one.still_since = look.time
         one.forget_position()
         return sighting
 
     def review(self, look: Look, changed: list[TrackedObject]) -> None:
         """Draw the conclusions that are due after a look, which has `changed` some objects."""
-        self._watched[look.source] |= dict.fromkeys(changed)
+        watched, before = self._watched[look.source], self._last_looks.get(look.source)
+        watched |= dict.fromkeys(changed)
         self._last_looks[look.source] = replace(look, depth=None), time.monotonic()
-        self._review(look, look.time)
+        is_next_second = before is None or int(before[0].time) != int(look.time)
+        self._review(look, look.time, list(watched) if is_next_second else changed)
+        if is_next_second:
+            self._join_waiting(look.time - _RIVALS_SHOW_IN)
 
     def settle(self, *, final: bool) -> None:
         """Stop waiting for more looks from the sources that are idle, or if `final`, from any."""
         for source, (look, when) in list(self._last_looks.items()):
             if final or time.monotonic() - when > _IDLE:
                 del self._last_looks[source]
-                self._review(look, math.inf)
+                self._review(look, math.inf, list(self._watched[source]))
+        if not self._last_looks:
+            self._join_waiting(math.inf)
 
     def mark_gone(self, one: TrackedObject, look: Look) -> None:
         """Conclude that an object is not where it was."""
@@ -79,31 +88,38 @@ class History:
             self._store.remove(one)
             return
         one.gone, one.is_new, one.left = True, False, None
-        if self._is_of_note(one) and (other := self._other_half(one)):
+        if self._is_of_note(one) and (other := self._other_half(one, look)):
             self._join(one, other, look)
             return
         self._store.save(one)
-        self._record(GONE, one, look, one.state.missed_at, one.last)
+        self._record(GONE, one, look, one.state.missed_at, one.stay(look.epoch))
 
     def mark_back(self, one: TrackedObject, look: Look) -> None:
         """Conclude that an object which was gone is in its place again."""
         one.gone = False
         one.state.absence, one.state.doubts = 0.0, 0
-        self._record(APPEARED, one, look, look.time, one.state.missed_at)
+        self._record(
+            APPEARED,
+            one,
+            look,
+            look.time,
+            one.stay(look.epoch) if one.label else one.state.missed_at,
+        )
 
-    def mark_moved(self, one: TrackedObject, look: Look, before: Floats, since: float) -> None:
-        """Conclude that an object has come to its position from where it was seen `since`."""
+    def mark_moved(self, one: TrackedObject, look: Look, stay: Stay) -> None:
+        """Conclude that an object has come to its position from where it stood."""
         self._store.save(one)
-        self._record(MOVED, one, look, look.time, since, {FROM: written(before)})
+        self._record(
+            MOVED, one, look, look.time, stay, {FROM: written(stay.position - one.state.inward)}
+        )
 
     def changes_of(self, object_id: str) -> list[Episode]:
         """Return the changes of an object, the newest first."""
         rows = self._snapshot.select(OWN_CHANGES.where(links_to=object_id), 'newest')
         return self._snapshot.read(rows)
 
-    def _review(self, look: Look, now: float) -> None:
-        watched = self._watched[look.source]
-        for one in list(watched):
+    def _review(self, look: Look, now: float, objects: list[TrackedObject]) -> None:
+        for one in objects:
             if one.left and now - one.still_since >= _AT_REST and not one.is_removed:
                 self._come_to_rest(one, look)
             if one.state.doubts and not (one.gone or one.is_removed) and change.is_gone(one, now):
@@ -111,34 +127,61 @@ class History:
             if one.is_new and not one.is_removed:
                 self._judge_new(one, look)
             if one.is_removed or not (one.left or one.is_new or change.is_unsettled(one, now)):
-                del watched[one]
+                self._watched[look.source].pop(one, None)
 
     def _come_to_rest(self, one: TrackedObject, look: Look) -> None:
         assert one.left is not None
-        (before, since), one.left = one.left, None
-        at = one.position
+        stay, one.left = one.left, None
+        before, at = stay.position, one.position
         is_far = at is not None and math.dist(before, at) > association.reach(look, at, one.radius)
         if is_far and one.count > 5:
-            self.mark_moved(one, replace(look, time=one.still_since), before, since)
+            self.mark_moved(one, replace(look, time=one.still_since), stay)
 
     def _judge_new(self, one: TrackedObject, look: Look) -> None:
         if one.id and change.is_established(one) and not one.left and self._is_of_note(one):
-            one.state.appeared = change.has_appeared(one)
+            one.state.appeared = bool(one.earlier) and change.has_appeared(one)
             is_due, one.is_confirmed = one.state.appeared or not one.is_confirmed, True
-            if is_due and (other := self._other_half(one)):
+            if is_due and (other := self._other_half(one, look)):
                 self._join(other, one, look)
             elif one.state.appeared:
                 self._store.save(one)
-                self._record(APPEARED, one, look, one.first, max(one.earlier))
-        if one.state.appeared or abs(look.time - one.first) > _NEW_FOR:
+                empty_at = min(when for when, looks in one.earlier.items() if any(looks))
+                self._record(APPEARED, one, look, one.first, empty_at)
+        if one.state.appeared or abs(look.time - one.first) > (
+            _LABEL_NEW_FOR if one.label else _NEW_FOR
+        ):
             one.is_new, one.earlier = False, {}
 
-    def _other_half(self, one: TrackedObject) -> TrackedObject | None:
-        """Return the new object that a gone one has turned into, or the other way round."""
+    def _other_half(self, one: TrackedObject, look: Look) -> TrackedObject | None:
+        """Return the object that one has turned into or come from, if there is no need to wait."""
+        other = self._nearest_half(one)
+        if other is None or not one.label or self._count_nearer(one, other) <= 1:
+            return other
+        self._waiting.append((one.id, replace(look, depth=None)))
+        return None
+
+    def _join_waiting(self, until: float) -> None:
+        """Among many of a kind, a thing has moved far only if no other has come or gone."""
+        while self._waiting and self._waiting[0][1].time <= until:
+            object_id, look = self._waiting.popleft()
+            one = self._store.get(object_id)
+            if one and (other := self._nearest_half(one)) and self._nearest_half(other) is one:
+                is_sole = all(len(list(self._halves(each))) == 1 for each in (one, other))
+                if is_sole or self._count_nearer(one, other) <= _FEW:
+                    self._join(*((one, other) if one.gone else (other, one)), look)
+
+    def _nearest_half(self, one: TrackedObject) -> TrackedObject | None:
+        """Return the new object that a gone one may have turned into, or the other way round."""
         others = sorted(self._halves(one), key=lambda other: _gap(one, other))
         if len(others) > 1 and _gap(one, others[0]) > _CLEARLY_NEARER * _gap(one, others[1]):
             return None
         return others[0] if others else None
+
+    def _count_nearer(self, one: TrackedObject, other: TrackedObject) -> int:
+        """Count the rest of an object's kind that stand nearer to it than another does."""
+        alike = OWN_OBJECTS.where(namespaces=(one.ns,), subjects=(name_key(one.label),))
+        reach = _gap(one, other) + one.size
+        return self._snapshot.count(alike.where(near=one.target(), radius=reach)) - 2
 
     def _halves(self, one: TrackedObject) -> Iterator[TrackedObject]:
         alike: dict[str, Any] = {'namespaces': (one.ns,), 'frames': (one.frame,)}
@@ -149,7 +192,11 @@ class History:
         else:
             found = self._store.select(**alike, states=(GONE,), since=one.first - _MAX_ABSENCE)
         # Where it is the only one of its kind, it need not be shown that its new spot was empty.
-        is_only = bool(found and one.label) and len(self._store.select(**alike)) == 2
+        is_few = (
+            bool(found and one.label)
+            and self._snapshot.count(OWN_OBJECTS.where(**alike)) <= 2 + _FEW
+        )
+        is_only = is_few and sum(map(change.is_established, self._store.select(**alike))) == 2
         for other in found:
             old, new = (one, other) if one.gone else (other, one)
             in_turn = 0 < new.first - old.last <= _MAX_ABSENCE and old.gone and not new.gone
@@ -165,16 +212,21 @@ class History:
     def _join(self, old: TrackedObject, new: TrackedObject, look: Look) -> None:
         """Make one move of a thing that is gone and a like one that is new. The old id lasts."""
         assert old.position is not None
-        before, since, arrived = old.position, old.last, new.first
-        attributes = {FROM: written(before), LEFT_AT: repr(min(old.state.missed_at, arrived))}
+        before, stay, arrived = old.position, old.stay(look.epoch), new.first
+        attributes = {
+            FROM: written(before - old.state.inward),
+            LEFT_AT: repr(min(old.state.missed_at, arrived)),
+        }
         for said in self.changes_of(old.id)[:1]:
             if GONE in said.labels:
                 self._records.delete(said.id)
         old.absorb(new)
         self._store.remove(new)
         self._store.save(old)
-        if not association.are_one(old, replace(old, position=before)):
-            self._record(MOVED, old, look, arrived, since, attributes)
+        if not (association.overlap if old.label else association.are_one)(
+            old, replace(old, position=before)
+        ):
+            self._record(MOVED, old, look, arrived, stay, attributes)
 
     def _is_of_note(self, one: TrackedObject) -> bool:
         return bool(one.likely_name) and not naming.is_person(one.likely_name)
@@ -185,7 +237,7 @@ class History:
         one: TrackedObject,
         look: Look,
         stamp: float,
-        earlier: float,
+        earlier: float | Stay,
         attributes: dict[str, str] | None = None,
     ) -> None:
         """Store a change, which rests on comparing a look at `stamp` with an `earlier` one."""
@@ -209,7 +261,10 @@ class History:
             'attributes': attributes,
             'links': (Link('part_of', one.id), *shown),
         }
-        self._records.write('', fields, {'epoch': look.epoch, 'earlier': earlier})
+        tracking: dict[str, Any] = {'epoch': look.epoch, 'earlier': earlier}
+        if isinstance(earlier, Stay):
+            tracking |= {'earlier': earlier.last, 'anchor': earlier.anchor if one.label else None}
+        self._records.write('', fields, tracking)
 
     def _is_told(self, what: str, one: TrackedObject, stamp: float) -> bool:
         """Tell whether the change was just reported of another region of the same thing."""

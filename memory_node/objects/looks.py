@@ -21,6 +21,7 @@ Corners = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of t
 
 _MIN_READINGS = 0.25  # The share of a patch that must have depth
 _EDGE = 0.01
+_ROUNDNESS = 0.85  # How far behind its surface a thing's middle is, over half its lesser side
 _MIN_RANGE = 0.3
 # The ground plane
 _STRAIGHT_DOWN, _LOOKS_DOWN, _RAY_DOWN = (math.sin(math.radians(d)) for d in (70, 40, 20))
@@ -81,6 +82,7 @@ class Sighting:
         region: Its vector from the region model, and `crop`, that from the image model.
         direction: The unit vector from the sensor to it.
         angle: Its radius over its distance.
+        sunk: How far `position` is behind the surface that depth has measured.
     """
 
     name: str = ''
@@ -92,6 +94,12 @@ class Sighting:
     crop: Vector | None = field(default=None, repr=False)
     direction: Floats | None = None
     angle: float = 0.0
+    sunk: float = 0.0
+
+    @property
+    def inward(self) -> Floats:
+        """The offset from its measured surface to `position`."""
+        return np.zeros(3) if self.direction is None else self.direction * self.sunk
 
     @property
     def is_cut(self) -> bool:
@@ -122,6 +130,7 @@ class Look:
         depth: Metres along the optical axis, and NaN for no reading.
         evidence: The id of the episode that shows it, if there is one.
         epoch: Names the poses that a loop closure would correct together; '' if none would.
+        is_silent: The detector published nothing, so only depth speaks.
     """
 
     source: str
@@ -136,6 +145,7 @@ class Look:
     evidence: str = ''
     frame: Pose | None = None
     epoch: str = ''
+    is_silent: bool = False
 
     @cached_property
     def origin(self) -> Floats | None:
@@ -161,8 +171,12 @@ class Look:
         assert self.origin is not None
         return (points - self.origin) @ self.axes.T
 
-    def place(self, sighting: Sighting) -> None:
-        """Fill in a sighting's direction, and its position by depth or else by the ground plane."""
+    def place(self, sighting: Sighting, others: Sequence[Sighting] = ()) -> None:
+        """Fill in a sighting's direction, and its position by depth or else by the ground plane.
+
+        A labelled thing is put at its middle, which is the same from all sides. `others` may be
+        in front of it.
+        """
         origin, camera = self.origin, self.camera
         if origin is None:
             return
@@ -174,14 +188,26 @@ class Look:
             length = math.hypot(x, y, 1)
             sighting.direction = ray / length
             sighting.angle = max(math.hypot(*half) / math.sqrt(2) / length, 1e-4)
-            if sighting.position is None and (z := self._depth_of(x, y, half) or self._ground(ray)):
-                sighting.position = origin + z * ray
+            if sighting.position is None:
+                rivals = [one.box for one in others if one.name and one.box and one is not sighting]
+                measured = self._depth_of(x, y, half, rivals)
+                if z := measured or self._ground(ray):
+                    if measured and sighting.name:
+                        sighting.sunk = _ROUNDNESS * min(half) * z / length
+                        sighting.radius = sighting.radius or sighting.angle * z * length
+                    sighting.position = origin + z * ray + sighting.inward
         if sighting.position is not None and (metres := math.dist(origin, sighting.position)):
             sighting.direction = (sighting.position - origin) / metres
             sighting.radius = sighting.radius or sighting.angle * metres or None
 
-    def visibility(self, positions: Floats, radii: Floats) -> NDArray[np.int_]:
-        """Return the `Visibility` of some spots. With no camera, each has `NO_DEPTH`."""
+    def visibility(
+        self, positions: Floats, radii: Floats, sunk: Floats | None = None
+    ) -> NDArray[np.int_]:
+        """Return the `Visibility` of some spots. With no camera, each has `NO_DEPTH`.
+
+        With `sunk` they are the middles of things, at least that far behind their surfaces. Only
+        their cores are then probed, so that a neighbour does not seem to fill the spot.
+        """
         seen = np.full(len(positions), Visibility.NO_DEPTH.value)
         if self.camera is None:
             return seen
@@ -192,7 +218,12 @@ class Look:
         inside &= abs(v - 0.5) + radii / 2 / z * self.camera.fy < 0.48
         seen[~inside] = Visibility.OUTSIDE
         if self.depth is not None and inside.any():
-            seen[inside] = self._probe(positions[inside], radii[inside, None], z[inside, None])
+            seen[inside] = self._probe(
+                positions[inside],
+                radii[inside, None],
+                z[inside, None],
+                None if sunk is None else sunk[inside, None],
+            )
         return seen
 
     def is_blocked(self, position: Floats, others: Sequence[tuple[Floats, float]]) -> bool:
@@ -210,7 +241,9 @@ class Look:
                 return True
         return False
 
-    def _probe(self, positions: Floats, radii: Floats, z: Floats) -> NDArray[np.int_]:
+    def _probe(
+        self, positions: Floats, radii: Floats, z: Floats, sunk: Floats | None
+    ) -> NDArray[np.int_]:
         """Compare depth with where some things should be. The margins allow for errors of pose."""
         assert self.origin is not None
         assert self.depth is not None
@@ -220,7 +253,7 @@ class Look:
         across = np.cross(sight, (1e-6, 0.0, 1.0))
         up = np.cross(across, sight)
         across, up = (one / np.linalg.norm(one, axis=1, keepdims=True) for one in (across, up))
-        reach = (radii / 2 + 0.03 + 0.02 * z)[:, :, None]
+        reach = (radii / 2 + 0.03 + 0.02 * z if sunk is None else radii / 3 + 0.03)[:, :, None]
         grid = _ACROSS[:, None] * across[:, None] + _UP[:, None] * up[:, None]
         aimed = positions[:, None] + reach * grid
         points = self.in_sensor(aimed)
@@ -232,24 +265,31 @@ class Look:
         )
         beyond, error = read - points[..., 2], 0.06 + 0.03 * z
         heights = self.origin[2] + (aimed - self.origin)[..., 2] * read / points[..., 2]
-        in_front = beyond < -2 * radii - error
-        there = ~in_front & (beyond < 0.15 * radii + error)
+        near, far = (-2 * radii, 0.15 * radii) if sunk is None else (-1.2 * radii, -0.6 * sunk)
+        enough = 2 if sunk is None else _ACROSS.size // 4
+        in_front = beyond < near - error
+        there = ~in_front & (beyond < far + error)
         # What is lower than the thing's middle may be what it stood on.
-        occupied = (there & (heights > positions[:, 2:] - 0.02 - 0.01 * z)).sum(axis=1) >= 2
+        occupied = (there & (heights > positions[:, 2:] - 0.02 - 0.01 * z)).sum(axis=1) >= enough
         level = (np.nan_to_num(abs(heights - positions[:, 2:])) < 0.02 + 0.01 * z).all(axis=1)
         return np.select(
             [
                 occupied & level,
                 occupied,
-                in_front.mean(axis=1) >= 0.2,
+                in_front.mean(axis=1) >= (0.2 if sunk is None else 0.4),
                 np.isfinite(read).mean(axis=1) >= 0.8,
             ],
             [Visibility.FLAT, Visibility.OCCUPIED, Visibility.HIDDEN, Visibility.EMPTY],
             Visibility.NO_DEPTH,
         )
 
-    def _depth_of(self, x: float, y: float, half: tuple[float, float]) -> float | None:
-        """Return the median depth of the middle half of a box. Its rim is background."""
+    def _depth_of(
+        self, x: float, y: float, half: tuple[float, float], rivals: list[Corners]
+    ) -> float | None:
+        """Return the median depth of the middle half of a box. Its rim is background.
+
+        What `rivals` cover is left out, unless that is nearly all of it.
+        """
         camera = self.depth_camera or self.camera
         if self.depth is None or camera is None:
             return None
@@ -264,7 +304,18 @@ class Look:
             )
             spans.append(slice(max(0, low), max(0, high + 1)))
         patch = self.depth[spans[0], spans[1]]
-        readings = patch[np.isfinite(patch)]
+        is_read = np.isfinite(patch)
+        if rivals and self.camera:
+            down, right = (
+                np.arange(span.start, span.start + n) + 0.5
+                for span, n in zip(spans, patch.shape, strict=True)
+            )
+            u = (right / columns - camera.cx) / camera.fx * self.camera.fx + self.camera.cx
+            v = (down / rows - camera.cy) / camera.fy * self.camera.fy + self.camera.cy
+            x0, y0, x1, y1 = np.array(rivals).T[:, :, None]
+            is_own = is_read & ~(((v > y0) & (v < y1)).T @ ((u > x0) & (u < x1)))
+            is_read = is_own if is_own.sum() > _MIN_READINGS * patch.size else is_read
+        readings = patch[is_read]
         if readings.size <= _MIN_READINGS * patch.size:
             return None
         return float(np.partition(readings, readings.size // 2)[readings.size // 2])

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from memory_node.derived.viewpoints import VISIT_GAP, Viewpoints
 from memory_node.episode import OBJECT, OBJECT_MAP, Episode
 from memory_node.geometry import frame_key
-from memory_node.objects import association, change, naming
+from memory_node.objects import association, change, naming, views
 from memory_node.objects.change import ChangeEvidence
+from memory_node.objects.detector_evidence import DetectorEvidence
 from memory_node.objects.history import History
 from memory_node.objects.looks import Corners, Floats, Look, Sighting, Visibility, position_of
 from memory_node.objects.scoring import FOUND, Scorer
@@ -38,6 +39,8 @@ class ObjectMap:
         """Add a look of a camera or a detector. Returns the id of each sighting's object, or ''."""
         evidence = ChangeEvidence(look, self._snapshot.view(Viewpoints))
         known, cost = self._compare(look, sightings, evidence)
+        if not look.evidence and all(sighting.name for sighting in sightings):
+            evidence = DetectorEvidence(look, self._snapshot.view(Viewpoints), known)
         found = {row: known[column] for row, column in association.assign(cost).items()}
         if not evidence.is_replay():
             is_familiar, seen = evidence.is_familiar(), list[TrackedObject]()
@@ -58,7 +61,7 @@ class ObjectMap:
             for one in doubted:
                 self.store.note_change(one)
             self.history.review(look, [one for one in seen if one.is_new or one.left] + doubted)
-            self.store.trim(self.history.watched())
+            self.store.trim(self.history.watched)
         return [found[row].id if row in found else '' for row in range(len(sightings))]
 
     def match(self, look: Look, sightings: Sequence[Sighting]) -> list[TrackedObject | None]:
@@ -88,7 +91,7 @@ class ObjectMap:
             return
         sighting = Sighting(name, episode.confidence, position=at, radius=episode.extent or None)
         one = self._reported(look, sighting, near) or self._new(look, is_familiar=False)
-        before, since, one.is_new = one.position, one.last, False
+        before, stay, one.is_new = one.position, one.stay(look.epoch), False
         has_moved = before is not None and math.dist(before, at) > association.reach(
             look, at, one.radius
         )
@@ -102,9 +105,9 @@ class ObjectMap:
             one.state.named_by = one.state.named_by or episode.id
             one.link(episode.id, _recency(look.time))
             self.store.save(one)
-        if has_moved and before is not None:
-            self.history.mark_moved(one, look, before, since)
-        self.store.trim(self.history.watched())
+        if has_moved:
+            self.history.mark_moved(one, look, stay)
+        self.store.trim(self.history.watched)
 
     def link(self, object_id: str, episode: Episode, box: Corners | None) -> None:
         """Link an object to a detector's episode about it, or to a keyframe that shows it."""
@@ -144,7 +147,7 @@ class ObjectMap:
         self, look: Look, sightings: Sequence[Sighting], evidence: ChangeEvidence
     ) -> tuple[list[TrackedObject], Floats]:
         for sighting in sightings:
-            look.place(sighting)
+            look.place(sighting, sightings)
         centre, origin = look.pose or look.frame, look.origin
         placed = [one.position for one in sightings if one.position is not None]
         from_centre = [math.dist(position_of(centre), at) for at in placed] if centre else []
@@ -186,6 +189,7 @@ class ObjectMap:
             one.link(look.evidence, _framing(sighting.box) + sighting.score, sighting.box)
             if is_new_view and one.state.views < MAX_VIEWS:
                 one.add_view(sighting.region)
+                one.state.shown.append(views.view_of(look.time, sighting.box))
                 if sighting.crop is not None:
                     one.add_crop(sighting.crop, sighting.angle)
                 one.state.guess, one.state.log_odds = self._scorer.name(*self.store.appearance(one))
@@ -210,17 +214,20 @@ class ObjectMap:
         for column, one in enumerate(known):
             rows = np.flatnonzero(fitting[:, column]).tolist() if column in fitted else []
             rivals = [found[row] for row in rows if row in found and found[row] is not one]
+            copies = [other for other in rivals if association.overlap(one, other)]
             if one in taken:
-                if rivals and one.label and all(map(change.is_established, (one, rivals[0]))):
-                    one.state.has_twin = rivals[0].state.has_twin = True
+                for rival in copies if one.label and change.is_established(one) else ():
+                    if change.is_established(rival):
+                        one.state.has_twin = rival.state.has_twin = True
                 if not one.gone and one.state.doubts and one.label:  # By a detection of low score
                     change.refute_absence(one)
-            elif not rows or (one.label and (one.state.has_twin or not rivals)):
+            elif not rows or (one.label and (one.state.has_twin or not copies)):
                 missed.append(one)
-            elif one.label and not one.gone and rivals[0].label:
-                one.contests += 1
-                if one.contests >= _CONTESTS and not (one.is_removed or rivals[0].is_removed):
-                    self.store.merge(one, rivals[0])
+            elif one.label and not one.gone:
+                rival = copies[0]
+                one.contests += bool(rival.label)
+                if one.contests >= _CONTESTS and not (one.is_removed or rival.is_removed):
+                    self.store.merge(one, rival)
         return missed
 
     def _keep(self, seen: list[TrackedObject]) -> None:

@@ -145,12 +145,13 @@ class ObjectStore:
             self._records.delete(one.id)
         one.is_removed = True
 
-    def merge(self, one: TrackedObject, other: TrackedObject) -> None:
+    def merge(self, one: TrackedObject, other: TrackedObject) -> TrackedObject:
         """Make one object of two copies. It has the older one's id, and the newer one's place."""
         older, newer = sorted((one, other), key=lambda each: (not each.id, each.first))
         older.absorb(newer, as_copy=True)
         self.remove(newer)
         (self.save if older.id else self.note_change)(older)
+        return older
 
     def unsaved(self) -> list[TrackedObject]:
         """Return the candidates, and the objects whose episodes are behind."""
@@ -162,12 +163,17 @@ class ObjectStore:
             one.is_removed = True
             self._unsaved.pop(one, None)
 
-    def trim(self, in_use: Collection[TrackedObject]) -> None:
+    def trim(self, in_use: Callable[[], Collection[TrackedObject]]) -> None:
         """Free the objects that have been out of sight the longest."""
-        for one in list(self._loaded.values())[: max(0, len(self._loaded) - _MAX_LOADED)]:
+        if len(self._loaded) <= _MAX_LOADED:
+            return
+        held = in_use()
+        for one in [
+            one for one in list(self._loaded.values())[: -_MAX_LOADED * 9 // 10] if one not in held
+        ]:
             if one in self._unsaved:
                 self.save(one)
-            if one not in in_use and one not in self._unsaved:
+            if one not in self._unsaved:
                 del self._loaded[one.id]
 
     def appearance(self, one: TrackedObject) -> tuple[Appearance | None, Appearance | None]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,22 @@ MAX_VIEWS = 32  # After so many, its appearance is settled, and is not written a
 _MAX_LINKS = 4
 _MAX_WEIGHT = 20  # In sightings, so that its position follows a map that drifts
 _MIN_PARALLAX = math.radians(3.0) ** 2  # The variance of the directions that it was seen from
-_PASS, _MAX_PASSES = 10.0, 4  # Seconds from the middle of a pass, and how many are kept
+PASS, _MAX_PASSES = 10.0, 4  # Seconds from the middle of a pass, and how many are kept
 _FIXED = -1e12  # The time of a position that no correction reaches
 _SECTOR = math.radians(15)
+
+
+class Stay(NamedTuple):
+    """Where a thing stood, and when it was last seen there.
+
+    Attributes:
+        anchor: The time and the position of the first pass that saw it there. Under drift, the
+            later ones may have been of its neighbours.
+    """
+
+    position: Floats
+    last: float
+    anchor: list[float]
 
 
 @dataclass
@@ -33,6 +46,9 @@ class TrackState:
     Attributes:
         sources: The topics that have seen it.
         weight: Of its position. It is 0 while that rests on rays alone.
+        inward: The mean offset from the surface that depth has measured to its position, and
+            `sunk`, the mean length of that. Its `target` is on the surface.
+        arrived: When it was first seen where it is now.
         rays: For triangulation, the sums of their normal equations, and their number.
         ray: The last one's origin, direction and angle.
         views: How many regions or tiles its appearance is the mean of.
@@ -48,6 +64,7 @@ class TrackState:
         appeared: Its spot had been seen empty before it came.
         watched: A camera that stood still has seen it come or go.
         has_twin: It has been seen beside another that it could be taken for.
+        shown: The keyframes that its appearance is the mean of, as `views.view_of` gives them.
         guess: The likeliest of the common names, with its `log_odds`.
         passes: For a loop closure in `epoch`, what its position is the mean of: for each time that
             the robot came by, that time, its share and the position.
@@ -55,6 +72,9 @@ class TrackState:
 
     sources: list[str] = field(default_factory=list)
     weight: float = 0.0
+    inward: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    sunk: float = 0.0
+    arrived: float = 0.0
     rays: list[float] = field(default_factory=list)
     ray: list[float] = field(default_factory=list)
     aerial: bool = False
@@ -74,6 +94,7 @@ class TrackState:
     appeared: bool = False
     watched: bool = False
     has_twin: bool = False
+    shown: list[list[int]] = field(default_factory=list)
     guess: str = ''
     log_odds: float = -99.0
     epoch: str = ''
@@ -127,9 +148,9 @@ class TrackedObject:
     crop: Vector | None = field(default=None, repr=False)
     state: TrackState = field(default_factory=TrackState)
     is_new: bool = False
-    earlier: dict[float, tuple[int, int]] = field(default_factory=dict)
+    earlier: dict[float, tuple[float, float]] = field(default_factory=dict)
     latest: Floats | None = None
-    left: tuple[Floats, float] | None = None
+    left: Stay | None = None
     still_since: float = 0.0
     is_late: bool = False
     is_confirmed: bool = False
@@ -146,7 +167,7 @@ class TrackedObject:
         like = episode.target or episode.pose
         one = cls(episode.ns, like, episode.stamp, episode.last_seen, episode.id, state=state)
         one.label, one.score = next(iter(episode.labels), ''), episode.confidence
-        one.position = position_of(episode.target) if episode.target else None
+        one.position = position_of(episode.target) + state.inward if episode.target else None
         one.radius, one.pose, one.geo = episode.extent, episode.pose, episode.geo
         one.count, one.gone = episode.seen_count, episode.state == GONE
         return one
@@ -193,7 +214,7 @@ class TrackedObject:
         position = self.position if position is None else position
         if position is None or self.like is None:
             return None
-        return pose_at(position, self.like)
+        return pose_at(position - self.state.inward, self.like)
 
     def fields(self) -> dict[str, Any]:
         """Return the fields of its episode."""
@@ -223,6 +244,8 @@ class TrackedObject:
         """Add a sighting's time, position and name."""
         state = self.state
         self.count += 1
+        if self.position is None:
+            state.arrived = look.time
         self.first = min(self.first, look.time)
         if look.time >= self.last:
             self.last, self.pose, self.geo = look.time, look.pose, look.geo
@@ -278,7 +301,7 @@ class TrackedObject:
     def forget_position(self) -> None:
         """Have the next sighting alone say where it is."""
         self.state.weight, self.state.passes, self.state.bearings = 0.0, [], {}
-        self.position = None
+        self.state.inward, self.state.sunk, self.position = [0.0, 0.0, 0.0], 0.0, None
 
     def shift(self, offset: Floats) -> None:
         """Move it, with the rays that it is placed by."""
@@ -286,13 +309,29 @@ class TrackedObject:
         self.position, self.latest = (
             None if p is None else p + offset for p in (self.position, self.latest)
         )
-        if self.left:
-            self.left = self.left[0] + offset, self.left[1]
         if state.rays:
             state.ray[:3] = (state.ray[:3] + offset).tolist()
             state.rays[9:12] = (
                 state.rays[9:12] + np.reshape(state.rays[:9], (3, 3)) @ offset
             ).tolist()
+
+    def passes(self, epoch: str) -> list[list[float]]:
+        """Return what its position is the mean of, for the corrections of an epoch."""
+        if self.state.passes and self.state.epoch == epoch:
+            return self.state.passes
+        return [[_FIXED, 1.0, *self.whereabouts.tolist()]]
+
+    def stay(self, epoch: str) -> Stay:
+        """Return where it has been standing."""
+        time, _, *position = self.passes(epoch)[0]
+        return Stay(self.whereabouts, self.last, [time, *position])
+
+    def set_passes(self, passes: list[list[float]], epoch: str) -> None:
+        """Put it at the mean of some passes, which are in the order of time."""
+        rows = np.array(passes)
+        self.position = rows[:, 1] @ rows[:, 2:] / rows[:, 1].sum()
+        self.state.passes, self.state.epoch = passes, epoch
+        self._drop_passes()
 
     def absorb(self, other: 'TrackedObject', *, as_copy: bool = False) -> None:
         """Take over a later object of this thing: its place, its state and its evidence.
@@ -302,10 +341,11 @@ class TrackedObject:
         ours, self.state = self.state, other.state
         self.has_new_appearance = True
         if other.region is None and other.crop is None:
-            for name in ('views', 'crops', 'guess', 'log_odds'):
+            for name in ('views', 'shown', 'crops', 'guess', 'log_odds'):
                 setattr(self.state, name, getattr(ours, name))
         if as_copy:
             self.state.appeared, self.state.has_twin = ours.appeared, ours.has_twin
+            self.state.arrived = min(ours.arrived, other.state.arrived)
             self.state.bearings = ours.bearings | other.state.bearings
         self.state.sources = list(dict.fromkeys([*ours.sources, *other.state.sources]))
         self.state.named_by = other.state.named_by or ours.named_by
@@ -320,15 +360,18 @@ class TrackedObject:
         self.region = self.region if other.region is None else other.region
         self.crop = self.crop if other.crop is None else other.crop
 
-    def was_seen_from(self, origin: Floats) -> bool:
-        """Tell whether it has been seen along this line of sight, which no wall then blocks."""
+    def was_seen_from(self, origin: Floats, aside: float = 0.3) -> bool:
+        """Tell whether it has been seen along this line of sight, which no wall then blocks.
+
+        No two passes take quite the same line, so it may be some metres `aside`.
+        """
         assert self.position is not None
         x, y = (origin - self.position)[:2]
         bearing, metres = math.atan2(y, x), math.hypot(x, y)
-        slack = 0.3 / max(metres, 0.3)  # No two passes take quite the same line.
+        slack = aside / max(metres, aside)
         return any(
             abs(math.remainder(bearing - (low + high) / 2, math.tau)) <= (high - low) / 2 + slack
-            and metres <= farthest + 0.1
+            and metres <= farthest + 0.1 + 0.02 * metres * bool(self.label)
             for low, high, farthest in self.state.bearings.values()
         )
 
@@ -344,6 +387,10 @@ class TrackedObject:
         share = weight / self.state.weight
         before = position if self.position is None else self.position
         self.position = before + share * (position - before)
+        if sighting.sunk or self.state.sunk:
+            state = self.state
+            state.inward = (state.inward + share * (sighting.inward - state.inward)).tolist()
+            state.sunk += share * (float(sighting.sunk) - state.sunk)
         if self.state.epoch:
             self._add_to_pass(look.time if look.epoch else _FIXED, share, position)
         if radius := sighting.radius:
@@ -353,13 +400,17 @@ class TrackedObject:
         passes = self.state.passes
         for one in passes:
             one[1] *= 1 - share
-        if not passes or abs(passes[-1][0] - time) > _PASS:
+        if not passes or abs(passes[-1][0] - time) > PASS:
             passes.append([time, 0.0, *position.tolist()])
         last = passes[-1]
         last[1] += share
         for at, value in zip((0, 2, 3, 4), (time, *position.tolist()), strict=True):
             last[at] += (value - last[at]) * share / last[1]
-        if len(passes) > _MAX_PASSES:  # The first stays, since it says which thing this is.
+        self._drop_passes()
+
+    def _drop_passes(self) -> None:
+        passes = self.state.passes
+        while len(passes) > _MAX_PASSES:  # The first stays, since it says which thing this is.
             dropped = passes.pop(1)
             passes[1][1] += dropped[1]
 

@@ -23,6 +23,7 @@ _DETECTIONS_2D = 'vision_msgs/msg/Detection2DArray'
 _DETECTIONS_3D = 'vision_msgs/msg/Detection3DArray'
 DETECTION_TYPES = {_DETECTIONS_2D, _DETECTIONS_3D}
 _LOOK_PERIOD = 0.19
+_SILENT_AFTER, _SILENT_PERIOD = 2.0, 0.4
 _MAX_WAIT = 0.3  # For depth and the pose
 _NEW_AGAIN_AFTER = 300.0
 _MAX_LABELS = 1000
@@ -58,6 +59,7 @@ class _Batch:
     detections: list[_Detection]
     camera: CameraRecorder | None
     depth: Any = None
+    is_silent: bool = False
 
 
 class Detections:
@@ -74,6 +76,8 @@ class Detections:
         self._visits = ObjectVisits(context)
         self._unplaced: deque[_Batch] = deque(maxlen=64)
         self._next_update = 0.0
+        self._heard: dict[str, tuple[float, str]] = {}  # Each detector's last arrival and frame
+        self._looked = False
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read detections and their class names."""
@@ -103,6 +107,7 @@ class Detections:
 
     def add(self, batch: _Batch) -> None:
         """Give a message to the object map, as soon as its depth and the pose have arrived."""
+        self._heard[batch.topic] = batch.arrival, batch.frame
         self._unplaced.append(batch)
         self.catch_up()
 
@@ -120,6 +125,28 @@ class Detections:
         if final or context.now >= self._next_update:
             self._next_update = context.now + _UPDATE_PERIOD
             self._visits.update(final=final)
+        if final and self._looked:
+            self._looked = False
+            context.objects().save(final=True)
+
+    def look_for_the_silent(self) -> None:
+        """Let depth speak for a detector that publishes nothing while it sees nothing."""
+        now = self._context.now
+        for topic in self.detectors:
+            heard, frame = self._heard.setdefault(topic, (now, ''))
+            if now - heard >= _SILENT_AFTER:
+                self._heard[topic] = now - _SILENT_AFTER + _SILENT_PERIOD, frame
+                time = now - _MAX_WAIT
+                camera = self.camera_for(topic, frame, time)
+                if (
+                    camera
+                    and camera.depth
+                    and (depth := camera.depth.frames.nearest(time, _MAX_WAIT))
+                ):
+                    batch = _Batch(
+                        topic, frame, depth[0], now, [], camera, depth[1], is_silent=True
+                    )
+                    self._observe(batch)
 
     def _read_class_names(self, topic: str, message: Any) -> None:
         names = {str(one.class_id): one.class_name for one in message.class_map if one.class_name}
@@ -130,6 +157,9 @@ class Detections:
         frames = {one.frame for one in batch.detections if one.point}
         origins = {name: context.poses.frame_pose(name, time) if name else None for name in frames}
         look, model = self._look(batch)
+        if batch.is_silent and look.depth is None:
+            return
+        look, self._looked = replace(look, is_silent=batch.is_silent), True
         sightings = [_sighting(one, origins.get(one.frame), model) for one in batch.detections]
         frame = look.pose or look.frame or next(filter(None, origins.values()), None)
         ids = [''] * len(sightings)
@@ -232,7 +262,9 @@ def _corners(box: _Box, size: tuple[float, float]) -> Corners | None:
 
 
 def _target(sighting: Sighting, frame: Pose | None) -> Pose | None:
-    return None if sighting.position is None or frame is None else pose_at(sighting.position, frame)
+    if sighting.position is None or frame is None:
+        return None
+    return pose_at(sighting.position - sighting.inward, frame)
 
 
 def _header_of(message: Any) -> Any:

@@ -80,6 +80,7 @@ class Cameras(Sense):
         """Give keyframes what has come late, and stop waiting for what is overdue."""
         if self._detections.detectors:
             self._detections.catch_up()
+            self._detections.look_for_the_silent()
         for camera in self._cameras.values():
             camera.calibrate()
             if camera.depth:

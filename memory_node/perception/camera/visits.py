@@ -51,7 +51,8 @@ class ObjectVisits:
     def add(self, topic: str, time: float, here: Pose | None, found: list[DetectedObject]) -> None:
         """Count the detections of one frame."""
         for number, one in enumerate(found):
-            if visit := next((v for v in reversed(self._visits) if _extends(v, one, here)), None):
+            same = [v for v in self._visits if v.first.object_id == one.object_id]
+            if visit := next((v for v in reversed(same) if _extends(v, one, here)), None):
                 visit.last_seen, visit.count = max(time, visit.last_seen), visit.count + 1
             elif self._rate_limit.take(self._context.now):
                 episode = self._context.emit(
@@ -94,7 +95,7 @@ class ObjectVisits:
 
 def _extends(visit: _Visit, one: DetectedObject, here: Pose | None) -> bool:
     first = visit.first
-    if (first.object_id, first.label) != (one.object_id, one.label):
+    if first.label != one.label:
         return False
     if first.target or one.target:
         reach = _SAME_PLACE + _RANGE_ERROR * _gap(here or one.target, one.target)
