@@ -440,10 +440,8 @@ def main() -> None:
     parser.add_argument('--streak', type=float, default=0.0, help='makes misses come in runs')
     args = parser.parse_args()
     detector = Detector(streak=args.streak)
-    print(
-        f'{"":22}{"objects":>9}{"within":>9}{"error":>8}{"false":>8}{"reported":>10}{"of those":>10}'
-    )
-    print(f'{"":22}{"a thing":>9}{"0.5 m":>9}{"m":>8}{"in 100":>8}{"of all":>10}{"in view":>10}')
+    print(f'{"":22}  objects   within   error   false  reported  of those')
+    print(f'{"":22}  a thing    0.5 m       m  in 100    of all   in view')
     for trial in args.trials:
         by_path, known = 'path' in trial, 'known' in trial
         topic = '/slam/path' * by_path

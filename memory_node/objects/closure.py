@@ -14,7 +14,7 @@ from memory_node.corrections import PoseCorrection
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
 from memory_node.objects import association, history
-from memory_node.objects.history import FROM, LEFT_AT, MOVED
+from memory_node.objects.history import APPEARED, FROM, LEFT_AT, MOVED
 from memory_node.objects.looks import Floats, pose_at, position_of
 from memory_node.objects.store import OWN_CHANGES, OWN_OBJECTS, ObjectStore, TrackedRecords
 from memory_node.objects.tracked import GONE, PASS, Stay, TrackedObject, TrackState
@@ -22,7 +22,7 @@ from memory_node.reader import Snapshot
 from memory_node.text.terms import name_key
 
 _APART = 0.25  # Metres by which two looks must shift against each other to be doubted
-_DRIFT = 0.4  # Metres of drift between two looks that may have made a change seem so
+_DRIFT = 0.3  # Metres of drift between two looks that may have made a change seem so
 _NEGLIGIBLE = 1e-3
 _CHANGE_FIELDS = (
     *('kind', 'source', 'ns', 'stamp', 'text', 'subject', 'labels', 'target', 'extent', 'pose'),
@@ -102,6 +102,8 @@ class Closure:
         times, shares, before = passes[:, 0], passes[:, 1], passes[:, 2:].copy()
         after = passes[:, 2:] = self._step.move(times, before)
         parted = np.linalg.norm(after - before - (after - before)[0], axis=1) > _APART
+        if parted.any():  # Drift has made it seem hard to see.
+            one.state.refuted, one.state.misses, one.state.hollow = 0.0, 0, 0
         same = (
             max(association.SAME_PLACE, one.size)
             if one.label
@@ -115,7 +117,6 @@ class Closure:
             for seen, shift in zip(passes[parted], (after - before)[parted], strict=True):
                 self._split_off(one, seen, shift)
             one.count = max(one.count - round(one.count * shares[parted].sum()), min(one.count, 3))
-            one.state.refuted = 0.0
         weights = shares[~parted] + 1e-9
         passes[~parted, 1] = weights = weights / weights.sum()
         one.state.passes = passes[~parted].tolist()
@@ -180,6 +181,8 @@ class Closure:
                 return False
         self._records.delete(said.id)
         one.state.appeared = False
+        if APPEARED in said.labels and one.first < said.stamp and one.state.passes:
+            one.gone = one.state.passes[-1][0] < said.stamp - PASS  # What was seen was a neighbour.
         if GONE in said.labels and one.gone:
             one.gone, one.state.absence, one.state.doubts = False, 0.0, 0
         self._store.save(one)

@@ -46,6 +46,15 @@ class DetectorEvidence(ChangeEvidence):
     def _weights(self, missed: list[TrackedObject], seen: Sequence[TrackedObject]) -> list[float]:
         look = self._look
         shows = self._visibility(look, missed)
+        # What is seen tells how far off the robot's pose is. A spot must be empty even so.
+        errors = [
+            one.latest - one.rested.position
+            for one in seen
+            if one.rested and one.latest is not None
+        ]
+        if errors and (is_empty := shows == Visibility.EMPTY).any():
+            shifted = self._visibility(look, missed, shift=np.median(errors, axis=0) * (1, 1, 0))
+            shows = np.where(is_empty, shifted, shows)
         others = [one for one in dict.fromkeys([*seen, *self._known]) if self._may_hide(one)]
         weights = [
             self._weigh_miss(one, shown, others) if shown > Visibility.HIDDEN else 0.0
@@ -172,11 +181,18 @@ class DetectorEvidence(ChangeEvidence):
         things[:] = sorted(things, key=lambda one: math.dist(origin, one[:3]))[:_MAX_OCCLUDERS]
 
     def _visibility(
-        self, look: Look, objects: Sequence[TrackedObject], *, in_field: bool = False
+        self,
+        look: Look,
+        objects: Sequence[TrackedObject],
+        *,
+        in_field: bool = False,
+        shift: Floats | float = 0.0,
     ) -> NDArray[np.int_]:
         """With no camera model, its field of view is where it has reported things."""
         positions, radii = change.spots(objects)
-        shows = look.visibility(positions, radii, np.array([one.state.sunk for one in objects]))
+        shows = look.visibility(
+            positions + shift, radii, np.array([one.state.sunk for one in objects])
+        )
         if look.camera is None and not in_field:
             inside = np.zeros(len(objects), np.bool_)
             if 'field' in self._note:

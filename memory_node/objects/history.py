@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from memory_node.derived.viewpoints import VISIT_GAP
 from memory_node.episode import CHANGE, OBJECT_MAP, Episode, Link
+from memory_node.geometry import distance
 from memory_node.objects import association, change, naming
 from memory_node.objects.looks import Floats, Look, Sighting
 from memory_node.objects.store import OWN_CHANGES, OWN_OBJECTS, ObjectStore, TrackedRecords
@@ -19,7 +21,6 @@ from memory_node.text.terms import name_key
 
 APPEARED, MOVED = 'appeared', 'moved'
 FROM, LEFT_AT = 'from', 'left_at'  # A move's attributes: the old position, and when it was empty
-_TEXTS = {APPEARED: 'The {} has appeared', MOVED: 'The {} has moved', GONE: 'The {} is gone'}
 _IMPORTANCE = 0.6
 # In seconds
 _NEW_FOR, _LABEL_NEW_FOR = 60.0, 600.0
@@ -28,6 +29,7 @@ _AT_REST = 5.0
 _IDLE = 10.0  # With no look for so long, a source is not about to refute what it has shown.
 _MAX_ABSENCE = 86_400.0  # After longer, a like thing elsewhere is taken for another.
 _CLEARLY_NEARER = 0.5
+_TRAIL, _SETTLED_WITHIN = 6, 0.1  # Sightings, and metres
 _FEW = 3  # Others of its kind that may stand nearer to a thing's old spot than its new one is
 
 
@@ -52,16 +54,32 @@ class History:
         if at is None or one.position is None or not (sighting.name and look.sensor):
             return sighting
         strayed, one.has_strayed = one.has_strayed, False
-        if math.dist(at, one.position) <= association.reach(look, at, one.radius):
-            return sighting
-        if not (strayed or one.left):  # One position that is far off is most often an error.
-            one.has_strayed = True
-            return replace(sighting, position=None, direction=None)
-        if one.left is None:
-            one.left = one.stay(look.epoch)
+        stay = self._crept_from(one, look, at)
+        if stay is None:
+            if math.dist(at, one.position) <= association.reach(look, at, one.radius):
+                return sighting
+            if not (strayed or one.left):  # One position that is far off is most often an error.
+                one.has_strayed = True
+                return replace(sighting, position=None, direction=None)
+        one.left = one.left or stay or one.rested or one.stay(look.epoch)
         one.still_since = look.time
         one.forget_position()
         return sighting
+
+    def _crept_from(self, one: TrackedObject, look: Look, at: Floats) -> Stay | None:
+        """Return where a thing stood, if sightings that each pass for noise are all off one way."""
+        one.trail = [*one.trail[1 - _TRAIL :], at] if look.time - one.last < VISIT_GAP else [at]
+        if one.left or one.count < _TRAIL:
+            return None
+        mean = np.median(one.trail, axis=0) if len(one.trail) == _TRAIL else None
+        if one.rested is None or len(one.trail) == 1:
+            one.rested = one.stay(look.epoch)
+        elif mean is not None:
+            if math.dist(mean, one.rested.position) > _least_move(one):
+                return one.rested
+            if math.dist(mean, one.whereabouts) < _SETTLED_WITHIN:
+                one.rested = one.stay(look.epoch)
+        return None
 
     def review(self, look: Look, changed: list[TrackedObject]) -> None:
         """Draw the conclusions that are due after a look, which has `changed` some objects."""
@@ -97,6 +115,12 @@ class History:
     def mark_back(self, one: TrackedObject, look: Look) -> None:
         """Conclude that an object which was gone is in its place again."""
         one.gone = False
+        for said in self.changes_of(one.id)[:1] if one.label else ():
+            # Seen from a little farther on, it was there all along.
+            metres = said.pose and look.pose and distance(said.pose, look.pose)
+            if GONE in said.labels and look.time - said.stamp < _AT_REST and (metres or 0) > 0.3:
+                self._records.delete(said.id)
+                return
         one.state.absence, one.state.doubts = 0.0, 0
         self._record(
             APPEARED,
@@ -133,8 +157,7 @@ class History:
         assert one.left is not None
         stay, one.left = one.left, None
         before, at = stay.position, one.position
-        is_far = at is not None and math.dist(before, at) > association.reach(look, at, one.radius)
-        if is_far and one.count > 5:
+        if at is not None and math.dist(before, at) > _least_move(one) and one.count > 5:
             self.mark_moved(one, replace(look, time=one.still_since), stay)
 
     def _judge_new(self, one: TrackedObject, look: Look) -> None:
@@ -250,7 +273,7 @@ class History:
             'source': OBJECT_MAP,
             'ns': one.ns,
             'stamp': stamp,
-            'text': _TEXTS[what].format(one.likely_name),
+            'text': f'{what.capitalize()}: {one.likely_name}',
             'subject': one.likely_name,
             'labels': (what,),
             'target': one.target(),
@@ -303,6 +326,11 @@ def left_at(move: Episode) -> float:
 def object_of(said: Episode) -> str:
     """Return the id of the object that a change is of."""
     return next((link.id for link in said.links if link.type == 'part_of'), '')
+
+
+def _least_move(one: TrackedObject) -> float:
+    """Return the metres by which two means of sightings must differ, given errors of pose."""
+    return max(association.SAME_PLACE, one.size) + 0.2
 
 
 def _gap(one: TrackedObject, other: TrackedObject) -> float:

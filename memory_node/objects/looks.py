@@ -20,6 +20,7 @@ Floats = NDArray[np.float64]
 Corners = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of the image
 
 _MIN_READINGS = 0.25  # The share of a patch that must have depth
+_MIN_FRAME = 0.1  # The share of each half of a box that a thing with holes must fill
 _EDGE = 0.01
 _ROUNDNESS = 0.85  # How far behind its surface a thing's middle is, over half its lesser side
 _MIN_RANGE = 0.3
@@ -190,7 +191,7 @@ class Look:
             sighting.angle = max(math.hypot(*half) / math.sqrt(2) / length, 1e-4)
             if sighting.position is None:
                 rivals = [one.box for one in others if one.name and one.box and one is not sighting]
-                measured = self._depth_of(x, y, half, rivals)
+                measured = self._depth_of(sighting.box, rivals, is_labelled=bool(sighting.name))
                 if z := measured or self._ground(ray):
                     if measured and sighting.name:
                         sighting.sunk = _ROUNDNESS * min(half) * z / length
@@ -265,7 +266,7 @@ class Look:
         )
         beyond, error = read - points[..., 2], 0.06 + 0.03 * z
         heights = self.origin[2] + (aimed - self.origin)[..., 2] * read / points[..., 2]
-        near, far = (-2 * radii, 0.15 * radii) if sunk is None else (-1.2 * radii, -0.6 * sunk)
+        near, far = (-2 * radii, 0.15 * radii) if sunk is None else (-1.2 * radii, -0.8 * sunk)
         enough = 2 if sunk is None else _ACROSS.size // 4
         in_front = beyond < near - error
         there = ~in_front & (beyond < far + error)
@@ -283,42 +284,41 @@ class Look:
             Visibility.NO_DEPTH,
         )
 
-    def _depth_of(
-        self, x: float, y: float, half: tuple[float, float], rivals: list[Corners]
-    ) -> float | None:
+    def _depth_of(self, box: Corners, rivals: list[Corners], *, is_labelled: bool) -> float | None:
         """Return the median depth of the middle half of a box. Its rim is background.
 
-        What `rivals` cover is left out, unless that is nearly all of it.
+        A detector's box may be of a frame, such as a ladder. If its middle is as far as what is
+        above it, and something nearer runs all through it, the depth is that of the nearer.
         """
-        camera = self.depth_camera or self.camera
-        if self.depth is None or camera is None:
-            return None
-        rows, columns = self.depth.shape
-        spans = []
-        for middle, reach, focal, centre, size in (
-            (y, half[1] / 2, camera.fy, camera.cy, rows),
-            (x, half[0] / 2, camera.fx, camera.cx, columns),
-        ):
-            low, high = (
-                math.floor(((middle + d) * focal + centre) * size) for d in (-reach, reach)
-            )
-            spans.append(slice(max(0, low), max(0, high + 1)))
-        patch = self.depth[spans[0], spans[1]]
-        is_read = np.isfinite(patch)
-        if rivals and self.camera:
-            down, right = (
-                np.arange(span.start, span.start + n) + 0.5
-                for span, n in zip(spans, patch.shape, strict=True)
-            )
-            u = (right / columns - camera.cx) / camera.fx * self.camera.fx + self.camera.cx
-            v = (down / rows - camera.cy) / camera.fy * self.camera.fy + self.camera.cy
-            x0, y0, x1, y1 = np.array(rivals).T[:, :, None]
-            is_own = is_read & ~(((v > y0) & (v < y1)).T @ ((u > x0) & (u < x1)))
-            is_read = is_own if is_own.sum() > _MIN_READINGS * patch.size else is_read
-        readings = patch[is_read]
-        if readings.size <= _MIN_READINGS * patch.size:
-            return None
-        return float(np.partition(readings, readings.size // 2)[readings.size // 2])
+        x0, y0, x1, y1 = box
+        wide, high = (x1 - x0) / 4, (y1 - y0) / 4
+        middle = _median(self._patch((x0 + wide, y0 + high, x1 - wide, y1 - high), rivals))
+        if not (is_labelled and middle):
+            return middle
+        above = _median(self._patch((x0, y0 - high, x1, y0 - high / 2), []))
+        if above and middle > 0.9 * above:
+            whole = self._patch(box, rivals)
+            near = whole < 0.85 * middle
+            halves = (part for axis in (0, 1) for part in np.array_split(near, 2, axis))
+            if all(part.size and part.mean() >= _MIN_FRAME for part in halves):
+                return _median(whole[near])
+        return middle
+
+    def _patch(self, box: Corners, rivals: list[Corners]) -> NDArray[Any]:
+        """Return the depth in a box, less what `rivals` cover unless that is nearly all of it."""
+        own, camera = self.camera, self.depth_camera or self.camera
+        if self.depth is None or camera is None or own is None:
+            return np.zeros((0, 0))
+        corners = np.reshape([box, *rivals], (-1, 2, 2))
+        corners = (corners - own[2:]) / own[:2] * camera[:2] + camera[2:]
+        pixels = np.floor(corners * self.depth.shape[::-1]).astype(int)
+        pixels[:, 1] += 1
+        (left, top), (right, bottom) = np.maximum(pixels[0], 0)
+        patch = self.depth[top:bottom, left:right]
+        rest = patch.copy()
+        for (x0, y0), (x1, y1) in np.maximum(pixels[1:] - (left, top), 0).tolist():
+            rest[y0:y1, x0:x1] = np.nan
+        return rest if np.isfinite(rest).sum() > _MIN_READINGS * patch.size else patch
 
     def _sees_ground(self) -> bool:
         if not (self.sensor and self.camera):
@@ -333,6 +333,13 @@ class Look:
         if self.sensor and self._sees_ground() and -ray[2] >= _RAY_DOWN * math.hypot(*ray):
             return float(self.sensor.position[2] / -ray[2])
         return None
+
+
+def _median(patch: NDArray[Any]) -> float | None:
+    readings = patch[np.isfinite(patch)]
+    if readings.size <= _MIN_READINGS * patch.size:
+        return None
+    return float(np.partition(readings, readings.size // 2)[readings.size // 2])
 
 
 def position_of(pose: Pose) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memory_node.episode import CHANGE, OBJECT, Episode
 from memory_node.geometry import Pose, frame_key
-from memory_node.objects import change, scoring
+from memory_node.objects import change
 from memory_node.objects.looks import Floats, position_of
 from memory_node.objects.scoring import Appearance, Scorer
 from memory_node.objects.tracked import TrackedObject, TrackState
@@ -120,7 +120,7 @@ class ObjectStore:
         """Write an object now. A candidate thereby becomes one."""
         if one.is_removed:
             return
-        vectors = self._packed(one) if one.has_new_appearance else None
+        vectors = self._scorer.pack(*self.appearance(one)) if one.has_new_appearance else None
         tentative = bool(one.label) and not change.is_established(one)
         saved = self._records.write(
             one.id, one.fields(), vars(one.state), vectors, tentative=tentative
@@ -184,11 +184,6 @@ class ObjectStore:
         if one.crop is not None and scorer.crop_space:
             crop = scorer.of_crop(one.crop, state.views, aerial=state.aerial)
         return region, crop
-
-    def _packed(self, one: TrackedObject) -> dict[str, Vector]:
-        (region, crop), scorer = self.appearance(one), self._scorer
-        packed = {scorer.region_space: scoring.pack_region(region)} if region else {}
-        return packed | ({scorer.crop_space: scoring.pack_crop(crop)} if crop else {})
 
     def _of_rows(self, rows: Rows, wanted: Any = None) -> list[TrackedObject]:
         numbers, seqs = rows.field('number'), rows.field('seq')

@@ -124,6 +124,7 @@ class TrackedObject:
             showed it empty, and how many times it only failed to show the thing.
         latest: Its last measured position, by which it is followed while it moves.
         left: Where it stood, and when, before it was seen to move.
+        trail: Its last few measured positions, and `rested`, where it stood before them.
         is_late: It was first seen from a viewpoint of long standing.
         is_confirmed: It has been compared with the objects that are gone.
         has_strayed: Its last sighting was too far off to be used.
@@ -151,6 +152,8 @@ class TrackedObject:
     earlier: dict[float, tuple[float, float]] = field(default_factory=dict)
     latest: Floats | None = None
     left: Stay | None = None
+    trail: list[Floats] = field(default_factory=list)
+    rested: Stay | None = None
     still_since: float = 0.0
     is_late: bool = False
     is_confirmed: bool = False
@@ -301,11 +304,12 @@ class TrackedObject:
     def forget_position(self) -> None:
         """Have the next sighting alone say where it is."""
         self.state.weight, self.state.passes, self.state.bearings = 0.0, [], {}
+        self.trail, self.rested = [], None
         self.state.inward, self.state.sunk, self.position = [0.0, 0.0, 0.0], 0.0, None
 
     def shift(self, offset: Floats) -> None:
         """Move it, with the rays that it is placed by."""
-        state = self.state
+        state, self.trail, self.rested = self.state, [], None
         self.position, self.latest = (
             None if p is None else p + offset for p in (self.position, self.latest)
         )
@@ -339,7 +343,7 @@ class TrackedObject:
         A copy is in the same spot, so the frames of both show it.
         """
         ours, self.state = self.state, other.state
-        self.has_new_appearance = True
+        self.has_new_appearance, self.trail, self.rested = True, [], None
         if other.region is None and other.crop is None:
             for name in ('views', 'shown', 'crops', 'guess', 'log_odds'):
                 setattr(self.state, name, getattr(ours, name))

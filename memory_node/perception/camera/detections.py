@@ -136,17 +136,13 @@ class Detections:
             heard, frame = self._heard.setdefault(topic, (now, ''))
             if now - heard >= _SILENT_AFTER:
                 self._heard[topic] = now - _SILENT_AFTER + _SILENT_PERIOD, frame
-                time = now - _MAX_WAIT
-                camera = self.camera_for(topic, frame, time)
-                if (
-                    camera
-                    and camera.depth
-                    and (depth := camera.depth.frames.nearest(time, _MAX_WAIT))
-                ):
-                    batch = _Batch(
-                        topic, frame, depth[0], now, [], camera, depth[1], is_silent=True
-                    )
-                    self._observe(batch)
+                self._look_by_depth(topic, frame, now - _MAX_WAIT)
+
+    def _look_by_depth(self, topic: str, frame: str, time: float) -> None:
+        camera = self.camera_for(topic, frame, time)
+        if camera and camera.depth and (found := camera.depth.frames.nearest(time, _MAX_WAIT)):
+            time, depth = found
+            self._observe(_Batch(topic, frame, time, time, [], camera, depth, is_silent=True))
 
     def _read_class_names(self, topic: str, message: Any) -> None:
         names = {str(one.class_id): one.class_name for one in message.class_map if one.class_name}
