@@ -140,6 +140,8 @@ def _gap_to_label(look: Look, sighting: Sighting, one: TrackedObject, metres: fl
     elapsed = look.time - one.last
     if look.sensor and one.latest is not None and 0 < elapsed <= _FOLLOWED:
         speed = _WALKING * (naming.is_person(one.label) or one.left is not None)
+        if not speed and all(math.dist(p, one.whereabouts) > SAME_PLACE for p in one.trail):
+            return metres / allowed  # It was not seen to leave, so those may be of a neighbour.
         followed = math.dist(at, one.latest) / (allowed + speed * elapsed)
         return min(metres / allowed, 0.5 + followed / 2)
     return metres / allowed

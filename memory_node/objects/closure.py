@@ -16,10 +16,9 @@ from memory_node.geometry import Pose
 from memory_node.objects import association, history
 from memory_node.objects.history import APPEARED, FROM, LEFT_AT, MOVED
 from memory_node.objects.looks import Floats, pose_at, position_of
-from memory_node.objects.store import OWN_CHANGES, OWN_OBJECTS, ObjectStore, TrackedRecords
+from memory_node.objects.store import OWN_CHANGES, ObjectStore, TrackedRecords
 from memory_node.objects.tracked import GONE, PASS, Stay, TrackedObject, TrackState
 from memory_node.reader import Snapshot
-from memory_node.text.terms import name_key
 
 _APART = 0.25  # Metres by which two looks must shift against each other to be doubted
 _DRIFT = 0.3  # Metres of drift between two looks that may have made a change seem so
@@ -175,7 +174,7 @@ class Closure:
             old = replace(one, position=stay.position + one.state.inward)
             near = self._store.around(one.ns, old.target(), association.SAME_PLACE + 2 * one.size)
             is_filled = any(association.are_one(old, other) and not other.gone for other in near)
-            if one.label and (is_filled or self._has_like(one)):
+            if one.label and (is_filled or self._snapshot.count(history.kind_of(one)) > 1):
                 self._put_back(one, stay, shift)
             elif not is_filled:
                 return False
@@ -187,10 +186,6 @@ class Closure:
             one.gone, one.state.absence, one.state.doubts = False, 0.0, 0
         self._store.save(one)
         return True
-
-    def _has_like(self, one: TrackedObject) -> bool:
-        alike = OWN_OBJECTS.where(namespaces=(one.ns,), subjects=(name_key(one.label),))
-        return self._snapshot.count(alike) > 1
 
     def _merge_copies(self) -> None:
         pairs = []

@@ -56,8 +56,11 @@ class DetectorEvidence(ChangeEvidence):
             shifted = self._visibility(look, missed, shift=np.median(errors, axis=0) * (1, 1, 0))
             shows = np.where(is_empty, shifted, shows)
         others = [one for one in dict.fromkeys([*seen, *self._known]) if self._may_hide(one)]
+        # One that was only glimpsed from this very pose is in view by its own account.
         weights = [
-            self._weigh_miss(one, shown, others) if shown > Visibility.HIDDEN else 0.0
+            self._weigh_miss(one, shown, others)
+            if shown > Visibility.HIDDEN or self._is_unconfirmed_here(one)
+            else 0.0
             for one, shown in zip(missed, shows.tolist(), strict=True)
         ]
         # A look that shows none of several things is more likely dark or blurred than right.
@@ -101,6 +104,9 @@ class DetectorEvidence(ChangeEvidence):
         if is_watched:  # Things are seldom taken before the robot's eyes, and often pass a corner.
             weight /= 2 if self._has_stood_still(one) else 3
         return weight
+
+    def _is_unconfirmed_here(self, one: TrackedObject) -> bool:
+        return not change.is_established(one) and self._has_stood_still(one)
 
     def _may_hide(self, one: TrackedObject) -> bool:
         is_recent = self._look.time - one.last <= _PASSER_BY

@@ -16,6 +16,7 @@ from memory_node.objects import association, change, naming
 from memory_node.objects.looks import Floats, Look, Sighting
 from memory_node.objects.store import OWN_CHANGES, OWN_OBJECTS, ObjectStore, TrackedRecords
 from memory_node.objects.tracked import GONE, PRESENT, Stay, TrackedObject
+from memory_node.query import Filters
 from memory_node.reader import Snapshot
 from memory_node.text.terms import name_key
 
@@ -30,7 +31,8 @@ _IDLE = 10.0  # With no look for so long, a source is not about to refute what i
 _MAX_ABSENCE = 86_400.0  # After longer, a like thing elsewhere is taken for another.
 _CLEARLY_NEARER = 0.5
 _TRAIL, _SETTLED_WITHIN = 6, 0.1  # Sightings, and metres
-_FEW = 3  # Others of its kind that may stand nearer to a thing's old spot than its new one is
+_FEW = 3  # Others of a thing's kind, among which it is told without waiting
+_CLOSE_BY = 2.0  # Metres
 
 
 class History:
@@ -75,7 +77,7 @@ class History:
         if one.rested is None or len(one.trail) == 1:
             one.rested = one.stay(look.epoch)
         elif mean is not None:
-            if math.dist(mean, one.rested.position) > _least_move(one):
+            if _is_move(one, one.rested.position, mean):
                 return one.rested
             if math.dist(mean, one.whereabouts) < _SETTLED_WITHIN:
                 one.rested = one.stay(look.epoch)
@@ -157,7 +159,7 @@ class History:
         assert one.left is not None
         stay, one.left = one.left, None
         before, at = stay.position, one.position
-        if at is not None and math.dist(before, at) > _least_move(one) and one.count > 5:
+        if at is not None and _is_move(one, before, at) and one.count > 5:
             self.mark_moved(one, replace(look, time=one.still_since), stay)
 
     def _judge_new(self, one: TrackedObject, look: Look) -> None:
@@ -178,19 +180,21 @@ class History:
     def _other_half(self, one: TrackedObject, look: Look) -> TrackedObject | None:
         """Return the object that one has turned into or come from, if there is no need to wait."""
         other = self._nearest_half(one)
-        if other is None or not one.label or self._count_nearer(one, other) <= 1:
+        if other is None or not one.label or _gap(one, other) <= _CLOSE_BY:
+            return other
+        if self._snapshot.count(kind_of(one)) <= 2 + _FEW:
             return other
         self._waiting.append((one.id, replace(look, depth=None)))
         return None
 
     def _join_waiting(self, until: float) -> None:
-        """Among many of a kind, a thing has moved far only if no other has come or gone."""
+        """Among many of a kind, a thing has moved only if no other has changed, or is nearer."""
         while self._waiting and self._waiting[0][1].time <= until:
             object_id, look = self._waiting.popleft()
             one = self._store.get(object_id)
             if one and (other := self._nearest_half(one)) and self._nearest_half(other) is one:
                 is_sole = all(len(list(self._halves(each))) == 1 for each in (one, other))
-                if is_sole or self._count_nearer(one, other) <= _FEW:
+                if is_sole or self._count_nearer(one, other) <= 0:
                     self._join(*((one, other) if one.gone else (other, one)), look)
 
     def _nearest_half(self, one: TrackedObject) -> TrackedObject | None:
@@ -202,9 +206,8 @@ class History:
 
     def _count_nearer(self, one: TrackedObject, other: TrackedObject) -> int:
         """Count the rest of an object's kind that stand nearer to it than another does."""
-        alike = OWN_OBJECTS.where(namespaces=(one.ns,), subjects=(name_key(one.label),))
         reach = _gap(one, other) + one.size
-        return self._snapshot.count(alike.where(near=one.target(), radius=reach)) - 2
+        return self._snapshot.count(kind_of(one).where(near=one.target(), radius=reach)) - 2
 
     def _halves(self, one: TrackedObject) -> Iterator[TrackedObject]:
         alike: dict[str, Any] = {'namespaces': (one.ns,), 'frames': (one.frame,)}
@@ -215,10 +218,7 @@ class History:
         else:
             found = self._store.select(**alike, states=(GONE,), since=one.first - _MAX_ABSENCE)
         # Where it is the only one of its kind, it need not be shown that its new spot was empty.
-        is_few = (
-            bool(found and one.label)
-            and self._snapshot.count(OWN_OBJECTS.where(**alike)) <= 2 + _FEW
-        )
+        is_few = bool(found and one.label) and self._snapshot.count(kind_of(one)) <= 2 + _FEW
         is_only = is_few and sum(map(change.is_established, self._store.select(**alike))) == 2
         for other in found:
             old, new = (one, other) if one.gone else (other, one)
@@ -328,9 +328,15 @@ def object_of(said: Episode) -> str:
     return next((link.id for link in said.links if link.type == 'part_of'), '')
 
 
-def _least_move(one: TrackedObject) -> float:
-    """Return the metres by which two means of sightings must differ, given errors of pose."""
-    return max(association.SAME_PLACE, one.size) + 0.2
+def kind_of(one: TrackedObject) -> Filters:
+    """Return the filters for the objects that have an object's label."""
+    return OWN_OBJECTS.where(namespaces=(one.ns,), subjects=(name_key(one.label),))
+
+
+def _is_move(one: TrackedObject, before: Floats, after: Floats) -> bool:
+    """Tell whether two means of sightings differ by more than errors of pose would make them."""
+    metres = np.linalg.norm((after - before) * (1, 1, 0.5))
+    return bool(metres > max(association.SAME_PLACE, one.size) + 0.2)
 
 
 def _gap(one: TrackedObject, other: TrackedObject) -> float:

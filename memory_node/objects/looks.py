@@ -288,20 +288,21 @@ class Look:
         """Return the median depth of the middle half of a box. Its rim is background.
 
         A detector's box may be of a frame, such as a ladder. If its middle is as far as what is
-        above it, and something nearer runs all through it, the depth is that of the nearer.
+        around it, and something nearer runs all through it, the depth is that of the nearer.
         """
         x0, y0, x1, y1 = box
         wide, high = (x1 - x0) / 4, (y1 - y0) / 4
         middle = _median(self._patch((x0 + wide, y0 + high, x1 - wide, y1 - high), rivals))
         if not (is_labelled and middle):
             return middle
-        above = _median(self._patch((x0, y0 - high, x1, y0 - high / 2), []))
-        if above and middle > 0.9 * above:
-            whole = self._patch(box, rivals)
-            near = whole < 0.85 * middle
-            halves = (part for axis in (0, 1) for part in np.array_split(near, 2, axis))
-            if all(part.size and part.mean() >= _MIN_FRAME for part in halves):
-                return _median(whole[near])
+        sides = (x0, y0 - high, x1, y0), (x0 - wide, y0, x0, y1), (x1, y0, x1 + wide, y1)
+        whole = self._patch(box, rivals)
+        near = whole < 0.85 * middle
+        halves = (part for axis in (0, 1) for part in np.array_split(near, 2, axis))
+        if all(part.size and part.mean() >= _MIN_FRAME for part in halves) and any(
+            middle > 0.9 * (_median(self._patch(side, [])) or math.inf) for side in sides
+        ):
+            return _median(whole[near])
         return middle
 
     def _patch(self, box: Corners, rivals: list[Corners]) -> NDArray[Any]:

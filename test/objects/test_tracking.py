@@ -118,7 +118,7 @@ def test_another_map_has_other_objects(open_memory):
 
 @every_sensor
 def test_false_detections_leave_nothing_behind(memory, sensor):
-    scene = Scene(memory, sensor, Detector(false=0.2)).stand(100, PALLET, walls=[(6, -9, 7, 9)])
+    scene = Scene(memory, sensor, Detector(false=0.3)).stand(40, PALLET, walls=[(6, -9, 7, 9)])
     scene.detector = Detector(false=0)
     assert scene.stand(3, PALLET, walls=[(6, -9, 7, 9)]).changes() == []
     assert memory.recall(kinds='object').count == 1
