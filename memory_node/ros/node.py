@@ -105,8 +105,7 @@ class MemoryNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _open(self) -> None:
-        config = self.settings.config()
-        config = replace(config, topics=tuple(map(self._resolved, config.topics)))
+        config = self._with_resolved_topics(self.settings.config())
         places = PlacesFile.read(config.places_file, config) if config.places_file else None
         clock = self._seconds if config.use_sim_time else None
         self._memory = memory = open_memory(self.settings.store, config, clock)
@@ -232,7 +231,12 @@ class MemoryNode(LifecycleNode):
     def _apply_config(self, config: Config) -> None:
         if self._memory:
             engine = engine_of(self._memory)
-            engine.config = replace(config, topics=engine.config.topics)
+            topics, path = engine.config.topics, engine.config.trajectory_topic
+            engine.config = replace(config, topics=topics, trajectory_topic=path)
+
+    def _with_resolved_topics(self, config: Config) -> Config:
+        topics, path = tuple(map(self._resolved, config.topics)), config.trajectory_topic
+        return replace(config, topics=topics, trajectory_topic=path and self._resolved(path))
 
     def _resolved(self, pattern: str) -> str:
         """Put a relative topic or pattern in the node's namespace."""
