@@ -1,6 +1,8 @@
 """A YAML file of named places: reading it, and bringing a memory's places in line with it."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -30,6 +32,7 @@ _KEYS = tuple(dict.fromkeys(key for needed, more in _SHAPES.items() for key in (
 _SOURCE = 'file:'
 _COMPARED = ('subject', 'target', 'geo', 'extent')
 _LATER = 0.001
+_NULLS = ('', '~', 'null', 'Null', 'NULL')
 
 _Fields = dict[str, Any]  # Arguments of `remember`
 
@@ -157,8 +160,7 @@ def _entries(root: yaml.Node | None, config: Config) -> list[_Fields]:
         raise InvalidInputError(
             '"places" must map names to places, such as "dock: {x: 1, y: 2}" indented under it'
         )
-    defaults = {'frame': config.map_frame, 'map_id': ''}
-    defaults |= {key: _text(key, top[key]) for key in _FRAME if key in top}
+    defaults = _frame(top, {'frame': config.map_frame, 'map_id': ''}, config)
     entries = []
     lines: dict[tuple[str, ...], int] = {}
     for key, value in top['places'].value:
@@ -171,11 +173,27 @@ def _entries(root: yaml.Node | None, config: Config) -> list[_Fields]:
             if spelt in lines:
                 raise InvalidInputError(f'line {lines[spelt]} has a place of the same name')
             lines[spelt] = line
-            entries.append({'kind': places.KIND, 'subject': name} | _shape(value, defaults))
+            shape = _shape(value, defaults, config)
+            entries.append({'kind': places.KIND, 'subject': name} | shape)
     return entries
 
 
-def _shape(node: yaml.Node, defaults: dict[str, str]) -> _Fields:
+def _frame(given: dict[str, yaml.Node], defaults: dict[str, str], config: Config) -> dict[str, str]:
+    """Return the frame and the map id. A mistyped one would leave its places matching nothing."""
+    found = dict(defaults)
+    for key, ours in zip(_FRAME, (config.map_frame, config.map_id), strict=True):
+        if key in given and (text := _text(key, given[key])) not in _NULLS:
+            if text.lstrip('/') != ours.lstrip('/') and _letters(text) == _letters(ours):
+                raise InvalidInputError(f'{key} is {text!r}; did you mean {ours!r}?')
+            found[key] = text
+    return found
+
+
+def _letters(name: str) -> str:
+    return re.sub(r'^\W+|\W+$', '', unicodedata.normalize('NFKC', name).casefold())
+
+
+def _shape(node: yaml.Node, defaults: dict[str, str], config: Config) -> _Fields:
     """Return the fields that say where one place is."""
     given = _keyed('a place', node, _KEYS)
     needed = next((keys for keys in _SHAPES if given.keys() >= set(keys)), None)
@@ -187,7 +205,7 @@ def _shape(node: yaml.Node, defaults: dict[str, str]) -> _Fields:
     def number(key: str, default: float = 0.0) -> float:
         return _number(key, given[key]) if key in given else default
 
-    frame, map_id = (_text(key, given[key]) if key in given else defaults[key] for key in _FRAME)
+    frame, map_id = _frame(given, defaults, config).values()
     at = Pose(number('x'), number('y'), number('z'), frame=frame, map_id=map_id)
     if len(needed) == 1:
         corners = _listed(needed[0], given[needed[0]], _corner)

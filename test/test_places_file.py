@@ -59,6 +59,12 @@ def test_an_edit_counts_under_an_earlier_clock_and_without_forgetting(open_memor
     assert load(memory, 'places: {dock: {x: 10, y: 0}}').unchanged == ['dock']
 
 
+@pytest.mark.parametrize('line', ['frame: ~', 'frame: /map', 'map_id: null'])
+def test_a_null_frame_or_map_is_the_robots_own(memory, load, line):
+    load(memory, f'{line}\nplaces: {{dock: {{x: 0, y: 0}}}}')
+    assert name_at(memory, Pose(0, 0)) == 'dock'
+
+
 def test_names_stay_as_they_were_typed(memory, load):
     names = ['007', '3.10', 'Off', '12:30', '2024-01-01', 'null', 'Küche']
     lines = [f'  {name}: {{x: {at}e1, y: 0}}\n' for at, name in enumerate(names)]
@@ -79,6 +85,8 @@ def test_names_stay_as_they_were_typed(memory, load):
         ('bay: {polygon: [[0, 0], [4, 4], [4, 0], [0, 4]]}', 'crosses'),
         ('bay: {polygon: [[0, 0], [4, 4], [4, 0]], radius: 1}', 'radius does not go with polygon'),
         ('bay: [1, 2]', 'must be a map'),
+        ('bay: {x: 1, y: 1, frame: Map}', "did you mean 'map'"),
+        ('bay: {x: 1, y: 1, frame: map.}', "did you mean 'map'"),
     ],
 )
 def test_a_bad_place_is_named_and_nothing_is_stored(memory, load, line, cause):
