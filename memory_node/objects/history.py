@@ -77,7 +77,7 @@ class History:
         if one.rested is None or len(one.trail) == 1:
             one.rested = one.stay(look.epoch)
         elif mean is not None:
-            if _is_move(one, one.rested.position, mean):
+            if is_move(one, one.rested.position, mean):
                 return one.rested
             if math.dist(mean, one.whereabouts) < _SETTLED_WITHIN:
                 one.rested = one.stay(look.epoch)
@@ -159,7 +159,7 @@ class History:
         assert one.left is not None
         stay, one.left = one.left, None
         before, at = stay.position, one.position
-        if at is not None and _is_move(one, before, at) and one.count > 5:
+        if at is not None and is_move(one, before, at) and one.count > 5:
             self.mark_moved(one, replace(look, time=one.still_since), stay)
 
     def _judge_new(self, one: TrackedObject, look: Look) -> None:
@@ -333,7 +333,7 @@ def kind_of(one: TrackedObject) -> Filters:
     return OWN_OBJECTS.where(namespaces=(one.ns,), subjects=(name_key(one.label),))
 
 
-def _is_move(one: TrackedObject, before: Floats, after: Floats) -> bool:
+def is_move(one: TrackedObject, before: Floats, after: Floats) -> bool:
     """Tell whether two means of sightings differ by more than errors of pose would make them."""
     metres = np.linalg.norm((after - before) * (1, 1, 0.5))
     return bool(metres > max(association.SAME_PLACE, one.size) + 0.2)

@@ -13,7 +13,7 @@ from memory_node.geometry import frame_key
 from memory_node.objects import association, change, naming, views
 from memory_node.objects.change import ChangeEvidence
 from memory_node.objects.detector_evidence import DetectorEvidence
-from memory_node.objects.history import History
+from memory_node.objects.history import History, is_move
 from memory_node.objects.looks import Corners, Floats, Look, Sighting, Visibility, position_of
 from memory_node.objects.scoring import FOUND, Scorer
 from memory_node.objects.store import ObjectStore, TrackedRecords
@@ -199,6 +199,14 @@ class ObjectMap:
     def _is_back(self, one: TrackedObject, look: Look, sighting: Sighting) -> bool:
         if look.time <= one.state.missed_at:
             return False
+        at = sighting.position
+        if (
+            sighting.name
+            and not look.evidence
+            and at is not None
+            and is_move(one, one.whereabouts, at)
+        ):
+            return False  # From afar, a new thing beside its spot passes for it.
         is_again, one.glimpsed = 0 < look.time - one.glimpsed < VISIT_GAP, look.time
         if is_again or one.position is None or (sighting.name and look.evidence):
             return True

@@ -144,6 +144,11 @@ def test_depth_sees_that_a_thing_beside_a_wall_is_gone(memory):
     ]
 
 
+def test_a_new_thing_beside_the_spot_of_a_gone_one_does_not_bring_it_back_there(memory):
+    scene = Scene(memory).drive(BESIDE).drive().drive(pallet(3.9, 1.6))
+    assert scene.changes() == ['pallet moved']
+
+
 def test_among_many_that_come_and_go_no_move_is_made_up(memory):
     rest = [pallet(1.5 * n, 8.4) for n in range(6)]
     old, new = ([pallet(3, y + 1.6), pallet(3, y - 1.6)] for y in (0, 20))
