@@ -188,14 +188,13 @@ class History:
         return None
 
     def _join_waiting(self, until: float) -> None:
-        """Among many of a kind, a thing has moved only if no other has changed, or is nearer."""
+        """Among many of a kind, a thing has moved far only if no other has come or gone."""
         while self._waiting and self._waiting[0][1].time <= until:
             object_id, look = self._waiting.popleft()
             one = self._store.get(object_id)
-            if one and (other := self._nearest_half(one)) and self._nearest_half(other) is one:
-                is_sole = all(len(list(self._halves(each))) == 1 for each in (one, other))
-                if is_sole or self._count_nearer(one, other) <= 0:
-                    self._join(*((one, other) if one.gone else (other, one)), look)
+            others = list(self._halves(one)) if one else []
+            if one and len(others) == 1 and list(self._halves(others[0])) == [one]:
+                self._join(*((one, others[0]) if one.gone else (others[0], one)), look)
 
     def _nearest_half(self, one: TrackedObject) -> TrackedObject | None:
         """Return the new object that a gone one may have turned into, or the other way round."""
@@ -203,11 +202,6 @@ class History:
         if len(others) > 1 and _gap(one, others[0]) > _CLEARLY_NEARER * _gap(one, others[1]):
             return None
         return others[0] if others else None
-
-    def _count_nearer(self, one: TrackedObject, other: TrackedObject) -> int:
-        """Count the rest of an object's kind that stand nearer to it than another does."""
-        reach = _gap(one, other) + one.size
-        return self._snapshot.count(kind_of(one).where(near=one.target(), radius=reach)) - 2
 
     def _halves(self, one: TrackedObject) -> Iterator[TrackedObject]:
         alike: dict[str, Any] = {'namespaces': (one.ns,), 'frames': (one.frame,)}
