@@ -8,8 +8,10 @@ from typing import Any
 
 from memory_node import validation
 from memory_node.config.memory import (
+    ON_SERVER,
     DisplaySettings,
     FleetSettings,
+    LanguageSettings,
     LearningSettings,
     ModelSettings,
     RecallSettings,
@@ -81,6 +83,7 @@ class Config(
     PlaceSettings,
     TopicSettings,
     RecallSettings,
+    LanguageSettings,
     ModelSettings,
     StoreSettings,
 ):
@@ -111,6 +114,10 @@ class Config(
             object.__setattr__(self, name, chosen.get(name, one.default))
         if not self.vector_weight + self.words_weight:
             raise InvalidInputError('vector_weight and words_weight cannot both be 0')
+        if self.text_model.strip() == ON_SERVER:
+            raise InvalidInputError(f'text_model needs the name of a model after {ON_SERVER!r}')
+        if not self.language_url and (self.language_model or self.text_model.startswith(ON_SERVER)):
+            raise InvalidInputError('a model on a server needs language_url, its address')
 
 
 def from_parameters(parameters: Mapping[str, Any]) -> Config:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from memory_node import validation
 from memory_node.config.values import fraction, lines, not_negative, path, setting
@@ -70,7 +71,10 @@ class ModelSettings:
         '~/.cache/memory_node/models.',
     )
     text_model: str = setting(
-        'minilm', path, 'The text model: a name in model_dir, the path of a manifest, or none.'
+        'minilm',
+        path,
+        'The text model: a name in model_dir, the path of a manifest, server:NAME for an embedding '
+        'model at language_url, or none.',
     )
     image_model: str = setting(
         'siglip',
@@ -103,6 +107,49 @@ class ModelSettings:
         10.0,
         partial(validation.number, low=0, high=86_400),
         'How long a recall with no deadline waits for the image model, in seconds.',
+    )
+
+
+ON_SERVER = 'server:'  # Before the name of a text model that is at `language_url`
+
+
+def _url(name: str, value: Any) -> str:
+    """Check a server's address. No error quotes it, since it might hold a password."""
+    url = validation.text(name, value).strip().rstrip('/')
+    try:
+        parts = urlsplit(url)
+        is_http = parts.scheme in ('http', 'https') and parts.hostname and parts.port != 0
+    except ValueError:
+        is_http = False
+    if url and not (is_http and url.isprintable() and ' ' not in url):
+        raise InvalidInputError(f'{name} must be an address such as http://127.0.0.1:8080/v1')
+    if any(mark in url for mark in '@?#'):
+        raise InvalidInputError(
+            f'{name} may hold no password or query; put a key in $MEMORY_NODE_API_KEY'
+        )
+    return url
+
+
+@dataclass(frozen=True, init=False)
+class LanguageSettings:
+    """The user's own language model."""
+
+    language_url: str = setting(
+        '',
+        _url,
+        'The base URL of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1. Empty means'
+        ' none. A key is read from $MEMORY_NODE_API_KEY.',
+    )
+    language_model: str = setting(
+        '',
+        validation.word,
+        'The chat model at language_url that reads notes, and questions whose answer is uncertain. '
+        'Empty means none.',
+    )
+    language_timeout: float = setting(
+        10.0,
+        partial(validation.number, low=0.01, high=3600),
+        'The longest wait for one reply from language_url, in seconds.',
     )
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from memory_node import signals
 from memory_node.config import Config
+from memory_node.config.memory import ON_SERVER
 from memory_node.config.perception import SPECTRUM
 from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.manifest import (
@@ -21,6 +22,8 @@ from memory_node.encoders.manifest import (
     read_manifest,
 )
 from memory_node.encoders.regions import RegionEncoder
+from memory_node.encoders.server import ChatModel, Server
+from memory_node.encoders.server_text import ServerTextEncoder
 from memory_node.encoders.spaces import CELLS_DIMENSION, cells_space
 from memory_node.encoders.text import TextEncoder
 from memory_node.encoders.waves import (
@@ -50,7 +53,8 @@ class Encoders:
     """The encoders of text, images, regions, sound and vibration.
 
     `text`, `image` and `regions` are None if their model is `none`, or is built in but not
-    installed. `regions` also needs `image`. The constructor only reads manifests.
+    installed. `regions` also needs `image`. `language` is None unless `language_model` is set.
+    The constructor only reads manifests.
 
     Raises:
         ModelError: A model of the user's own is missing, or its manifest is bad.
@@ -59,9 +63,16 @@ class Encoders:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._absences: list[str] = []
-        text = self._manifest('text_model', TextManifest)
+        self._server = Server(config.language_url, config.language_timeout)
+        name = config.language_model
+        self.language = ChatModel(self._server, name) if name else None
+        self.text: TextEncoder | ServerTextEncoder | None = None
+        self.text_is_remote = config.text_model.startswith(ON_SERVER)
+        if self.text_is_remote:
+            self.text = ServerTextEncoder(self._server, config.text_model.removeprefix(ON_SERVER))
+        elif text := self._manifest('text_model', TextManifest):
+            self.text = TextEncoder(text, config.model_threads)
         image = self._manifest('image_model', ImageManifest)
-        self.text = TextEncoder(text, config.model_threads) if text else None
         self.image: ImageEncoder | None = None
         self.regions: RegionEncoder | None = None
         if image:
@@ -74,12 +85,13 @@ class Encoders:
 
     def dimensions(self) -> dict[str, int]:
         """Return the dimension of each space in which text and images are searched."""
-        found = {model.space: model.dimension for model in (self.text, self.image) if model}
+        found = {m.space: m.dimension for m in (self.text, self.image) if m and m.dimension}
         return found | ({cells_space(self.image.space): CELLS_DIMENSION} if self.image else {})
 
     def warnings(self) -> list[str]:
         """Return warnings about missing models, provider fallbacks and restarts."""
-        encoders = (self.text, self.image, self.sound, self.vibration)
+        server = self._server if self.language or self.text_is_remote else None
+        encoders = (server, self.text, self.image, self.sound, self.vibration)
         running = (encoder.warnings() for encoder in encoders if encoder)
         return self._absences + [warning for warnings in running for warning in warnings]
 
@@ -94,7 +106,7 @@ class Encoders:
         }
 
     def close(self) -> None:
-        for encoder in (self.image, self.text, self.sound, self.vibration):
+        for encoder in (self._server, self.image, self.text, self.sound, self.vibration):
             if encoder:
                 encoder.close()
 

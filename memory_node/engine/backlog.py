@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from memory_node.arrays import Slots
+from memory_node.encoders.server import ServerDownError
 from memory_node.engine.catalog import Catalog
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.errors import InvalidInputError, MemoryNodeError, ModelError, TimedOutError
@@ -32,6 +33,7 @@ class Job:
         work: Runs a model on that, without the catalog's lock.
         store: Is given the slot, its content and what came of it, unless the content has changed.
         in_order: The oldest goes first, since each builds on those before it.
+        remote: It needs a server. That may be away, so its failure holds nothing else up.
     """
 
     of: str
@@ -41,6 +43,7 @@ class Job:
     work: Callable[[Any], Any]
     store: Callable[[int, Any, Any], None]
     in_order: bool = False
+    remote: bool = False
 
 
 class Backlog:
@@ -57,6 +60,7 @@ class Backlog:
         self._work = threading.Event()
         self._stopped = threading.Event()
         self._failures: Counter[int] = Counter()
+        self._failed = 0  # How many tries have failed in all
         self._awaited: list[Any] = []
         self._inherited = self._numbers_by_slot()
         self._thread = threading.Thread(target=self._run, name=f'memory-{job.of}', daemon=True)
@@ -79,14 +83,17 @@ class Backlog:
         With `tracked`, only those that the object map has made.
         """
         with self._changed:
-            self._failures.clear()
-            slots = self.waiting()
+            if not self._job.remote:  # There, one that fails again would end the wait for the rest.
+                self._failures.clear()
+            slots = self._untried()
             return self._numbers(
                 slots[self._catalog.index.columns['tracked'][slots]] if tracked else slots
             )
 
     def wait(self, numbers: Any, until: float | None) -> None:
         """Return when the episodes that `pending` gave are embedded.
+
+        For a remote job it raises nothing, and returns at the first failure or at `until`.
 
         Raises:
             TimedOutError: `time.monotonic()` reached `until` first.
@@ -95,12 +102,17 @@ class Backlog:
         with self._changed:
             self._awaited.append(numbers)
             self.wake()
+            failed = self._failed
             try:
                 while len(left := np.intersect1d(numbers, self._numbers(self.waiting()))):
+                    is_late = until is not None and time.monotonic() >= until
+                    is_stuck = self._stopped.is_set() or np.isin(left, self._given_up()).any()
+                    if self._job.remote and (is_late or is_stuck or self._failed > failed):
+                        return
                     things = f'{len(left)} episodes still wait for the {self._job.of} model'
-                    if self._stopped.is_set() or np.isin(left, self._given_up()).any():
+                    if is_stuck:
                         raise ModelError(f'{things}: {self.last_error or "the memory was closed"}')
-                    if until is not None and time.monotonic() >= until:
+                    if is_late:
                         raise TimedOutError(f'flush timed out: {things}')
                     self._changed.wait(1 if until is None else min(1, until - time.monotonic()))
             finally:
@@ -118,9 +130,13 @@ class Backlog:
         self._thread.join()
 
     def _run(self) -> None:
+        retry_at = time.monotonic() + _RETRY_FAILED_AFTER
         while not self._stopped.is_set():
-            if not self._work.wait(_RETRY_FAILED_AFTER):
-                self.pending()
+            self._work.wait(max(0, retry_at - time.monotonic()))
+            if time.monotonic() >= retry_at:
+                retry_at = time.monotonic() + _RETRY_FAILED_AFTER
+                with self._changed:
+                    self._failures.clear()
             self._work.clear()
             while not self._stopped.is_set() and self._embed_next():
                 pass
@@ -153,16 +169,16 @@ class Backlog:
         except Exception as error:  # Were the thread to end, a flush would wait for ever.
             with self._changed:
                 self.last_error = str(error) if isinstance(error, MemoryNodeError) else repr(error)
-                self._failures[number] += 1
+                self._failed += 1
+                if not isinstance(error, ServerDownError):  # That is not this episode's fault.
+                    self._failures[number] += 1
                 self._changed.notify_all()
-            self._stopped.wait(_PAUSE_AFTER_FAILURE * self._failures[number])
+            self._stopped.wait(_PAUSE_AFTER_FAILURE * max(1, self._failures[number]))
         return True
 
     def _next(self) -> int | None:
         columns = self._catalog.index.columns
-        slots = self.waiting()
-        if self._failures:
-            slots = slots[~np.isin(self._numbers(slots), self._given_up())]
+        slots = self._untried()
         if not len(slots):
             return None
         if self._awaited:
@@ -179,6 +195,11 @@ class Backlog:
     def waiting(self, among: Slots | None = None) -> Slots:
         """Return the slots that lack a vector. The caller holds the catalog's lock."""
         return self._catalog.index.unembedded(self._job.wanted, self._job.space, among)
+
+    def _untried(self) -> Slots:
+        """Return the slots that wait, without those that have been given up for now."""
+        slots = self.waiting()
+        return slots[~np.isin(self._numbers(slots), self._given_up())] if self._failures else slots
 
     def _numbers_by_slot(self) -> Any:
         """Return the number of each slot that waits, and 0 for the others up to the last."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from memory_node.config import Config
 from memory_node.config.memory import drive
 from memory_node.draft import Draft
 from memory_node.encoders.encoders import Encoders
+from memory_node.encoders.server_text import ServerTextEncoder
 from memory_node.encoders.spaces import cells_space
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.encoders.text import TextEncoder
@@ -53,7 +55,7 @@ class Embedder:
     def embed_now(self, draft: Draft) -> None:
         """Embed text and sound on the caller's time. That is short, and saves a second commit."""
         encoders, work = self._encoders, list[tuple[str, Any, Any]]()
-        if encoders.text and not draft.own_vector:
+        if encoders.text and not (draft.own_vector or encoders.text_is_remote):
             work.append(('text', encoders.text, _passage_of(draft)))
         clip, media_type = draft.attachments.get(signals.AUDIO, (b'', ''))
         if media_type == signals.WAV:
@@ -88,9 +90,10 @@ class Embedder:
     def _jobs(self) -> Iterator[Job]:
         encoders, attachment = self._encoders, self._catalog.attachment
         if text := encoders.text:
-            yield self._job(
+            job = self._job(
                 'text', 'wants_text', text.space, self._text, _by(text), self._from_text
             )
+            yield replace(job, remote=encoders.text_is_remote)
         if tagger := self._tagger:
             image, space = partial(attachment, name=IMAGE), tagger.model.space
             yield self._job(IMAGE, 'has_image', space, image, self._embed_image, self._from_image)
@@ -194,7 +197,7 @@ class Drives:
         )
 
 
-def _by(model: TextEncoder | WaveEncoder) -> Callable[[Any], dict[str, Vector]]:
+def _by(model: TextEncoder | ServerTextEncoder | WaveEncoder) -> Callable[[Any], dict[str, Vector]]:
     return lambda content: {model.space: model.embed(content)}
 
 

@@ -27,7 +27,7 @@ _WANTED = ('wants_text', 'has_image', 'wants_regions')
 
 
 class Engine:
-    """Opens and closes its parts together."""
+    """Opens and closes its parts together. `language` is the user's chat model, or None."""
 
     def __init__(
         self, path: Path, config: Config, *, read_only: bool, clock: Clock | None, fault: str = ''
@@ -39,6 +39,7 @@ class Engine:
         with ExitStack() as undo:
             self.encoders = Encoders(config)
             undo.callback(self.encoders.close)
+            self.language = self.encoders.language
             self.tagger = (
                 ZeroShotTagger(self.encoders.image, config) if self.encoders.image else None
             )
@@ -47,6 +48,7 @@ class Engine:
             undo.callback(self._store.close)
             self._run = RunState(config, Timeline(simulated=config.use_sim_time))
             self.reader = EpisodeReader(self._store, self._run, clock)
+            self._fix_text_dimension()
             if not read_only:
                 self._writer = EpisodeWriter(self.reader._local(), self.encoders, self.tagger)
             undo.pop_all()
@@ -121,8 +123,16 @@ class Engine:
             'used_mb': round(store.used_bytes() / MIB, 3),
             'disk_budget_mb': store.budget.mb,
             **encoders.status(),
-            'warnings': [trouble, *warnings] if trouble else warnings,
+            'warnings': list(dict.fromkeys([trouble, *warnings] if trouble else warnings)),
         }
+
+    def _fix_text_dimension(self) -> None:
+        """Have a server's model fail if it no longer fits the vectors that it made before."""
+        if (text := self.encoders.text) and self.encoders.text_is_remote:
+            with self.reader._local() as snapshot:
+                spaces = snapshot.catalog.spaces
+                if text.space in spaces.numbers:
+                    text.dimension = spaces.all[spaces.numbers[text.space]]['dimension']
 
     def close(self) -> None:
         """Commit what is queued, and release the models and the store."""
