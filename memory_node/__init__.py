@@ -32,7 +32,10 @@ if TYPE_CHECKING:
         Outcomes,
         Procedure,
         Route,
+        Situation,
         State,
+        Stay,
+        Story,
     )
 
 __all__ = [
@@ -55,9 +58,12 @@ __all__ = [
     'Pose',
     'Procedure',
     'Route',
+    'Situation',
     'State',
+    'Stay',
     'StoreError',
     'StoreFullError',
+    'Story',
     'TimedOutError',
     'UnavailableError',
 ]

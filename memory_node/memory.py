@@ -36,7 +36,9 @@ from memory_node.results import (
     Outcomes,
     Procedure,
     Route,
+    Situation,
     State,
+    Story,
 )
 
 
@@ -361,6 +363,29 @@ class Memory:
             moment = None if at is None else snapshot.stored_time(validation.number('at', at))
             subject = _name('subject', subject)
             return snapshot.view(derived.States).state(subject, moment, self._reading(namespaces))
+
+    def situation(self, at: Timestamp = None, *, namespaces: Names = None) -> Situation:
+        """Tell where the robot is, its battery and what it is doing, now or `at` a time.
+
+        For now, the pose and the battery are the last known, and their stamps say how old they are.
+        """
+        with self._reader.snapshot() as snapshot:
+            moment = None if at is None else snapshot.stored_time(validation.number('at', at))
+            return recall.situation(snapshot, moment, self._scope.reading(namespaces))
+
+    def story(
+        self, *, since: Timestamp = None, until: Timestamp = None, namespaces: Names = None
+    ) -> Story:
+        """Tell what happened on a shift: incidents, goals, distance, places and battery.
+
+        An empty `impacts` means that there was none only while `heard` shows that 'imu' was.
+
+        Args:
+            since: The start of the span; by default, that of all that is stored.
+            until: Its end.
+        """
+        span = Filters(since=since, until=until, namespaces=self._scope.reading(namespaces))
+        return recall.story(self._reader, span)
 
     def lesson(
         self,

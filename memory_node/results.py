@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from memory_node.episode import Episode
-from memory_node.geometry import Pose
+from memory_node.geometry import Geo, Pose
 
 LEVELS = ('observed', 'suggested', 'approved', 'automatic')
 
@@ -124,6 +124,98 @@ class Context:
     before: list[Episode]
     after: list[Episode]
     chain: list[Episode]
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """The robot at one moment. What is not known is None.
+
+    Attributes:
+        stamp: The moment that it is about.
+        pose_stamp: When the robot was at `pose` or `geo`. For the present, these are the last
+            known, however old. Without a track, they are those of the nearest episode in time.
+        place: The smallest named place that it was then in, or ''.
+        battery: The charge, from 0 to 1. For the present, the last known.
+        battery_stamp: When `battery` and `charging` held.
+        doing: The actions under way, outermost first. A goal that is not stored yet has no id.
+        last_action: The latest action that had ended.
+        recording: Whether the robot was recording. If not, an empty `doing` says nothing.
+    """
+
+    stamp: float
+    pose: Pose | None = None
+    geo: Geo | None = None
+    pose_stamp: float | None = None
+    place: str = ''
+    battery: float | None = None
+    battery_stamp: float | None = None
+    charging: bool | None = None
+    doing: list[Episode] = field(default_factory=list)
+    last_action: Episode | None = None
+    recording: bool = False
+    summary: str = ''
+
+
+@dataclass(frozen=True, slots=True)
+class Stay:
+    """A time in a named place. If `ongoing`, the robot's last position in the span is there."""
+
+    place: str
+    since: float
+    until: float
+    ongoing: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    """What this robot did in a span of time. What is not known is None.
+
+    Each list of episodes has the latest 50 at most, oldest first.
+
+    Attributes:
+        since, until: The part of the span that memory covers.
+        duration: The seconds of it in which the robot was recording.
+        distance: The metres that it travelled while its position was known.
+        stays: In order: the latest 500, and each place's first, last and longest.
+        visits, time_in: By place, how many stays there were in all, and their seconds.
+        unvisited: The named places with no stay.
+        unchecked: Those of them that it may have been in even so, since for part of the time it
+            had no position that can be compared with theirs.
+        senses: Which of 'pose', 'gps', 'imu', 'battery', 'scan' and 'range' were heard.
+        heard: For how many seconds each was. Less than `duration` means that it may have missed
+            something.
+        impacts: Collisions and bumps.
+        incidents: Failures and severe events.
+        outcomes, actions: Of the actions that ended in the span.
+        changes: Objects that appeared, moved or went, and states that changed.
+        impact_count, incident_count, change_count: How many there were in all.
+        complete: False if eviction, or the limit on the track's size, may have cut it.
+    """
+
+    since: float | None = None
+    until: float | None = None
+    duration: float = 0.0
+    distance: float | None = None
+    stays: list[Stay] = field(default_factory=list)
+    visits: Mapping[str, int] = field(default_factory=dict)
+    time_in: Mapping[str, float] = field(default_factory=dict)
+    unvisited: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    battery_start: float | None = None
+    battery_end: float | None = None
+    battery_lowest: float | None = None
+    senses: tuple[str, ...] = ()
+    heard: Mapping[str, float] = field(default_factory=dict)
+    impacts: list[Episode] = field(default_factory=list)
+    impact_count: int = 0
+    incidents: list[Episode] = field(default_factory=list)
+    incident_count: int = 0
+    outcomes: Outcomes = field(default_factory=Outcomes)
+    actions: list[Episode] = field(default_factory=list)
+    changes: list[Episode] = field(default_factory=list)
+    change_count: int = 0
+    complete: bool = True
+    summary: str = ''
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,6 +80,10 @@ class Lessons(DerivedView):
         names = (tally.subject for tally in self.snapshot.view(Tallies).counts)
         return next((name for name in names if name_key(name) == key), key)
 
+    def own_names(self) -> dict[str, str]:
+        """Return all the subjects of actions as they were written, by `name_key`."""
+        return {name_key(name): name for name in sorted(self._names())}
+
     def _names(self) -> set[str]:
         counts = self.snapshot.view(Tallies).counts
         return {tally.subject for tally, count in counts.items() if count} - {''}

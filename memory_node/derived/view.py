@@ -10,7 +10,6 @@ from memory_node.geometry import Geo, Pose
 from memory_node.reader import Row, Snapshot
 
 ViewKey = tuple[Any, ...]  # Of strings and numbers, in under 500 bytes
-_SHARE_OF_BUDGET = 0.04
 _MAX_PAGED_BYTES = 64 * 2**20
 _OVERHEAD = 80
 
@@ -83,6 +82,9 @@ class DerivedView:
     def save(self) -> None:
         """Put in its table what it has kept back to spare the disk."""
 
+    def finish(self) -> None:
+        """Have the next `save` keep back nothing at all: the memory is flushed or closed."""
+
     @classmethod
     def check(cls, key: list[Any], value: Any) -> None:
         """Raise `InvalidInputError` for a value from an export that `load` could not take."""
@@ -98,6 +100,8 @@ class PagedView(DerivedView):
     The oldest are dropped beyond a share of the budget. Only the spans stay in RAM, with the
     pages that have changed since the last save.
     """
+
+    share_of_budget: ClassVar[float] = 0.04
 
     def __init__(self, table: ViewTable, snapshot: Snapshot) -> None:
         super().__init__(table, snapshot)
@@ -128,7 +132,7 @@ class PagedView(DerivedView):
         for key, page in self._changed.items():
             self.restore(key, [*self.spans[key], page])
         self._changed = {}
-        while self._size > min(_MAX_PAGED_BYTES, _SHARE_OF_BUDGET * self.table.budget):
+        while self._size > min(_MAX_PAGED_BYTES, self.share_of_budget * self.table.budget):
             oldest = min(self.spans, key=lambda key: self.spans[key][1])
             self._size -= self._sizes.pop(oldest)
             del self.spans[oldest]

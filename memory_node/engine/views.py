@@ -148,6 +148,11 @@ class ViewSet:
         for view in self.by_class.values():
             view.begin_epoch()
 
+    def finish(self) -> None:
+        """Tell the views to keep nothing back from the next save."""
+        for view in self.by_class.values():
+            view.finish()
+
     def save(self) -> None:
         """Queue what the views have kept back."""
         if not len(self._store.queue):

@@ -12,6 +12,7 @@ from typing import cast
 import numpy as np
 
 from memory_node.corrections import PoseCorrection
+from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.draft import Draft, goal_key, key_in
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
@@ -25,7 +26,7 @@ from memory_node.engine.poses import PoseCorrector
 from memory_node.engine.records import Receipt, RecordWriter
 from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.engine.usage import Usage
-from memory_node.episode import DEFAULT_NAMESPACE
+from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Geo, Pose, is_odometry
 from memory_node.reader import Row, Rows
 from memory_node.storage.runs import Correction
@@ -136,10 +137,26 @@ class EpisodeWriter:
         """Tell the derived views where the robot was at a reading of the clock."""
         with self._catalog.lock:
             time = self._snapshot.stored_time(reading)
+            self._logbook.hear(RECORDING, time)
             if pose:
                 self._snapshot.views.add_position(time, self._on_current_map(pose))
             if geo:
                 self._snapshot.views.add_position(time, geo)
+
+    def hear(self, sense: str, reading: float) -> None:
+        """Log that a sense, such as 'imu', had a usable message at a reading of the clock."""
+        with self._catalog.lock:
+            self._logbook.hear(sense, self._snapshot.stored_time(reading))
+
+    def add_battery(self, topic: str, reading: float, charge: float, charging: bool | None) -> None:
+        """Log a battery's charge, from 0 to 1."""
+        with self._catalog.lock:
+            self._logbook.add_battery(topic, self._snapshot.stored_time(reading), charge, charging)
+
+    def set_running(self, goals: Sequence[Episode]) -> None:
+        """Say which goals are under way. One that is not stored yet has no id."""
+        with self._catalog.lock:
+            self._logbook.running = goals
 
     def correct_poses(self, correction: PoseCorrection) -> PoseCorrection:
         """Move the poses that this epoch has measured, and what was derived from them.
@@ -205,6 +222,7 @@ class EpisodeWriter:
         """Return when all that is stored now is embedded and on disk."""
         until = None if timeout is None else time.monotonic() + timeout
         pending = [(backlog, backlog.pending()) for backlog in self._embedder.backlogs.values()]
+        self._finish_views()
         self._committer.commit()  # Safe on disk even if a model then fails
         for backlog, numbers in pending:
             backlog.wait(numbers, until)
@@ -219,8 +237,17 @@ class EpisodeWriter:
         """Stop the threads and commit what is queued."""
         self._embedder.close()
         self._committer.stop()
+        self._finish_views()
         self.objects.save(final=True)
         self._committer.commit()
+
+    @property
+    def _logbook(self) -> Logbook:
+        return self._snapshot.view(Logbook)
+
+    def _finish_views(self) -> None:
+        with self._catalog.lock:
+            self._snapshot.views.finish()
 
     def _fill_in_map(self, drafts: list[Draft]) -> None:
         for draft in drafts:

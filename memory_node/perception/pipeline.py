@@ -24,6 +24,7 @@ from memory_node.perception.notes import Notes
 from memory_node.perception.occupancy import Occupancy
 from memory_node.perception.pending import PendingEpisodes
 from memory_node.perception.robots import ANOTHER_ROBOT, Neighbours, foreign_topics
+from memory_node.perception.running import report_running
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.sensors.rules import FieldRules
 from memory_node.perception.sensors.sense import Sensors
@@ -153,6 +154,8 @@ class Perception:
             sense.flush()
         self._pending.release(self._context.poses, None)
         self._pending.correct_late_poses(self._context.poses, None)
+        if self._context.now:
+            self._log_position(self._context.now)
 
     def here(self) -> Pose | None:
         """Return the robot's current pose."""
@@ -201,10 +204,14 @@ class Perception:
             for sense in self._senses:
                 sense.tick()
         if now >= self._next_track:
-            self._next_track, then = now + _TRACK_PERIOD, now - _TRACK_PERIOD
-            poses = self._context.poses
-            self._engine.writer.add_pose(then, poses.pose(then), poses.geo(then))
-            self._pending.correct_late_poses(poses, now)
+            self._next_track = now + _TRACK_PERIOD
+            self._log_position(now - _TRACK_PERIOD)
+            self._pending.correct_late_poses(self._context.poses, now)
+
+    def _log_position(self, time: float) -> None:
+        poses, writer = self._context.poses, self._engine.writer
+        writer.add_pose(time, poses.pose(time), poses.geo(time))
+        report_running(self._readers, writer, self._engine.config.ns)
 
     def _run_readers(self, topic: str, message: Any) -> None:
         """Give a message to each reader of its topic, and count it as skipped if none uses it."""
@@ -258,6 +265,7 @@ class Perception:
             self._warn_once,
             self._engine.reader,
             lambda: self._engine.writer.objects,
+            lambda: self._engine.writer,
             now,
             neighbours=self.neighbours,
         )

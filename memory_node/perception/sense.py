@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memory_node.config import Config
-from memory_node.engine import ObjectWriter
+from memory_node.engine import EpisodeWriter, ObjectWriter
 from memory_node.perception.clocks import Clocks, seconds
 from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.pending import PendingEpisode, PendingEpisodes
@@ -96,6 +96,7 @@ class PerceptionContext:
         place_at: The name of the known place that a pose is in, or ''.
         warn: Logs a text, the first time that it is given.
         objects: Returns the way into the object map.
+        writer: Returns the way into the logbook.
         now: When the message being read arrived.
         identity: For a latched message, what is the same each time that it is delivered.
         on_episode: Callbacks for each episode as it is emitted.
@@ -111,6 +112,7 @@ class PerceptionContext:
     warn: Callable[[str], None]
     reader: Reader
     objects: Callable[[], ObjectWriter]
+    writer: Callable[[], EpisodeWriter]
     now: float = 0.0
     identity: str = ''
     neighbours: Neighbours = field(default_factory=Neighbours)

@@ -3,6 +3,17 @@
 from memory_node.recall.embedding import QueryEncoder
 from memory_node.recall.locating import Location, locate
 from memory_node.recall.search import Search
+from memory_node.recall.situation import situation
+from memory_node.recall.story import story
 from memory_node.recall.surroundings import context, reminders
 
-__all__ = ['Location', 'QueryEncoder', 'Search', 'context', 'locate', 'reminders']
+__all__ = [
+    'Location',
+    'QueryEncoder',
+    'Search',
+    'context',
+    'locate',
+    'reminders',
+    'situation',
+    'story',
+]

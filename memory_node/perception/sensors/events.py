@@ -20,6 +20,7 @@ _MAX_TEXT = 2000
 
 DUPLICATE = 'another topic has the same sensor'
 _DUPLICATE_TIMEOUT = 2.0
+_LOG_PERIOD = 0.5
 
 _AMEND_PERIOD = 10.0
 
@@ -95,7 +96,7 @@ class SensorReader(Buffered, TopicReader):
         self.parts: list[Buffered] = []
         self.duplicates: list[SensorReader] = []
         self._frame = ''
-        self._heard = -math.inf
+        self._heard = self._logged = -math.inf
 
     def find_duplicates(self, others: Iterable['SensorReader']) -> None:
         """Find the readers that may have the same sensor, as /scan and /scan_filtered do."""
@@ -114,6 +115,12 @@ class SensorReader(Buffered, TopicReader):
                 return True
         self._frame, self._heard = frame, now
         return False
+
+    def log_heard(self, sense: str) -> None:
+        """Log that a sense works, so that 'no event' can be told from 'no sensor'."""
+        if (now := self.context.now) - self._logged >= _LOG_PERIOD:
+            self._logged = now
+            self.context.writer().hear(sense, now)
 
     def _parts(self) -> Iterable[Buffered]:
         return self.parts

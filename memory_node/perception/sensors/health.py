@@ -29,6 +29,7 @@ from memory_node.perception.sensors.events import (
 
 # Batteries, in percent and seconds
 _CHARGING, _DISCHARGING, _NOT_CHARGING, _FULL = 1, 2, 3, 4
+_IS_CHARGING = {_CHARGING: True, _DISCHARGING: False, _NOT_CHARGING: False, _FULL: False}
 _OVERFULL = 1.1
 _RECOVERS_BY = 5.0
 _RECOVERS_AFTER = 9.5
@@ -81,6 +82,7 @@ class BatteryReader(SensorReader):
         if level is None:
             return 'charge unknown'
         self._last = level
+        self.context.writer().add_battery(self.topic, time, level / 100, _IS_CHARGING.get(status))
         self._check_drop(time, level, attributes)
         self._check_level(time, level, attributes)
         return None

@@ -123,6 +123,7 @@ class ImuReader(SensorReader):
         )
         self._jolt_squared = (jolt / self._scale) ** 2
         self._start, self._end = time, time + _SPAN
+        self.log_heard('imu')
         self._count, self._x, self._y, self._z, self._squares = 0, 0.0, 0.0, 0.0, 0.0
 
     def _evaluate(self, message: Any) -> None:

@@ -72,6 +72,7 @@ class RangeReader(_ObstacleReader):
         if distance != -math.inf and (not distance > 0 or distance < range_min):
             return _INVALID
         time = self.time_of(message)
+        self.log_heard('range')
         # Many drivers send their greatest range for no return.
         if distance >= self._limit or 0 < range_max <= distance:
             self._clear(time)
@@ -99,6 +100,7 @@ class ScanReader(_ObstacleReader):
         if np.isnan(ranges).all():
             return _INVALID
         time = self.time_of(message)
+        self.log_heard('scan')
         near = self._self_filter.keep(ranges) & (ranges < self._limit)
         beams = _in_runs(near, 1 + min(_MAX_SPECKLE_BEAMS, int(_SPECKLE_WIDTH / (abs(step) or 1))))
         if not len(beams):

@@ -1,0 +1,161 @@
+"""A span of the robot's own time: its incidents, goals, travel, places and battery."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from memory_node import intervals
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.logbook import BATTERY, RECORDING, Logbook
+from memory_node.derived.tallies import outcomes_of
+from memory_node.derived.travel import OWN, History, Travel
+from memory_node.episode import CHANGE, INCIDENT_IMPORTANCE, Episode
+from memory_node.intervals import Span
+from memory_node.query import EVERYTHING, Filters
+from memory_node.reader import Reader, Rows, Snapshot, resolve
+from memory_node.recall import narration
+from memory_node.recall.itinerary import Itinerary
+from memory_node.recall.situation import battery_at, places_in
+from memory_node.results import Story
+from memory_node.text.terms import name_key
+
+_MAX_EPISODES = 50
+_IMPACTS = ('impact', 'collision', 'bump', 'bumper')  # As a label, or as an event's subject
+
+
+def story(reader: Reader, span: Filters) -> Story:
+    """Tell the story of `span.since` to `span.until`. Writers get their turn as it reads."""
+    with reader.snapshot() as snapshot:
+        span = resolve(snapshot, span)
+        since = -math.inf if span.since is None else span.since
+        until = math.inf if span.until is None else span.until
+        history = snapshot.view(Travel).history(span.namespaces)
+        own = OWN.where(since=since, until=until, namespaces=span.namespaces or snapshot.world())
+        heard = _heard(history, since, until)
+        recorded = heard.pop(RECORDING, [])
+        itinerary = Itinerary(history, places_in(snapshot, own.namespaces), since, until)
+        loose = itinerary.add_episodes(snapshot, snapshot.select(own))
+        fields = _happenings(snapshot, own, since, until)
+        fields |= _battery(snapshot, history, heard.get(BATTERY, []))
+        evicted = snapshot.evicted_until
+        covered = intervals.within([*recorded, *_times(loose, fields['changes'])], since, until)
+        recorded += intervals.within(_unlogged_runs(loose, history), since, until)
+    itinerary.add_tracks(reader)
+    recorded = intervals.union(recorded)
+    lost_until = max(history.cut_until, -math.inf if evicted is None else evicted)
+    found = Story(
+        since=min((start for start, _ in covered), default=None),
+        until=max((end for _, end in covered), default=None),
+        duration=intervals.length(recorded),
+        senses=tuple(heard),
+        heard={sense: intervals.length(spans) for sense, spans in heard.items()},
+        complete=lost_until == -math.inf or since > lost_until,
+        **fields,
+        **itinerary.fields(recorded),
+    )
+    return replace(found, summary=narration.of_story(found))
+
+
+def _heard(history: History, since: float, until: float) -> dict[str, list[Span]]:
+    senses = sorted({sense for run in history.runs.values() for sense in run.heard})
+    heard = {sense: intervals.within(history.heard(sense), since, until) for sense in senses}
+    return {sense: spans for sense, spans in heard.items() if spans}
+
+
+def _times(rows: Rows, episodes: list[Episode]) -> list[Span]:
+    spans = [(one.stamp, one.stamp) for one in episodes]
+    return [*spans, (min(rows.field('stamp')), max(rows.field('last_seen')))] if rows else spans
+
+
+def _unlogged_runs(rows: Rows, history: History) -> list[Span]:
+    """Take a run that only a caller wrote to, to last from its first episode to its last."""
+    origins = np.array(rows.field('number'), np.int64) - np.array(rows.field('seq'), np.int64)
+    order = np.argsort(origins)
+    runs, starts = np.unique(origins[order], return_index=True)
+    if not len(runs):
+        return []
+    firsts = np.minimum.reduceat(np.array(rows.field('stamp'))[order], starts).tolist()
+    lasts = np.maximum.reduceat(np.array(rows.field('last_seen'))[order], starts).tolist()
+    spans = zip(runs.tolist(), firsts, lasts, strict=True)
+    return [(first, last) for origin, first, last in spans if origin not in history.runs]
+
+
+def _battery(snapshot: Snapshot, history: History, heard: list[Span]) -> dict[str, Any]:
+    if not heard:
+        return {}
+    since, until = heard[0][0], heard[-1][1]
+    start, end = (battery_at(snapshot, history, time, 0.0) for time in (since, until))
+    if not (start and end):
+        return {}
+    lowest = snapshot.view(Logbook).lowest_charge(history.runs, since, until)
+    return {
+        'battery_start': start.charge,
+        'battery_end': end.charge,
+        'battery_lowest': min(lowest, start.charge, end.charge),
+    }
+
+
+def _happenings(snapshot: Snapshot, own: Filters, since: float, until: float) -> dict[str, Any]:
+    """Return the fields of a story that come from its episodes."""
+    ended = snapshot.select(own.where(has=('outcome',)))
+    if until < math.inf:
+        times = zip(ended.field('handle'), ended.field('last_seen'), strict=True)
+        ended = _rows(snapshot, [handle for handle, end in times if end <= until])
+    handles, subjects, outcomes = map(ended.field, ('handle', 'subject', 'outcome'))
+    by_subject: dict[str, Counter[str]] = defaultdict(Counter)
+    for (subject, outcome), count in Counter(zip(subjects, outcomes, strict=True)).items():
+        by_subject[subject][outcome] = count
+    names = snapshot.view(Lessons).own_names()
+    groups = {names.get(key, key): outcomes_of(one) for key, one in by_subject.items() if key}
+
+    severe = own.where(min_importance=INCIDENT_IMPORTANCE, lacks=(*own.lacks, 'action'))
+    incidents = [h for h, outcome in zip(handles, outcomes, strict=True) if outcome == 'failed']
+    incidents += snapshot.select(severe).field('handle')
+
+    events = own.where(lacks=(*own.lacks, 'action', 'state'))
+    any_of = [events.where(labels=(word,)) for word in _IMPACTS]
+    any_of.append(events.where(kinds=('event',), subjects=set(map(name_key, _IMPACTS))))
+    hits = {handle for one in any_of for handle in snapshot.select(one).field('handle')}
+    hits -= set(snapshot.select(events.where(labels=('normal',))).field('handle'))  # A rule's end
+
+    changes = snapshot.select(own.where(kinds=(CHANGE,))).field('handle')
+    changes = list({*changes, *_state_changes(snapshot, own, since)})
+    return {
+        'outcomes': outcomes_of(Counter(outcomes), by_subject=groups),
+        'actions': _latest(snapshot, handles),
+        'incidents': _latest(snapshot, incidents),
+        'incident_count': len(incidents),
+        'impacts': _latest(snapshot, list(hits)),
+        'impact_count': sum(_rows(snapshot, list(hits)).field('seen_count')),
+        'changes': _latest(snapshot, changes),
+        'change_count': len(changes),
+    }
+
+
+def _state_changes(snapshot: Snapshot, own: Filters, since: float) -> list[int]:
+    """Return the reports that differ from the one before. A first one counts if it blocks."""
+    blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
+    rows = snapshot.select(own.where(since=None, has=('state',)), 'oldest')
+    before: dict[tuple[str, str], str] = {}
+    found = []
+    fields = map(rows.field, ('handle', 'ns', 'subject', 'state', 'stamp'))
+    for handle, ns, subject, state, stamp in zip(*fields, strict=True):
+        if stamp >= since and state != before.get(
+            (ns, subject), '' if state in blocking else state
+        ):
+            found.append(handle)
+        before[ns, subject] = state
+    return found
+
+
+def _rows(snapshot: Snapshot, handles: Sequence[int]) -> Rows:
+    return snapshot.select(EVERYTHING.where(handles=handles))
+
+
+def _latest(snapshot: Snapshot, handles: Sequence[int]) -> list[Episode]:
+    rows = snapshot.select(EVERYTHING.where(handles=handles), 'newest', _MAX_EPISODES)
+    return snapshot.read(rows)[::-1]
