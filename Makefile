@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PINS := requirements/pins.txt
+LLAMA := $(VENV)/llama
+MICROMAMBA ?= micromamba
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 
 # The folders are listed too, so that a deleted file is noticed.
@@ -16,7 +18,7 @@ unexport LD_LIBRARY_PATH RMW_IMPLEMENTATION
 endif
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help setup install models demo test lint bench-setup check-install pins
+.PHONY: help setup install models demo test test-llm lint bench-setup check-install pins
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -36,6 +38,10 @@ demo: setup ## Run the node on a simulated patrol, or on BAG=path, and ask it qu
 
 test: setup ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+test-llm: install $(LLAMA)/bin/llama-server ## Test against llama.cpp with small models; needs micromamba
+	$(BIN)/python test/language/llama_server.py $(LLAMA)
+	MEMORY_NODE_LLAMA="$(abspath $(LLAMA))" $(BIN)/pytest -rP test/language/with_llama.py $(ARGS)
 
 lint: install ## Check the style, the types and the layers
 	$(BIN)/ruff check .
@@ -57,6 +63,13 @@ $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("Python 3.10+ is needed")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' $(PINS))"
+
+$(LLAMA)/bin/llama-server: | $(BIN)/uv
+	@echo '==> Installing llama.cpp from conda-forge'
+	@command -v $(MICROMAMBA) >/dev/null || { echo >&2 'micromamba is needed: install it, or' \
+		'name conda or mamba with MICROMAMBA='; exit 1; }
+	$(MICROMAMBA) create --quiet --yes --prefix "$(abspath $(LLAMA))" --override-channels \
+		--channel conda-forge 'llama.cpp=9222=cpu*'
 
 $(VENV)/.libraries: $(PINS) | $(BIN)/uv
 	@echo '==> Installing the pinned libraries'

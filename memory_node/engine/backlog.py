@@ -80,15 +80,15 @@ class Backlog:
     def pending(self, *, tracked: bool = False) -> Any:
         """Return the numbers of the episodes that wait now, and try the failed ones again.
 
-        With `tracked`, only those that the object map has made.
+        With `tracked`, only those that the object map or a language model has made.
         """
         with self._changed:
             if not self._job.remote:  # There, one that fails again would end the wait for the rest.
                 self._failures.clear()
             slots = self._untried()
-            return self._numbers(
-                slots[self._catalog.index.columns['tracked'][slots]] if tracked else slots
-            )
+            columns = self._catalog.index.columns
+            made = columns['tracked'][slots] | columns['drawn'][slots]
+            return self._numbers(slots[made] if tracked else slots)
 
     def wait(self, numbers: Any, until: float | None) -> None:
         """Return when the episodes that `pending` gave are embedded.

@@ -21,6 +21,7 @@ from memory_node.encoders.waves import WaveEncoder
 from memory_node.engine.backlog import Backlog, Job
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.changes import Changes
+from memory_node.engine.notes import NoteReader
 from memory_node.episode import Episode, passage
 from memory_node.errors import (
     InvalidInputError,
@@ -50,7 +51,10 @@ class Embedder:
         self._catalog, self._encoders, self._tagger = catalog, encoders, tagger
         self._changes = changes
         self._drives = Drives(encoders, tagger, config)
-        self.backlogs = {job.of: Backlog(catalog, job) for job in (*self._jobs(), *more)}
+        notes = NoteReader(catalog, changes, encoders.language, self._wake_text)
+        self.backlogs: dict[str, Backlog] = {}
+        for job in (*notes.jobs(), *self._jobs(), *more):  # A flush waits for them in this order.
+            self.backlogs[job.of] = Backlog(catalog, job)
 
     def embed_now(self, draft: Draft) -> None:
         """Embed text and sound on the caller's time. That is short, and saves a second commit."""
@@ -86,6 +90,10 @@ class Embedder:
         self._encoders.close()
         for backlog in self.backlogs.values():
             backlog.join()
+
+    def _wake_text(self) -> None:
+        if texts := self.backlogs.get('text'):
+            texts.wake()
 
     def _jobs(self) -> Iterator[Job]:
         encoders, attachment = self._encoders, self._catalog.attachment

@@ -54,6 +54,8 @@ _TYPES = {
     'has_motion': np.bool_,
     'wants_regions': np.bool_,
     'wants_object': np.bool_,  # A sighting from a release that had no object map
+    'wants_reading': np.bool_,  # A note that no language model has read as it is now
+    'drawn': np.bool_,  # By a language model, from a note
     'has_target': np.bool_,
     'tracked': np.bool_,  # An object or a change, which only a query for its kind finds
 }
@@ -225,7 +227,7 @@ class Columns:
     def clear(self, slot: int) -> None:
         """Free a slot."""
         self.tracked -= self._arrays['tracked'].item(slot)
-        for name in ('alive', 'number', 'key', 'tracked', *_TO_EMBED):
+        for name in ('alive', 'number', 'key', 'tracked', 'wants_reading', *_TO_EMBED):
             self._arrays[name][slot] = 0
         self.count, self._in_use, self._untracked = self.count - 1, None, None
         heapq.heappush(self._free, slot)

@@ -23,6 +23,8 @@ from memory_node.storage.runs import Id
 from memory_node.text import phrases, terms
 from memory_node.text.terms import Token
 
+DRAWN = 'memory_node/language'  # The source of what a language model draws from notes
+READ_AS = 'read_as'  # Of a note's record: its `note_digest` when that model read it
 _GIST_BUCKETS = 2**16
 _STILL_RARE = 3
 _RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees
@@ -79,7 +81,9 @@ class Index:
             size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
             gist=meaning,
             from_peer='peer' in record,
-            witnessed=not (tracked or 'peer' in record)
+            drawn=episode.source == DRAWN,
+            wants_reading=_wants_reading(record, episode),
+            witnessed=not (tracked or 'peer' in record or episode.source == DRAWN)
             and not (episode.target and (episode.state or episode.outcome)),
             says=bool(text) and not tracked,
             wants_text=ours and bool(text) and not (tracked and episode.kind == OBJECT),
@@ -193,6 +197,23 @@ class TimeOrder:
         seconds = np.abs(stamp.take(others) - stamp.take(slots)[:, None])
         seconds[(at == 0) | (others < 0) | (ns.take(others) != ns.take(slots)[:, None])] = np.inf
         return others, seconds
+
+
+def is_free_note(episode: Episode) -> bool:
+    """Tell whether an episode is a note whose writer gave no field that a model would draw."""
+    is_free = not (episode.subject or episode.state or episode.outcome or episode.target)
+    return episode.kind == 'note' and bool(episode.text) and is_free and episode.source != DRAWN
+
+
+def note_digest(note: Episode) -> int:
+    """Hash all that decides what is drawn from a note."""
+    return zlib.crc32(f'{is_free_note(note)}\0{note.ns}\0{note.text}'.encode())
+
+
+def _wants_reading(record: Record, episode: Episode) -> bool:
+    if 'peer' in record:  # Its own robot reads it.
+        return False
+    return record[READ_AS] != note_digest(episode) if READ_AS in record else is_free_note(episode)
 
 
 def _gist(episode: Episode, tokens: list[Token]) -> int:
