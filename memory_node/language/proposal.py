@@ -1,5 +1,6 @@
 """The call that a language model proposes for a question, and the check of it against the words."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ class Offer(NamedTuple):
     """A call that the model may choose. It only reads.
 
     Attributes:
-        about: Its argument that takes the proposal's `about`.
+        about: Its argument that takes the proposal's `about`; '' if it is about the robot.
         times: Its arguments that take the question's time.
         signs: A question must have one of these words to be surely asking for this call.
         covers: Other words that making the call accounts for.
@@ -70,22 +71,35 @@ OFFERS = {
         'the way to a place',
         *('place', (), False),
         'way route path directions reach get',
-        'is how what which to for there take go drive',
+        'is how what which to for take go drive',
+    ),
+    'situation': Offer(
+        'where the robot itself is, its battery, or what it is doing',
+        *('', ('at',), False),
+        '',
+        f'{_PRESENT} am what how much your at have got left',
+    ),
+    'story': Offer(
+        'what happened on a shift, or how far the robot went',
+        *('', _SPAN, False),
+        '',
+        f'{_PAST} what how your go on during up',
     ),
 }
 ORDERS = {'relevance': '', 'latest': 'last latest recent recently most', 'earliest': 'first'}
 NO_CALL = 'none'
 _FILLERS = lexicon.words("""
-    a an the any some i me we us you do does can could please tell show give know happen there of
+    a an the any some i me we us you do does can could please tell show give know happen of
     hey hi hello ok okay so thanks robot just again exactly whats wheres hows
 """)
 _INSIDE = 'in at inside'
-_MAX_WORDS = 60  # Characters
+_IS_THERE = re.compile(r'\b(is|are|was|were|has|have) there\b', re.IGNORECASE)
+_NAME = {'type': 'string', 'maxLength': 60}
 
 SCHEMA = form(
     call={'type': 'string', 'enum': [*OFFERS, NO_CALL]},
-    about={'type': 'string', 'maxLength': _MAX_WORDS},
-    place={'type': 'string', 'maxLength': _MAX_WORDS},
+    about=_NAME,
+    place=_NAME,
     order={'type': 'string', 'enum': list(ORDERS)},
 )
 INSTRUCTIONS = '\n'.join(
@@ -107,6 +121,8 @@ EXAMPLES = [
         ('what went wrong with the grasp', 'lesson', 'grasp', '', 'relevance'),
         ('Status of the side gate?', 'state', 'side gate', '', 'relevance'),
         ('how do I get to the canteen', 'route', 'canteen', '', 'relevance'),
+        ('what are you doing', 'situation', '', '', 'relevance'),
+        ('Sum up the shift', 'story', '', '', 'relevance'),
         ('How reliable is lifting?', 'outcomes', 'lifting', '', 'relevance'),
     )
 ]
@@ -137,18 +153,20 @@ class Proposal:
         about, place = (' '.join(validation.word(n, reply[n]).split()) for n in ('about', 'place'))
         if OFFERS[call].about == 'place':
             about = about or place
-        if not _searched(about):
+        if not OFFERS[call].about:
+            about = ''
+        elif not _searched(about):
             raise InvalidInputError(f'its {call} is about nothing')
         is_apart = OFFERS[call].takes_place and terms.name_key(place) != terms.name_key(about)
         return cls(call, about, place if is_apart else '', order if call == 'recall' else '')
 
-    def doubts(self, question: str, values: Collection[str] = (), *, timed: bool) -> list[str]:
+    def doubts(self, question: str, told: Collection[str], *, timed: bool) -> list[str]:
         """Say how the call may differ from a question, whose time has been taken out.
 
-        `values` are the states that its subject is known to take.
+        `told` has words for what the call's result tells, which count as its `signs`.
         """
-        offer, asked = OFFERS[self.call], _tokens(question)
-        signs = _terms(offer.signs) | _terms(' '.join(values))
+        offer, asked = OFFERS[self.call], _tokens(_IS_THERE.sub(r'\1', question))
+        signs = _terms(offer.signs) | _terms(' '.join(told))
         covers = [offer.covers, ORDERS.get(self.order, '')]
         covers += [_INSIDE] if self.place else []
         covers += ['was were'] if timed else []

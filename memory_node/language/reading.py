@@ -19,7 +19,7 @@ from memory_node.memory import Memory, engine_of
 from memory_node.query import EVERYTHING, Trait
 from memory_node.questions import when as times
 from memory_node.reader import Snapshot, listing
-from memory_node.results import Answer, Lesson, Outcomes, Route, State
+from memory_node.results import Answer, Lesson, Outcomes, Route, Situation, State, Story
 from memory_node.text import terms, wording
 
 _MAX_NAMES = 15
@@ -60,19 +60,22 @@ def second_reading(
             left = None if deadline is None else max(0, deadline + started - time.monotonic())
             own = {'reinforce': False} if proposal.call == 'recall' else {'here': here}
             options |= {'k': k, 'deadline': left, **own}
-        result = getattr(memory, proposal.call)(proposal.about, **arguments, **options)
+        about = [proposal.about] if proposal.about else []
+        result = getattr(memory, proposal.call)(*about, **arguments, **options)
     except MemoryNodeError as error:
         return _skipped(local, str(error))
     call = wording.call(proposal.call, proposal.about, **arguments)
     with engine.reader.snapshot() as snapshot:
         answer = _as_answer(snapshot, result, k)
-        values = _values(snapshot, result, namespaces)
+        told = _told(snapshot, result, namespaces)
     # That one wording finds nothing does not show that memory has no answer.
     if answer is None or answer.verdict != 'found':
         return _skipped(local, f'it read the question as {call}, which finds nothing for sure')
-    doubts = proposal.doubts(timeless, values, timed=when != times.When())
+    doubts = proposal.doubts(timeless, told, timed=when != times.When())
     if proposal.call == 'recall' and not _is_literal(answer, proposal.about):
         doubts.append('is matched only loosely')
+    if 'at' in arguments and when.at is not None and when.at == when.until:
+        doubts.append('is about the end of that time only')
     read = f'The language model read the question as {call}'
     if not doubts:
         summary = f'{read}. {answer.summary}'
@@ -124,12 +127,22 @@ def _known_names(
     }
 
 
-def _values(snapshot: Snapshot, result: object, namespaces: tuple[str, ...]) -> list[str]:
-    """Return the values of a state's subject. A question that names one is about that state."""
-    if not isinstance(result, State):
-        return []
-    reports = EVERYTHING.where(subjects=(terms.name_key(result.subject),), namespaces=namespaces)
-    return list(snapshot.count_by('state', reports))
+def _told(snapshot: Snapshot, result: object, namespaces: tuple[str, ...]) -> list[str]:
+    """Return words for what a result tells: a state's values, or the parts that are known."""
+    parts: dict[str, object] = {}
+    if isinstance(result, State):
+        key = terms.name_key(result.subject)
+        parts |= snapshot.count_by(
+            'state', EVERYTHING.where(subjects=(key,), namespaces=namespaces)
+        )
+    elif isinstance(result, Situation):
+        parts['where whereabouts position location'] = result.pose or result.geo
+        parts['battery level'] = result.battery is not None
+        parts['doing'] = result.recording
+    elif isinstance(result, Story):
+        parts['happen shift sum summary summarise summarize recap digest'] = result.duration
+        parts['far distance travel drive'] = result.distance is not None
+    return [words for words, is_known in parts.items() if is_known]
 
 
 def _is_literal(answer: Answer, about: str) -> bool:
@@ -155,4 +168,10 @@ def _as_answer(snapshot: Snapshot, result: object, k: int) -> Answer | None:
         return listed([result.action], result.summary, route=result)
     if isinstance(result, Outcomes) and (n := result.succeeded + result.failed + result.canceled):
         return Answer('found', [], n, f'Of {n} attempts, {wording.ended(result)}.', outcomes=result)
+    if isinstance(result, Situation) and _told(snapshot, result, ()):
+        stored = [action for action in result.doing if action.id]
+        return replace(listed(stored, result.summary), verdict='found')
+    if isinstance(result, Story) and _told(snapshot, result, ()):
+        answer = listed(result.incidents[::-1], result.summary, complete=result.complete)
+        return replace(answer, verdict='found')
     return result if isinstance(result, Answer) else None

@@ -4,6 +4,9 @@ from dataclasses import replace
 import pytest
 from language.shift import UNSURE, read_again, record_shift
 
+from memory_node import Pose
+from memory_node.memory import engine_of
+
 
 def call(name, about, place='', order='relevance'):
     return {'call': name, 'about': about, 'place': place, 'order': order}
@@ -63,6 +66,21 @@ def test_the_summary_and_the_results_are_those_of_the_call(read_as, memory):
     assert (answer.verdict, answer.outcomes) == ('found', memory.outcomes('dock'))
 
 
+def test_the_robots_own_story_is_sure_only_of_the_parts_that_are_known(read_as, memory, clock):
+    for second in range(10):
+        clock.time += 1
+        engine_of(memory).writer.add_pose(clock(), Pose(second, 0), None)
+    answer = read_as('whereabouts are you', call('situation', 'robot'))
+    assert answer.verdict == 'found'
+    assert answer.summary.endswith(memory.situation().summary)
+    answer = read_as('how far did you drive', call('story', ''))
+    assert answer.verdict == 'found'
+    assert answer.summary.endswith(memory.story().summary)
+    for question in ('how is your battery', 'where is the forklift'):
+        assert read_as(question, call('situation', '')).verdict == 'uncertain'
+    assert read_as('what happened there', call('story', '')).verdict == 'uncertain'
+
+
 @pytest.mark.parametrize(
     ('question', 'reply', 'doubt'),
     [
@@ -79,6 +97,7 @@ def test_the_summary_and_the_results_are_those_of_the_call(read_as, memory):
         ('Did the last docking work?', call('recall', 'docking work', order='latest'), '"last"'),
         ('When did you first see oil?', call('recall', 'oil', order='latest'), '"first"'),
         ('Was it wet in the loading bay?', call('recall', 'wet'), '"loading", "bay"'),
+        ('Was the roller door open until 2 minutes ago?', call('state', 'roller door'), 'end of'),
         ('the dock', call('lesson', 'dock'), 'may not be the kind of question'),
     ],
 )
