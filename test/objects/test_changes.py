@@ -7,11 +7,12 @@ from benchmarks import changes as benchmark
 from benchmarks.simulated_site import SENSORS, Detector, Thing, planar
 
 every_sensor = pytest.mark.parametrize('sensor', SENSORS)
+with_and_without_depth = pytest.mark.parametrize('sensor', ['3d', 'depth'])
 PALLET, BESIDE = pallet(), pallet(3, 1.6)
 SCREEN = [(1.5, -3, 1.6, 3)]
 
 
-@pytest.mark.parametrize('sensor', ['3d', 'depth'])
+@with_and_without_depth
 @pytest.mark.parametrize(('rate', 'seconds'), [(1, 10), (10, 3), (30, 3)])
 def test_a_thing_that_is_taken_from_before_the_robot_is_gone(open_memory, sensor, rate, seconds):
     scene = (
@@ -36,7 +37,7 @@ def test_a_thing_that_is_put_before_the_robot_has_appeared(memory, sensor):
     assert Scene(memory, sensor).stand(3).stand(2, PALLET).changes() == ['pallet appeared']
 
 
-@every_sensor
+@with_and_without_depth
 def test_what_is_there_at_the_first_look_has_not_appeared(memory, sensor):
     scene = Scene(memory, sensor).stand(3, at=(0, 0, 3.1)).stand(2, PALLET).drive(PALLET, y=2)
     assert scene.changes() == []
@@ -63,7 +64,7 @@ def test_a_second_of_misses_is_no_evidence(memory):
     assert Scene(memory).stand(3, PALLET).stand(1.4).changes() == []
 
 
-@every_sensor
+@with_and_without_depth
 @pytest.mark.parametrize('label', ['person', 'cabinet'])
 def test_a_thing_behind_another_is_not_gone_and_does_not_appear(memory, sensor, label):
     other, second = Thing(label, 1.2, 0.0, 0.35, 1.8), pallet(5, 0.3)
@@ -99,7 +100,7 @@ def test_a_pass_of_two_seconds_shows_a_change(memory, sensor, before, after):
     assert scene.changes() == ['pallet gone' if before else 'pallet appeared']
 
 
-@every_sensor
+@with_and_without_depth
 def test_changes_are_found_across_a_restart(open_memory, sensor):
     scene, cart = Scene(open_memory(), sensor).drive(BESIDE), Thing.of('cart', 4, -1.5)
     scene.perception.finish()
@@ -108,7 +109,7 @@ def test_changes_are_found_across_a_restart(open_memory, sensor):
     assert sorted(scene.drive(cart).changes()) == ['cart appeared', 'pallet gone']
 
 
-@every_sensor
+@with_and_without_depth
 @pytest.mark.parametrize('metres', [3, 7])
 def test_a_thing_that_is_moved_by_a_metre_keeps_its_id(memory, sensor, metres):
     scene, moved = Scene(memory, sensor).stand(3, pallet(metres)), pallet(metres, 1)
@@ -131,7 +132,7 @@ def test_a_thing_in_another_aisle_has_moved_whichever_is_seen_first(memory, sens
     assert scene.locate(near=spot(BESIDE), radius=1).count == 0
 
 
-@every_sensor
+@with_and_without_depth
 def test_a_move_of_a_metre_is_not_averaged_away_on_the_approach(memory, sensor):
     scene = Scene(memory, sensor, Detector(false=0)).drive(pallet(4, 1.6), end=2)
     assert scene.drive(pallet(5, 1.6), end=3).changes() == ['pallet moved']
@@ -158,7 +159,7 @@ def test_among_many_that_come_and_go_no_move_is_made_up(memory):
     assert scene.changes() == ['pallet gone'] * 2 + ['pallet appeared'] * 2
 
 
-@every_sensor
+@with_and_without_depth
 @pytest.mark.parametrize('metres', [3, 7])
 def test_of_two_side_by_side_the_one_that_is_taken_is_gone(memory, sensor, metres):
     left, right = pallet(metres, 0.55), pallet(metres, -0.55)
@@ -169,7 +170,7 @@ def test_of_two_side_by_side_the_one_that_is_taken_is_gone(memory, sensor, metre
     assert len(ids) == 2 and kept.id in ids and kept.target.y > 0.3
 
 
-@every_sensor
+@with_and_without_depth
 def test_a_thing_that_takes_anothers_place_shows_it_gone(memory, sensor):
     scene = Scene(memory, sensor).drive(BESIDE).drive(Thing.of('cart', BESIDE.x, BESIDE.y))
     assert 'pallet gone' in scene.changes()

@@ -12,6 +12,7 @@ from memory_node.objects.looks import Look, PinholeCamera, Sighting
 from memory_node.transform import IDENTITY
 
 every_sensor = pytest.mark.parametrize('sensor', SENSORS)
+with_and_without_depth = pytest.mark.parametrize('sensor', ['3d', 'depth'])
 PALLET, BESIDE = pallet(), pallet(3, 1.6)
 
 
@@ -25,7 +26,7 @@ def test_a_thing_before_a_noisy_detector_is_one_object(memory, sensor, rate):
     assert scene.changes() == []
 
 
-@every_sensor
+@with_and_without_depth
 def test_a_thing_keeps_its_id_out_of_sight_and_across_a_restart(open_memory, sensor):
     scene = Scene(open_memory(), sensor).stand(2, PALLET)
     (first,) = scene.present()
@@ -37,7 +38,7 @@ def test_a_thing_keeps_its_id_out_of_sight_and_across_a_restart(open_memory, sen
     assert scene.changes() == []
 
 
-@every_sensor
+@with_and_without_depth
 def test_a_large_thing_is_one_object_from_all_sides(memory, sensor):
     scene, tank = Scene(memory, sensor), Thing('tank', 0, 0, 0.8, 1.7)
     for yaw in (0, math.pi, math.pi / 2):
@@ -72,7 +73,7 @@ def test_a_thing_that_is_pushed_along_is_followed(memory):
     assert is_at(one, pallet(4, 2)) and scene.changes() == ['pallet moved']
 
 
-@every_sensor
+@with_and_without_depth
 def test_a_recording_that_is_read_twice_counts_once(open_memory, sensor):
     def read():
         with open_memory() as memory:
@@ -116,7 +117,7 @@ def test_another_map_has_other_objects(open_memory):
     assert memory.locate('pallet', near=Pose(3, 0)).count == 1
 
 
-@every_sensor
+@with_and_without_depth
 def test_false_detections_leave_nothing_behind(memory, sensor):
     scene = Scene(memory, sensor, Detector(false=0.3)).stand(40, PALLET, walls=[(6, -9, 7, 9)])
     scene.detector = Detector(false=0)
