@@ -49,7 +49,9 @@
             <service>/memory_node/remember</service>
             <service>/memory_node/reminders</service>
             <service>/memory_node/route</service>
+            <service>/memory_node/situation</service>
             <service>/memory_node/state</service>
+            <service>/memory_node/story</service>
             <service>/memory_node/subscribe</service>
             <service>/memory_node/unsubscribe</service>
           </services>

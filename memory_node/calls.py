@@ -272,6 +272,8 @@ class Calls:
     )
     ask = _call(Memory.ask, locates=True, here_is_robot=True, tool=('question', 'here', 'k'))
     state = _call(Memory.state, tool=('subject', 'at'))
+    situation = _call(Memory.situation, large=True, tool=('at',))
+    story = _call(Memory.story, large=True, tool=('since', 'until'))
     lesson = _call(Memory.lesson, found='has_failure', tool=('subject',))
     outcomes = _call(Memory.outcomes)
     attempts = _call(Memory.attempts)

@@ -170,7 +170,7 @@ class Stay:
 class Story:
     """What this robot did in a span of time. What is not known is None.
 
-    Each list of episodes has the latest 50 at most, oldest first.
+    Each list of episodes has the latest 50 at most, oldest first. Steps are the first to go.
 
     Attributes:
         since, until: The part of the span that memory covers.
@@ -187,6 +187,7 @@ class Story:
         impacts: Collisions and bumps.
         incidents: Failures and severe events.
         outcomes, actions: Of the actions that ended in the span.
+        goals: The outcomes without the steps: actions that ran within another, as a recovery does.
         changes: Objects that appeared, moved or went, and states that changed.
         impact_count, incident_count, change_count: How many there were in all.
         complete: False if eviction, or the limit on the track's size, may have cut it.
@@ -211,6 +212,7 @@ class Story:
     incidents: list[Episode] = field(default_factory=list)
     incident_count: int = 0
     outcomes: Outcomes = field(default_factory=Outcomes)
+    goals: Outcomes = field(default_factory=Outcomes)
     actions: list[Episode] = field(default_factory=list)
     changes: list[Episode] = field(default_factory=list)
     change_count: int = 0

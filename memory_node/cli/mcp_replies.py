@@ -14,7 +14,7 @@ from memory_node.geometry import Geo, Pose
 from memory_node.images import IMAGE
 from memory_node.report import objects
 from memory_node.report.media import encode_thumbnail, thumbnail
-from memory_node.results import Answer, Lesson, State
+from memory_node.results import Answer, Lesson, Situation, State, Story
 from memory_node.text import wording
 
 Data = dict[str, Any]
@@ -98,6 +98,50 @@ def _of_state(state: State, asked: Data, now: float) -> ToolReply:
     return reply
 
 
+def _of_situation(found: Situation, asked: Data, now: float) -> ToolReply:
+    """It is 'uncertain' if all that is known is from another time."""
+    stamps = [stamp for stamp in (found.pose_stamp, found.battery_stamp) if stamp is not None]
+    is_known = found.recording or found.doing or any(abs(found.stamp - t) < 1 for t in stamps)
+    head = {
+        'verdict': 'found' if is_known else 'uncertain' if stamps or found.last_action else 'none',
+        'summary': found.summary,
+        'position': _goal(found.pose) if found.pose else _position(found.geo),
+        'position_time': None if found.pose_stamp is None else _time(found.pose_stamp),
+        'place': found.place,
+        'battery': _rounded(found.battery, 2),
+        'charging': found.charging,
+    }
+    reply = ToolReply(_without_empty(head))
+    for episode in found.doing:
+        reply.add(episode, now, role='doing')
+    if found.last_action:
+        reply.add(found.last_action, now, role='last action')
+    return reply
+
+
+def _of_story(story: Story, asked: Data, now: float) -> ToolReply:
+    """The places are only in the summary, which is cut to fit. The newest incident goes first."""
+    head = {
+        'verdict': 'none' if story.since is None else 'found',
+        'summary': story.summary,
+        'since': None if story.since is None else _time(story.since),
+        'until': None if story.until is None else _time(story.until),
+        'metres': _rounded(story.distance, 1),
+        'incidents': story.incident_count,
+        'senses': ' '.join(story.senses),
+        'complete': None if story.complete else False,
+    }
+    reply = ToolReply(_without_empty(head))
+    roles = {'incident': story.incidents, 'change': story.changes, 'action': story.actions}
+    sent = set()
+    for role, episodes in roles.items():
+        for episode in reversed(episodes):
+            if episode.id not in sent:
+                sent.add(episode.id)
+                reply.add(episode, now, role=role)
+    return reply
+
+
 def _of_lesson(lesson: Lesson | None, asked: Data, now: float) -> ToolReply:
     """The fix goes first, so that it is the last to be cut."""
     if lesson is None:
@@ -120,6 +164,8 @@ def _of_lesson(lesson: Lesson | None, asked: Data, now: float) -> ToolReply:
 REPLIES: dict[type, Callable[[Any, Data, float], ToolReply]] = {
     Answer: _of_answer,
     State: _of_state,
+    Situation: _of_situation,
+    Story: _of_story,
     Lesson: _of_lesson,
 }
 
@@ -156,6 +202,10 @@ def _position(at: Pose | Geo | None) -> Data | None:
         metres = {'x': round(at.x, 2), 'y': round(at.y, 2), 'z': round(at.z, 2) or None}
         return _without_empty(metres | {'frame': at.frame, 'map_id': at.map_id})
     return {'latitude': round(at.latitude, 6), 'longitude': round(at.longitude, 6)} if at else None
+
+
+def _rounded(number: float | None, digits: int) -> float | None:
+    return None if number is None else round(number, digits)
 
 
 def _goal(pose: Pose) -> Data:

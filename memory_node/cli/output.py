@@ -21,11 +21,14 @@ from memory_node.results import (
     Outcomes,
     Procedure,
     Route,
+    Situation,
     State,
+    Story,
 )
 from memory_node.text import wording
 
 NO_LESSON = 'No failure of {subject} is remembered.'
+_MAX_STAYS = 20
 _VERDICT_STYLES = {'found': 'bold green', 'uncertain': 'bold yellow', 'none': 'bold red'}
 _DERIVED: dict[type, tuple[str, ...]] = {Pose: ('yaw',), Outcomes: ('success_rate',)}
 
@@ -126,6 +129,22 @@ def _state_view(state: State) -> RenderableType:
     return _episodes_view(state.summary, ((one.state, one) for one in reversed(state.history)))
 
 
+def _situation_view(situation: Situation) -> RenderableType:
+    rows = [('doing', episode) for episode in situation.doing]
+    rows += [('last', situation.last_action)] if situation.last_action else []
+    return _episodes_view(situation.summary, rows)
+
+
+def _story_view(story: Story) -> RenderableType:
+    """Return the digest, the incidents and changes, and the last few stays."""
+    rows = [('incident', one) for one in story.incidents] + [('change', c) for c in story.changes]
+    stays = _table('Place', 'From', 'For')
+    for stay in story.stays[-_MAX_STAYS:]:
+        took = wording.duration(stay.until - stay.since) + (', and still there' * stay.ongoing)
+        stays.add_row(plain(stay.place), wording.clock_time(stay.since), took)
+    return Group(_episodes_view(story.summary, rows), *([stays] if story.stays else []))
+
+
 def _lesson_view(lesson: Lesson) -> RenderableType:
     rows = [('failure', lesson.failure), *(('tried', attempt) for attempt in lesson.tried)]
     rows += [('fix', lesson.fix)] if lesson.fix else []
@@ -189,6 +208,8 @@ def _procedures_view(procedures: list[Procedure]) -> RenderableType:
 _VIEWS: dict[type, Callable[[Any], RenderableType]] = {
     Answer: _answer_view,
     State: _state_view,
+    Situation: _situation_view,
+    Story: _story_view,
     Lesson: _lesson_view,
     Route: _route_view,
     Outcomes: _outcomes_view,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _Array = NDArray[Any]
 _NEIGHBOURS = 3  # Legs on each side, which tell how fast the robot was going
 _MAX_SPEED = 100.0
 _MAX_CUTS = 50
+_BOXED = 32
 _MAX_FLICKER = 60.0
 
 
@@ -41,7 +43,7 @@ def beyond(place: Place, points: _Array, limit: float) -> _Array:
 
 def runs_of(mask: _Array) -> tuple[_Array, _Array]:
     """Return the first and the last index of each run of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    edges = np.flatnonzero(np.concatenate(([False], mask)) != np.concatenate((mask, [False])))
     return edges[::2], edges[1::2] - 1
 
 
@@ -59,7 +61,8 @@ class Path:
         pages = list(filter(None, map(track.points, keys)))
         self._pages = [page for page, _ in pages]
         self._keys = [f'{page["frame"]}\0{page["map_id"]}' for page in self._pages]
-        rows = np.array([point for _, points in pages for point in points], float).reshape(-1, 5)
+        numbers = chain.from_iterable(point for _, points in pages for point in points)
+        rows = np.fromiter(numbers, float).reshape(-1, 5)
         frames = np.repeat(
             [self._keys.index(key) for key in self._keys], [len(p) for _, p in pages]
         )
@@ -104,22 +107,24 @@ class Path:
         times = self._fine_times(since, until)
         (points, frames), margin, found = self._at(times), 1.25 * self._track.step, {}
         edges = np.concatenate(([since], (times[1:] + times[:-1]) / 2, [until]))
+        # Most of a path is far from any one place, so it is tested by the boxes around its parts.
+        starts = np.arange(0, len(times), _BOXED)
+        boxes = [bound.reduceat(points[:, :2], starts) for bound in (np.minimum, np.maximum)]
         for place in places:
             if (frame := frame_of(place)) not in ([ON_EARTH] if self._is_geo else self._keys):
                 continue
-            metres = beyond(place, points, margin)
-            if not self._is_geo:
-                metres[frames != self._keys.index(frame)] = math.inf
-            spans: list[Span] = []
-            left = 0
-            for first, last in zip(*(ends.tolist() for ends in runs_of(metres <= 0)), strict=True):
-                start, end = edges.item(first), edges.item(last + 1)
-                is_brief = spans and start - spans[-1][1] <= _MAX_FLICKER
-                if is_brief and metres[left:first].max() <= margin:
-                    start = spans.pop()[0]
-                spans.append((start, end))
-                left = last
-            if spans:
+            close = np.arange(len(times))
+            if isinstance(centre := place.centre, Pose):
+                reach, middle = place.extent + margin, np.array((centre.x, centre.y))
+                meets = ((boxes[0] <= middle + reach) & (boxes[1] >= middle - reach)).all(axis=1)
+                close = (starts[meets, None] + np.arange(_BOXED)).ravel()
+                close = close[close < len(times)]
+                close = close[frames[close] == self._keys.index(frame)]
+            if not len(close):
+                continue
+            metres = np.full(len(times), math.inf)
+            metres[close] = beyond(place, points[close], margin)
+            if spans := _spans_inside(metres, edges, margin):
                 found[place.name] = spans
         return found
 
@@ -151,12 +156,26 @@ class Path:
         return start + share * (self._points[after] - start), self._frames[before]
 
     def _fine_times(self, since: float, until: float) -> _Array:
-        """Return times that are a quarter of a step apart, and on both sides of each jump."""
-        cuts = np.clip(np.ceil(4 * self._lengths / self._track.step), 1, _MAX_CUTS).astype(int)
+        """Return times that are at most half a step apart, and on both sides of each jump."""
+        cuts = np.clip(np.ceil(2 * self._lengths / self._track.step), 1, _MAX_CUTS).astype(int)
         marks = np.concatenate(([0], np.cumsum(cuts)))
         times = np.interp(np.arange(marks[-1] + 1), marks, self._times)
         times = np.concatenate((times, self._times[1:][self._jumps] - 1e-3, (since, until)))
         return np.unique(times[(times >= since) & (times <= until)])
+
+
+def _spans_inside(metres: _Array, edges: _Array, margin: float) -> list[Span]:
+    """Given the metres outside a place between some times, return the spans inside it."""
+    spans: list[Span] = []
+    left = 0
+    for first, last in zip(*(ends.tolist() for ends in runs_of(metres <= 0)), strict=True):
+        start, end = edges.item(first), edges.item(last + 1)
+        is_brief = spans and start - spans[-1][1] <= _MAX_FLICKER
+        if is_brief and metres[left:first].max() <= margin:
+            start = spans.pop()[0]
+        spans.append((start, end))
+        left = last
+    return spans
 
 
 def _running_median(values: _Array) -> _Array:

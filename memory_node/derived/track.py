@@ -16,7 +16,7 @@ from memory_node.reader import Snapshot
 MAX_GAP = 30.0  # After so many seconds without a position, where the robot went is not known.
 _TURN = math.radians(25)
 _STILL = 1 / 8  # Of a step or a turn
-_MIN_REST = 2.0
+_MIN_REST = 0.7
 _MAX_LATENESS = 1.0
 _POINTS_PER_PAGE = 64
 
@@ -27,7 +27,7 @@ class _Sample(NamedTuple):
 
 
 class ThinnedTrack(PagedView):
-    """A point each time that the robot has moved or turned a little, stops, or sets off.
+    """A point each time that the robot has moved or turned a little, stops, sets off or reverses.
 
     A point is a time and four numbers. Pages are keyed by their run's origin and their number.
 
@@ -47,7 +47,7 @@ class ThinnedTrack(PagedView):
         self._last: _Sample | None = None  # The last point
         self._rest: _Sample | None = None  # Since when it has not moved
         self._latest: _Sample | None = None
-        self._is_resting = self._has_rested = False
+        self._is_resting = self._has_rested = self._has_reversed = False
 
     @staticmethod
     def position(page: dict[str, Any], numbers: list[float]) -> Pose | Geo:
@@ -77,8 +77,11 @@ class ThinnedTrack(PagedView):
         elif not self._is_near(rest, new, _STILL, _STILL):
             if self._is_resting:
                 self._add(_Sample(latest.time, last.position))
+            elif not self._has_reversed and self._has_turned_back(last, rest, new):
+                self._add(rest)
+                self._has_reversed = True
             self._rest, self._is_resting = new, False
-            if not self._is_near(last, new, 1, 1):
+            if not self._is_near(self._last or last, new, 1, 1):
                 self._begin_leg(new)
         elif not self._has_rested and time - rest.time >= _MIN_REST:
             self._add(rest)
@@ -131,9 +134,14 @@ class ThinnedTrack(PagedView):
             )
         return bool(abs(math.remainder(b.yaw - a.yaw, math.tau)) < turns * _TURN)
 
+    def _has_turned_back(self, last: _Sample, before: _Sample, new: _Sample) -> bool:
+        far, near = (distance(last.position, one.position) or 0.0 for one in (before, new))
+        return near < far - _STILL * self.step / 2
+
     def _begin_leg(self, sample: _Sample) -> None:
         self._add(sample)
-        self._rest, self._is_resting, self._has_rested = sample, False, False
+        self._rest = sample
+        self._is_resting = self._has_rested = self._has_reversed = False
 
     def _add(self, sample: _Sample) -> None:
         if sample == self._last:

@@ -109,8 +109,9 @@ class Itinerary:
         order = order[(samples[order, 0] >= self._since) & (samples[order, 0] <= self._until)]
         frames, samples = frames[order], samples[order]
         for frame in {*frames.tolist(), path.ON_EARTH}:
-            on_earth = frame == path.ON_EARTH
-            chosen = samples[~np.isnan(samples[:, 4]) if on_earth else frames == frame]
+            # NumPy would drop the NUL that ends a frame's key.
+            on_earth, in_frame = frame == path.ON_EARTH, [one == frame for one in frames]
+            chosen = samples[~np.isnan(samples[:, 4]) if on_earth else in_frame]
             if not len(chosen):
                 continue
             times, points = chosen[:, 0], chosen[:, 4:] if on_earth else chosen[:, 1:4]

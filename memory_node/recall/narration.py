@@ -29,7 +29,7 @@ def of_situation(found: Situation, now: float, *, is_now: bool) -> str:
         when = '' if is_now else f' at {wording.clock_time(found.stamp)}'
         sentences.append(f'I have no record of where I {be}{when}')
     if found.doing:
-        sentences.append(f'Under way: {", then ".join(map(_goal, found.doing))}')
+        sentences.append(f'Under way: {", with ".join(map(_goal, found.doing))}')
     elif found.last_action:
         ended = wording.duration(found.stamp - found.last_action.last_seen)
         sentences.append(
@@ -45,16 +45,19 @@ def of_situation(found: Situation, now: float, *, is_now: bool) -> str:
     return _joined(sentences)
 
 
-def of_story(story: Story) -> str:
-    """Give a handover: incidents first, then goals, travel, places, changes and battery."""
+def of_story(story: Story, incidents: Sequence[Episode]) -> str:
+    """Give a handover: incidents first, then goals, travel, places, changes and battery.
+
+    `incidents` are the story's without its failed steps, which are only counted.
+    """
     cut = '' if story.complete else 'Older records were dropped, so there may have been more'
     if story.since is None:
         return _joined(['Nothing is recorded for that time', cut])
     changes = f'{_counted(story.change_count, "change")}: ' if story.changes else ''
     return _joined(
         [
-            _incidents(story),
-            _impacts(story),
+            _incidents(story, incidents),
+            _impacts(story, incidents),
             _goals(story),
             _travel(story),
             *_places(story),
@@ -65,16 +68,19 @@ def of_story(story: Story) -> str:
     )
 
 
-def _incidents(story: Story) -> str:
-    if not story.incidents:
-        return 'No incident is recorded'
-    listed = _latest(story.incidents, story.incident_count, _MAX_INCIDENTS)
-    return f'{_counted(story.incident_count, "incident")}: {listed}'
+def _incidents(story: Story, incidents: Sequence[Episode]) -> str:
+    steps = story.outcomes.failed - story.goals.failed
+    count, told = story.incident_count - steps, []
+    if incidents:
+        told.append(f'{_counted(count, "incident")}: {_latest(incidents, count, _MAX_INCIDENTS)}')
+    if steps:
+        told.append(f'{_counted(steps, "step")} within goals failed')
+    return '. '.join(told) or 'No incident is recorded'
 
 
-def _impacts(story: Story) -> str:
+def _impacts(story: Story, incidents: Sequence[Episode]) -> str:
     if story.impacts:
-        shown = story.incidents[-_MAX_INCIDENTS:]
+        shown = incidents[-_MAX_INCIDENTS:]
         is_told = story.impact_count == sum(one in shown for one in story.impacts)
         return '' if is_told else f'{_counted(story.impact_count, "impact")} in all'
     if 'imu' not in story.heard:
@@ -83,7 +89,7 @@ def _impacts(story: Story) -> str:
 
 
 def _goals(story: Story) -> str:
-    outcomes = story.outcomes
+    outcomes = story.goals
     counts = {
         'succeeded': outcomes.succeeded,
         'failed': outcomes.failed,
@@ -131,6 +137,8 @@ def _battery(story: Story) -> str:
     if start is None or end is None or lowest is None:
         return ''
     dip = f', and was {lowest:.0%} at its lowest' if lowest < min(start, end) - 0.01 else ''
+    if f'{start:.0%}' == f'{end:.0%}':
+        return f'The battery began and ended at {end:.0%}{dip}'
     return f'The battery went from {start:.0%} to {end:.0%}{dip}'
 
 

@@ -20,10 +20,11 @@ from memory_node.reader import Reader, Rows, Snapshot, resolve
 from memory_node.recall import narration
 from memory_node.recall.itinerary import Itinerary
 from memory_node.recall.situation import battery_at, places_in
-from memory_node.results import Story
+from memory_node.results import Outcomes, Story
 from memory_node.text.terms import name_key
 
 _MAX_EPISODES = 50
+_STATUS_DELAY = 0.2  # Two servers' statuses need not arrive in order.
 _IMPACTS = ('impact', 'collision', 'bump', 'bumper')  # As a label, or as an event's subject
 
 
@@ -39,7 +40,7 @@ def story(reader: Reader, span: Filters) -> Story:
         recorded = heard.pop(RECORDING, [])
         itinerary = Itinerary(history, places_in(snapshot, own.namespaces), since, until)
         loose = itinerary.add_episodes(snapshot, snapshot.select(own))
-        fields = _happenings(snapshot, own, since, until)
+        fields, incidents = _happenings(snapshot, own, since, until)
         fields |= _battery(snapshot, history, heard.get(BATTERY, []))
         evicted = snapshot.evicted_until
         covered = intervals.within([*recorded, *_times(loose, fields['changes'])], since, until)
@@ -57,7 +58,7 @@ def story(reader: Reader, span: Filters) -> Story:
         **fields,
         **itinerary.fields(recorded),
     )
-    return replace(found, summary=narration.of_story(found))
+    return replace(found, summary=narration.of_story(found, incidents))
 
 
 def _heard(history: History, since: float, until: float) -> dict[str, list[Span]]:
@@ -99,22 +100,26 @@ def _battery(snapshot: Snapshot, history: History, heard: list[Span]) -> dict[st
     }
 
 
-def _happenings(snapshot: Snapshot, own: Filters, since: float, until: float) -> dict[str, Any]:
-    """Return the fields of a story that come from its episodes."""
-    ended = snapshot.select(own.where(has=('outcome',)))
-    if until < math.inf:
-        times = zip(ended.field('handle'), ended.field('last_seen'), strict=True)
-        ended = _rows(snapshot, [handle for handle, end in times if end <= until])
-    handles, subjects, outcomes = map(ended.field, ('handle', 'subject', 'outcome'))
-    by_subject: dict[str, Counter[str]] = defaultdict(Counter)
-    for (subject, outcome), count in Counter(zip(subjects, outcomes, strict=True)).items():
-        by_subject[subject][outcome] = count
-    names = snapshot.view(Lessons).own_names()
-    groups = {names.get(key, key): outcomes_of(one) for key, one in by_subject.items() if key}
-
+def _happenings(
+    snapshot: Snapshot, own: Filters, since: float, until: float
+) -> tuple[dict[str, Any], list[Episode]]:
+    """Return the fields that come from episodes, and the incidents that are not steps."""
+    rows = snapshot.select(own.where(has=('outcome',)))
+    handles, starts, ends = (np.array(rows.field(n)) for n in ('handle', 'stamp', 'last_seen'))
+    is_step, has_ended = _are_steps(starts, ends), ends <= until
+    goals, steps = (
+        _rows(snapshot, handles[has_ended & one].tolist()) for one in (~is_step, is_step)
+    )
+    failed_goals, failed_steps = (
+        [
+            handle
+            for handle, how in zip(r.field('handle'), r.field('outcome'), strict=True)
+            if how == 'failed'
+        ]
+        for r in (goals, steps)
+    )
     severe = own.where(min_importance=INCIDENT_IMPORTANCE, lacks=(*own.lacks, 'action'))
-    incidents = [h for h, outcome in zip(handles, outcomes, strict=True) if outcome == 'failed']
-    incidents += snapshot.select(severe).field('handle')
+    incidents = failed_goals + snapshot.select(severe).field('handle')
 
     events = own.where(lacks=(*own.lacks, 'action', 'state'))
     any_of = [events.where(labels=(word,)) for word in _IMPACTS]
@@ -125,15 +130,40 @@ def _happenings(snapshot: Snapshot, own: Filters, since: float, until: float) ->
     changes = snapshot.select(own.where(kinds=(CHANGE,))).field('handle')
     changes = list({*changes, *_state_changes(snapshot, own, since)})
     return {
-        'outcomes': outcomes_of(Counter(outcomes), by_subject=groups),
-        'actions': _latest(snapshot, handles),
-        'incidents': _latest(snapshot, incidents),
-        'incident_count': len(incidents),
+        'outcomes': _outcomes(snapshot, goals, steps),
+        'goals': _outcomes(snapshot, goals),
+        'actions': _latest(snapshot, goals.field('handle'), steps.field('handle')),
+        'incidents': _latest(snapshot, incidents, failed_steps),
+        'incident_count': len(incidents) + len(failed_steps),
         'impacts': _latest(snapshot, list(hits)),
         'impact_count': sum(_rows(snapshot, list(hits)).field('seen_count')),
         'changes': _latest(snapshot, changes),
         'change_count': len(changes),
-    }
+    }, _latest(snapshot, incidents)
+
+
+def _are_steps(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Tell which actions began after another had, and ended before it or just after."""
+    order = np.lexsort((-ends, starts))
+    busy_until = np.maximum.accumulate(np.concatenate(([-math.inf], ends[order])))[:-1]
+    found = np.zeros(len(starts), bool)
+    # A goal that preempts another also begins within it, but outlasts it.
+    found[order] = (starts[order] < busy_until) & (ends[order] <= busy_until + _STATUS_DELAY)
+    return found
+
+
+def _outcomes(snapshot: Snapshot, *groups: Rows) -> Outcomes:
+    counts: Counter[tuple[str, str]] = Counter()
+    for rows in groups:
+        counts.update(zip(rows.field('subject'), rows.field('outcome'), strict=True))
+    by_subject: dict[str, Counter[str]] = defaultdict(Counter)
+    for (subject, outcome), count in counts.items():
+        by_subject[subject][outcome] = count
+    names = snapshot.view(Lessons).own_names()
+    return outcomes_of(
+        sum(by_subject.values(), Counter()),
+        by_subject={names.get(key, key): outcomes_of(of) for key, of in by_subject.items() if key},
+    )
 
 
 def _state_changes(snapshot: Snapshot, own: Filters, since: float) -> list[int]:
@@ -156,6 +186,11 @@ def _rows(snapshot: Snapshot, handles: Sequence[int]) -> Rows:
     return snapshot.select(EVERYTHING.where(handles=handles))
 
 
-def _latest(snapshot: Snapshot, handles: Sequence[int]) -> list[Episode]:
-    rows = snapshot.select(EVERYTHING.where(handles=handles), 'newest', _MAX_EPISODES)
-    return snapshot.read(rows)[::-1]
+def _latest(snapshot: Snapshot, *groups: Sequence[int]) -> list[Episode]:
+    """Return the latest of one group, and of the next as far as there is room; oldest first."""
+    kept: list[int] = []
+    for handles in groups:
+        if room := _MAX_EPISODES - len(kept):
+            newest = snapshot.select(EVERYTHING.where(handles=handles), 'newest', room)
+            kept += newest.field('handle')
+    return snapshot.read(snapshot.select(EVERYTHING.where(handles=kept), 'oldest'))

@@ -75,7 +75,15 @@ def test_memctl_serves_over_stdio_within_its_flags(connect, memory, store):
     flags += ' --set text_model=none --set image_model=none'
     words = ['-m', 'memory_node.cli', 'mcp', '--store', str(store), *flags.split()]
     llm = connect(mcp.StdioServerParameters(command=sys.executable, args=words))
-    assert llm.tools().keys() == {'recall', 'locate', 'ask', 'state', 'lesson'}
+    assert llm.tools().keys() == {
+        'recall',
+        'locate',
+        'ask',
+        'state',
+        'situation',
+        'story',
+        'lesson',
+    }
     reply = llm('recall', text='pallet')
     assert {episode['namespace'] for episode in reply['episodes']} == {'mine', 'site'}
     assert llm.tokens <= 600 and reply['cut'] == {'images': 2, 'texts': 2}
@@ -90,10 +98,24 @@ def test_the_released_tools_keep_their_arguments(serve):
         'locate': 'text here near radius at k',
         'ask': 'question here k',
         'state': 'subject at',
+        'situation': 'at',
+        'story': 'since until',
         'lesson': 'subject',
         'remember': 'text subject state valid_for outcome reasoning position importance key',
     }
     assert [name for name, t in offered.items() if not t.annotations.read_only_hint] == ['remember']
+
+
+def test_the_robots_story_fits_the_smallest_budget(serve, open_memory):
+    with open_memory(use_sim_time=True) as memory:
+        for t in range(21):
+            engine_of(memory).writer.add_pose(t + 1, Pose(t / 2, 0), None)
+            memory.remember(f'Missed {t} ' * 30, subject='dock', outcome='failed', stamp=t + 1)
+    llm = serve(tokens=MIN_TOKENS, use_sim_time=True)
+    story = llm('story', since='10s')
+    assert (story['metres'], story['incidents']) == (5, 11) and llm.tokens <= MIN_TOKENS
+    assert llm('situation', at=11)['position'] == {'x': 5, 'y': 0, 'frame': 'map', 'yaw': 0}
+    assert llm('situation', at=-50)['verdict'] == llm('story', until=-50)['verdict'] == 'none'
 
 
 def test_what_is_remembered_is_found_by_words_place_and_time(serve):

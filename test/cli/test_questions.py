@@ -34,6 +34,8 @@ def test_each_call_answers_beside_a_writer_as_of_the_stores_last_moment(memctl, 
     assert data('ask', 'Is', 'the gate still closed?')['state']['known']
     assert data('state', 'gate')['value'] == 'closed'
     assert data('state', 'gate', '--at', '2m')['value'].startswith('open')
+    assert data('situation', '--at', '500')['place'] == 'loading bay'
+    assert data('story', '--since', '450')['goals']['success_rate'] == 0.5
     assert data('lesson', 'dock')['fix']['text'] == 'slowly'
     assert data('lesson', 'go')['failure'] is data('route', 'attic')['action'] is None
     assert data('outcomes', 'dock', '--place', 'loading bay')['success_rate'] == 0.5
@@ -68,6 +70,8 @@ def test_no_command_lets_text_be_markup_or_terminal_control(memctl, ids):
         *(['ask', f'Where is {NASTY}?'], ['state', 'gate'], ['lesson', 'dock'], ['outcomes']),
         *(['attempts', 'dock'], ['route', NASTY], ['context', ids[2]]),
         ['locate', NASTY],
+        ['situation'],
+        ['story'],
     ):
         status, out, _ = memctl(*words)
         assert (status, '[/bold]' in out, '\x1b' in out) == (0, True, False), words

@@ -269,6 +269,14 @@ _CONVERTERS = {
         lambda shares: [msg.Part(signal=name, share=share) for name, share in shares.items()],
         lambda parts: {part.signal: part.share for part in parts},
     ),
+    'sequence<memory_node/NamedCount>': _Converter(
+        lambda counts: [msg.NamedCount(name=name, count=n) for name, n in counts.items()],
+        lambda counts: {one.name: one.count for one in counts},
+    ),
+    'sequence<memory_node/NamedDuration>': _Converter(
+        lambda times: [msg.NamedDuration(name=name, seconds=t) for name, t in times.items()],
+        lambda times: {one.name: one.seconds for one in times},
+    ),
     'sequence<memory_node/Tally>': _Converter(
         lambda groups: [write_result(msg.Tally(name=name), one) for name, one in groups.items()],
         lambda tallies: {tally.name: read_result(tally, results.Outcomes) for tally in tallies},

@@ -1,0 +1,6 @@
+# How long, for one place or one sense.
+
+string name
+float64 seconds
+
+KeyValue[] extra
