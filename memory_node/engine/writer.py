@@ -137,6 +137,7 @@ class EpisodeWriter:
         """Tell the derived views where the robot was at a reading of the clock."""
         with self._catalog.lock:
             time = self._snapshot.stored_time(reading)
+            self._changes.begin_run()  # It says whose clock the track is on.
             self._logbook.hear(RECORDING, time)
             if pose:
                 self._snapshot.views.add_position(time, self._on_current_map(pose))

@@ -70,7 +70,7 @@ def test_no_command_lets_text_be_markup_or_terminal_control(memctl, ids):
         *(['ask', f'Where is {NASTY}?'], ['state', 'gate'], ['lesson', 'dock'], ['outcomes']),
         *(['attempts', 'dock'], ['route', NASTY], ['context', ids[2]]),
         ['locate', NASTY],
-        ['situation'],
+        ['situation', '--at', '550'],
         ['story'],
     ):
         status, out, _ = memctl(*words)
