@@ -99,7 +99,7 @@ def _arguments(proposal: Proposal, when: times.When) -> dict[str, Any]:
     bounds = {name: getattr(when, name) for name in OFFERS[proposal.call].times}
     if when != times.When() and all(bound is None for bound in bounds.values()):
         raise InvalidInputError(f'its {proposal.call} cannot be limited to that time')
-    named = {'near': proposal.place, 'order': proposal.order}
+    named = {'near': proposal.place, 'order': proposal.order != 'relevance' and proposal.order}
     return {name: value for name, value in named.items() if value} | bounds
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from memory_node import Pose
+from memory_node.cli.main import main
 from memory_node.engine.facts import grounded
 
 BLOCKED = 'The north corridor is blocked by a pallet.'
@@ -129,6 +130,19 @@ def test_what_was_drawn_goes_with_its_note_even_with_the_model_off(memory, open_
     without.amend(note, **change) if change else without.forget(note)
     without.close()
     assert drawn(open_memory()) == []
+
+
+def test_an_imported_note_is_not_read_again(memory, open_with_model, server, store, tmp_path):
+    note = memory.remember(BLOCKED)
+    memory.flush()
+    memory.close()
+    assert main(['export', str(tmp_path / 'out'), '--store', str(store)]) == 0
+    assert main(['import', str(tmp_path / 'out'), '--store', str(tmp_path / 'new.mem')]) == 0
+    copy = open_with_model(path=tmp_path / 'new.mem')
+    copy.flush()
+    assert (len(drawn(copy)), len(server.chats())) == (1, 1)
+    copy.forget(note)
+    assert len(copy) == 0
 
 
 def test_an_amended_note_is_read_again(memory, server):

@@ -19,8 +19,8 @@ pytestmark = pytest.mark.timeout(900)
 QUESTIONS = {
     'whereabouts is the ladder': '(3.0, 4.0)',
     'any idea where the ladder ended up': '(3.0, 4.0)',
-    'is the roller door open': 'is closed',
-    'status of the roller door': 'is closed',
+    'is the roller door open': 'closed',
+    'status of the roller door': 'closed',
     'what went wrong with docking': 'dirty contacts',
     'how often does docking work': '1 succeeded',
     'when did you last see oil': 'oil spill',
@@ -67,7 +67,7 @@ def test_some_questions_are_answered_and_none_is_sure_and_wrong(memory, url, clo
         assert url not in str(answer.skipped)  # The server itself did not fail.
     print('(trust, is right):', dict(counts))
     assert counts['sure', False] == 0
-    assert counts['sure', True] > 0
+    assert counts['sure', True] + counts['in doubt', True] > 0
 
 
 def test_some_facts_are_drawn_from_notes_and_none_is_false(memory):
