@@ -1,7 +1,7 @@
 """Which objects are what some words name, and which of those are views of one thing."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -100,8 +100,7 @@ def sure(snapshot: Snapshot, matches: Sequence[Match]) -> list[Match]:
     So one that only the models have seen must be very likely, or about as likely as any other. A
     detection or two count only until a look misses the thing, or another of its name is borne out.
     """
-    best = max((match.log_odds for match in matches if not match.is_labelled), default=FOUND)
-    bar = min(max(best - _AS_LIKELY, FOUND), NAMED)
+    bar = _bar(match.log_odds for match in matches if not match.is_labelled)
     likely = [match for match in matches if match.log_odds >= bar]
     rare = (m.row for m in likely if m.is_labelled and m.row.seen_count < _BORNE_OUT)
     kept = {row.handle: snapshot.tracking(row.id) for row in rare}
@@ -129,6 +128,10 @@ def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool)
         for frame in {match.row.frame for match in placed}:
             kept.update(_firsts([match for match in placed if match.row.frame == frame], tracking))
     return [match for match in matches if match.row.handle in kept]
+
+
+def _bar(log_odds: Iterable[float]) -> float:
+    return min(max(max(log_odds, default=FOUND) - _AS_LIKELY, FOUND), NAMED)
 
 
 def _firsts(matches: list[Match], tracking: Callable[[str], Mapping[str, Any] | None]) -> list[int]:
@@ -199,7 +202,7 @@ def _by_appearance(
                 snapshot, scorer, sought, space, [h for h in handles if h not in scores]
             )
             last = (scores.get(handle, -math.inf) for handle in handles[k * 3 // 4 :])
-            has_more, k = len(handles) == k and max(last) >= FOUND, 4 * k
+            has_more, k = len(handles) == k and max(last) >= _bar(scores.values()), 4 * k
     return {handle: score for handle, score in scores.items() if score >= NEAR_MISS}
 
 
