@@ -1,8 +1,8 @@
 """Laps of the real kitchen: what an unchanged scene costs, and whether a real change is seen.
 
 Each lap is the recording again, in a run of its own. In every lap but the first, the robot's
-position is off by a few centimetres. After them comes a lap in which a mug is painted out of the
-images and the depth, and then one in which it is back.
+position is off by a few centimetres. Then, for each of the two mugs, comes a lap in which it is
+painted out of the images and the depth, and one in which it is back.
 """
 
 import argparse
@@ -27,10 +27,9 @@ _POSE_ERROR = 0.02  # Metres
 _MARGIN = 0.09  # Around the mug, for the errors of its label and of the recording's poses
 
 
-def without_mug(scene: dict[str, Any], folder: Path, out: Path) -> dict[str, Any]:
-    """Write the frames without the mug that stands alone, and return their scene."""
+def without(mug: dict[str, Any], scene: dict[str, Any], folder: Path, out: Path) -> dict[str, Any]:
+    """Write the frames without a mug that stands on the table, and return their scene."""
     scene, lens = copy.deepcopy(scene), scene['intrinsics']
-    mug = [thing for thing in scene['objects'] if thing['name'] == 'mug'][1]
     table = next(thing for thing in scene['objects'] if thing['name'] == 'dining table')['centre'][
         2
     ]
@@ -79,7 +78,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         runs = [(f'lap {lap + 1}', scene) for lap in range(laps)]
-        runs += [('mug taken', without_mug(scene, folder, scratch)), ('mug back', scene)]
+        for mug in (thing for thing in scene['objects'] if thing['name'] == 'mug'):
+            (out := scratch / str(len(runs))).mkdir()
+            runs += [('a mug taken', without(mug, scene, folder, out)), ('the mug back', scene)]
         for lap, (title, shown) in enumerate(runs):
             drive(shown, folder, scratch, lap)
             with Memory.open(

@@ -80,7 +80,7 @@ def photos(scratch: Path) -> None:
             for what in ('found', 'uncertain', 'whole found')
         )
         print(
-            f'  {tally[truth]} {truth}: locate finds {found:.1%}, and is uncertain of {unsure:.1%}; '
+            f'  {tally[truth]} {truth}: locate finds {found:.1%}, doubts {unsure:.1%}; '
             f'recall finds {whole:.1%}'
         )
     on_it, counted = (tally[what] / tally['present found'] for what in ('on it', 'counted'))

@@ -65,7 +65,7 @@ def lap(first_lap, store):
 
 @pytest.fixture
 def mug(kitchen):
-    return [thing for thing in kitchen[0]['objects'] if thing['name'] == 'mug'][1]
+    return [thing for thing in kitchen[0]['objects'] if thing['name'] == 'mug'][0]
 
 
 def test_a_thing_is_placed_where_it_is_and_linked_to_its_frames(lap, mug):
@@ -95,7 +95,7 @@ def test_another_lap_leaves_the_same_objects_and_one_image_of_each_view(lap, kit
 
 def test_a_thing_that_is_taken_away_is_gone(lap, kitchen, mug, tmp_path):
     scene, folder = kitchen
-    record(laps.without_mug(scene, folder, tmp_path), folder, lap, later=100)
+    record(laps.without(mug, scene, folder, tmp_path), folder, lap, later=100)
     with opened(lap) as memory:
         answer = memory.locate('mug', near=Pose(*mug['centre']), radius=0.4)
         assert (answer.count, answer.hits[0].episode.state) == (0, 'gone')
@@ -141,7 +141,7 @@ def test_keyframes_without_regions_gain_them_and_say_so_meanwhile(kitchen, store
 def test_with_no_basis_for_a_position_a_thing_is_seen_from_somewhere(kitchen, store):
     scene, folder = kitchen
     with opened(store) as memory:
-        memory.remember(image=(folder / scene['frames'][0]['color']).read_bytes(), pose=Pose(4, 5))
+        memory.remember(image=(folder / scene['frames'][-1]['color']).read_bytes(), pose=Pose(4, 5))
         memory.flush()
         answer = memory.ask('Where is the mug?')
     assert (answer.verdict, answer.hits[0].episode.target, answer.goal) == ('found', None, None)
