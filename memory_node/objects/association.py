@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from memory_node.objects import naming
+from memory_node.objects import naming, views
 from memory_node.objects.looks import Floats, Look, Sighting, position_of
 from memory_node.objects.regions import directions
 from memory_node.objects.tracked import TrackedObject
@@ -78,6 +78,20 @@ def may_be_one(one: TrackedObject, other: TrackedObject) -> bool:
     """Tell whether two objects are copies, or overlap and go by one name."""
     touch = math.dist(one.whereabouts, other.whereabouts) <= one.size + other.size
     return are_one(one, other) or (touch and naming.agree(one.likely_name, other.likely_name))
+
+
+def are_views_of_one(one: TrackedObject, other: TrackedObject) -> bool:
+    """Tell whether regions that were too unlike to be joined are of one thing even so."""
+    if one is other or other.label or one.region is None or other.region is None:
+        return False
+    small, large = sorted((one.size, other.size))
+    metres = math.dist(one.whereabouts, other.whereabouts)
+    if views.seen_apart(one.state.shown, other.state.shown):
+        return False
+    if one.likely_name and one.likely_name == other.likely_name:
+        return bool(metres <= views.reach(small) + views.reach(large))
+    is_alike = directions(one.region) @ directions(other.region) >= _ALIKE
+    return bool(large <= (3 if is_alike else 2) * small and metres <= large + small + 0.05)
 
 
 def are_alike(one: TrackedObject, other: TrackedObject) -> bool:
@@ -177,8 +191,7 @@ def _by_appearance(
     # With no geometry, it goes by looks alone, between frames taken from about one spot.
     blind = np.isnan(apart) & (alike >= _ALIKE_UNPLACED)
     blind &= _viewpoint_gaps(look, objects) <= SAME_VIEWPOINT
-    gone = np.array([one.gone for one in objects])
-    return np.asarray(np.where(blind, 1 + 5 * (1 - alike), cost) + 0.5 * gone)
+    return np.asarray(np.where(blind, 1 + 5 * (1 - alike), cost))
 
 
 def _gaps(

@@ -26,6 +26,8 @@ SEEN_THROUGH = 5.0
 _SETTLED = 2.0  # Seconds for which a sighting may still refute the evidence
 _DOUBTS_PER_SIGHTING = 4
 _POSE_ERROR, _MIN_RADIUS = 0.05, 0.1  # Metres. Depth can miss a smaller spot than that.
+_MIN_ANGLE = 0.02  # A region's radius over its range, below which it has few readings of depth
+_SAME_VIEW = (0.1, 5.0)  # Metres and degrees
 _MAX_PART_RATIO = 3.0
 DEFAULT_RANGE = 5.0
 _SAME_VIEWPOINT, _LIKE_VIEWPOINT = 0.5, 1.0
@@ -136,8 +138,7 @@ class ChangeEvidence:
         assert one.position is not None
         if not one.label and (shown == Visibility.OCCUPIED or _is_part_of(one, seen)):
             return 0.0
-        # A small region's depth may be that of what is behind it, which shows from another side.
-        if not (one.label or one.size >= 2 * _MIN_RADIUS or one.was_seen_from(look.origin)):
+        if not (one.label or _should_show(one, look)):
             return 0.0
         if shown == Visibility.EMPTY and is_solid(one):
             # A camera that stands still takes one keyframe of a change, and has no error of pose.
@@ -271,6 +272,19 @@ def may_have_left(one: TrackedObject, shown: int, others: Sequence[TrackedObject
     """Tell whether depth would show an object's spot occupied even if it were gone."""
     lies_flat = shown == Visibility.FLAT and 2 * one.state.flat > one.count
     return lies_flat or any(_has_replaced(other, one) for other in others)
+
+
+def _should_show(one: TrackedObject, look: Look) -> bool:
+    """Tell whether a look has a view of an object from regions that is known to be good enough.
+
+    A small region's depth may be that of what is behind it, which shows from another side.
+    """
+    assert look.origin is not None
+    if one.size < _MIN_ANGLE * math.dist(look.origin, one.whereabouts):
+        return False
+    if not is_established(one):
+        return bool(one.pose and is_same_pose(Transform.of(one.pose), look, _SAME_VIEW))
+    return one.size >= 2 * _MIN_RADIUS or one.was_seen_from(look.origin)
 
 
 def _is_part_of(one: TrackedObject, seen: Sequence[TrackedObject]) -> bool:

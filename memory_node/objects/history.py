@@ -108,6 +108,14 @@ class History:
             self._store.remove(one)
             return
         one.gone, one.is_new, one.left = True, False, None
+        for copy in self._copies(one):  # Depth may not tell that each of them is gone.
+            if (
+                _support(copy) < _support(one)
+                and copy.last <= one.last + VISIT_GAP
+                and not copy.gone
+            ):
+                copy.gone, copy.is_new, copy.state.missed_at = True, False, one.state.missed_at
+                self._store.save(copy)
         if self._is_of_note(one) and (other := self._other_half(one, look)):
             self._join(one, other, look)
             return
@@ -245,6 +253,13 @@ class History:
         ):
             self._record(MOVED, old, look, arrived, stay, attributes)
 
+    def _copies(self, one: TrackedObject) -> list[TrackedObject]:
+        """Return the other objects that regions have made of the same thing, from other sides."""
+        if one.label or one.position is None:
+            return []
+        near = self._store.around(one.ns, one.target(), association.SAME_PLACE + 4 * one.size)
+        return [other for other in near if other.id and association.are_views_of_one(one, other)]
+
     def _is_of_note(self, one: TrackedObject) -> bool:
         return bool(one.likely_name) and not naming.is_person(one.likely_name)
 
@@ -259,6 +274,8 @@ class History:
     ) -> None:
         """Store a change, which rests on comparing a look at `stamp` with an `earlier` one."""
         if not (one.id and self._is_of_note(one)) or self._is_told(what, one, stamp):
+            return
+        if any(_support(copy) > _support(one) for copy in self._copies(one)):
             return
         self._recent.append((what, stamp, one))
         shown = [Link('evidence', look.evidence)] if look.evidence else []
@@ -331,6 +348,10 @@ def is_move(one: TrackedObject, before: Floats, after: Floats) -> bool:
     """Tell whether two means of sightings differ by more than errors of pose would make them."""
     metres = np.linalg.norm((after - before) * (1, 1, 0.5))
     return bool(metres > max(association.SAME_PLACE, one.size) + 0.2)
+
+
+def _support(one: TrackedObject) -> tuple[int, int]:
+    return one.state.views, one.count
 
 
 def _gap(one: TrackedObject, other: TrackedObject) -> float:

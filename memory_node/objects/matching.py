@@ -26,7 +26,6 @@ _LABELLED = 6.0  # The log-odds of a detector's or a caller's word
 _PARTLY = FOUND - 0.1  # The log-odds of a mug, for 'red mug'
 _AS_LIKELY = 1.0
 _BORNE_OUT = 3  # Sightings
-_LOOSE, _SLACK = 1.5, 0.4  # Of their radii, and metres: how far two views of a thing may be apart
 
 
 class Sought(NamedTuple):
@@ -139,7 +138,7 @@ def _firsts(matches: list[Match], tracking: Callable[[str], Mapping[str, Any] | 
     if all(match.is_labelled and not match.row.from_peer for match in matches):
         return [row.handle for row in rows]
     x, y, z, radii = np.array([(row.x, row.y, row.z, row.extent) for row in rows]).T
-    reach = _LOOSE * radii + (_SLACK if radii.any() else association.SAME_VIEWPOINT) / 2
+    reach = views.reach(radii) if radii.any() else radii + association.SAME_VIEWPOINT / 2
     is_free = [True] * len(rows)
     for at, match in enumerate(matches):
         if is_free[at]:

@@ -15,6 +15,11 @@ def view_of(time: float, box: Corners) -> list[int]:
     return [round(time * 100) % 2**16, *(round(edge * 100) for edge in box)]
 
 
+def reach(radius: Any) -> Any:
+    """Return a view's share of how far apart two views of one thing may have placed it."""
+    return 1.5 * radius + 0.2
+
+
 def seen_apart(views: Sequence[Any], others: Sequence[Any]) -> bool:
     """Tell whether any keyframe shows two objects side by side."""
     try:

@@ -156,7 +156,8 @@ class _Search:
         snapshot, model = self.snapshot, self.scorer.encoders.regions
         frames = EVERYTHING.where(has=('keyframe',), namespaces=self.where.namespaces)
         if model is None:
-            if snapshot.config.region_model.lower() not in ('none', '') and snapshot.count(frames):
+            is_missing = snapshot.config.region_model.lower() not in ('none', '')
+            if is_missing and self.scorer.encoders.image and snapshot.count(frames):
                 self.skipped.append('regions: no region model')
             return 0
         waiting = snapshot.count_unembedded(snapshot.select(frames), 'keyframe', model.space)

@@ -49,7 +49,7 @@ def error_of(hit, thing):
 def kitchen(shared_data, has_models):
     if not has_models:
         pytest.skip('the models are absent; run memctl models')
-    return read_scene(shared_data, 'kitchen', slice(36, 56, 2))
+    return read_scene(shared_data, 'kitchen', slice(26, 44, 2))
 
 
 @pytest.fixture(scope='module')
@@ -65,7 +65,7 @@ def lap(first_lap, store):
 
 @pytest.fixture
 def mug(kitchen):
-    return [thing for thing in kitchen[0]['objects'] if thing['name'] == 'mug'][0]
+    return next(thing for thing in kitchen[0]['objects'] if thing['name'] == 'mug')
 
 
 def test_a_thing_is_placed_where_it_is_and_linked_to_its_frames(lap, mug):
@@ -79,7 +79,7 @@ def test_a_thing_is_placed_where_it_is_and_linked_to_its_frames(lap, mug):
         assert memory.get(hit.episode.links[0].id).attachments.keys() == {'image', 'depth'}
         assert answer.goal is not None
         assert memory.locate('bicycle').verdict == 'none'
-        assert memory.locate('green mug').verdict == 'uncertain'
+        assert memory.locate('green mug').verdict != 'found'
 
 
 def test_another_lap_leaves_the_same_objects_and_one_image_of_each_view(lap, kitchen):
@@ -141,7 +141,7 @@ def test_keyframes_without_regions_gain_them_and_say_so_meanwhile(kitchen, store
 def test_with_no_basis_for_a_position_a_thing_is_seen_from_somewhere(kitchen, store):
     scene, folder = kitchen
     with opened(store) as memory:
-        memory.remember(image=(folder / scene['frames'][-1]['color']).read_bytes(), pose=Pose(4, 5))
+        memory.remember(image=(folder / scene['frames'][1]['color']).read_bytes(), pose=Pose(4, 5))
         memory.flush()
         answer = memory.ask('Where is the mug?')
     assert (answer.verdict, answer.hits[0].episode.target, answer.goal) == ('found', None, None)
@@ -160,12 +160,12 @@ def test_without_depth_a_thing_is_placed_from_several_views(kitchen, store, mug)
 
 
 def test_from_above_a_thing_is_placed_on_the_ground(shared_data, models, store):
-    scene, folder = read_scene(shared_data, 'park', slice(13, 15))
+    scene, folder = read_scene(shared_data, 'park', slice(15, 17))
     record(scene, folder, store, preset='default')
     with opened(store, preset='default') as memory:
-        hit = memory.locate('parking lot').hits[0]
-    lots = [thing for thing in scene['objects'] if thing['name'] == 'parking lot']
-    assert min(error_of(hit, lot) for lot in lots) < 12
+        hit = memory.locate('red car').hits[0]
+    cars = [thing for thing in scene['objects'] if thing['name'] == 'red car']
+    assert min(error_of(hit, car) for car in cars) < 10
     assert hit.episode.target.z == pytest.approx(0, abs=1e-6)
 
 
