@@ -109,6 +109,7 @@ class PagedView(DerivedView):
         self._sizes: dict[ViewKey, int] = {}
         self._size = 0
         self._changed: dict[ViewKey, Any] = {}
+        self.last_stored: tuple[float, ViewKey] = 0.0, ()  # The latest time saved, and its page
 
     def page(self, key: ViewKey) -> Any:
         """Return a page, or None."""
@@ -125,6 +126,8 @@ class PagedView(DerivedView):
 
     def load(self, key: ViewKey, value: Any, size: int) -> None:
         self.spans[key] = value[0], value[1]
+        if value[1] > self.last_stored[0]:
+            self.last_stored = value[1], key
         self._size += size + _OVERHEAD - self._sizes.get(key, 0)
         self._sizes[key] = size + _OVERHEAD
 

@@ -86,6 +86,7 @@ class Engine:
                 trouble, warnings = of_commit or trouble, [*warnings, *of_models]
             slots = index.columns.untracked()
             latest = catalog.latest() if len(slots) else None
+            origin = latest.origin if latest else snapshot.views.last_recorded()[1]
             models = encoders.text, encoders.image, encoders.regions
             waiting = [
                 index.unembedded(wanted, model.space)
@@ -107,7 +108,7 @@ class Engine:
                 'pinned': int(index.columns['pinned'].take(slots).sum()),
                 'earliest': float(index.columns['stamp'].take(slots).min()) if latest else None,
                 'latest': latest and latest.last_seen,
-                'simulated': bool(latest and catalog.runs.is_simulated(latest.origin)),
+                'simulated': bool(origin and catalog.runs.is_simulated(origin)),
                 'spaces': {s: n for s, n in snapshot.spaces().items() if s not in internal},
                 'backlog': len(np.unique(np.concatenate(waiting))) if waiting else 0,
                 'unwritten': len(store.queue),

@@ -73,4 +73,5 @@ class EpisodeReader:
 
     def _latest_moment(self) -> float:
         columns = self._snapshot.catalog.index.columns
-        return float(columns['last_seen'].max(where=columns['alive'], initial=0))
+        recorded, _ = self._snapshot.views.last_recorded()
+        return float(columns['last_seen'].max(where=columns['alive'], initial=recorded))

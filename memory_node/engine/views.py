@@ -1,10 +1,12 @@
 """The derived views of one store: their tables, and telling them of each change."""
 
-from typing import Any
+from typing import Any, cast
 
 from memory_node import derived
 from memory_node.corrections import PoseCorrection
-from memory_node.derived.view import DerivedView, ViewKey
+from memory_node.derived.logbook import Logbook
+from memory_node.derived.track import Track
+from memory_node.derived.view import DerivedView, PagedView, ViewKey
 from memory_node.engine.catalog import Catalog
 from memory_node.episode import Episode
 from memory_node.errors import MemoryNodeError
@@ -73,6 +75,11 @@ class ViewSet:
             name, *key = values.unpack(packed_key) if packed else ('',)
             if packed and (view := self._by_name.get(name)):
                 view.load(tuple(key), values.unpack(packed), len(packed))
+
+    def last_recorded(self) -> tuple[float, int | None]:
+        """Return until when topics were recorded, as far as it is saved, and that run's origin."""
+        time, key = max(cast(PagedView, self.by_class[of]).last_stored for of in (Logbook, Track))
+        return time, key[0] if key else None
 
     def mark(self, record: Record, episode: Episode) -> None:
         """Put in a record what the views keep there."""
