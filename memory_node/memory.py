@@ -1,6 +1,7 @@
 """The memory itself, without ROS."""
 
 import os
+import time
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -53,11 +54,12 @@ class _LazyModule:
 
 
 if TYPE_CHECKING:
-    from memory_node import consolidation, derived, engine, recall
+    from memory_node import consolidation, derived, engine, language, recall
     from memory_node.questions import asking
 else:
     consolidation, derived = _LazyModule('consolidation'), _LazyModule('derived')
     engine, recall = _LazyModule('engine'), _LazyModule('recall')
+    language = _LazyModule('language')
     asking = _LazyModule('questions.asking')
 
 
@@ -351,8 +353,15 @@ class Memory:
             raise InvalidInputError('the question is empty')
         here = None if here is None else check_position('here', here)
         deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
-        options = here, self._reading(namespaces), check_k(k), reinforce, deadline
-        return asking.Asking(self, self._reader, *options).answer(question)
+        namespaces, k, started = self._reading(namespaces), check_k(k), time.monotonic()
+        options = here, namespaces, k, reinforce, deadline
+        answer = asking.Asking(self, self._reader, *options).answer(question)
+        if self._engine.language is None:
+            return answer
+        left = deadline and max(0.0, deadline + started - time.monotonic())
+        return language.second_reading(
+            self, question, answer, here=here, namespaces=namespaces, k=k, deadline=left
+        )
 
     def state(self, subject: str, *, at: Timestamp = None, namespaces: Names = None) -> State:
         """Tell what holds for a subject now, or held `at` a time: a door open, a corridor blocked.

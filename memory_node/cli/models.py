@@ -13,6 +13,7 @@ from memory_node import validation
 from memory_node.cli.arguments import command
 from memory_node.cli.output import CommandResult
 from memory_node.config import Config
+from memory_node.config.memory import ON_SERVER
 from memory_node.encoders.convert.install import install
 from memory_node.encoders.manifest import (
     BUILT_IN,
@@ -62,7 +63,7 @@ def _in_use(config: Config) -> list[str]:
     # Beside an image model of the user's own, a built-in region model is got only by name.
     if config.image_model in BUILT_IN or config.region_model not in BUILT_IN:
         names.append(config.region_model)
-    return [name for name in names if name.lower() not in ('none', '')]
+    return [n for n in names if n.lower() not in ('none', '') and not n.startswith(ON_SERVER)]
 
 
 def _runs_on_gpu(config: Config) -> bool:

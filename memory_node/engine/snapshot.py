@@ -356,9 +356,12 @@ class LocalSnapshot:
                 trust = reliability, superseded, salience, confidence
                 hits.append(Hit(found[slot], sum(share), match, named, *trust))
         matching_slots = slots[evidence.matches]
-        total = len(matching_slots)
+        # What a language model drew from a note is not one more time that it happened.
+        drawn = self._index.columns['drawn'].take(matching_slots)
+        counted = matching_slots[~drawn] if drawn.any() and not drawn.all() else matching_slots
+        total = len(counted)
         if self._index.spans:
-            total = int(filtering.counts(self._index, matching_slots, query.filters).sum())
+            total = int(filtering.counts(self._index, counted, query.filters).sum())
         return Matches(
             hits,
             SlotRows(catalog, chosen[matches]),

@@ -80,6 +80,7 @@ def test_a_state_is_drawn_with_its_provenance_and_the_note_is_unchanged(memory, 
     assert (state.source, state.links) == ('memory_node/language', (('evidence', note),))
     assert (state.confidence, state.attributes) == (0.3, {'model': 'chat'})
     assert memory.get(note) == before
+    assert memory.recall('corridor blocked').count == 1
     clock.time += 3600
     assert not memory.state('north corridor').known
 

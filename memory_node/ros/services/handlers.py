@@ -94,6 +94,10 @@ class CallHandlers:
     def _executor_for(self, call: Call, arguments: Mapping[str, Any]) -> BoundedExecutor | None:
         if call.writes:
             return self._disk
+        engine, is_ask = engine_of(self._memory), call.name == 'ask'
+        has_text = is_ask or call.name == 'attempts' or arguments.get(call.searches)
+        if (has_text and engine.encoders.text_is_remote) or (is_ask and engine.language):
+            return self._deadlines  # It may wait for the user's server.
         texts, large = [arguments.get(call.searches, '')], call.large
         if call.name == 'ask':
             texts, large = self._preview(arguments['question'])
