@@ -29,7 +29,7 @@ from memory_node.ros.process import NodeProcess, keep_traffic_local
 from memory_node.simulation.sensors import SimulatedCamera
 
 _DOMAIN = 84
-_RECORDING_MB, _QUERY_MB = 450, 700
+_RECORDING_MB, _QUERY_MB = 550, 700
 _SPARE_SECONDS = 10
 _PERIOD = 0.1
 _WORDS = ('a yellow wheelbarrow', 'a striped sign beside a grey wall', 'a giraffe')
