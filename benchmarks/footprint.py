@@ -4,8 +4,8 @@
 
 The node opens a store of notes, and records the busy robot of `benchmarks.load`. Then it also
 answers queries in words outside the vocabulary, and by picture, and then records on until the text
-tower is unloaded. The vocabulary's vectors are not cached, as on a first run. The exit status is 1
-if a target is missed.
+tower is unloaded. The model folder holds only what `memctl models` made, as on a first run. The
+exit status is 1 if a target is missed.
 """
 
 import argparse

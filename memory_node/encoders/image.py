@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from memory_node import images, validation
 from memory_node.encoders.manifest import ImageManifest, RegionManifest, Words
-from memory_node.encoders.names import NameVectors
+from memory_node.encoders.names import NameVectors, default_tags
 from memory_node.encoders.process import worker
 from memory_node.encoders.process.requests import ModelProcess
 from memory_node.encoders.process.worker import IMAGES, WORDS, Crop, Request
@@ -52,6 +52,7 @@ class ImageEncoder:
         self.match_logit = words.match_logit
         self._manifest = manifest
         self._names = NameVectors(manifest) if manifest.words else None
+        self._tags = NameVectors(manifest, default_tags()) if manifest.words else None
         setup = worker.Setup(manifest, regions, provider, threads, WORDS_IDLE_SECONDS)
         self.process = ModelProcess(setup)
 
@@ -122,8 +123,10 @@ class ImageEncoder:
 
     def cached_words(self, text: str) -> Vector | None:
         """Return the vector of `embed_words` if that needs no model."""
-        stored = self._names.get(text) if self._names else None
-        return self.process.cached(WORDS, text) if stored is None else stored
+        for stored in (self._names, self._tags):
+            if stored and (vector := stored.get(text)) is not None:
+                return vector
+        return self.process.cached(WORDS, text)
 
     def name_vectors(self) -> NDArray[np.float32] | None:
         """Return a row for each of the `common_names`, if `memctl models` has stored them."""

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from memory_node.config import Config
 from memory_node.encoders.manifest import VisionManifest
 from memory_node.storage.folder import sync
 from memory_node.validation import Vector
@@ -24,16 +25,21 @@ def common_names() -> tuple[str, ...]:
     return tuple(Path(__file__).with_name('names.txt').read_text(encoding='utf-8').splitlines())
 
 
+def default_tags() -> tuple[str, ...]:
+    """Return the default `vocabulary`, not all of which are common names."""
+    return Config().vocabulary
+
+
 class NameVectors:
-    """The file that holds a model's vector for each of the `common_names`.
+    """The file that holds a model's vector for each of some names: by default the `common_names`.
 
     It is called after all that it is made of, so a changed list or prompt makes it absent. No
     manifest lists it, since the first release refuses a manifest with a key that it does not know.
     """
 
-    def __init__(self, manifest: VisionManifest) -> None:
+    def __init__(self, manifest: VisionManifest, names: Sequence[str] = ()) -> None:
         assert manifest.words is not None
-        names = common_names()
+        self.names = names = names or common_names()
         made_of = [manifest.words.model.name, *map(manifest.prompts, names)]
         digest = hashlib.sha256(json.dumps(made_of).encode()).hexdigest()
         self._path = manifest.words.model.with_name(f'names-{digest[:16]}.npy')

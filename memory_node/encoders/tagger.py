@@ -66,7 +66,7 @@ class ZeroShotTagger:
 class _Vocabulary:
     """The words of `Config.vocabulary` and then of `Config.drives`, in an image model's space.
 
-    Their embeddings are cached in a file, so that they are computed once.
+    Those that `memctl models` has not embedded are computed once, and all are cached in a file.
     """
 
     def __init__(self, model: ImageEncoder, config: Config) -> None:
@@ -90,7 +90,10 @@ class _Vocabulary:
         """Return a row for each word, running the text tower if it must."""
         with self._making:
             if (vectors := self.ready()) is None:
-                rows = self._model.embed_list(self.words)
+                known = {words: self._model.cached_words(words) for words in self.words}
+                lacking = [words for words, vector in known.items() if vector is None]
+                known.update(zip(lacking, self._model.embed_list(lacking), strict=True))
+                rows = [known[words] for words in self.words]
                 vectors = np.array(rows, np.float32).reshape(-1, self._model.dimension)
                 self._vectors = vectors
                 self._save(vectors)

@@ -19,7 +19,7 @@ from memory_node.encoders.manifest import (
     VisionManifest,
     read_manifest,
 )
-from memory_node.encoders.names import NameVectors, common_names
+from memory_node.encoders.names import NameVectors, default_tags
 from memory_node.encoders.spaces import CELLS
 from memory_node.errors import ModelError
 from memory_node.storage.folder import sync
@@ -51,8 +51,9 @@ def install(name: str, model_dir: Path, gpu: bool, progress: Progress) -> bool:
         with _locked(model_dir, progress):
             if building := not is_built():
                 _build(family, model_dir, gpu, progress)
-            if unnamed := _lacking_names(manifests[0]):  # A family has one text tower.
-                _embed_names(unnamed, progress)
+            unnamed = _lacking_names(manifests[0])  # A family has one text tower.
+            for manifest, stored in unnamed:
+                _embed_names(manifest, stored, progress)
     except OSError as error:
         raise ModelError(f'cannot write {name} to {model_dir}: {error.strerror or error}') from None
     except ImportError as error:
@@ -79,19 +80,22 @@ def _has_cells(graph: Path) -> bool:
     return CELLS.encode() in graph.read_bytes()
 
 
-def _lacking_names(path: Path) -> VisionManifest | None:
-    """Return a manifest if its model reads words, and the vectors of the names are to be made."""
+def _lacking_names(path: Path) -> list[tuple[VisionManifest, NameVectors]]:
+    """Return each file of names' vectors that is to be made for a model that reads words."""
     manifest = read_manifest(path)
-    if not isinstance(manifest, VisionManifest) or NameVectors(manifest).read() is not None:
-        return None
     # Models may be prepared on a computer that will not run them.
-    return manifest if importlib.util.find_spec('onnxruntime') else None
+    if not isinstance(manifest, VisionManifest) or not importlib.util.find_spec('onnxruntime'):
+        return []
+    files = [NameVectors(manifest)]
+    if isinstance(manifest, ImageManifest):
+        files.append(NameVectors(manifest, default_tags()))
+    return [(manifest, stored) for stored in files if stored.read() is None]
 
 
-def _embed_names(manifest: VisionManifest, progress: Progress) -> None:
+def _embed_names(manifest: VisionManifest, stored: NameVectors, progress: Progress) -> None:
     from memory_node.encoders.session import OnnxSession, TextTower
 
-    words, names = manifest.words, common_names()
+    words, names = manifest.words, stored.names
     assert words is not None
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
     session = OnnxSession(words.model, output=words.output, threads=threads)
@@ -100,7 +104,7 @@ def _embed_names(manifest: VisionManifest, progress: Progress) -> None:
     if not progress.console.is_terminal:  # A log shows no bars.
         progress.console.print(description, soft_wrap=True)
     shown = progress.track(names, description=description)
-    NameVectors(manifest).write([tower.embed_mean(manifest.prompts(name)) for name in shown])
+    stored.write([tower.embed_mean(manifest.prompts(name)) for name in shown])
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import huggingface_hub
+import numpy as np
 import pytest
 from rich.console import Console
 
@@ -18,6 +19,7 @@ from memory_node.encoders import names
 from memory_node.encoders.convert import install, recipes
 from memory_node.encoders.convert.hub import HubFile
 from memory_node.encoders.manifest import BUILT_IN
+from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.errors import InvalidInputError, ModelError
 
 
@@ -120,8 +122,9 @@ def builds(tiny, monkeypatch):
         return dict.fromkeys(['siglip', 'siglip-fast'], json.loads(tiny.image().read_text()))
 
     monkeypatch.setitem(install._RECIPES, 'siglip', build)
-    for module in (install, names):
-        monkeypatch.setattr(module, 'common_names', lambda: ('blue', 'red'))
+    monkeypatch.setattr(names, 'common_names', lambda: ('blue', 'red'))
+    for module in ('convert.install', 'image'):
+        monkeypatch.setattr(f'memory_node.encoders.{module}.default_tags', lambda: ('green', 'red'))
     return built
 
 
@@ -129,13 +132,28 @@ def test_names_that_are_lacking_are_added_without_a_new_build(
     memctl, builds, open_encoders, tmp_path
 ):
     memctl('siglip')
-    (file,) = (tmp_path / 'models/siglip').glob('names-*')
-    file.unlink()
+    for file in (tmp_path / 'models/siglip').glob('names-*'):
+        file.unlink()
     image = open_encoders(model_dir=tmp_path / 'models', image_model='siglip-fast').image
     assert image.name_vectors() is None
     assert [memctl('siglip').data['fetched'] for _ in range(2)] == [['siglip'], []]
     assert len(builds) == 1 and image.name_vectors().tolist() == [[0, 0, 1], [1, 0, 0]]
     assert image.embed_words('Red').tolist() == [1, 0, 0] and image.pid is None
+
+
+@pytest.mark.parametrize(('own', 'computed'), [((), []), (('blue', 'red blue'), ['red blue'])])
+def test_tagging_runs_the_text_tower_only_for_words_that_are_not_stored(
+    memctl, builds, open_encoders, tmp_path, monkeypatch, own, computed
+):
+    memctl('siglip')
+    config = Config(model_dir=tmp_path / 'models', vocabulary=(*own, 'green', 'red'))
+    image = open_encoders(model_dir=config.model_dir, image_model='siglip').image
+    asked, embed_list = [], image.embed_list
+    monkeypatch.setattr(image, 'embed_list', lambda texts: asked.extend(texts) or embed_list(texts))
+    tagger = ZeroShotTagger(image, config)
+    assert tagger.tags(np.array([0, 1, 0]), 1)[0] == 'green'
+    assert tagger.tags(np.array([0.7, 0, 0.7]), 1)[0] == (computed or ['red'])[0]
+    assert (asked, image.pid is not None) == (computed, bool(computed))
 
 
 def test_an_image_tower_with_no_cells_is_ready_and_is_built_again(memctl, builds, tiny, tmp_path):
