@@ -90,14 +90,14 @@ def _mark(answer: Answer, things: list[dict[str, Any]], tolerance: float) -> str
     return 'placed' if on_it else 'misplaced'
 
 
-def measure(name: str, scratch: Path, *, verbose: bool) -> None:
+def measure(name: str, scratch: Path, *, verbose: bool, preset: str = 'default') -> None:
     """Print one scene's figures."""
     scene = public_data.read(f'scenes/{name}/scene.json')
     write_bag(scene, public_data.folder() / 'scenes' / name, scratch / 'bag')
-    ingest(scratch / 'bag', scratch / 'store')
+    ingest(scratch / 'bag', scratch / 'store', Config(preset=preset))
     names = list(dict.fromkeys(thing['name'] for thing in scene['objects']))
     marks: Counter[str] = Counter()
-    config = Config(use_sim_time=True, model_timeout=300)
+    config = Config(preset=preset, use_sim_time=True, model_timeout=300)
     with Memory.open(scratch / 'store', config, read_only=True) as memory:
         for one in names:
             answer = memory.ask(f'Where is the {one}?')
@@ -120,10 +120,11 @@ def main() -> None:
     """Measure both scenes."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--answers', action='store_true', help="print each thing's answer")
+    parser.add_argument('--preset', default='default')
     options = parser.parse_args()
     for name in _SCENES:
         with tempfile.TemporaryDirectory() as scratch:
-            measure(name, Path(scratch), verbose=options.answers)
+            measure(name, Path(scratch), verbose=options.answers, preset=options.preset)
 
 
 if __name__ == '__main__':

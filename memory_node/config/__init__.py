@@ -34,7 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         'provider': 'cpu',
         'image_model': 'siglip-fast',
         'region_model': 'owlvit-fast',
-        'region_crops': 1,
+        'region_crops': 0.33,
         'keyframe_max_side': 480,
         'max_backlog': 30,
         'commit_period': 10.0,

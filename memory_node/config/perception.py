@@ -65,10 +65,11 @@ class CameraSettings:
         fraction,
         'The fraction of the image that must change for a stationary camera to take a keyframe.',
     )
-    region_crops: int = setting(
-        4,
-        partial(validation.integer, high=32),
-        "How many of a keyframe's regions the image model looks at closely. Each costs one pass.",
+    region_crops: float = setting(
+        4.0,
+        partial(validation.number, low=0, high=32),
+        "How many of a keyframe's regions the image model looks at closely: 0.25 is one in four "
+        'keyframes. Each costs one pass.',
     )
     keyframe_distance: float = setting(
         1.0, not_negative, 'The distance that the robot moves between keyframes, in metres.'

@@ -1,6 +1,8 @@
 """Finding things in a keyframe: its regions, and a closer look at those that need one."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -24,6 +26,7 @@ from memory_node.validation import Vector
 _MAX_CROPS = 3  # Of one object
 _CLOSER = 1.3  # How much larger a thing must look to be worth another crop
 _TILES_PER_CROP = 4  # From above, the region model's time goes to crops too.
+_MIN_TILE_BUDGET = 3  # With less, an image of 4:3 would stay whole.
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class RegionFinder:
     objects: ObjectMap
     image_model: ImageEncoder
     region_model: RegionEncoder
+    _turns: Iterator[int] = field(default_factory=itertools.count, init=False)
 
     def find(self, keyframe: Keyframe) -> Findings:
         """Return a keyframe's regions.
@@ -106,14 +110,15 @@ class RegionFinder:
         names = self.region_model.name_vectors()
         with self.snapshot as snapshot:
             # Without the names' vectors, what the image model makes of a crop cannot be weighed.
-            budget = snapshot.config.region_crops * (self.image_model.name_vectors() is not None)
-        if look.is_aerial and budget:  # The region model recognises nothing from above.
-            boxes = regions.tiles(*size, _TILES_PER_CROP * budget - 1)
+            rate = snapshot.config.region_crops * (self.image_model.name_vectors() is not None)
+        if look.is_aerial and rate:  # The region model recognises nothing from above.
+            boxes = regions.tiles(*size, max(_MIN_TILE_BUDGET, round(_TILES_PER_CROP * rate - 1)))
             vectors = self.image_model.embed_crops(keyframe.image, boxes)
             return Findings(Regions(boxes, vectors, np.zeros(len(boxes), np.float32)), {}, depth)
         kept = regions.select(*self.region_model.propose(keyframe.image), names)
         found = Findings(regions.none_of(kept) if look.is_aerial else kept, {}, depth)
-        sightings = found.sightings()
+        sightings, turn = found.sightings(), next(self._turns)
+        budget = math.ceil((turn + 1) * rate) - math.ceil(turn * rate)  # Fractions add up.
         with self.snapshot:
             known, is_familiar = self.objects.match(look, sightings), self.objects.is_familiar(look)
             rows = _worth_cropping(sightings, known, is_familiar=is_familiar)[:budget]

@@ -13,10 +13,12 @@ from waiting import until
 from benchmarks import laps, scenes
 from memory_node import Config, Memory, ModelError, Pose
 from memory_node.bags.ingest import ingest
+from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.regions import RegionEncoder
 from memory_node.memory import engine_of
 
 SETTINGS = {'preset': 'pi', 'text_model': 'none', 'use_sim_time': True, 'model_timeout': 600}
+SETTINGS['region_crops'] = 1  # The preset's rate would give these few frames only three crops.
 
 
 def read_scene(shared_data, name, frames):
@@ -161,12 +163,31 @@ def test_without_depth_a_thing_is_placed_from_several_views(kitchen, store, mug)
 
 def test_from_above_a_thing_is_placed_on_the_ground(shared_data, models, store):
     scene, folder = read_scene(shared_data, 'park', slice(15, 17))
-    record(scene, folder, store, preset='default')
+    record(scene, folder, store, preset='default', region_crops=4)
     with opened(store, preset='default') as memory:
         hit = memory.locate('red car').hits[0]
     cars = [thing for thing in scene['objects'] if thing['name'] == 'red car']
     assert min(error_of(hit, car) for car in cars) < 10
     assert hit.episode.target.z == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ('name', 'rate', 'expected'),
+    [('kitchen', 0.4, [1, 0, 1, 0]), ('kitchen', 1.5, [2, 1]), ('park', 0.1, [2, 2])],
+)
+def test_a_fraction_of_a_crop_adds_up_over_keyframes_and_tiles_stay(
+    shared_data, models, store, monkeypatch, name, rate, expected
+):
+    counts, embed_crops = [], ImageEncoder.embed_crops
+
+    def counting(encoder, data, boxes):
+        counts.append(len(boxes))
+        return embed_crops(encoder, data, boxes)
+
+    monkeypatch.setattr(ImageEncoder, 'embed_crops', counting)
+    frames = slice(2, 2 + 4 * len(expected), 4)
+    record(*read_scene(shared_data, name, frames), store, region_crops=rate)
+    assert counts[: len(expected)] == expected
 
 
 def test_a_failing_region_model_is_reported_and_holds_no_camera_up(kitchen, store, monkeypatch):
