@@ -1,8 +1,6 @@
 """Finding things in a keyframe: its regions, and a closer look at those that need one."""
 
-import itertools
 import math
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -88,7 +86,16 @@ class Findings(NamedTuple):
         ]
 
 
-@dataclass(frozen=True)
+class _Proposed(NamedTuple):
+    """A keyframe's regions, and how many keyframes had theirs before it."""
+
+    id: str
+    image: bytes
+    regions: Regions
+    turn: int
+
+
+@dataclass
 class RegionFinder:
     """Runs the models on keyframes. It holds the memory still only to choose what to crop."""
 
@@ -96,7 +103,7 @@ class RegionFinder:
     objects: ObjectMap
     image_model: ImageEncoder
     region_model: RegionEncoder
-    _turns: Iterator[int] = field(default_factory=itertools.count, init=False)
+    _last: _Proposed | None = field(default=None, init=False)
 
     def find(self, keyframe: Keyframe) -> Findings:
         """Return a keyframe's regions.
@@ -115,9 +122,9 @@ class RegionFinder:
             boxes = regions.tiles(*size, max(_MIN_TILE_BUDGET, round(_TILES_PER_CROP * rate - 1)))
             vectors = self.image_model.embed_crops(keyframe.image, boxes)
             return Findings(Regions(boxes, vectors, np.zeros(len(boxes), np.float32)), {}, depth)
-        kept = regions.select(*self.region_model.propose(keyframe.image), names)
+        _, _, kept, turn = self._propose(keyframe, names)
         found = Findings(regions.none_of(kept) if look.is_aerial else kept, {}, depth)
-        sightings, turn = found.sightings(), next(self._turns)
+        sightings = found.sightings()
         budget = math.ceil((turn + 1) * rate) - math.ceil(turn * rate)  # Fractions add up.
         with self.snapshot:
             known, is_familiar = self.objects.match(look, sightings), self.objects.is_familiar(look)
@@ -125,6 +132,14 @@ class RegionFinder:
         around = [regions.crop_around(kept.boxes[row].tolist(), *size) for row in rows]
         crops = self.image_model.embed_crops(keyframe.image, around)
         return found._replace(crops=dict(zip(rows, crops, strict=True)))
+
+    def _propose(self, keyframe: Keyframe, names: Vector) -> _Proposed:
+        """Run the region model once, though a keyframe is read again if its depth comes late."""
+        last, same = self._last, (keyframe.episode.id, keyframe.image)
+        if last is None or (last.id, last.image) != same:
+            kept = regions.select(*self.region_model.propose(keyframe.image), names)
+            last = self._last = _Proposed(*same, kept, last.turn + 1 if last else 0)
+        return last
 
 
 def _worth_cropping(

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import pytest
 from waiting import until
@@ -16,6 +17,7 @@ from memory_node.bags.ingest import ingest
 from memory_node.encoders.image import ImageEncoder
 from memory_node.encoders.regions import RegionEncoder
 from memory_node.memory import engine_of
+from memory_node.objects.keyframes import RegionFinder
 
 SETTINGS = {'preset': 'pi', 'text_model': 'none', 'use_sim_time': True, 'model_timeout': 600}
 SETTINGS['region_crops'] = 1  # The preset's rate would give these few frames only three crops.
@@ -178,16 +180,34 @@ def test_from_above_a_thing_is_placed_on_the_ground(shared_data, models, store):
 def test_a_fraction_of_a_crop_adds_up_over_keyframes_and_tiles_stay(
     shared_data, models, store, monkeypatch, name, rate, expected
 ):
-    counts, embed_crops = [], ImageEncoder.embed_crops
+    counts, embed_crops = {}, ImageEncoder.embed_crops
 
     def counting(encoder, data, boxes):
-        counts.append(len(boxes))
+        counts[data] = len(boxes)
         return embed_crops(encoder, data, boxes)
 
     monkeypatch.setattr(ImageEncoder, 'embed_crops', counting)
     frames = slice(2, 2 + 4 * len(expected), 4)
     record(*read_scene(shared_data, name, frames), store, region_crops=rate)
-    assert counts[: len(expected)] == expected
+    assert list(counts.values()) == expected
+
+
+def test_a_keyframe_that_is_read_again_passes_the_region_model_once(kitchen, store, monkeypatch):
+    proposed, found, propose, find = [], [], RegionEncoder.propose, RegionFinder.find
+    monkeypatch.setattr(RegionEncoder, 'propose', lambda *a: proposed.append(a) or propose(*a))
+
+    def find_twice(finder, keyframe):
+        found.append(find(finder, keyframe))
+        # What `Backlog` does on finding that the depth has come since it read the keyframe
+        found.append(find(finder, replace(keyframe, depth=b'late')))
+        return found[-1]
+
+    monkeypatch.setattr(RegionFinder, 'find', find_twice)
+    scene, folder = kitchen
+    with opened(store, region_crops=0.5) as memory:
+        memory.remember(image=(folder / scene['frames'][0]['color']).read_bytes())
+        memory.flush()
+    assert (len(proposed), [len(one.crops) for one in found]) == (1, [1, 1])
 
 
 def test_a_failing_region_model_is_reported_and_holds_no_camera_up(kitchen, store, monkeypatch):
