@@ -355,7 +355,8 @@ class Memory:
         deadline = None if deadline is None else validation.number('deadline', deadline, 0, 86_400)
         namespaces, k, started = self._reading(namespaces), check_k(k), time.monotonic()
         options = here, namespaces, k, reinforce, deadline
-        answer = asking.Asking(self, self._reader, *options).answer(question)
+        encoder = asking.local_model(self._engine.encoders)
+        answer = asking.answer(asking.Inquiry(self, self._reader, encoder, *options), question)
         if self._engine.language is None:
             return answer
         left = deadline and max(0.0, deadline + started - time.monotonic())

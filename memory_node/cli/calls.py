@@ -16,7 +16,8 @@ from memory_node.derived.track import Track
 from memory_node.episode import OUTCOMES
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
-from memory_node.questions import plan as plans
+from memory_node.questions import asking
+from memory_node.questions.parsing import read
 from memory_node.results import Answer
 from memory_node.text import wording
 
@@ -73,12 +74,11 @@ def _ask(args: argparse.Namespace, config: Config) -> CommandResult:
 
 
 def _needs_here(memory: Memory, question: str) -> bool:
-    with engine_of(memory).reader.snapshot() as snapshot:
-        plan = plans.of(
-            validation.text('question', question, validation.MAX_QUESTION_BYTES), snapshot
-        )
-    where = plan.where
-    return where.here or (plan.call == 'nearest' and not (where.near or where.landmark))
+    engine = engine_of(memory)
+    question = validation.text('question', question, validation.MAX_QUESTION_BYTES)
+    reading = read(question, engine.reader, asking.local_model(engine.encoders))
+    where = reading.where
+    return where.here or (reading.order == 'nearest' and not (where.near or where.landmark))
 
 
 def _last_position(memory: Memory) -> Pose | Geo | None:

@@ -1,6 +1,7 @@
 """`memctl models`: the model files that the node needs."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ from memory_node.encoders.manifest import (
     BUILT_IN,
     MANIFEST,
     RegionManifest,
+    TextManifest,
     VisionManifest,
     manifest_path,
     model_dir,
     read_manifest,
 )
+from memory_node.encoders.text import TextEncoder
 from memory_node.errors import ModelError
+from memory_node.questions.classifier import Classifier
 
 
 def _arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +56,8 @@ def models(args: argparse.Namespace, config: Config) -> CommandResult:
     ]
     wanted = [] if args.list else names or [name for name in in_use if name in BUILT_IN]
     fetched = _get(wanted, folder, args.gpu or _runs_on_gpu(config)) if wanted else []
+    if 'minilm' in wanted:
+        _fit_classifier(config)
     listed = names if args.list and names else known
     models = [_describe(name, manifest_path(config, name)) for name in listed]
     data = {'model_dir': str(folder), 'fetched': fetched, 'models': models}
@@ -64,6 +70,14 @@ def _in_use(config: Config) -> list[str]:
     if config.image_model in BUILT_IN or config.region_model not in BUILT_IN:
         names.append(config.region_model)
     return [n for n in names if n.lower() not in ('none', '') and not n.startswith(ON_SERVER)]
+
+
+def _fit_classifier(config: Config) -> None:
+    """Have `ask` learn its examples now, and not at the robot's first question."""
+    manifest = read_manifest(manifest_path(config, 'minilm'))
+    if isinstance(manifest, TextManifest):
+        with suppress(ModelError):  # Models may be prepared on a computer that will not run them.
+            Classifier.of(TextEncoder(manifest, config.model_threads), model_dir(config))
 
 
 def _runs_on_gpu(config: Config) -> bool:

@@ -163,8 +163,26 @@ class TextTower:
             self._tokenizer.enable_padding(length=tokens.max_tokens, pad_id=tokens.pad_id)
 
     def embed(self, text: str) -> Vector:
+        return self._run(text)[0]
+
+    def embed_split(self, words: list[str]) -> tuple[Vector, Vector]:
+        """Return the vector of some words, and for each the unit mean of its tokens' outputs."""
+        whole, outputs, owners = self._run(words)
+        rows = np.zeros((len(words), self._dimension), np.float32)
+        if outputs.size == len(owners) * self._dimension:
+            for owner, output in zip(owners, outputs.reshape(len(owners), -1), strict=True):
+                if owner is not None:
+                    rows[owner] += output
+        return whole, rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+
+    def has_token(self, word: str) -> bool:
+        """Tell whether a word is one token."""
+        return sum(self._tokenizer.encode(word, add_special_tokens=False).attention_mask) == 1
+
+    def _run(self, text: str | list[str]) -> tuple[Vector, NDArray[Any], list[int | None]]:
+        """Return the pooled vector, the graph's output, and the word that each token is of."""
         try:
-            encoding = self._tokenizer.encode(text)
+            encoding = self._tokenizer.encode(text, is_pretokenized=isinstance(text, list))
         except Exception as error:  # tokenizers raises plain Exception.
             raise ModelError(f'{self._tokens.tokenizer} failed: {_one_line(error)}') from None
         ids, mask = np.array([encoding.ids]), np.array([encoding.attention_mask])
@@ -176,7 +194,9 @@ class TextTower:
         }
         # A graph that takes no mask was trained to read its padding, as SigLIP was.
         used = int(mask.sum()) if 'attention_mask' in self.session.inputs else None
-        return self.session.embed(feeds, self._tokens.pooling, self._dimension, used or None)
+        outputs = self.session.run(feeds)[0]
+        pooled = self.session.pooled(outputs, self._tokens.pooling, self._dimension, used or None)
+        return pooled, outputs, encoding.word_ids
 
     def embed_mean(self, texts: Sequence[str]) -> Vector:
         """Return the unit vector along the mean of those of some texts."""

@@ -1,7 +1,8 @@
 """The text encoder, which is quick enough to run in the caller's thread."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from memory_node.encoders.cache import LazyModel, QueryCache
 from memory_node.encoders.manifest import TextManifest
@@ -10,6 +11,13 @@ from memory_node.validation import Vector
 
 if TYPE_CHECKING:
     from memory_node.encoders.session import TextTower
+
+
+class Phrase(NamedTuple):
+    """The unit vector of some words together, and a row for each word as it stands among them."""
+
+    whole: Vector
+    words: Vector
 
 
 class TextEncoder:
@@ -21,6 +29,7 @@ class TextEncoder:
     def __init__(self, manifest: TextManifest, threads: int = 1) -> None:
         self.dimension = manifest.dimension
         self.match_cosine = manifest.match_cosine
+        self.folder = manifest.model.parent
         self._manifest = manifest
         self._threads = threads
         self._tower = LazyModel(self._open)
@@ -50,6 +59,16 @@ class TextEncoder:
             vector = self._tower.get().embed(self._manifest.query_prefix + text)
             self._queries.put(text, vector)
         return vector
+
+    def embed_phrase(self, words: Sequence[str]) -> Phrase:
+        """Embed a query that is split into words. A model that pools by itself gives them zeros."""
+        prefix = self._manifest.query_prefix.split()
+        whole, rows = self._tower.get().embed_split([*prefix, *words])
+        return Phrase(whole, rows[len(prefix) :])
+
+    def vocabulary(self) -> Callable[[str], bool]:
+        """Return a test of whether the model has a word whole, as it has most common ones."""
+        return self._tower.get().has_token
 
     def cached_query(self, text: str) -> Vector | None:
         """Return a query's vector if that needs no model."""

@@ -14,7 +14,6 @@ _NOUNS = (Class.NOUN, Class.LIGHT_NOUN)
 _NOT_THERE = lexicon.words('gone missing absent removed cleared')
 _ARTICLES = lexicon.words('a an the my our your any some all')
 _JOINS = lexicon.words('of and')
-_COLOURS = lexicon.words('red orange yellow green blue purple pink brown black white grey gray')
 _MAX_NAME = 60
 _PEOPLE = frozenset(
     terms.name_key(word)
@@ -62,7 +61,7 @@ def sought_in(text: str, *, singular: bool = True) -> tuple[str, bool]:
 def without_colour(name: str) -> str:
     """Return 'mug' for 'red mug'."""
     words = name.split()
-    return ' '.join([*(word for word in words[:-1] if word not in _COLOURS), *words[-1:]])
+    return ' '.join([*(word for word in words[:-1] if word not in lexicon.COLOURS), *words[-1:]])
 
 
 def answers_to(key: str, sought: str) -> bool:

@@ -1,125 +1,303 @@
-"""Questions about actions: how they ended, how often, and what put them right."""
+"""Answers about actions: how they ended, how often, what put them right, and the way to a place."""
 
-import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
 
-from memory_node.questions import framing, names
-from memory_node.questions.reading import A_THING, Plan, Reading
-from memory_node.questions.when import When
-from memory_node.text import terms
+import numpy as np
+
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.tallies import outcomes_of
+from memory_node.episode import Episode
+from memory_node.geometry import Pose
+from memory_node.query import EVERYTHING, Filters
+from memory_node.questions import evidence
+from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
+from memory_node.questions.itself import incidents
+from memory_node.questions.reading import Reading
+from memory_node.reader import resolve
+from memory_node.recall.story import are_steps
+from memory_node.results import Answer
+from memory_node.text import lexicon, wording
 from memory_node.text.lexicon import Class
+from memory_node.text.terms import name_key
 
-_OF_ACTIONS = framing.terms_of("""
-    fail abort wrong unsuccessful succeed work complete manage finish cancel attempt try goal action
-    run task job operation go end error issue problem trouble fix solve resolve cure remedy overcome
-    recover sort solution workaround trick learn lesson deal handle make done step approach advice
-    rate ratio reliable reliability likely well fraction percent percentage proportion odds chance
-    statistic outcome result similar usual
-""")
-_OUTCOMES = {'failure': 'failed', 'canceled': 'canceled', 'success': 'succeeded'}
-_HOW_OFTEN = re.compile(r'\bhow (?:often|frequently)\b', re.I)
-_WHEN_OR_WHERE = re.compile(
-    r'^\W*(?:when|where)\b|\b(?:when|where) (?:did|was)\b|\bhow long ago\b', re.I
-)
+_OUTCOMES = {'failure': 'failed', 'success': 'succeeded'}
+_CANCELED = lexicon.words('cancel canceled cancelled preempted')
+_FAILING = 'fail failure abort wrong error stop miss not never unable unsuccessful give'
+_AT_ONCE = 3.0  # Seconds
+_ORDINALS = {'second': 1, 'third': 2, 'fourth': 3, 'fifth': 4}
+_DESCRIBED = {'failed': 'failed', 'unsuccessful': 'failed', 'successful': 'succeeded'}
+_OWN = {*_ORDINALS, *_CANCELED, *_DESCRIBED}
 
 
-def read_action(plan: Plan, reading: Reading) -> bool:
-    """Read a question that names the subject of some actions, and no other thing."""
-    cues = reading.cues
-    of_route = 'route' in cues and (reading.place or not cues & {'failure', 'remedy'})
-    of_outcome = cues & {'failure', 'remedy', 'rate', 'success'} and not of_route
-    subject, at, place = _subject_and_place(reading)
-    if of_outcome and not subject:
-        subject, at = _subject_in_part(reading)
-    if not subject:
-        return False
-    others = framing.without(names.blanked(reading.rest, at), _OF_ACTIONS)
-    as_thing = min(at) > 0 and reading.tokens[min(at) - 1].word in ('a', 'an', 'any')
-    goes_on = max(at) + 1 < len(others) and others[max(at) + 1].kind is Class.NOUN
-    of_sequence = cues & {'before', 'after', 'route'} and not plan.where.here
-    if not of_outcome and (
-        as_thing or goes_on or of_sequence or reading.topic(others).merit >= A_THING
+def with_subject(inquiry: Inquiry, reading: Reading) -> Reading:
+    """Take the words that are sought for an action's name, if they are short for one."""
+    words = [at for at in reading.sought if reading.tokens[at].kind is not Class.FUNCTION]
+    if reading.action or not words:
+        return reading
+    said = ' '.join(reading.tokens[at].word for at in words)
+    with inquiry.reader.snapshot() as snapshot:
+        lessons = snapshot.view(Lessons)
+        meant = lessons.meant_by(said)
+        is_label = snapshot.has_label(name_key(said)) and snapshot.count(
+            EVERYTHING.where(has=('outcome',), labels=(said,))
+        )
+        subject = lessons.own_name(min(meant)) if len(meant) == 1 else said
+    return replace(reading, action=subject, sought={}) if meant or is_label else reading
+
+
+def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Answer whether, when, where, how often or how long an action was tried, failed or worked."""
+    words = [token.word for token in reading.tokens]
+    ordinal = next((_ORDINALS[word] for word in words if word in _ORDINALS), None)
+    outcome = 'canceled' if _CANCELED & {*words} else _OUTCOMES.get(reading.kind, '')
+    if reading.form != 'whether':  # 'The failed docking'
+        outcome = outcome or next((_DESCRIBED[word] for word in words if word in _DESCRIBED), '')
+    own = {at: p for at, p in reading.sought.items() if words[at] not in _OWN}
+    reading = with_subject(inquiry, replace(reading, sought=own))
+    reading.heeded.update(token.term for token in reading.tokens if token.word in _OWN)
+    if reading.form == 'why' and outcome != 'canceled':
+        answer = lesson(inquiry, reading)
+        is_of_a_choice = reading.opener == 'why' and not reading.says(_FAILING)
+        return doubted(answer, 'No reason for that is recorded.') if is_of_a_choice else answer
+    is_of_chances = reading.where.here and reading.form == 'whether' and not reading.order
+    if is_of_chances or (outcome == 'succeeded' and reading.says('often')):
+        return rate(inquiry, reading)
+    order = 'earliest' if ordinal is not None else reading.order or 'latest'
+    tried, understood = _actions(inquiry, reading, order)
+    if not tried and reading.sought and reading.action:
+        return doubted(
+            attempts(inquiry, replace(reading, sought={})), f'"{reading.text}" was not found in it.'
+        )
+    if not tried:
+        summary = f'No attempt at {reading.action or reading.text or "any action"} is remembered.'
+        if not reading.action or _is_place(reading):  # A goal that fails has no destination.
+            return unsure(summary, understood)
+        return inquiry.listing([], nothing(reading) + summary, understood)
+    if reading.is_yes_or_no and reading.says('all every each always'):
+        return _all_of(inquiry, tried, outcome or 'succeeded', understood)
+    is_of_one = reading.form == 'whether' and bool(
+        not outcome or reading.order or ordinal is not None
+    )
+    found = tried if is_of_one or not outcome else [one for one in tried if one.outcome == outcome]
+    if reading.form in ('when', 'where', 'duration') and not (
+        outcome or ordinal or reading.says('try attempt goal')
     ):
-        return False
-    plan.subject, plan.place = reading.lessons.own_name(subject), place
-    if call := _call_on_actions(plan, reading):
-        plan.call = call
+        found = [one for one in found if one.outcome == 'succeeded'] or found
+    found, outcomes = found[ordinal or 0 :], outcomes_of(Counter(one.outcome for one in tried))
+    if not found:
+        attempted = wording.counted(len(tried), 'attempt')
+        summary = f'{nothing(reading)}Of {attempted}, {wording.ended(outcomes)}.'
+        answer = inquiry.listing([], summary, understood, outcomes=outcomes)
+        why = 'A goal that does not arrive has no known destination.'
+        return doubted(answer, why) if _is_place(reading) and outcome else answer
+    if reading.form == 'duration' and reading.says('average typical usually'):
+        return _on_average(inquiry, found, understood)
+    if reading.says('longest slowest shortest fastest quickest') or (
+        reading.form == 'duration' and not reading.order and reading.says('most least')
+    ):
+        return _by_length(inquiry, reading, found, understood)
+    first, told = found[0], inquiry.describe(found[0])
+    if is_of_one:
+        reply = 'Yes: ' if first.outcome == (outcome or 'succeeded') else 'No: '
+        which = 'the last' if order == 'latest' else 'that'
+        summary = f'{reply * reading.is_yes_or_no}{which} attempt {first.outcome}, {told}.'
+        summary = wording.capitalised(summary)
+    elif reading.form != 'duration':
+        summary = inquiry.tell(reading.form, found, len(found), order)
+    elif first.last_seen > first.stamp:
+        summary = f'It took {wording.span(first.last_seen - first.stamp)}: {told}.'
     else:
-        plan.outcome = next((outcome for cue, outcome in _OUTCOMES.items() if cue in cues), '')
-        plan.text = place
-    return True
+        return doubted(
+            inquiry.listing(found, f'{told}.', understood), 'Memory does not know when it began.'
+        )
+    return inquiry.listing(found, summary, understood, outcomes=outcomes)
 
 
-def _subject_in_part(reading: Reading) -> tuple[str, set[int]]:
-    """Return the one subject of actions that has all the question's own words."""
-    words, at = _words_of_action(reading)
-    meant = reading.lessons.meant_by(words) if words else set()
-    if len(meant) != 1 or _is_of_state(reading):
-        return '', set()
-    (subject,) = meant
-    # 'A pump failure' may be the pump's own, and not one of 'inspect pump'.
-    has_verb = any(term[:4] == subject[:4].strip() for term in terms.name_key(words).split())
-    return (subject, at) if has_verb or reading.cues & {'remedy', 'rate'} else ('', set())
+def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Tell how an action last failed, and what worked then."""
+    reading = with_subject(inquiry, reading)
+    subject = reading.action or reading.text
+    bounds = inquiry.bounds(reading, in_place=not _is_place(reading))
+    understood = wording.call('lesson', subject or '*', **bounds)
+    found = (
+        None
+        if reading.sought
+        else inquiry.memory.lesson(subject or '*', **bounds, namespaces=inquiry.namespaces)
+    )
+    if reading.sought:  # The words may be those of the failure itself.
+        failures = inquiry.recall(
+            reading.text,
+            **bounds,
+            subject=reading.action or None,
+            outcome='failed',
+            order='latest',
+            k=1,
+            reinforce=False,
+        )
+        for failure in (hit.episode for hit in failures.hits):
+            by_then: dict[str, Any] = bounds | {
+                'until': failure.last_seen,
+                'namespaces': inquiry.namespaces,
+            }
+            found = inquiry.memory.lesson(failure.subject or '*', **by_then)
+    if found is None and _is_place(reading):  # It is then where something else went wrong.
+        return incidents(inquiry, replace(reading, form='list'))
+    if found is None:
+        answer = inquiry.listing(
+            [], f'No failure of {subject or "any action"} is remembered.', understood
+        )
+        is_elsewhere = reading.sought or reading.place  # A goal that fails may not have got there.
+        return replace(answer, verdict='uncertain') if is_elsewhere else answer
+    summary = found.summary
+    if reading.form == 'why' and found.failure.reasoning:
+        summary += f' The reasoning then: "{found.failure.reasoning}".'
+    troubles = _troubles(inquiry, found.failure) if reading.form == 'why' else []
+    if troubles:
+        summary += f' At that time: {"; ".join(map(wording.what, troubles))}.'
+    episodes = [found.failure, *found.tried, *filter(None, [found.fix]), *troubles]
+    with inquiry.reader.snapshot() as snapshot:
+        return replace(
+            inquiry.listing(episodes, summary, understood, lesson=found),
+            hits=snapshot.as_hits(episodes),
+        )
 
 
-def _words_of_action(reading: Reading) -> tuple[str, set[int]]:
-    """Return the words that could name an action, and where they stand."""
-    tokens = framing.without(reading.rest, _OF_ACTIONS)
-    at = [n for n, token in enumerate(tokens) if token.kind not in (Class.FUNCTION, Class.NEGATION)]
-    return ' '.join(tokens[n].word for n in at), set(at)
+def rate(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Tell how often actions work."""
+    reading = with_subject(inquiry, reading)
+    if reading.sought:
+        return unsure(
+            f'Memory knows no action "{reading.text}".', wording.call('outcomes', reading.text)
+        )
+    subject, bounds = '' if _is_place(reading) else reading.action, inquiry.bounds(reading)
+    is_bounded = (
+        bounds['since'] is not None
+        or bounds['until'] is not None
+        or bounds['near'] not in (None, reading.place)
+        or reading.where.near
+    )
+    # The tallies count evicted actions too, but know neither dates nor positions.
+    asked = bounds if is_bounded else {'place': reading.place}
+    outcomes = inquiry.memory.outcomes(subject, **asked, namespaces=inquiry.namespaces)
+    if not (subject or bounds['near']):  # The steps within a goal are not tries at it.
+        outcomes = inquiry.story(reading)[0].goals
+    elif subject and not bounds['near'] and _is_a_label(inquiry, subject):
+        outcomes = outcomes_of(Counter(o.outcome for o in _actions(inquiry, reading, 'latest')[0]))
+    with inquiry.reader.snapshot() as snapshot:
+        filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
+        latest = snapshot.read(
+            snapshot.select(snapshot.view(Lessons).actions(subject, filters), 'newest', inquiry.k)
+        )
+    count = outcomes.succeeded + outcomes.failed + outcomes.canceled
+    summary = f'Of {count} attempts, {wording.ended(outcomes)}.' if count else 'It was never tried.'
+    answer = inquiry.listing(
+        latest, summary, wording.call('outcomes', subject, **asked), outcomes=outcomes
+    )
+    answer = replace(answer, count=count, verdict='found' if count else 'none')
+    return (
+        doubted(answer, 'What it leaves out was not checked.')
+        if reading.is_outside or reading.excluded
+        else answer
+    )
 
 
-def _is_of_state(reading: Reading) -> bool:
-    """Tell 'does the lift work' from 'does calling the lift work', if the lift has a state."""
-    known = reading.states.subjects()
-    at = names.named_in(reading.tokens, known)[1]
-    at = at or names.named_in_part(reading.tokens, known)[1]
-    return _words_of_action(reading)[1] <= at and not reading.cues & {'remedy', 'rate'}
+def route(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Give the way to a place, say whether it is blocked, and fill in the goal."""
+    way = inquiry.memory.route(reading.place, namespaces=inquiry.namespaces)
+    understood = wording.call('route', reading.place)
+    with inquiry.reader.snapshot() as snapshot:
+        named = snapshot.places.named(reading.place, inquiry.namespaces)
+    centre = named.centre if named and isinstance(named.centre, Pose) else None
+    if way is None:
+        found = (
+            [inquiry.memory.get(named.id)]
+            if named and centre and (not inquiry.namespaces or named.ns in inquiry.namespaces)
+            else []
+        )
+        where = f'{reading.place} is{wording.where(found[0])}; no' if found else 'No'
+        answer = inquiry.listing(
+            found, f'{where} way to {"it" if found else reading.place} is remembered.', understood
+        )
+        return (
+            replace(answer, goal=centre)
+            if found and reading.form == 'goal'
+            else replace(answer, verdict='uncertain')
+        )
+    summary = way.summary
+    if reading.form == 'whether':
+        is_so = bool(way.blocked_by) == reading.says('block obstruct obstacle closed shut anything')
+        summary = f'{"Yes" if is_so else "No"}: {wording.continued(summary)}'
+        summary += ' Nothing on it is known to be blocked.' * (not way.blocked_by)
+    return inquiry.listing([way.action], summary, understood, route=way, goal=way.poses[-1])
 
 
-def _subject_and_place(reading: Reading) -> tuple[str, set[int], str]:
-    """Return the subject of actions that is named, where it stands, and the place beside it."""
-    known = reading.lessons.subjects()
-    subject, at = names.named_in(reading.rest, known)
-    whole, whole_at = names.named_in(reading.tokens, known)
-    of_place = {n for n, token in enumerate(reading.tokens) if token is not reading.rest[n]}
-    # 'Pick at the loading dock' may be one subject, but 'the loading dock' is not about docking.
-    holds_place = of_place < whole_at and len(whole_at) > len(at)
-    is_place = whole_at == of_place and not subject and 'route' not in reading.cues
-    if holds_place or (is_place and 'remedy' in reading.cues):
-        return whole, whole_at, ''
-    return subject, at, reading.place
+def _all_of(inquiry: Inquiry, tried: list[Episode], outcome: str, understood: str) -> Answer:
+    others = [one for one in tried if one.outcome != outcome]
+    outcomes = outcomes_of(Counter(one.outcome for one in tried))
+    attempted = wording.counted(len(tried), 'attempt')
+    summary = f'{"No" if others else "Yes"}: of {attempted}, {wording.ended(outcomes)}.'
+    return inquiry.listing(others or tried, summary, understood, outcomes=outcomes)
 
 
-def _call_on_actions(plan: Plan, reading: Reading) -> str:
-    """Return 'lesson' or 'rate'; '' if the actions themselves are asked for."""
-    cues, here = reading.cues, plan.where.here
-    asks_when = 'count' in cues or _WHEN_OR_WHERE.search(reading.text)
-    asks_why = {'failure', 'enquiry'} <= cues and not (asks_when or here or 'rate' in cues)
-    if 'remedy' in cues or asks_why:
-        return 'lesson'
-    if 'rate' in cues or ({'count', 'success'} <= cues and _HOW_OFTEN.search(reading.text)):
-        return 'rate'
-    if asks_when or cues & {'latest', 'earliest', 'nearest'} or plan.when != When():
-        return ''
-    return 'rate' if here or 'failure' not in cues or 'success' in cues else 'lesson'
+def _troubles(inquiry: Inquiry, failure: Episode) -> list[Episode]:
+    """Return what else went wrong at the time of a failure, which may say what it does not."""
+    since, until = failure.stamp - _AT_ONCE, failure.last_seen + _AT_ONCE
+    found = inquiry.recall(since=since, until=until, order='earliest', reinforce=False, k=MANY)
+    bad = {hit.episode.subject: hit.episode for hit in found.hits if hit.episode.valence < 0}
+    return [
+        one for one in bad.values() if one.subject != failure.subject and one.outcome != 'canceled'
+    ][:3]
 
 
-def read_tally(plan: Plan, reading: Reading) -> bool:
-    """Read a question about how actions go, or were put right, that names no known subject."""
-    cues = reading.cues
-    found = reading.topic(framing.without(reading.rest, _OF_ACTIONS))
-    of_outcome = cues & {'failure', 'success'}
-    often = _HOW_OFTEN.search(reading.text)
-    if 'remedy' in cues and (of_outcome or 'enquiry' in cues):
-        plan.call = 'lesson'
-    elif ('rate' in cues or (often and of_outcome)) and (of_outcome or found.merit < A_THING):
-        plan.call = 'rate'
-    else:
-        return False
-    plan.place = reading.place
-    plan.text = found.core if found.merit >= A_THING or not reading.place else ''
-    words = _words_of_action(reading)[0]
-    if words and reading.lessons.meant_by(words):
-        plan.text = words
-    plan.subject = plan.text = plan.text or ' '.join(re.findall(r'\w{3,}ing\b', words))
-    return True
+def _on_average(inquiry: Inquiry, found: list[Episode], understood: str) -> Answer:
+    lengths = [one.last_seen - one.stamp for one in found if one.last_seen > one.stamp]
+    if not lengths:
+        return unsure('Memory does not know when each began.', understood)
+    attempted = wording.counted(len(lengths), 'attempt')
+    summary = f'{wording.span(float(np.mean(lengths)))} on average, of {attempted}.'
+    return inquiry.listing(found, summary, understood)
+
+
+def _by_length(inquiry: Inquiry, reading: Reading, found: list[Episode], understood: str) -> Answer:
+    is_longest = reading.says('longest slowest most')
+    # One that was cut short was not quick.
+    whole = found if is_longest else [one for one in found if one.outcome == 'succeeded'] or found
+    ranked = sorted(whole, key=lambda one: one.last_seen - one.stamp, reverse=is_longest)
+    seconds, told = ranked[0].last_seen - ranked[0].stamp, inquiry.describe(ranked[0])
+    answer = inquiry.listing(ranked, f'It took {wording.span(seconds)}: {told}.', understood)
+    return answer if seconds else doubted(answer, 'Memory does not know when each began.')
+
+
+def _is_a_label(inquiry: Inquiry, action: str) -> bool:
+    """A goal that arrives takes its place for its subject, and keeps its action as a label."""
+    with inquiry.reader.snapshot() as snapshot:
+        everything = EVERYTHING.where(namespaces=inquiry.namespaces)
+        named = snapshot.count(snapshot.view(Lessons).actions(action, everything))
+    return inquiry.count(has=('outcome',), labels=(action,)) > named
+
+
+def _is_place(reading: Reading) -> bool:
+    """Tell whether the action is going to the place that is named, which is then its subject."""
+    return bool(reading.place) and name_key(reading.action) == name_key(reading.place)
+
+
+def _actions(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episode], str]:
+    bounds = inquiry.bounds(reading, in_place=not _is_place(reading))
+    is_label = reading.action and _is_a_label(inquiry, reading.action)
+    with inquiry.reader.snapshot() as snapshot:
+        filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
+        actions = snapshot.view(Lessons).actions(reading.action, filters)
+        actions = filters.where(has=('outcome',), labels=(reading.action,)) if is_label else actions
+        rows = snapshot.select(actions, 'oldest' if order == 'earliest' else 'newest', 10 * MANY)
+        found = snapshot.read(rows)
+    # The goals, without the steps within them
+    if not (reading.action or reading.sought or reading.says('anything something')):
+        steps = are_steps(*np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T)
+        found = [one for one, is_step in zip(found, steps, strict=True) if not is_step]
+    found = [one for one in found if inquiry.passes(reading, one)]
+    found = [one for one in found if not reading.sought or evidence.support(reading, one).is_whole]
+    return found, wording.call(
+        'recall', reading.text, subject=reading.action, kinds=['action'], **bounds, order=order
+    )

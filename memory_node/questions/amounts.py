@@ -1,6 +1,7 @@
 """Numbers with units, as people write them."""
 
 import re
+from typing import NamedTuple
 
 _ONES = (
     'zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen '
@@ -35,6 +36,30 @@ METRES = {
 }
 DURATION = rf'(?:{NUMBER}[ -]?)?(?:{"|".join(SECONDS)})\b(?: and a half)?'
 DISTANCE = rf'{NUMBER}[ -]?(?:{"|".join(METRES)})\b'
+_THRESHOLD = re.compile(
+    r'\b(?:(above|over|(?:more|further|farther) than)|below|under|less than) '
+    rf'(?:(\d+(?:\.\d+)?) ?(?:%|per ?cent\b)|({DISTANCE}))',
+    re.I,
+)
+
+
+class Threshold(NamedTuple):
+    """Such words as 'below 10%' or 'more than 2 km', in percent or in metres."""
+
+    is_above: bool
+    limit: float
+    kind: str
+
+
+def take_threshold(text: str) -> tuple[Threshold | None, str]:
+    """Return the threshold in a question about charge or travel, and the question without it."""
+    found = _THRESHOLD.search(text)
+    if not found or re.match(r' ?(?:away|of|from|to)\b', text[found.end() :]):
+        return None, text
+    limit, kind = (
+        (float(found[2]), 'battery') if found[2] else (value(found[3], METRES), 'distance')
+    )
+    return Threshold(bool(found[1]), limit, kind), f'{text[: found.start()]}{text[found.end() :]}'
 
 
 def value(text: str, units: dict[str, float] | dict[str, int]) -> float:
@@ -56,3 +81,8 @@ def _number(text: str) -> float:
         else:
             total += WHOLE_NUMBERS.get(word, _VAGUE.get(word, 0))
     return total or float('zero' not in text)
+
+
+def number(word: str) -> int:
+    """Return the whole number that a word is, in figures or spelt out; or 0."""
+    return int(word) if word.isdecimal() else int(WHOLE_NUMBERS.get(word, 0))

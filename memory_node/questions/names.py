@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
+from memory_node.derived.lessons import Lessons
 from memory_node.derived.states import shortened_to
 from memory_node.questions.amounts import WHOLE_NUMBERS
 from memory_node.reader import Snapshot
@@ -12,23 +13,29 @@ from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
 
 _SPELT = re.compile(rf'\b(\w+) (?:number )?({"|".join(WHOLE_NUMBERS)})\b(?!-)', re.IGNORECASE)
-_SOMEWHERE = re.compile(r'\b(?:in|at|to|near|by|on|inside|along|around|of|reach) the (\w+)', re.I)
-_ANYONE = re.compile(
-    r'\b(see|seen|saw|spot|notice|meet|met|there) (?:some|any)(?:one|body)\b', re.I
+_SOMEWHERE = re.compile(
+    r'\b(?:in|at|to|near|by|on|inside|along|around|of|reach) (?:the )?(\w+)', re.I
 )
+_ANYONE = re.compile(
+    r'\b(see|seen|saw|spot|notice|meet|met|there) (?:some|any)(?:one|body)\b(?! \w+ing\b)', re.I
+)
+_PHRASAL = re.compile(r'\b([a-z]{3,}?)(?:ed|ing)? (up|off|down)\b', re.I)
 _DOERS = lexicon.words('i we you they someone somebody anyone anybody who')
 
 
 def restored(text: str, snapshot: Snapshot) -> str:
     """Write 'bay two' as 'bay 2', and 'the office' as 'the site office' if there is no other."""
     text = _SPELT.sub(lambda found: _numbered(found, snapshot), text)
+    text = _PHRASAL.sub(
+        lambda found: _joined(found, snapshot), re.sub(r'(?i)how come', 'why', text)
+    )
     text = _ANYONE.sub(r'\1 a person' if snapshot.has_word('person') else r'\1 someone', text)
     return _SOMEWHERE.sub(lambda found: _whole_place(found, snapshot), text)
 
 
 def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
     """Return the longest subject whose words are all there, and where they stand."""
-    said = _said(tokens)
+    said = [token.term for token in tokens]
     best: tuple[str, list[str]] = ('', [])
     for key in keys:
         parts = [part for part in key.split() if part == 'a' or part not in lexicon.STOP_WORDS]
@@ -39,7 +46,7 @@ def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
 
 def named_in_part(tokens: list[Token], keys: list[str]) -> tuple[list[str], set[int]]:
     """Return the subjects that a whole noun phrase is short for, and where it stands."""
-    said = _said(tokens)
+    said = [token.term for token in tokens]
     parts = {part for key in keys for part in key.split()} - lexicon.STOP_WORDS | {'a'}
     for is_part, run in groupby(range(len(said)), key=lambda at: said[at] in parts):
         at = list(run)
@@ -56,10 +63,28 @@ def named_in_part(tokens: list[Token], keys: list[str]) -> tuple[list[str], set[
     return [], set()
 
 
+def action_in(tokens: list[Token], rest: list[Token], lessons: Lessons) -> tuple[str, set[int]]:
+    """Return the subject of actions that is named, and where. `rest` lacks the name of a place."""
+    known = lessons.subjects()
+    subject, at = named_in(rest, known)
+    whole, whole_at = named_in(tokens, known)
+    of_place = {n for n, token in enumerate(tokens) if token is not rest[n]}
+    # 'Pick at the loading dock' may be one subject, but 'the loading dock' is not about docking.
+    if (of_place < whole_at and len(whole_at) > len(at)) or (whole_at == of_place and not subject):
+        return whole, whole_at
+    return subject, at
+
+
 def blanked(tokens: list[Token], positions: Iterable[int]) -> list[Token]:
     """Put a pause in place of some tokens."""
     gone = set(positions)
     return [terms.PAUSE if at in gone else token for at, token in enumerate(tokens)]
+
+
+def _joined(found: re.Match[str], snapshot: Snapshot) -> str:
+    """Write 'back up' or 'take off' as one word if the memory does."""
+    word = found[1] + found[2]
+    return word if snapshot.has_word(terms.token(word).term) else found[0]
 
 
 def _numbered(found: re.Match[str], snapshot: Snapshot) -> str:
@@ -73,7 +98,7 @@ def _whole_place(found: re.Match[str], snapshot: Snapshot) -> str:
     rest = terms.tokens(found.string[found.start(1) :], query=True)
     goes_on = len(rest) > 1 and rest[1].kind is not Class.FUNCTION
     places = [place for name, place in snapshot.places.current().items() if word.word in name]
-    if goes_on or word.kind is not Class.NOUN or len(places) != 1:
+    if goes_on or word.kind not in (Class.NOUN, Class.PARTICIPLE) or len(places) != 1:
         return found[0]
     # If any episode has the word without the rest of the name, it is a thing of its own.
     if any(
@@ -81,11 +106,6 @@ def _whole_place(found: re.Match[str], snapshot: Snapshot) -> str:
     ):
         return found[0]
     return found[0].removesuffix(found[1]) + places[0].name
-
-
-def _said(tokens: list[Token]) -> list[str]:
-    """Return the terms, with those of framing words as they were."""
-    return [terms.token(t.word).term if t.term.startswith('<') else t.term for t in tokens]
 
 
 def _is_named(parts: list[str], said: list[str], tokens: list[Token]) -> bool:

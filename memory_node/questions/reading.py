@@ -1,74 +1,224 @@
-"""A question as it has been read so far, and the call that it becomes."""
+"""A question as it was understood, and which of its words are sought."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
-from memory_node.derived.lessons import Lessons
-from memory_node.derived.states import States
-from memory_node.questions import topic
+from memory_node.encoders.text import Phrase
+from memory_node.questions import classifier
+from memory_node.questions.amounts import Threshold
+from memory_node.questions.classifier import OTHER, Classifier
+from memory_node.questions.examples import ACTION, PLACE, SUBJECT, VALUE
 from memory_node.questions.when import When
 from memory_node.questions.where import Where
-from memory_node.reader import Snapshot
-from memory_node.text.terms import Token
+from memory_node.text import lexicon, terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import PAUSE, Token
 
-A_THING = 3  # The merit from which a phrase is surely what a question is about
+THING, SIGHTING = 'thing', 'sighting'
+OF_ACTIONS = ('attempt', 'failure', 'success', 'lesson', 'rate')
+# Kinds that are answered much alike, so that doubt between them is no doubt of the question
+FAMILIES = (
+    (THING, SIGHTING, 'contents', 'place', OTHER),
+    OF_ACTIONS,
+    ('position', 'visit', 'unvisited'),
+    ('digest', 'incidents', 'doing', 'contents', SIGHTING),
+)
+_ORDERS = {
+    'earliest': lexicon.words('first earliest oldest initial initially original originally'),
+    'nearest': lexicon.words('nearest closest'),
+    'latest': lexicon.words('last latest newest recent recently'),
+}
+_OPENERS = lexicon.words('is are was were did do does has have had any anything')
+_ASKING = lexicon.words('what which where when how who why')
+_NOUNS = (Class.NOUN, Class.LIGHT_NOUN)
+_UNSEEN_FRAME = 0.1  # A word that frames few examples of its kind is dropped only if this unlikely.
+COMMON = 5  # Examples
+WIDE = 4  # Kinds. A word that frames so many is only a way of talking.
+_DIRECTIONS = lexicon.words('above below beneath under underneath behind between outside opposite')
+SIDES = {
+    'before': 'before',
+    'prior': 'before',
+    'preceding': 'before',
+    'after': 'after',
+    'following': 'after',
+}
+_JUST = lexicon.words('right just straight directly immediately shortly')
+_TO_A_PLACE = lexicon.words('near around inside next within past through over beside down along up')
 
 
 @dataclass
-class Plan:
-    """A call and its arguments.
+class Reading:
+    """A question, understood.
 
     Attributes:
-        call: 'state', 'place', 'lesson', 'rate', 'route', 'cause', 'before' or 'after'; for a
-            recall 'latest', 'earliest', 'nearest' or 'count', or '' if it is a plain one.
-        text: The words to search for.
-        core: The same with only what is surely the thing.
-        described: All that follows a verb of seeing, where that says more than `text`.
-        value: The value of a state that the question expects.
-        doubt: Why the question cannot be answered as it stands.
-        order: For 'cause', 'before' and 'after': which match of `text` is meant.
-        sought: For 'before' and 'after': the thing that is asked about, if not just anything.
-        of_objects: 'where' or 'still' if it asks how things are now, which objects tell best.
-        root: For 'cause': the first cause is wanted, and not the nearest.
+        order: 'latest', 'earliest' or 'nearest' if it says so, or ''.
+        sureness: The probability of its kind.
+        place: The known place that it names, and `is_outside`, whether it means anywhere else.
+        excluded: What it says to leave out.
+        subjects: The subjects with a state that it may name, and `value`, the state asked about.
+        action: The subject of actions that it names.
+        named: By role, where each of those stands among `tokens`.
+        sought: By position, the words that say what is sought, each with its probability.
+        compounds: The words that the memory has as parts of one name, as in 'first aid kit'.
+        stored: The words that some episode has.
+        origin: The words of a place that a way is to start from.
+        respelt: The misspelt words that were taken for the names of things.
+        heeded: The terms that an answer has looked for with `says`. Copies share it.
     """
 
-    call: str
+    question: str
     when: When
     where: Where
-    text: str = ''
-    core: str = ''
-    described: str = ''
-    subject: str = ''
-    outcome: str = ''
-    value: str = ''
-    order: str = 'latest'
-    place: str = ''
-    sought: str = ''
-    of_objects: str = ''
-    root: bool = False
-    doubt: str = ''
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A question without its time and position. `rest` is its tokens without a place's name."""
-
-    snapshot: Snapshot
-    text: str
     tokens: list[Token]
-    rest: list[Token]
-    place: str
-    cues: set[str]
+    kind: str = SIGHTING
+    form: str = 'list'
+    order: str = ''
+    sureness: float = 0.0
+    place: str = ''
+    is_outside: bool = False
+    excluded: str = ''
+    subjects: list[str] = field(default_factory=list)
+    value: str = ''
+    action: str = ''
+    named: dict[str, set[int]] = field(default_factory=dict)
+    sought: dict[int, float] = field(default_factory=dict)
+    respelt: dict[str, str] = field(default_factory=dict)
+    phrase: Phrase | None = None
+    classifier: Classifier | None = None
+    compounds: set[int] = field(default_factory=set)
+    stored: set[int] = field(default_factory=set)
+    origin: set[int] = field(default_factory=set)
+    threshold: Threshold | None = None
+    skipped: tuple[str, ...] = ()
+    heeded: set[str] = field(default_factory=set)
 
-    def topic(self, tokens: list[Token]) -> topic.Topic:
-        """Return what some of its tokens are about."""
-        return topic.of(tokens, self.snapshot)
+    def says(self, words: str) -> bool:
+        """Tell whether any of some words frames it, in any tense or plural."""
+        wanted = {terms.token(word).term for word in words.split()}
+        self.heeded.update(wanted)
+        return any(t.term in wanted for at, t in enumerate(self.tokens) if at not in self.sought)
 
     @property
-    def states(self) -> States:
-        """The memory's states."""
-        return self.snapshot.view(States)
+    def interrogative(self) -> str:
+        """Its first word such as 'who' or 'why', or ''. In 'the man who', none is asking."""
+        for before, token in pairwise([PAUSE, *self.tokens]):
+            is_relative = token.word in ('who', 'which') and before.kind in _NOUNS and before.word
+            if token.word in _ASKING and not is_relative:
+                return token.word
+        return ''
 
     @property
-    def lessons(self) -> Lessons:
-        """The memory's actions."""
-        return self.snapshot.view(Lessons)
+    def counts_things(self) -> bool:
+        """Whether it asks how many things, and not how many times."""
+        is_of_times = self.says('time sighting occasion report')
+        return self.form == 'count' and self.says('many') and not is_of_times
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether it asks for a yes or a no."""
+        if self.form in ('whether', 'still'):
+            return self.opener not in _ASKING
+        return self.opener in _OPENERS and not (
+            self.interrogative or self.says('list show tell give')
+        )
+
+    @property
+    def opener(self) -> str:
+        """Its first word."""
+        return next((token.word for token in self.tokens if token.word), '')
+
+    @property
+    def exclusions(self) -> list[str]:
+        """Each thing that it says to leave out."""
+        return re.split(r'\b(?:and|or)\b', self.excluded)
+
+    @property
+    def nouns(self) -> str:
+        """What is sought, without its small words."""
+        tokens = (self.tokens[at] for at in sorted(self.sought))
+        return ' '.join(token.word for token in tokens if token.kind is not Class.FUNCTION)
+
+    @property
+    def text(self) -> str:
+        """What is sought, with the small words that bind it."""
+        said: list[str] = []
+        positions = sorted(self.sought)
+        for before, at in pairwise([-1, *positions]):
+            between = self.tokens[before + 1 : at] if said else []
+            is_bound = all(token.kind is Class.FUNCTION and token.word for token in between)
+            said += [token.word for token in between] if is_bound else [',']
+            said.append('A' if self.tokens[at].word == 'a' else self.tokens[at].word)
+        return ' '.join(said).replace(' ,', ',')
+
+    def as_kind(self, kind: str) -> 'Reading':
+        """Return it as a question of a kind, for which other words may be what is sought."""
+        assert self.classifier is not None
+        like, tokens = SIGHTING if kind == OTHER else kind, self.tokens
+        chances = self.classifier.contents(like, tokens, self.phrase)
+        used = {at for role in _uses(kind) for at in self.named.get(role, ())}
+        used |= self.origin if kind == 'route' else set()
+        sought: dict[int, float] = {}
+        for at in reversed(range(len(tokens))):
+            if (
+                at not in used
+                and tokens[at].term
+                and self._is_sought(like, at, chances[at], sought)
+            ):
+                sought[at] = 1.0 if at in self.compounds else max(chances[at], 0.5)
+        if not (sought or used) and kind in (THING, SIGHTING, 'before', 'after', 'cause'):
+            counts = classifier.frames().counts  # Something must be sought.
+            words = (at for at, token in enumerate(tokens) if token.kind is not Class.FUNCTION)
+            words = (at for at in words if tokens[at].word not in _JUST)
+            sought = {at: 0.5 for at in words if counts[kind, tokens[at].term] < COMMON}
+        said = {t.word for at, t in enumerate(tokens) if at not in sought and at not in used}
+        order = next((order for order, words in _ORDERS.items() if said & words), self.order)
+        return replace(self, kind=kind, sought=sought, order=order)
+
+    def _is_sought(self, kind: str, at: int, chance: float, later: Collection[int]) -> bool:
+        """Decide on one word, given the classifier's `chance` and the sought words after it."""
+        known = classifier.frames()
+        before, token, after = [PAUSE, *self.tokens, PAUSE][at : at + 3]
+        in_kind = known.counts[kind, token.term]
+        if kind in SIDES and (token.word in SIDES or (after.word in SIDES and token.word in _JUST)):
+            return False
+        if token.kind is Class.NEGATION:
+            is_of_kind = in_kind and kind not in (THING, SIGHTING)
+            return not (is_of_kind or known.has(kind, token.term, after.term))
+        if token.kind is Class.FUNCTION:
+            if token.word not in lexicon.PREPOSITIONS:
+                return False
+            rest = (
+                n for n, one in enumerate(self.tokens) if n > at and one.kind is not Class.FUNCTION
+            )
+            following = next(rest, None) if after.word else None
+            if following in self.named.get(PLACE, ()):
+                return token.word not in _TO_A_PLACE and not in_kind
+            if following not in later:  # 'Have you seen it before', but 'is it wet outside'
+                return not in_kind and (chance > 0.5 or known.counts['', token.term] < COMMON)
+            is_usual = in_kind or known.has('', before.term, token.term)
+            return chance > 0.5 or not is_usual or (token.word in _DIRECTIONS and kind != 'cause')
+        is_name = any(at in self.named.get(role, ()) for role in (SUBJECT, ACTION, VALUE))
+        if at in self.compounds or (is_name and not in_kind):
+            return True
+        if is_order(token):
+            return chance > 0.9
+        if before.word in ('a', 'an', 'the') and not in_kind and known.spread[token.term] < WIDE:
+            return True  # 'Collision' frames one kind of question, and is sought in any other.
+        if at in self.stored and in_kind < 2 and known.spread[token.term] < WIDE:
+            return True
+        is_common = in_kind >= COMMON or known.spread[token.term] >= WIDE
+        return chance > (0.5 if is_common else _UNSEEN_FRAME)
+
+
+def is_order(token: Token) -> bool:
+    """Tell a word such as 'first' or 'nearest'."""
+    return any(token.word in words for words in _ORDERS.values())
+
+
+def _uses(kind: str) -> tuple[str, ...]:
+    """Return the known names that a kind of question has a use for."""
+    if kind == 'state':
+        return SUBJECT, VALUE
+    return (PLACE, ACTION) if kind in OF_ACTIONS else (PLACE,)

@@ -1,152 +1,131 @@
-"""Questions about the state of a subject, and the value that they ask about in whatever words."""
+"""Answers about what holds: a subject's state now, at a time, and over its history."""
 
-import re
-from collections.abc import Iterable
-from functools import lru_cache
+from dataclasses import replace
+from itertools import groupby
 
-from memory_node.questions import framing, names
-from memory_node.questions.reading import A_THING, Plan, Reading
-from memory_node.questions.where import Where
-from memory_node.text import terms
+from memory_node.derived.states import States
+from memory_node.query import EVERYTHING
+from memory_node.questions import values
+from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
+from memory_node.questions.reading import Reading
+from memory_node.results import Answer
+from memory_node.text import wording
 from memory_node.text.lexicon import Class
-from memory_node.text.terms import Token
+from memory_node.text.terms import name_key
 
 _MAX_LISTED = 4
-_YES_OR_NO = re.compile(
-    r'^\W*(?:is|are|was|were|has|have|can|could|how (?:is|was|long))\b(?! there| been)'
-    r'|\b(?:whether|if|since when|(?:wrong|up|the matter) with|like(?=\W*$))\b',
-    re.I,
-)
-# Each line has ways to say one thing, and then ways to say its opposite.
-_OPPOSITES = """
-    clear, open, reopened, passable, free, unblocked, unobstructed, accessible, traversable,
-    drivable, usable, get through, go through, drive through, pass through
-    / blocked, obstructed, impassable, inaccessible, closed, shut, barred;
-    unlocked / locked;
-    on, running, active, moving, operating, working / off, stopped, idle, halted, inactive;
-    working, ok, okay, fine, normal, nominal, healthy, operational, functional, functioning, online,
-    up, running, usable, available, in service
-    / broken, faulty, fault, failed, error, defective, offline, down, unavailable, out of order,
-    out of service;
-    free, vacant, available, unoccupied, idle, empty / occupied, busy, taken, in use, unavailable;
-    connected, online / disconnected, offline;
-    full / empty; dry / wet; clean / dirty; safe / unsafe, dangerous
-"""
-_SCALES = [
-    {
-        ' '.join(value.split()): side
-        for side, some in enumerate(line.split('/'))
-        for value in some.split(',')
-    }
-    for line in _OPPOSITES.split(';')
-]
 
 
-def read_state(plan: Plan, reading: Reading) -> bool:
-    """Read a question that names a subject with a state, and no other thing."""
-    cues, tokens = reading.cues, reading.tokens
-    known = reading.states.subjects()
-    subject, at = names.named_in(tokens, known)
-    meant, at = ([subject], at) if subject else names.named_in_part(reading.rest, known)
-    if not meant:
-        return False
-    # The subject's place is kept by an article, so that a preposition before it stays one.
-    others = [terms.token('the') if n in at else token for n, token in enumerate(tokens)]
-    own = sorted({value for one in meant for value in reading.states.values(one)})
-    value, asked = _value_asked(others, own)
-    if not (subject or asked or _asks_for_state(plan, reading, others)):
-        return False
-    lead = [token.word for token in tokens[max(0, min(at) - 2) : min(at)] if token.word != 'the']
-    is_where = bool(lead) and lead[-1] in ('in', 'at', 'near', 'by', 'inside', 'along', 'around')
-    other = reading.topic(names.blanked(tokens, at | asked))
-    if (is_where and (other.merit > 0 or 'events' in cues)) or (
-        other.merit > A_THING and not asked and 'state' not in cues
-    ):
-        return False
-    if len(meant) > 1 and not _YES_OR_NO.search(reading.text) and 'state' not in cues:
-        return False
-    written = [reading.states.own_name(one) for one in meant[:_MAX_LISTED]]
-    plan.subject, plan.value = written[0], value
-    if len(meant) > 1:
-        more = ' or another' * (len(meant) > _MAX_LISTED)
-        plan.call, plan.doubt = 'state', f'That could mean {" or ".join(written)}{more}.'
-        return True
-    if not cues & {'history', 'count', 'earliest', 'events'} or (
-        'state' in cues and not cues & {'history', 'count'}
-    ):
-        plan.call = 'state'
-        if any(token.kind is Class.NEGATION for token in names.blanked(tokens, at | asked)):
-            plan.value = ''  # A yes to 'is it not open' could mean either.
-    elif cues & {'before', 'after', 'cause'}:
-        plan.subject = plan.value = ''
-        return False
-    return True
+def state(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Answer about one subject."""
+    subject, value, form = reading.subjects[0], reading.value, reading.form
+    if len(reading.subjects) > 1:
+        more = ' or another' * (len(reading.subjects) > _MAX_LISTED)
+        return unsure(
+            f'That could mean {" or ".join(reading.subjects[:_MAX_LISTED])}{more}.',
+            wording.call('state', subject),
+        )
+    is_ever = (
+        form == 'whether'
+        and reading.when.at is None
+        and (reading.says('ever was were been') and not reading.says('still is now change'))
+    )
+    if form in ('when', 'count') or is_ever:
+        return _history(inquiry, reading, 'whether' if is_ever else form)
+    found = inquiry.memory.state(subject, at=reading.when.at, namespaces=inquiry.namespaces)
+    agrees = values.agree(value, found.value) if found.known and value else None
+    if agrees is None and found.known and value:
+        with inquiry.reader.snapshot() as snapshot:
+            agrees = False if value in snapshot.view(States).values(name_key(subject)) else None
+    # A yes to 'is it not open' could mean either.
+    is_plain = reading.is_yes_or_no and all(
+        token.kind is not Class.NEGATION for token in reading.tokens
+    )
+    summary = (
+        '' if agrees is None or not is_plain else 'Yes: ' if agrees else 'No: '
+    ) + found.summary
+    if form == 'duration' and found.known and found.since is not None:
+        if agrees is False:
+            return _history(inquiry, reading, form)
+        summary = (
+            f'For {wording.span((reading.when.at or inquiry.now) - found.since)}: {found.summary}'
+        )
+    answer = inquiry.listing(
+        found.evidence,
+        summary,
+        wording.call('state', found.subject, at=reading.when.at),
+        state=found,
+    )
+    return replace(answer, verdict='found' if found.known else 'uncertain')
 
 
-def _asks_for_state(plan: Plan, reading: Reading, others: list[Token]) -> bool:
-    """Tell 'is the cart OK' from 'is the cart here' and 'have I seen the cart'."""
-    placed = reading.place or plan.where != Where() or 'there' in reading.text.lower().split()
-    perceived = any(token.term == framing.PERCEIVING for token in others)
-    if placed or perceived or reading.cues & {'history', 'count', 'nearest'}:
-        return False
-    return 'state' in reading.cues or bool(_YES_OR_NO.search(reading.text))
+def states(inquiry: Inquiry, reading: Reading) -> Answer:
+    """List the subjects that are in a state now, or all of them."""
+    with inquiry.reader.snapshot() as snapshot:
+        current = EVERYTHING.where(has=('current',), namespaces=inquiry.namespaces)
+        rows = [
+            r
+            for r in snapshot.select(current, 'newest', MANY)
+            if not snapshot.view(States).has_lapsed(r)
+        ]
+        reports, blocking = snapshot.read(rows), snapshot.config.blocking_states
+    known = sorted({one.state.casefold() for one in reports})
+    asked, at = values.value_asked(reading.tokens, [*known, *blocking, 'broken'])
+    if not asked and reading.says('wrong problem fault issue down'):
+        asked = 'wrong'
+    found = [
+        one
+        for one in inquiry.within(reading, reports)
+        if not asked
+        or any(
+            values.agree(bad, one.state)
+            for bad in (['blocked', 'broken'] if asked == 'wrong' else [asked])
+        )
+    ]
+    understood = 'state() of each subject'
+    if not reports or (not found and asked == 'wrong'):
+        return unsure('No state that memory knows of says so.', understood)
+    told = wording.listed([f'{one.subject} is {one.state}' for one in found[:8]], len(found), '; ')
+    no_such = f'Nothing is known to be {asked or "so"} now'
+    lead = ('Yes: ' if found else 'No. ') * reading.is_yes_or_no
+    answer = inquiry.listing(found, f'{lead}{told or no_such}.', understood)
+    left = replace(reading, sought={n: p for n, p in reading.sought.items() if n not in at})
+    return doubted(answer, f'"{left.text}" was not checked.') if left.sought else answer
 
 
-def agree(asked: str, value: str) -> bool | None:
-    """Tell whether two values say the same or the opposite; None if they do neither."""
-    asked, value = _plain(asked), _plain(value)
-    if asked == value:
-        return True
-    return next((s[asked] == s[value] for s in _SCALES if asked in s and value in s), None)
-
-
-def _value_asked(tokens: list[Token], own: list[str]) -> tuple[str, set[int]]:
-    """Return the one value that is asked about, or '', and where any are named.
-
-    `own` are the values that the subject has had. One of those is returned if it means the same.
-    """
-    related = {word for scale in _SCALES if any(_plain(v) in scale for v in own) for word in scale}
-    named = _named(tokens, own) or _named(tokens, sorted(related)) or _named_in_part(tokens, own)
-    positions = {at for some in named.values() for at in some}
-    value = next(iter(named), '')
-    if not value or not all(agree(value, other) for other in named):
-        return '', positions
-    same = [one for one in own if agree(value, one)]
-    return (same[0] if value not in own and len(same) == 1 else value), positions
-
-
-def _named(tokens: list[Token], values: Iterable[str]) -> dict[str, set[int]]:
-    said = tuple(terms.token(token.word).term if token.word else '' for token in tokens)
-    found: dict[str, set[int]] = {}
-    for value in values:
-        wanted = _terms(value)
-        for start in range(len(said) if wanted and wanted[0] in said else 0):
-            end = start + len(wanted)
-            if said[start:end] == wanted and not _is_preposition(tokens, start, end):
-                found[value] = set(range(start, end))
-    return {v: at for v, at in found.items() if not any(at < other for other in found.values())}
-
-
-def _named_in_part(tokens: list[Token], own: list[str]) -> dict[str, set[int]]:
-    telling = [(at, t.term) for at, t in enumerate(tokens) if t.kind is not Class.FUNCTION]
-    found = {value: {at for at, term in telling if term in _terms(value)} for value in own}
-    return {value: positions for value, positions in found.items() if positions}
-
-
-def _is_preposition(tokens: list[Token], start: int, end: int) -> bool:
-    """Tell 'the news on the fan' and 'what is up with it' from 'is the fan on'."""
-    if end - start > 1 or terms.token(tokens[start].word).kind is not Class.FUNCTION:
-        return False
-    after = tokens[end] if end < len(tokens) else terms.PAUSE
-    return after.kind is not Class.FUNCTION or after.word in ('the', 'a', 'an', 'with', 'to')
-
-
-@lru_cache(maxsize=512)
-def _terms(value: str) -> tuple[str, ...]:
-    return tuple(token.term for token in terms.tokens(value, query=True) if token.term)
-
-
-def _plain(value: str) -> str:
-    """Return a value in lower case and without its reason: 'closed' for 'Closed for repairs'."""
-    spaced = ' '.join(value.casefold().replace('_', ' ').replace('-', ' ').split())
-    return re.split(' (?:for|by|due|until|with|since) |[:,]| [(]', spaced)[0]
+def _history(inquiry: Inquiry, reading: Reading, form: str) -> Answer:
+    """Answer from the spells in which a subject had a value, or from all its changes."""
+    subject, value, when = reading.subjects[0], reading.value, reading.when
+    reports = inquiry.recall(subject=subject, until=when.until, order='latest', k=10 * MANY)
+    ordered = [hit.episode for hit in reversed(reports.hits) if hit.episode.state]
+    runs = [list(run) for _, run in groupby(ordered, lambda one: one.state.casefold())]
+    ends = [*(run[0].stamp for run in runs[1:]), inquiry.now]
+    spells = [
+        (run, end)
+        for run, end in zip(runs, ends, strict=False)
+        if (not value or values.agree(value, run[0].state))
+        and (when.since is None or end >= when.since)
+    ]
+    understood = wording.call(
+        'recall', '', subject=subject, state=value, since=when.since, until=when.until
+    )
+    if not spells:
+        lead = nothing(reading)
+        return inquiry.listing(
+            [], f'{lead}{subject} was never reported {value or "on"}.', understood
+        )
+    spells = spells if reading.order == 'earliest' else spells[::-1]
+    run, end = spells[0]
+    is_over = run is not runs[-1]
+    told = (
+        f'{subject} became {run[0].state} at {inquiry.moment(run[0].stamp)}'
+        f'{f", and was so until {wording.ago(end, inquiry.now)}" if is_over else ", and still is"}'
+        f'{f": {wording.what(run[0])}" * bool(run[0].text)}.'
+    )
+    lead = {
+        'whether': 'Yes: ',
+        'count': f'{len(spells)} time{"s" * (len(spells) > 1)}; {"last, " * (len(spells) > 1)}',
+        'duration': f'For {wording.span(end - run[0].stamp)}: ',
+    }.get(form, '')
+    firsts = [one[0] if reading.order == 'earliest' else one[-1] for one, _ in spells]
+    return inquiry.listing(firsts, lead + told, understood)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from memory_node.questions.amounts import DURATION, SECONDS, value
+from memory_node.text import lexicon
 
 _WEEKDAYS = ('monday', 'tuesday', 'wednesday', 'thursday', 'friday', 'saturday', 'sunday')
 _PARTS = {'morning': (0, 12), 'afternoon': (12, 18), 'evening': (18, 24), 'night': (18, 30)}
@@ -29,6 +30,11 @@ _MOMENT = (
     rf'(?:(?: on)? (?:{_DAY})(?: (?:{_PART}))?| this (?:{_PART}))?'
     rf"|(?:{_DAY})(?:'s)?(?: (?:{_PART}))?|this (?:{_PART}|week|month|year)"
     r'|tonight|last night|overnight'
+)
+WORDS = (  # Those of times and distances that a slip of typing may be put right to
+    *_WEEKDAYS,
+    *lexicon.words('yesterday today tonight morning afternoon evening midnight since ago'),
+    *lexicon.words('second seconds minute minutes hour hours week weeks metres meters'),
 )
 _AROUND_A_CLOCK_TIME = 900.0
 _EPSILON = 1e-6
@@ -136,7 +142,9 @@ def _span(words: str, now: float) -> _Span:
     }
     if words in starts:
         return _Span(starts[words].timestamp(), (today + timedelta(days=1)).timestamp())
-    words = {'tonight': 'today night', 'overnight': 'last night'}.get(words, words)
+    hour = (now - today.timestamp()) / 3600  # Before the evening, 'tonight' can only mean today.
+    tonight = 'last night' if hour < 6 else 'today' if hour < 18 else 'today night'
+    words = {'tonight': tonight, 'overnight': 'last night'}.get(words, words)
     words = words.replace('last night', 'yesterday night')
     named = re.search(_DAY, words)
     day = _day(named[0], today) if named else today

@@ -21,7 +21,7 @@ _POINT = (
     rf'(?:(?:the )?(?:position|point|location|coordinates?) )?[(\[]? ?(?:x ?= ?)?({_NUMBER}) ?,'
     rf' ?(?:y ?= ?)?({_NUMBER})(?: ?, ?(?:z ?= ?)?({_NUMBER}))? ?[)\]]?'
 )
-_BOUND = r'within|inside|in|up to|at most|under|(?:no )?(?:less|more|closer|further|farther) than'
+_BOUND = r'within|inside|in|up to|at most|under|(?:less|closer|no (?:more|further|farther)) than'
 _RADIUS = (
     rf'(?:(?:{_BOUND}) )?(?:a (?:radius|distance|range) of )?(?:an? (?=\w+[ -]?\w+ radius))?'
     rf'({DISTANCE})(?: radius| range)?(?: away)?'

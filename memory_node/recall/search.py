@@ -16,6 +16,7 @@ from memory_node.reader import Matches, Rows, Snapshot
 from memory_node.results import Answer
 from memory_node.text import wording
 
+IN_PART = 'the closest episodes fit only in part'
 _FIRST_HIT = {'relevance': 'best', 'latest': 'latest', 'earliest': 'first', 'nearest': 'nearest'}
 _ABSENT = {
     None: 'Nothing in memory matches.',
@@ -85,7 +86,7 @@ class Search:
     def _doubts(self, found: Matches) -> list[str]:
         """Return the reasons that a match could have been missed."""
         (query, parsed, embeddings), encoders = self.prepared, self.encoders
-        doubts = ['the closest episodes fit only in part'] if found.has_near_miss else []
+        doubts = [IN_PART] if found.has_near_miss else []
         if found.missed:
             doubts += [f'skipped {skipped}' for skipped in embeddings.skipped]
         searched: list[tuple[Trait, Any, object, str]] = [

@@ -106,7 +106,7 @@ def _happenings(
     """Return the fields that come from episodes, and the incidents that are not steps."""
     rows = snapshot.select(own.where(has=('outcome',)))
     handles, starts, ends = (np.array(rows.field(n)) for n in ('handle', 'stamp', 'last_seen'))
-    is_step, has_ended = _are_steps(starts, ends), ends <= until
+    is_step, has_ended = are_steps(starts, ends), ends <= until
     goals, steps = (
         _rows(snapshot, handles[has_ended & one].tolist()) for one in (~is_step, is_step)
     )
@@ -142,7 +142,7 @@ def _happenings(
     }, _latest(snapshot, incidents)
 
 
-def _are_steps(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def are_steps(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Tell which actions began after another had, and ended before it or just after."""
     order = np.lexsort((-ends, starts))
     busy_until = np.maximum.accumulate(np.concatenate(([-math.inf], ends[order])))[:-1]

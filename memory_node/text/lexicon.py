@@ -58,8 +58,12 @@ ADJECTIVES = words("""
     south southern stable stationary steady strong sudden tall thick thin tiny true unavailable
     unknown unsafe upper upright vacant visible warm weak west western wet white wide wooden yellow
     abnormal beige dusty flimsy foggy greasy icy inactive major minor moderate muddy oily partial
+    cloudy sunny rainy snowy windy stormy smoky noisy crowded
     rough shallow shiny slippery smooth soft sticky tight uneven unusual urgent violet wobbly
 """)
+COLOURS = words(
+    'red orange yellow green blue purple pink brown black white grey gray silver beige violet'
+)
 _ALSO_ADJECTIVES = words('clean clear close complete cut hit open set shut slow split spread')
 # These say what kind of thing the next noun is, as in drop box or lift shaft.
 NOUN_VERBS = _VERBS - _ALSO_ADJECTIVES - SEEING_VERBS

@@ -17,6 +17,30 @@ def duration(seconds: float) -> str:
     return f'{abs(seconds) / unit:.0f} {name}'
 
 
+def span(seconds: float) -> str:
+    """Say a length of time more exactly, as an answer to 'how long'."""
+    if seconds < 120:
+        return f'{seconds:.{int(seconds < 10)}f} s'
+    return f'{seconds / 60:.1f} min' if seconds < 7200 else f'{seconds / 3600:.1f} h'
+
+
+def counted(count: int, noun: str) -> str:
+    """Say a number of things."""
+    return f'{count} {noun}{"s" * (count != 1 and not noun.endswith("s"))}'
+
+
+def listed(items: list[str], count: int, between: str = ', ') -> str:
+    """Join the first items of so many."""
+    return between.join(items) + (
+        f'{between}and {count - len(items)} more' if count > len(items) else ''
+    )
+
+
+def capitalised(sentence: str) -> str:
+    """Make a sentence begin with a capital."""
+    return sentence[:1].upper() + sentence[1:]
+
+
 def ago(stamp: float, now: float) -> str:
     """Say when something was."""
     if abs(now - stamp) < 1:

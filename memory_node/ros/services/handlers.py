@@ -10,7 +10,7 @@ from memory_node.errors import UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Scope
-from memory_node.questions import plan as plans
+from memory_node.questions import asking
 from memory_node.reader import require
 from memory_node.recall.embedding import QueryEncoder
 from memory_node.results import Answer
@@ -21,7 +21,6 @@ from memory_node.storage import record as records
 
 _MAX_INLINE_HITS = 100
 _EXAMPLES = frozenset(('image', 'audio', 'like'))  # A search by one of these needs a model.
-_WITHOUT_SEARCH = ('state', 'place', 'lesson', 'rate', 'route')
 
 
 class CallHandlers:
@@ -99,22 +98,18 @@ class CallHandlers:
         if (has_text and engine.encoders.text_is_remote) or (is_ask and engine.language):
             return self._deadlines  # It may wait for the user's server.
         texts, large = [arguments.get(call.searches, '')], call.large
-        if call.name == 'ask':
-            texts, large = self._preview(arguments['question'])
+        if is_ask:  # Which calls it will make is not known until the text model has read it.
+            question = validation.text(
+                'question', arguments['question'], validation.MAX_QUESTION_BYTES
+            )
+            texts, large = [asking.rough_topic(question)], True
         reader = engine_of(self._memory).reader
         if _EXAMPLES & arguments.keys() or any(
             self._encoder.is_slow(reader, t, regions=call.locates) for t in texts if t
         ):
-            return self._deadlines if 'deadline' in arguments else self._model
+            # A question may turn out not to need the image model, so it does not queue for it.
+            return self._deadlines if is_ask or 'deadline' in arguments else self._model
         return self._large if large or arguments.get('k', 0) > _MAX_INLINE_HITS else None
-
-    def _preview(self, question: str) -> tuple[list[str], bool]:
-        """Return the texts that a question will search for, and whether its answer may be large."""
-        validation.text('question', question, validation.MAX_QUESTION_BYTES)
-        with engine_of(self._memory).reader.snapshot() as snapshot:
-            plan = plans.of(question, snapshot)
-        searched = () if plan.call in _WITHOUT_SEARCH else (plan.text, plan.core, plan.described)
-        return [plan.where.landmark, *searched], plan.call == 'route'
 
     def _scoped(self, request: Any) -> Memory:
         """Return the memory limited to the namespaces that a request about one episode names."""

@@ -1,0 +1,77 @@
+"""The words of a question that were taken for its frame, but that its answer has not heeded."""
+
+from itertools import pairwise
+
+from memory_node.questions import classifier
+from memory_node.questions.classifier import OTHER
+from memory_node.questions.reading import FAMILIES, OF_ACTIONS, SIGHTING, THING, Reading, is_order
+from memory_node.text import lexicon
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import PAUSE, Token
+
+_OF_THE_PRESENT = ('state', 'states', 'position', 'visit', 'unvisited', 'battery', 'doing', 'route')
+# Words that change what is asked, and the kinds that answer them as a matter of course. In any
+# other kind an answer must have looked for the word, or it was not an answer to this question.
+_OPERATORS = {
+    word: kinds
+    for words, kinds in {
+        'why': ('cause', 'lesson', 'failure'),
+        'still': (*_OF_THE_PRESENT, THING, 'contents'),
+        'before after': ('before', 'after', 'lesson', 'cause'),
+        'most least fewest longest shortest fastest slowest quickest furthest farthest': (),
+        'fail failed canceled cancelled': (*OF_ACTIONS, 'incidents', 'states', 'state', 'cause'),
+        'who average': (),
+    }.items()
+    for word in words.split()
+}
+_QUANTIFIERS = ('all', 'every', 'each', 'always')
+_IDLE = lexicon.words('anywhere somewhere earlier overall exactly actually really')
+_EVERYDAY = 8  # Kinds. A word that frames so many belongs to any.
+
+
+def unheeded(reading: Reading) -> int | None:
+    """Return where a word is that changes the question, and that the answer has not looked for."""
+    used = {*reading.sought, *reading.origin, *(at for one in reading.named.values() for at in one)}
+    triples = zip([PAUSE, *reading.tokens], pairwise([*reading.tokens, PAUSE]), strict=False)
+    for at, (before, (token, after)) in enumerate(triples):
+        is_open = token.word and at not in used and token.term not in reading.heeded
+        if is_open and (_is_operator(reading, token, after) or _is_foreign(reading, before, token)):
+            return at
+    return None
+
+
+def marks_of_kind(reading: Reading) -> list[int]:
+    """Return where the words are that make it a question of its kind, and not of a sighting."""
+    known, named = classifier.frames(), {at for one in reading.named.values() for at in one}
+    return [
+        at
+        for at, token in enumerate(reading.tokens)
+        if token.kind is not Class.FUNCTION
+        and not (at in named or is_order(token))
+        and known.counts[reading.kind, token.term] > known.counts[SIGHTING, token.term]
+    ]
+
+
+def _is_operator(reading: Reading, token: Token, after: Token) -> bool:
+    if token.word in _QUANTIFIERS:
+        return reading.is_yes_or_no and bool(after.word) and reading.kind not in _OF_THE_PRESENT
+    # 'Most recent' is an order, 'seen before' is just seen, and 'a man who' asks nothing.
+    is_idle = after.word.startswith('recent') or (token.word == 'before' and not after.word)
+    is_idle |= token.word == 'who' and reading.interrogative != 'who'
+    return reading.kind not in _OPERATORS.get(token.word, (reading.kind,)) and not is_idle
+
+
+def _is_foreign(reading: Reading, before: Token, token: Token) -> bool:
+    """Tell a word that frames other kinds of question, and never one like this."""
+    if reading.kind in (THING, SIGHTING) or token.kind is Class.FUNCTION or is_order(token):
+        return False  # In the first of these, a word that is in doubt is sought.
+    known = classifier.frames()
+    if token.word in _IDLE:
+        return False
+    if reading.kind == OTHER:
+        return token.word not in lexicon.SEEING_VERBS
+    kinds = {reading.kind, *(kind for some in FAMILIES if reading.kind in some for kind in some)}
+    kinds |= {SIGHTING} if reading.kind in ('before', 'after', 'cause') else set()
+    if before.word == 'how':  # 'How fast' is no way to ask how often.
+        return not known.has(reading.kind, before.term, token.term)
+    return known.spread[token.term] < _EVERYDAY and not any(known.has(k, token.term) for k in kinds)

@@ -1,0 +1,321 @@
+"""Reading a question, so that each word is an operator, a filter, a known name or what is sought.
+
+Rules take out times, distances and the names that the memory knows. The classifier tells the kind
+of question from the rest, and which words only frame it. Whatever is left is sought: an answer must
+show it, or say that it did not.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+from memory_node.derived.lessons import Lessons
+from memory_node.derived.states import States
+from memory_node.encoders.manifest import model_dir
+from memory_node.encoders.text import TextEncoder
+from memory_node.errors import ModelError
+from memory_node.places import Place
+from memory_node.questions import amounts, classifier, names, spelling, values, when, where
+from memory_node.questions.classifier import OTHER, Classifier
+from memory_node.questions.examples import ACTION, FRAME, PLACE, SUBJECT, VALUE, Heading, words_of
+from memory_node.questions.reading import (
+    COMMON,
+    FAMILIES,
+    SIDES,
+    SIGHTING,
+    THING,
+    WIDE,
+    Reading,
+)
+from memory_node.questions.where import Where
+from memory_node.reader import Reader, Snapshot
+from memory_node.text import lexicon, terms
+from memory_node.text.lexicon import Class
+from memory_node.text.terms import Token
+
+_NEEDS = {'place': PLACE, 'route': PLACE, 'state': SUBJECT}
+_OTHER_THAN = re.compile(
+    r'\b(?:other than|apart from|aside from|except(?: for)?|besides|excluding|but not)\b'
+    r'((?:(?!\b(?:what|where|which|did|is|are|have|has)\b)[^,?])*)',
+    re.I,
+)
+_NOT_IN = re.compile(
+    r'\b(?:outside(?: of)?|out of|beyond|away from|not (?:in|at|inside))(?= )', re.I
+)
+_POSSESSIVE = re.compile(r"\b(\w+)'s (?=\w)")
+_TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
+_WHAT_IS_THERE = re.compile(
+    r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
+)
+_ALL_ALONG = re.compile(  # As good as no time
+    r'\b(?:since (?:(?:you|it|we) (?:started|began)|the (?:start|beginning))(?=\W*$)|altogether)',
+    re.I,
+)
+_OF_A_FIGURE = re.compile(
+    r'(?:is|was|did|has|have)\b.*\b(?:batter|charge|drive|driven|travel|cover|gone?)', re.I
+)
+_AUXILIARIES = lexicon.words('is are was were did has have')
+_OF_THE_PAST = re.compile(r'\b(?:did|was|were)\b', re.I)
+_MOSTLY = 0.6
+_OFTEN = 40  # Examples
+
+
+def read(
+    question: str, reader: Reader, encoder: TextEncoder | None, namespaces: tuple[str, ...] = ()
+) -> Reading:
+    """Read a question. The memory is not held still while the model runs."""
+    skipped: tuple[str, ...] = ()
+    with reader.snapshot() as snapshot:
+        folder = model_dir(snapshot.config)
+    try:
+        model, is_word = Classifier.of(encoder, folder), encoder.vocabulary() if encoder else None
+    except ModelError as error:
+        encoder, is_word, skipped = None, None, (f'vector: {error}',)
+        model = Classifier.of(None, folder)
+    with reader.snapshot() as snapshot:
+        reading = _by_rules(question, snapshot, is_word, namespaces)
+    reading.classifier, reading.skipped = model, skipped
+    with suppress(ModelError):
+        reading.phrase = classifier.embed(encoder, reading.tokens)
+    if encoder and reading.phrase is None:
+        reading.classifier = Classifier.of(None, folder)
+    heading, reading.sureness = _heading(reading)
+    reading.form, reading.order = heading.form, heading.order
+    if heading.kind in (OTHER, SIGHTING) and heading.form == 'what' and reading.is_yes_or_no:
+        reading.form = 'whether'
+    if (
+        reading.form in ('where', 'goal')
+        and reading.where == Where(here=True)
+        and not _OF_THE_PAST.search(question)
+    ):
+        reading.where, reading.order = Where(), 'nearest'  # 'Where can I sit here?'
+    if reading.threshold:
+        return replace(reading, form='whether', sureness=1.0).as_kind(reading.threshold.kind)
+    kind = (heading.kind in _TOLD_BY_SIDE and _side(reading)) or heading.kind
+    return _reconsidered(reading, reading.as_kind(kind))
+
+
+def _reconsidered(reading: Reading, first: Reading) -> Reading:
+    """Overrule the classifier where the interrogative, or the names alone, say what is asked."""
+    kind, near = first.kind, first.where.near
+    if form := _of_state(first):
+        return replace(reading, form=form).as_kind('state')
+    if kind == 'state' and first.form == 'what' and first.value and first.opener == 'what':
+        return reading.as_kind('cause')  # 'What blocked the corridor?'
+    if kind == 'before' and first.opener == 'where' and first.says('move'):
+        return replace(reading, form='where').as_kind(SIGHTING)
+    is_bare = all(token.kind is Class.FUNCTION for token in first.tokens) and first.where != Where()
+    if (is_bare and first.opener == 'what') or (
+        kind == THING and _WHAT_IS_THERE.match(first.question)
+    ):
+        return replace(
+            replace(reading, form='list', sureness=1.0).as_kind('contents'),
+            order='' if first.sought else first.order,
+        )
+    if first.opener in _AUXILIARIES and first.form in ('when', 'where') and not first.interrogative:
+        return replace(first, form='whether')
+    if reading.interrogative == 'who' and first.form != 'what' and kind not in (OTHER, 'contents'):
+        return replace(reading, form='what').as_kind(SIGHTING)
+    if reading.interrogative == 'why' and first.form != 'why' and kind == 'failure':
+        return replace(first, form='why')
+    if reading.interrogative == 'why' and kind not in (OTHER, 'cause', 'lesson', 'failure'):
+        return replace(reading, form='what').as_kind('cause')
+    if kind == THING and first.nouns in ('thing', 'object', 'item', 'things', 'objects', 'items'):
+        return replace(first, kind='contents', sought={})
+    if kind == OTHER and len(first.sought) == len(first.tokens) <= 2:  # A name, and no more
+        return replace(first, kind=THING, form='where')
+    side = SIDES.get(first.text) if first.place else None
+    if side and min(first.sought) < min(first.named[PLACE]) and first.says('go went head drive'):
+        return replace(first, kind=side, sought={})
+    if first.sought:
+        return first
+    is_past = _OF_THE_PAST.search(first.question) or first.says('have has')
+    if first.says('far') and not is_past and (isinstance(near, str) or first.place):
+        place, where = (first.place, first.where) if first.place else (str(near), Where())
+        return replace(first, kind='place', form='where', place=place, where=where, sureness=1.0)
+    if kind == 'position' and first.says('come came') and first.says('from'):
+        return replace(first, kind='before', order='')
+    if kind == THING and first.place and not first.says('anything something everything what'):
+        return replace(first, kind={'where': 'place', 'goal': 'route'}.get(first.form, kind))
+    if kind == 'failure' and not first.action and first.says('error warning'):
+        return replace(first, kind='incidents', form=first.form.replace('why', 'what'))
+    return first
+
+
+def _side(reading: Reading) -> str:
+    """Return 'before' or 'after' if the question has such a word, with an event after it."""
+    words = [token.word for token in reading.tokens if token.word not in ('to', 'the', 'a', 'that')]
+    known = classifier.frames().spread
+    return next(
+        (
+            SIDES[a]
+            for a, b in pairwise(words)
+            if a in SIDES and b and known[terms.token(b).term] < WIDE
+        ),
+        '',
+    )
+
+
+def _of_state(reading: Reading) -> str:
+    """Return the form of a question that seeks only a known subject and its state; or ''."""
+    named = reading.named.get(SUBJECT, set()) | reading.named.get(VALUE, set())
+    words = {at for at in reading.sought if reading.tokens[at].kind is not Class.FUNCTION}
+    is_of_passing = reading.kind == 'route' and reading.value
+    is_open = is_of_passing or reading.kind in (THING, SIGHTING, OTHER, 'states')
+    if not (is_open and reading.subjects):
+        return ''
+    if not words <= named or (reading.says(' '.join(lexicon.SEEING_VERBS)) and not reading.value):
+        return ''
+    if VALUE in reading.named:
+        return reading.form if reading.form in ('when', 'count', 'duration') else 'whether'
+    return 'what' if reading.form == 'what' and not reading.says('colour color') else ''
+
+
+def _by_rules(
+    question: str,
+    snapshot: Snapshot,
+    is_word: spelling.Dictionary | None,
+    namespaces: tuple[str, ...],
+) -> Reading:
+    text = ' '.join(question.replace('\u2019', "'").split())
+    text, respelt = spelling.corrected(text, snapshot, is_word)
+    time, text = when.take(_ALL_ALONG.sub('', text), snapshot.now)
+    text = _POSSESSIVE.sub(
+        lambda found: found[0] if _binds(found[1], snapshot) else f'{found[1]} with ', text
+    )
+    text = names.restored(text, snapshot)
+    threshold, text = amounts.take_threshold(text) if _OF_A_FIGURE.match(text) else (None, text)
+    is_nearest = bool(re.search(r'\b(?:near|clos)e(?:st|r)\b|\bhow (?:far|close)\b', text, re.I))
+    position, text = where.take(text, snapshot.places, nearest=is_nearest)
+    text, is_outside, excluded = _take_exclusion(text, snapshot)
+    reading = Reading(question, time, position, words_of(text), respelt=respelt)
+    reading.is_outside, reading.excluded, reading.threshold = is_outside, excluded, threshold
+    states, lessons = snapshot.view(States), snapshot.view(Lessons)
+    tokens = rest = list(map(_as_frame, reading.tokens))
+    for place, start, end in _places(tokens, snapshot):
+        is_origin = 'from' in [token.word for token in tokens[max(0, start - 2) : start]]
+        if is_origin and reading.place:
+            reading.origin = set(range(start, end))
+        elif not reading.place or reading.origin == reading.named[PLACE]:
+            reading.place, reading.named[PLACE] = place.name, set(range(start, end))
+            reading.origin |= reading.named[PLACE] if is_origin else set()
+        rest = names.blanked(rest, range(start, end))
+    known = states.subjects(namespaces)
+    subject, at = names.named_in(tokens, known)
+    meant, at = ([subject], at) if subject else names.named_in_part(rest, known)
+    if meant:
+        reading.subjects, reading.named[SUBJECT] = [states.own_name(one) for one in meant], at
+        own = sorted({value for one in meant for value in states.values(one)})
+        others = [terms.token('the') if n in at else token for n, token in enumerate(tokens)]
+        reading.value, asked = values.value_asked(others, own)
+        reading.named |= {VALUE: asked} if asked else {}
+    in_places = reading.named.get(PLACE, set()) | reading.origin
+    for at_first, (first, second) in enumerate(pairwise(names.blanked(reading.tokens, in_places))):
+        if _is_compound(first, second, snapshot):
+            reading.compounds |= {at_first, at_first + 1}
+    action, at = names.action_in(tokens, rest, lessons)
+    if not action:
+        action, at = _action_in_part(rest, lessons)
+        action = '' if at < reading.compounds else action  # 'Compass error' is no calibration.
+    if action and not (is_outside and at <= reading.named.get(PLACE, set())):
+        reading.action, reading.named[ACTION] = lessons.own_name(action), at
+    reading.stored = {n for n, t in enumerate(reading.tokens) if snapshot.has_word(t.term)}
+    return reading
+
+
+def _as_frame(token: Token) -> Token:
+    """Keep a word such as 'last' or 'status' from seeming to go on with the name before it."""
+    is_frame = classifier.frames().spread[token.term] >= WIDE and token.kind is not Class.NAME
+    return (
+        token._replace(kind=Class.FUNCTION)
+        if is_frame and token.kind is not Class.NEGATION
+        else token
+    )
+
+
+def _binds(owner: str, snapshot: Snapshot) -> bool:
+    """Tell whether a word before 's is part of a frame or of a name, and no thing of its own."""
+    term = terms.token(owner).term
+    in_names = any(
+        term in terms.name_key(place.name).split() for place in snapshot.places.everywhere()
+    )
+    return in_names or classifier.frames().counts['', term] >= COMMON
+
+
+def _action_in_part(tokens: list[Token], lessons: Lessons) -> tuple[str, set[int]]:
+    """Return the one subject of actions that has the question's rarer words, and where they are."""
+    counts, known = classifier.frames().counts, lessons.subjects()
+    telling = [(at, t) for at, t in enumerate(tokens) if t.word and known]
+    rare = [
+        (at, t) for at, t in telling if t.kind is not Class.FUNCTION and counts['', t.term] < _OFTEN
+    ]
+    parts = {at: meant for at, t in rare if (meant := lessons.meant_by(t.word))}
+    nouns = (
+        (at, t) for at, t in telling if terms.token(t.word).kind is Class.NOUN
+    )  # Such as 'navigation'
+    parts = parts or {at: meant for at, t in nouns if (meant := lessons.meant_by(t.word))}
+    meant = set.intersection(*parts.values()) if parts else set()
+    return (min(meant), set(parts)) if len(meant) == 1 else ('', set())
+
+
+def _places(tokens: list[Token], snapshot: Snapshot) -> Iterator[tuple[Place, int, int]]:
+    while mention := snapshot.places.mentioned(tokens):
+        yield mention
+        tokens = names.blanked(tokens, range(*mention[1:]))
+
+
+def _take_exclusion(text: str, snapshot: Snapshot) -> tuple[str, bool, str]:
+    """Take out 'other than ...'. Returns the rest, whether it excludes a place, and what else."""
+
+    def starts_with_place(words: str) -> bool:
+        tokens = [token for token in words_of(words) if token.word not in ('in', 'at', 'the')]
+        mention = snapshot.places.mentioned(tokens)
+        return mention is not None and mention[1] == 0
+
+    if (found := _NOT_IN.search(text)) and starts_with_place(text[found.end() :]):
+        return f'{text[: found.start()]} in {text[found.end() :]}', True, ''
+    if not (found := _OTHER_THAN.search(text)):
+        return text, False, ''
+    before, after = text[: found.start()], text[found.end() :]
+    if starts_with_place(found[1]):
+        return f'{before} in {re.sub("^ *(?:in|at) ", "", found[1])}{after}', True, ''
+    return f'{before} , {after}', False, found[1].strip(' .!') or found[0]
+
+
+def _heading(reading: Reading) -> tuple[Heading, float]:
+    """Return the likeliest heading whose names the question has, and how sure its kind is."""
+    assert reading.classifier is not None
+    roles, known = [FRAME] * len(reading.tokens), classifier.frames()
+    for role, positions in (*reading.named.items(), (PLACE, reading.origin)):
+        # An action that is called 'go' or 'charge' is most often that plain word.
+        is_plain = role == ACTION and all(
+            known.has('', reading.tokens[at].term) for at in positions
+        )
+        for at in () if is_plain else positions:
+            roles[at] = role
+    chances = reading.classifier.chances(reading.tokens, roles, reading.named, reading.phrase)
+    possible = {
+        heading: chance
+        for heading, chance in zip(classifier.headings(), chances.tolist(), strict=True)
+        if _NEEDS.get(heading.kind, '') in ('', *reading.named)
+    }
+
+    def chance_of(kinds: tuple[str, ...]) -> float:
+        return sum(chance for heading, chance in possible.items() if heading.kind in kinds)
+
+    kind = max(sorted({heading.kind for heading in possible}), key=lambda one: chance_of((one,)))
+    heading = max((one for one in possible if one.kind == kind), key=possible.__getitem__)
+    alike = (kinds for kinds in (*FAMILIES, (kind,)) if kind in kinds)
+    return heading, max(map(chance_of, alike)) / max(sum(possible.values()), 1e-9)
+
+
+def _is_compound(first: Token, second: Token, snapshot: Snapshot) -> bool:
+    """Tell whether the store mostly has one word describing another, as in 'first aid'."""
+    if Class.FUNCTION in (first.kind, second.kind) or not second.term:
+        return False
+    if second.kind is Class.NAME:
+        return bool(snapshot.count_word(second.term, describing=first.term))
+    described = snapshot.count_word(first.term, describing=second.term)
+    return described > _MOSTLY * snapshot.count_word(second.term)

@@ -1,0 +1,121 @@
+"""Answers about what came before or after something, and what caused it."""
+
+import re
+from dataclasses import replace
+
+from memory_node.episode import Episode
+from memory_node.questions import visits
+from memory_node.questions.inquiry import Inquiry, UnanswerableError, unsure
+from memory_node.questions.reading import SIDES, SIGHTING, Reading
+from memory_node.questions.search import search
+from memory_node.questions.things import thing
+from memory_node.questions.when import When
+from memory_node.recall.surroundings import causes_of
+from memory_node.results import Answer, Context
+from memory_node.text import wording
+
+_GIVES_REASON = re.compile(r'\b(?:because|due to|owing to|caused by|\w+ed (?:by|for))\b', re.I)
+_SIDES = SIDES | {'since': 'after'}
+_SAME_EVENT = 120.0  # Seconds
+_MEANWHILE = ('when', 'while', 'during', 'time')
+_OF_A_MOMENT = ('position', 'battery', 'doing', 'state')
+
+
+def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Tell what came just before or after something."""
+    if split := around(inquiry, reading):
+        return split
+    if not reading.sought and (reading.place or reading.says('from')):
+        return visits.neighbour(inquiry, reading)
+    anchors = _anchors(inquiry, reading)
+    if anchors.verdict != 'found' or not anchors.hits:
+        return anchors
+    anchor = anchors.hits[0].episode
+    context = _context(inquiry, anchor)
+    found = context.before if reading.kind == 'before' else context.after
+    neighbour = inquiry.describe(found[0]) if found else 'nothing remembered'
+    summary = f'Just {reading.kind} {wording.what(anchor)} came {neighbour}.'
+    return inquiry.listing(found, summary, f'context({anchors.understood}).{reading.kind}')
+
+
+def around(inquiry: Inquiry, reading: Reading) -> Answer | None:
+    """Answer a question that seeks one thing before or after another; None for any other."""
+    at = next((n for n, token in enumerate(reading.tokens) if token.word in _SIDES), -1)
+    first, second = (
+        {n: p for n, p in reading.sought.items() if (n < at) == is_first and n != at}
+        for is_first in (True, False)
+    )
+    if at < 0 or not (first and second):
+        return None
+    anchors = _anchors(inquiry, replace(reading, sought=second, order='', place=''))
+    if anchors.verdict != 'found' or not anchors.hits:
+        event = replace(reading, sought=second).text
+        summary = anchors.summary.replace('matches', f'matches "{event}"')
+        return replace(anchors, verdict='uncertain', summary=summary)
+    reading.heeded.add(reading.tokens[at].term)
+    anchor, is_before = anchors.hits[0].episode, _SIDES[reading.tokens[at].word] == 'before'
+    bound = When(until=anchor.stamp - 1e-6) if is_before else When(since=anchor.last_seen + 1e-6)
+    order = reading.order or ('latest' if is_before else 'earliest')
+    return thing(inquiry, replace(reading, kind=SIGHTING, sought=first, when=bound, order=order))
+
+
+def timed(inquiry: Inquiry, reading: Reading) -> Reading:
+    """Turn an event that is named as a time, as in 'when you got stuck', into that time."""
+    tokens, start = reading.tokens, min(reading.sought, default=0)
+    marks = (n for n in reversed(range(1, start + 1)) if tokens[n].word in (*_SIDES, *_MEANWHILE))
+    at = next(marks, None)
+    if at is None or not (event := {n: p for n, p in reading.sought.items() if n > at}):
+        return reading
+    clause = replace(reading, kind=SIGHTING, sought=event, order='', place='')
+    anchors = _anchors(inquiry, clause)
+    if anchors.verdict != 'found' or not anchors.hits:
+        raise UnanswerableError(f'Memory does not know when "{clause.text}" was.')
+    anchor, side = anchors.hits[0].episode, _SIDES.get(tokens[at].word, '')
+    when = {
+        'before': When(until=anchor.stamp, at=anchor.stamp - 1),
+        'after': When(since=anchor.last_seen),
+        '': When(until=anchor.last_seen, at=anchor.stamp),
+    }[side]
+    if not side and reading.kind not in _OF_A_MOMENT:
+        when = When(since=anchor.stamp, until=anchor.last_seen)
+    return replace(reading, tokens=tokens[:at], sought={}, when=when, sureness=1.0)
+
+
+def cause(inquiry: Inquiry, reading: Reading) -> Answer:
+    """Tell what `caused_by` links lead back to, or else the episode's own reasoning."""
+    anchors = _anchors(inquiry, replace(reading, order=''))
+    if anchors.verdict != 'found' or not anchors.hits:  # Whoever asks why knows that it happened.
+        return replace(anchors, verdict='uncertain')
+    anchor = anchors.hits[0].episode
+    context = _context(inquiry, anchor)
+    causes = causes_of(anchor, context.chain)[:: -1 if reading.order == 'earliest' else 1]
+    understood = f'context({anchors.understood}).chain'
+    if causes:
+        summary = f'{wording.what(anchor)} was caused by {inquiry.describe(causes[0])}.'
+        rest = [episode for episode in context.chain if episode not in causes]
+        return inquiry.listing(causes + rest, summary, understood)
+    if anchor.reasoning:
+        return inquiry.listing([anchor], f'{wording.what(anchor, reasoned=True)}.', understood)
+    for one in (hit.episode for hit in anchors.hits if hit.matches):
+        if _GIVES_REASON.search(one.text) and abs(one.stamp - anchor.stamp) < _SAME_EVENT:
+            summary = f'By its own account: {inquiry.describe(one)}.'
+            return inquiry.listing([one], summary, understood)
+    summary = f'No cause of {wording.what(anchor)} is recorded; these came just before it.'
+    return replace(inquiry.listing(context.before, summary, understood), verdict='uncertain')
+
+
+def _anchors(inquiry: Inquiry, reading: Reading) -> Answer:
+    if not reading.sought:
+        return unsure('The question does not say which event is meant.')
+    order = (
+        reading.order
+        if reading.order == 'earliest' and not reading.says('thing event')
+        else 'latest'
+    )
+    return search(inquiry, replace(reading, form='when', order=order))
+
+
+def _context(inquiry: Inquiry, anchor: Episode) -> Context:
+    context = inquiry.memory.context(anchor.id, k=inquiry.k)
+    chain = [one for one in context.chain if not inquiry.namespaces or one.ns in inquiry.namespaces]
+    return replace(context, chain=chain)
