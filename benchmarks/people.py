@@ -1,81 +1,143 @@
 """`ask` on questions that people wrote for NaVQA and OpenEQA, beside plain MiniLM.
 
-Each store has a model-written note for every thing that its questions are about. The baseline
-ranks the same notes by their cosine to the whole question.
+Each store has a model-written note for every thing that its questions are about. As a control,
+every second note is then left out, and the questions about things that no other note names are
+asked again. The baseline ranks the same notes by their cosine to the whole question.
 """
 
 import argparse
+import re
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from benchmarks import embeddings, public_data
 from memory_node import Answer, Config, Memory, Pose
+from memory_node.text.terms import name_key
 
 _SETS = ('navqa', 'openeqa')
 _ASKED_AFTER = 30.0
+_ABSTAINS_BELOW = 0.5  # The baseline's cosine
+_FORMS = {
+    'position': r'\(-?[\d.]+, -?[\d.]+',
+    'time': r'ago|\d\d:\d\d',
+    'duration': r'\b(for|took|lasted) (about )?[\d.]+ ?(s|min|h)',
+    'yes/no': r'^yes\b',
+    'count': r'\b\d+ (?!s\b|min|h\b|m\b)',
+}
 
 
 class Result(NamedTuple):
-    """One question, our answer, how that is marked, and whether the baseline is right."""
+    """A question, our answer and its first note, and the baseline's first note and its cosine."""
 
-    question: str
+    question: dict[str, Any]
     answer: Answer
-    mark: str
-    baseline: bool
+    first: dict[str, Any] | None
+    nearest: str
+    cosine: float
+
+    @property
+    def is_right(self) -> bool:
+        """Whether a right note is found, and comes first."""
+        is_first = self.first is not None and self.first['id'] in self.question['notes']
+        return self.answer.verdict == 'found' and is_first
+
+    @property
+    def is_in_form(self) -> bool:
+        """Whether it is right, and in the form that was asked. A quoted note is a description."""
+        form = _FORMS.get(self.question['kind']) or re.escape(
+            (self.first or {}).get('text', '')[:40]
+        )
+        return self.is_right and bool(re.search(form, self.answer.summary, re.IGNORECASE))
 
 
-def examine(store: dict[str, Any], folder: Path) -> Iterator[Result]:
-    """Ask a store's questions that have a note as their answer."""
-    notes = store['notes']
-    questions = [one for one in store['questions'] if one['notes'] and one['answer'] != 'no']
-    texts = [note['text'] for note in notes] + [one['question'] for one in questions]
-    vectors = embeddings.of(texts)
-    nearest = (vectors[len(notes) :] @ vectors[: len(notes)].T).argmax(axis=1)
-    now, here = notes[-1]['stamp'] + _ASKED_AFTER, Pose(*notes[-1]['pose'])
-    with Memory.open(folder, Config(image_model='none'), clock=lambda: now) as memory:
+@contextmanager
+def store_of(notes: list[dict[str, Any]], now: float) -> Iterator[tuple[Memory, dict[str, Any]]]:
+    """Yield a memory of some notes, and the notes by their episodes' ids."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Memory.open(folder, Config(image_model='none'), clock=lambda: now) as memory,
+    ):
         ids = memory.remember_many(
             {'kind': 'observation', 'text': n['text'], 'stamp': n['stamp'], 'pose': n['pose']}
             for n in notes
         )
         memory.flush()
-        for one, best in zip(questions, nearest, strict=True):
-            right = {id for id, note in zip(ids, notes, strict=True) if note['id'] in one['notes']}
-            answer = memory.ask(one['question'], here=here, reinforce=False)
-            yield Result(one['question'], answer, _mark(answer, right), ids[best] in right)
+        yield memory, dict(zip(ids, notes, strict=True))
 
 
-def _mark(answer: Answer, right: set[str]) -> str:
-    """A verdict of 'none' is sure too, and here always wrong."""
-    if answer.verdict == 'uncertain':
-        return 'uncertain'
-    found = answer.verdict == 'found' and answer.hits and answer.hits[0].episode.id in right
-    return 'right' if found else 'sure and wrong'
+def examine(store: dict[str, Any], notes: list[Any], questions: list[Any]) -> Iterator[Result]:
+    """Put some of a store's questions to some of its notes."""
+    last = store['notes'][-1]
+    vectors = embeddings.of([*(n['text'] for n in notes), *(q['question'] for q in questions)])
+    cosines = vectors[len(notes) :] @ vectors[: len(notes)].T
+    with store_of(notes, last['stamp'] + _ASKED_AFTER) as (memory, by_id):
+        for one, row in zip(questions, cosines, strict=True):
+            answer = memory.ask(one['question'], here=Pose(*last['pose']), reinforce=False)
+            first = by_id.get(answer.hits[0].episode.id) if answer.hits else None
+            yield Result(one, answer, first, notes[row.argmax()]['id'], float(row.max()))
+
+
+def left_out(store: dict[str, Any]) -> Iterator[Result]:
+    """Ask each half of a store about the things that only the other half has."""
+    for kept in (store['notes'][::2], store['notes'][1::2]):
+        known = set(name_key(' '.join(note['text'] for note in kept)).split())
+        absent = [
+            one
+            for one in store['questions']
+            if {note['id'] for note in kept}.isdisjoint(one['notes'])
+            and name_key(one['thing'].split()[-1]) not in known
+        ]
+        yield from examine(store, kept, absent)
+
+
+def _report(name: str, seen: list[Result], absent: list[Result]) -> None:
+    def share(flags: Iterator[bool] | list[bool]) -> str:
+        marks = list(flags)
+        return f'{sum(marks) / len(marks):.1%}'
+
+    is_near = [one.nearest in one.question['notes'] for one in seen]
+    is_sure = [one.cosine >= _ABSTAINS_BELOW for one in seen]
+    both = list(zip(is_near, is_sure, strict=True))
+    print(f'{name}: {len(seen)} questions, and {len(absent)} about things that were left out')
+    is_first = [bool(one.first and one.first['id'] in one.question['notes']) for one in seen]
+    print(
+        f'  ask: right {share(one.is_right for one in seen)}, sure and wrong '
+        f'{share(one.answer.verdict != "uncertain" and not one.is_right for one in seen)}, in the '
+        f'form asked {share(one.is_in_form for one in seen)}; left out yet found '
+        f'{share(one.answer.verdict == "found" for one in absent)}; a right note first, whatever '
+        f'the verdict, {share(is_first)}'
+    )
+    print(f'  MiniLM: right {share(is_near)}, wrong {share(not one for one in is_near)}')
+    print(
+        f'  MiniLM from a cosine of {_ABSTAINS_BELOW}: right {share(a and b for a, b in both)}, '
+        f'sure and wrong {share(b and not a for a, b in both)}; left out yet found '
+        f'{share(one.cosine >= _ABSTAINS_BELOW for one in absent)}'
+    )
 
 
 def main() -> None:
-    """Print the shares for each set, and for both."""
+    """Print the shares for each set, and for both. A verdict of 'none' is sure too."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--failures', action='store_true', help='print each that is not right')
     options = parser.parse_args()
-    results: dict[str, list[Result]] = {name: [] for name in _SETS}
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in _SETS:
-            for at, store in enumerate(public_data.read(f'questions/{name}.json')['stores']):
-                results[name] += examine(store, Path(scratch) / f'{name}{at}')
-    results['both'] = [one for name in _SETS for one in results[name]]
-    for question, answer, mark, _ in results['both'] if options.failures else ():
-        if mark != 'right':
-            print(f'[{mark}] {question}\n    {answer.understood}\n    {answer.summary}')
-    for name, some in results.items():
-        marks = Counter(one.mark for one in some)
-        shares = (
-            f'{m} {marks[m] / len(some):.0%}' for m in ('right', 'uncertain', 'sure and wrong')
-        )
-        baseline = sum(one.baseline for one in some) / len(some)
-        print(f'{name:8}{len(some):4} questions: {", ".join(shares)}; MiniLM right {baseline:.0%}')
+    results: dict[str, tuple[list[Result], list[Result]]] = {'both': ([], [])}
+    for name in _SETS:
+        for store in public_data.read(f'questions/{name}.json')['stores']:
+            asked = [one for one in store['questions'] if one['notes'] and one['answer'] != 'no']
+            new = list(examine(store, store['notes'], asked)), list(left_out(store))
+            for lists in (results.setdefault(name, ([], [])), results['both']):
+                lists[0].extend(new[0])
+                lists[1].extend(new[1])
+    seen, absent = results['both']
+    failures = [one for one in seen if not one.is_in_form]
+    failures += [one for one in absent if one.answer.verdict == 'found']
+    for one in failures if options.failures else ():
+        asked, answer = one.question['question'], one.answer
+        print(f'[{answer.verdict}] {asked}\n    {answer.understood}\n    {answer.summary}')
+    for name in (*_SETS, 'both'):
+        _report(name, *results[name])
 
 
 if __name__ == '__main__':
