@@ -24,7 +24,10 @@ from memory_node.text.terms import name_key
 
 _OUTCOMES = {'failure': 'failed', 'success': 'succeeded'}
 _CANCELED = lexicon.words('cancel canceled cancelled preempted')
-_FAILING = 'fail failure abort wrong error stop miss not never unable unsuccessful give'
+_FAILING = (
+    'fail failure abort wrong error stop miss not never unable unsuccessful give trouble problem '
+    'short struggle'
+)
 _AT_ONCE = 3.0  # Seconds
 _ORDINALS = {'second': 1, 'third': 2, 'fourth': 3, 'fifth': 4}
 _DESCRIBED = {'failed': 'failed', 'unsuccessful': 'failed', 'successful': 'succeeded'}
@@ -56,6 +59,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         outcome = outcome or next((_DESCRIBED[word] for word in words if word in _DESCRIBED), '')
     own = {at: p for at, p in reading.sought.items() if words[at] not in _OWN}
     reading = with_subject(inquiry, replace(reading, sought=own))
+    if outcome == 'failed' and reading.form == 'whether' and not reading.says(_FAILING):
+        outcome = ''
     reading.heeded.update(token.term for token in reading.tokens if token.word in _OWN)
     if reading.form == 'why' and outcome != 'canceled':
         answer = lesson(inquiry, reading)

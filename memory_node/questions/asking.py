@@ -19,7 +19,7 @@ from memory_node.questions import (
 from memory_node.questions.classifier import OTHER
 from memory_node.questions.examples import words_of
 from memory_node.questions.inquiry import Inquiry, UnanswerableError, doubted, unsure
-from memory_node.questions.operators import marks_of_kind, unheeded
+from memory_node.questions.operators import is_vague, marks_of_kind, unheeded
 from memory_node.questions.parsing import read
 from memory_node.questions.reading import SIGHTING, THING, Reading
 from memory_node.results import Answer
@@ -104,6 +104,8 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
         found = doubted(found, f'"{reading.tokens[at].word}" was not understood.')
     elif kind in _CLOSED and reading.sought:
         found = doubted(found, f'"{reading.text}" was not checked.')
+    elif is_vague(reading):
+        found = doubted(found, 'The question does not say which action is meant.')
     elif reading.sureness < _SURE_OF_KIND and kind not in (THING, SIGHTING, OTHER):
         found = doubted(found, 'The question may not have been understood.')
     since, until = reading.when.since, reading.when.until
@@ -116,7 +118,7 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
         return second if second and second.verdict != 'uncertain' else found
     if kind == OTHER:
         return doubted(found, 'That may not be a question for a memory.')
-    if found.state or len(reading.subjects) > 1 or kind in ('cause', 'states'):
+    if found.state or len(reading.subjects) > 1 or kind in ('cause', 'states', 'before', 'after'):
         return found
     return _as_sighting(inquiry, reading, found, at)
 
@@ -129,7 +131,10 @@ def _as_sighting(inquiry: Inquiry, reading: Reading, first: Answer, left: int | 
     plain.sought |= {} if left is None else {left: 1.0}
     if not plain.sought:
         return first
-    if reading.sureness > _SURE_OF_ITS_WORDS:  # To hit a thing is not to see it.
+    if reading.sureness > _SURE_OF_ITS_WORDS or form in (
+        'what',
+        'list',
+    ):  # To hit a thing is not to see it.
         plain.sought |= dict.fromkeys(marks_of_kind(reading), 1.0)
     second = things.thing(inquiry, replace(plain, kind=THING if form == 'goal' else SIGHTING))
     if second.verdict == 'found' and unheeded(plain) is None:

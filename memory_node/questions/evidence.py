@@ -2,7 +2,7 @@
 
 import math
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from memory_node.episode import Episode, passage
@@ -116,6 +116,9 @@ def support(reading: Reading, episode: Episode) -> Support:
     found = sum(weight for at, weight in weights.items() if asked[at] not in missing)
     head = _head(asked, sought)
     in_role = head not in placed or bool(wanted.get(head)) == bool(placed[head])
+    # In 'came upon a mop' nothing is placed by the mop, so it is no landmark.
+    earlier = takewhile(lambda token: token.term != head, said)
+    in_role |= not wanted.get(head) and not any(token.kind is Class.NOUN for token in earlier)
     in_relation, objection = _compare_relations(wanted, placed)
     if reading.form == 'what' and wanted.get(head, '') in ('in', 'on') and not in_role:
         in_relation = False  # That a table is somewhere does not say what is on it.

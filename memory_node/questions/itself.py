@@ -13,6 +13,7 @@ from memory_node.text import terms, wording
 
 _REPORTS = {terms.token(word).term for word in ('error', 'warning', 'alarm')}
 _LAST_GOAL = re.compile(r'\b(?:last|latest) (?:trip|goal|job|task|leg|attempt)\b', re.I)
+_ON_THE_WAY = re.compile(r'\b(?:getting|going|driving|way|trip)(?: back)? to\b', re.I)
 _FULL = 0.95
 _MOSTLY_HEARD = 0.8  # Of the time: enough of an IMU to say that nothing was hit
 
@@ -119,6 +120,12 @@ def incidents(inquiry: Inquiry, reading: Reading) -> Answer:
     """List failures and severe events."""
     if _LAST_GOAL.search(reading.question) and (goal := inquiry.situation(None)[0].last_action):
         reading = replace(reading, when=When(goal.stamp, goal.last_seen))
+    elif reading.place and _ON_THE_WAY.search(reading.question):
+        trips = inquiry.recall(subject=reading.place, kinds=['action'], order='latest').hits
+        if not trips:
+            return unsure(f'No trip to {reading.place} is remembered.')
+        goal = trips[0].episode
+        reading = replace(reading, place='', when=When(goal.stamp, goal.last_seen))
     for at, token in enumerate(reading.tokens):  # A log's errors are asked for by that name.
         if token.term in _REPORTS:
             form = 'whether' if reading.is_yes_or_no else reading.form.replace('what', 'when')
@@ -134,6 +141,10 @@ def incidents(inquiry: Inquiry, reading: Reading) -> Answer:
 def _incidents(inquiry: Inquiry, reading: Reading) -> Answer:
     (story, understood), order = inquiry.story(reading), reading.order or 'latest'
     found = inquiry.within(reading, story.incidents[:: 1 if order == 'earliest' else -1])
+    if not found and reading.place and not (reading.is_outside or reading.where.around):
+        nearby = _incidents(inquiry, replace(reading, where=replace(reading.where, around=True)))
+        if nearby.hits:
+            return doubted(nearby, f'None was in {reading.place} itself, but some were close by.')
     if not found and (story.since is None or not story.complete):
         return unsure('No incident is recorded, but memory does not cover that time.', understood)
     if not found:
@@ -168,9 +179,11 @@ def _battery_over_time(inquiry: Inquiry, reading: Reading) -> Answer | None:
             return unsure(
                 f'Memory has the lowest level, and not the highest: {lowest:.0%}.', understood
             )
-    elif reading.says('use drain drop consume lose spend fall'):
+    elif reading.says('use drain drop consume lose spend fall down'):
         summary = f'{start - lowest:.0%} of a charge: from {start:.0%} down to {lowest:.0%}'
         summary += f', and then {end:.0%}.'
+    elif reading.is_yes_or_no:
+        return None
     elif reading.order == 'earliest' or reading.says('start begin beginning'):
         summary = f'{start:.0%} at the start.'
     else:

@@ -14,7 +14,7 @@ from memory_node.text.terms import Token
 
 _SPELT = re.compile(rf'\b(\w+) (?:number )?({"|".join(WHOLE_NUMBERS)})\b(?!-)', re.IGNORECASE)
 _SOMEWHERE = re.compile(
-    r'\b(?:in|at|to|near|by|on|inside|along|around|of|reach) (?:the )?(\w+)', re.I
+    r'\b(?:in|into|at|to|near|by|on|inside|along|around|of|reach) (?:the )?(\w+)', re.I
 )
 _ANYONE = re.compile(
     r'\b(see|seen|saw|spot|notice|meet|met|there) (?:some|any)(?:one|body)\b(?! \w+ing\b)', re.I

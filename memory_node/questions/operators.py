@@ -4,7 +4,15 @@ from itertools import pairwise
 
 from memory_node.questions import classifier
 from memory_node.questions.classifier import OTHER
-from memory_node.questions.reading import FAMILIES, OF_ACTIONS, SIGHTING, THING, Reading, is_order
+from memory_node.questions.reading import (
+    FAMILIES,
+    IDLE,
+    OF_ACTIONS,
+    SIGHTING,
+    THING,
+    Reading,
+    is_order,
+)
 from memory_node.text import lexicon
 from memory_node.text.lexicon import Class
 from memory_node.text.terms import PAUSE, Token
@@ -16,16 +24,19 @@ _OPERATORS = {
     word: kinds
     for words, kinds in {
         'why': ('cause', 'lesson', 'failure'),
+        'again': (*OF_ACTIONS, 'state', 'visit', 'digest'),
         'still': (*_OF_THE_PRESENT, THING, 'contents'),
         'before after': ('before', 'after', 'lesson', 'cause'),
         'most least fewest longest shortest fastest slowest quickest furthest farthest': (),
         'fail failed canceled cancelled': (*OF_ACTIONS, 'incidents', 'states', 'state', 'cause'),
-        'who average': (),
+        'who whose average': (),
     }.items()
     for word in words.split()
 }
 _QUANTIFIERS = ('all', 'every', 'each', 'always')
-_IDLE = lexicon.words('anywhere somewhere earlier overall exactly actually really')
+_ANY_ACTION = (
+    'goal trip job task mission attempt action fail failure fix problem wrong learn lesson'
+)
 _EVERYDAY = 8  # Kinds. A word that frames so many belongs to any.
 
 
@@ -38,6 +49,13 @@ def unheeded(reading: Reading) -> int | None:
         if is_open and (_is_operator(reading, token, after) or _is_foreign(reading, before, token)):
             return at
     return None
+
+
+def is_vague(reading: Reading) -> bool:
+    """Tell a question about an action that says neither which, nor that any will do."""
+    is_named = reading.action or reading.sought or reading.place or reading.order
+    is_of_one = reading.kind == 'lesson' or (reading.kind, reading.form) == ('attempt', 'duration')
+    return is_of_one and not (is_named or reading.where.here or reading.says(_ANY_ACTION))
 
 
 def marks_of_kind(reading: Reading) -> list[int]:
@@ -58,6 +76,7 @@ def _is_operator(reading: Reading, token: Token, after: Token) -> bool:
     # 'Most recent' is an order, 'seen before' is just seen, and 'a man who' asks nothing.
     is_idle = after.word.startswith('recent') or (token.word == 'before' and not after.word)
     is_idle |= token.word == 'who' and reading.interrogative != 'who'
+    is_idle |= token.word == 'shortest' and reading.order == 'nearest'
     return reading.kind not in _OPERATORS.get(token.word, (reading.kind,)) and not is_idle
 
 
@@ -66,7 +85,7 @@ def _is_foreign(reading: Reading, before: Token, token: Token) -> bool:
     if reading.kind in (THING, SIGHTING) or token.kind is Class.FUNCTION or is_order(token):
         return False  # In the first of these, a word that is in doubt is sought.
     known = classifier.frames()
-    if token.word in _IDLE:
+    if token.word in IDLE:
         return False
     if reading.kind == OTHER:
         return token.word not in lexicon.SEEING_VERBS

@@ -49,8 +49,13 @@ _TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
 _WHAT_IS_THERE = re.compile(
     r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
 )
+_ON_BEHALF = re.compile(  # Whoever asks is not what is sought.
+    r"^(?!wh|how|is |did |does |do |any)(?:[\w']+ ){1,2}(?:asks|is asking|wonders"
+    r'|(?:wants|needs|would like) to know|(needs|is looking for))\b',
+    re.I,
+)
 _ALL_ALONG = re.compile(  # As good as no time
-    r'\b(?:since (?:(?:you|it|we) (?:started|began)|the (?:start|beginning))(?=\W*$)|altogether)',
+    r'\b(?:since (?:(?:you|it|we) (?:started|began)|the (?:start|beginning))(?=\W*$)|altogether|at all\b(?! times))',
     re.I,
 )
 _OF_A_FIGURE = re.compile(
@@ -108,7 +113,7 @@ def _reconsidered(reading: Reading, first: Reading) -> Reading:
         return replace(reading, form='where').as_kind(SIGHTING)
     is_bare = all(token.kind is Class.FUNCTION for token in first.tokens) and first.where != Where()
     if (is_bare and first.opener == 'what') or (
-        kind == THING and _WHAT_IS_THERE.match(first.question)
+        kind in (THING, SIGHTING) and _WHAT_IS_THERE.match(first.question)
     ):
         return replace(
             replace(reading, form='list', sureness=1.0).as_kind('contents'),
@@ -180,6 +185,7 @@ def _by_rules(
     namespaces: tuple[str, ...],
 ) -> Reading:
     text = ' '.join(question.replace('\u2019', "'").split())
+    text = _ON_BEHALF.sub(lambda found: 'I need' if found[1] else 'tell me', text)
     text, respelt = spelling.corrected(text, snapshot, is_word)
     time, text = when.take(_ALL_ALONG.sub('', text), snapshot.now)
     text = _POSSESSIVE.sub(

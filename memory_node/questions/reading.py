@@ -44,6 +44,7 @@ SIDES = {
     'after': 'after',
     'following': 'after',
 }
+IDLE = lexicon.words('anywhere somewhere earlier overall exactly actually really current alright')
 _JUST = lexicon.words('right just straight directly immediately shortly')
 _TO_A_PLACE = lexicon.words('near around inside next within past through over beside down along up')
 
@@ -181,6 +182,8 @@ class Reading:
         known = classifier.frames()
         before, token, after = [PAUSE, *self.tokens, PAUSE][at : at + 3]
         in_kind = known.counts[kind, token.term]
+        if token.word in IDLE:
+            return False
         if kind in SIDES and (token.word in SIDES or (after.word in SIDES and token.word in _JUST)):
             return False
         if token.kind is Class.NEGATION:

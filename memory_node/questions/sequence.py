@@ -17,6 +17,7 @@ from memory_node.text import wording
 _GIVES_REASON = re.compile(r'\b(?:because|due to|owing to|caused by|\w+ed (?:by|for))\b', re.I)
 _SIDES = SIDES | {'since': 'after'}
 _SAME_EVENT = 120.0  # Seconds
+_ANYTHING = ('entry', 'record', 'episode', 'event', 'thing')
 _MEANWHILE = ('when', 'while', 'during', 'time')
 _OF_A_MOMENT = ('position', 'battery', 'doing', 'state')
 
@@ -27,7 +28,8 @@ def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
         return split
     if not reading.sought and (reading.place or reading.says('from')):
         return visits.neighbour(inquiry, reading)
-    anchors = _anchors(inquiry, reading)
+    own = {n: p for n, p in reading.sought.items() if reading.tokens[n].word not in _ANYTHING}
+    anchors = _anchors(inquiry, replace(reading, sought=own))
     if anchors.verdict != 'found' or not anchors.hits:
         return anchors
     anchor = anchors.hits[0].episode
@@ -45,6 +47,7 @@ def around(inquiry: Inquiry, reading: Reading) -> Answer | None:
         {n: p for n, p in reading.sought.items() if (n < at) == is_first and n != at}
         for is_first in (True, False)
     )
+    first = {n: p for n, p in first.items() if reading.tokens[n].word not in _ANYTHING}
     if at < 0 or not (first and second):
         return None
     anchors = _anchors(inquiry, replace(reading, sought=second, order='', place=''))

@@ -32,7 +32,8 @@ def sighting(inquiry: Inquiry, reading: Reading) -> Answer:
     episodes = [hit.episode for hit in found.hits if hit.matches]
     first = episodes[0]
     bare = replace(found, summary=f'{inquiry.describe(first)}.')
-    if found.hits[0].superseded and reading.kind == THING:
+    is_of_now = reading.kind == THING or reading.opener in ('is', 'are') or reading.says('now')
+    if found.hits[0].superseded and is_of_now:
         return doubted(bare, 'A later report says otherwise.')
     if reading.is_outside and all(map(is_picture, episodes)):
         return doubted(bare, 'A picture shows where the robot was, and not where the thing was.')

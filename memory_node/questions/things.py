@@ -40,14 +40,15 @@ def thing(inquiry: Inquiry, reading: Reading) -> Answer:
         return located
     recalled = sighting(inquiry, reading)
     first = recalled.hits[0].episode if recalled.count else None
-    # A picture shows where the robot was, and the thing's object where the thing is.
-    if first and is_picture(first) and (elsewhere := _elsewhere(inquiry, reading)):
+    # Where a thing is now, its object knows better than a picture or an old sighting of it.
+    is_tracked = first and (is_picture(first) or first.target)
+    if is_tracked and (elsewhere := _elsewhere(inquiry, reading)):
         return elsewhere
     if located is None:
         may_be_object = reading.form in ('where', 'whether') and reading.order != 'earliest'
         located = _locate(inquiry, reading) if may_be_object and not (first or is_timed) else None
         return located if located and located.verdict == 'found' else recalled
-    if not (first and first.text):
+    if not (first and first.text) or first.target:
         if elsewhere := _elsewhere(inquiry, reading):
             return elsewhere
         if located.hits and located.hits[0].episode.kind == OBJECT:
@@ -101,7 +102,8 @@ def _about_nothing(inquiry: Inquiry, reading: Reading) -> Answer:
 
 def _elsewhere(inquiry: Inquiry, reading: Reading) -> Answer | None:
     """Answer 'is it in that place?' of an object that is in another."""
-    if not (reading.place and reading.is_yes_or_no) or reading.says('was were did have ever'):
+    is_of_the_past = reading.opener in ('was', 'were', 'did', 'have', 'has')
+    if not (reading.place and reading.is_yes_or_no) or is_of_the_past:
         return None
     if (there := _locate(inquiry, reading)) and there.count:
         return None

@@ -29,7 +29,8 @@ _MOMENT = (
     rf'|(?:{_DAY})(?: at | |t)(?:{_CLOCK})|(?:{_CLOCK})'
     rf'(?:(?: on)? (?:{_DAY})(?: (?:{_PART}))?| this (?:{_PART}))?'
     rf"|(?:{_DAY})(?:'s)?(?: (?:{_PART}))?|this (?:{_PART}|week|month|year)"
-    r'|tonight|last night|overnight'
+    r"|tonight(?:'?s)?"
+    r'|last night|overnight'
 )
 WORDS = (  # Those of times and distances that a slip of typing may be put right to
     *_WEEKDAYS,
@@ -144,7 +145,7 @@ def _span(words: str, now: float) -> _Span:
         return _Span(starts[words].timestamp(), (today + timedelta(days=1)).timestamp())
     hour = (now - today.timestamp()) / 3600  # Before the evening, 'tonight' can only mean today.
     tonight = 'last night' if hour < 6 else 'today' if hour < 18 else 'today night'
-    words = {'tonight': tonight, 'overnight': 'last night'}.get(words, words)
+    words = tonight if words.startswith('tonight') else words.replace('overnight', 'last night')
     words = words.replace('last night', 'yesterday night')
     named = re.search(_DAY, words)
     day = _day(named[0], today) if named else today

@@ -65,9 +65,8 @@ def take(text: str, places: Places, *, nearest: bool) -> tuple[Where, str]:
         if rest := _take_anchor(where, text, found, places if to_nearest else None):
             return where, rest
         where.around |= bool(is_near) and bool(_place_at(text[found.end() :], places))
-    if found := _search(
-        r'(?:(?:right |over )?here|nearby|close by|in the (?:vicinity|area))\b', text
-    ):
+    found = _search(r'(?:(?:right |over )?here|nearby|close by|in the (?:vicinity|area))\b', text)
+    if found and not where.around:
         where.here = True
         return where, _without(text, found.start(), found.end())
     return where, text

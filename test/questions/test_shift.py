@@ -150,3 +150,11 @@ def test_what_a_note_says_of_one_place_is_not_said_of_another(memory):
 
 def test_a_time_that_memory_does_not_cover_is_not_denied(shift):
     assert shift.ask('Did you see a mug the day before yesterday?').verdict == 'uncertain'
+
+
+def test_the_latest_sighting_is_found_however_it_is_worded_and_whoever_asks(memory):
+    memory.remember('Noticed a mop', pose=Pose(1, 0), stamp=START)
+    memory.remember('Came upon a mop', pose=Pose(2, 0), stamp=START + 10)
+    memory.remember('A bucket beside a mop', pose=Pose(3, 0), stamp=START - 10)
+    for question in ('Where did you last see a mop?', 'Sam asks where you last saw a mop'):
+        assert memory.ask(question).hits[0].episode.text == 'Came upon a mop'
