@@ -57,6 +57,7 @@ _CLOSED: dict[str, Answerer] = {
     'digest': itself.digest,
 }
 _FORMS_OF_SIGHTINGS = ('where', 'when', 'whether', 'count', 'what', 'duration', 'goal', 'list')
+_NO_SIGHTINGS = ('cause', 'states', 'contents', 'before', 'after')  # One would not answer these.
 _SURE_OF_KIND, _SURE_OF_ITS_WORDS = 0.5, 0.6
 
 
@@ -118,7 +119,7 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
         return second if second and second.verdict != 'uncertain' else found
     if kind == OTHER:
         return doubted(found, 'That may not be a question for a memory.')
-    if found.state or len(reading.subjects) > 1 or kind in ('cause', 'states', 'before', 'after'):
+    if found.state or len(reading.subjects) > 1 or kind in _NO_SIGHTINGS:
         return found
     return _as_sighting(inquiry, reading, found, at)
 

@@ -109,6 +109,7 @@ def support(reading: Reading, episode: Episode) -> Support:
     (wanted, marks), (placed, _) = _placings(asked), _placings(said)
     held = {token.term for token in said}
     sought = [at for at in reading.sought if at not in marks and _is_needed(asked, at)]
+    sought = sought or list(reading.sought)  # Or else any episode would show it.
     held |= {term for same in _SAME_DEEDS if same & held for term in same}
     held |= _bounds_met(reading.tokens, said)
     missing = [asked[at] for at in sought if asked[at].term not in held]

@@ -25,6 +25,7 @@ def contents(inquiry: Inquiry, reading: Reading) -> Answer:
         anchor = inquiry.memory.locate(beside, namespaces=spaces, deadline=inquiry.deadline)
         said = thing(inquiry, replace(reading, kind=SIGHTING, form='what'))
         is_told = said.count and len(said.hits[0].episode.text.split()) > len(beside.split()) + 2
+        is_told = is_told or reading.says('in inside')  # What is in a thing is not what is by it.
         first = anchor.hits[0].episode if anchor.verdict == 'found' else None
         if said.count and said.hits[0].episode.outcome:  # 'Near the dock' is where it docked.
             first, is_told = first or said.hits[0].episode, False
