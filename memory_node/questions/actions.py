@@ -15,6 +15,7 @@ from memory_node.questions import evidence
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
 from memory_node.questions.itself import incidents
 from memory_node.questions.reading import Reading
+from memory_node.questions.visits import visit
 from memory_node.reader import resolve
 from memory_node.recall.story import are_steps
 from memory_node.results import Answer
@@ -75,6 +76,9 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         return doubted(
             attempts(inquiry, replace(reading, sought={})), f'"{reading.text}" was not found in it.'
         )
+    is_of_a_place = reading.place and not (reading.action or reading.sought or outcome)
+    if not tried and is_of_a_place and reading.form == 'whether':  # Getting there is being there.
+        return visit(inquiry, reading)
     if not tried:
         summary = f'No attempt at {reading.action or reading.text or "any action"} is remembered.'
         if not reading.action or _is_place(reading):  # A goal that fails has no destination.

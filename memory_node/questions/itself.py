@@ -184,7 +184,7 @@ def _battery_over_time(inquiry: Inquiry, reading: Reading) -> Answer | None:
         summary += f', and then {end:.0%}.'
     elif reading.is_yes_or_no:
         return None
-    elif reading.order == 'earliest' or reading.says('start begin beginning'):
+    elif reading.order == 'earliest' or reading.says('start begin beginning set'):
         summary = f'{start:.0%} at the start.'
     else:
         return None

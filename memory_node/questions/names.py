@@ -20,6 +20,7 @@ _ANYONE = re.compile(
     r'\b(see|seen|saw|spot|notice|meet|met|there) (?:some|any)(?:one|body)\b(?! \w+ing\b)', re.I
 )
 _PHRASAL = re.compile(r'\b([a-z]{3,}?)(?:ed|ing)? (up|off|down)\b', re.I)
+_WHICH = re.compile(r'\b(?:which|what) (\w+)(?= (?:is|was|are|were|did|has|have)\b)', re.I)
 _DOERS = lexicon.words('i we you they someone somebody anyone anybody who')
 
 
@@ -29,6 +30,7 @@ def restored(text: str, snapshot: Snapshot) -> str:
     text = _PHRASAL.sub(
         lambda found: _joined(found, snapshot), re.sub(r'(?i)how come', 'why', text)
     )
+    text = _WHICH.sub(lambda found: _any_place(found, snapshot), text)
     text = _ANYONE.sub(r'\1 a person' if snapshot.has_word('person') else r'\1 someone', text)
     return _SOMEWHERE.sub(lambda found: _whole_place(found, snapshot), text)
 
@@ -85,6 +87,14 @@ def _joined(found: re.Match[str], snapshot: Snapshot) -> str:
     """Write 'back up' or 'take off' as one word if the memory does."""
     word = found[1] + found[2]
     return word if snapshot.has_word(terms.token(word).term) else found[0]
+
+
+def _any_place(found: re.Match[str], snapshot: Snapshot) -> str:
+    """Write 'which aisle is it in' as 'which area', if places are named so."""
+    is_placed = re.search(r'\b(?:in|at)\W*$', found.string)
+    names = snapshot.places.current()
+    is_of_places = any(found[1].lower() in name for name in names)
+    return 'which area' if is_placed and is_of_places else found[0]
 
 
 def _numbered(found: re.Match[str], snapshot: Snapshot) -> str:

@@ -35,7 +35,8 @@ _OPERATORS = {
 }
 _QUANTIFIERS = ('all', 'every', 'each', 'always')
 _ANY_ACTION = (
-    'goal trip job task mission attempt action fail failure fix problem wrong learn lesson'
+    'goal trip job task mission attempt action fail failure fix problem wrong learn lesson '
+    'longest shortest quickest'
 )
 _EVERYDAY = 8  # Kinds. A word that frames so many belongs to any.
 

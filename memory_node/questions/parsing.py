@@ -20,18 +20,17 @@ from memory_node.places import Place
 from memory_node.questions import amounts, classifier, names, spelling, values, when, where
 from memory_node.questions.classifier import OTHER, Classifier
 from memory_node.questions.examples import ACTION, FRAME, PLACE, SUBJECT, VALUE, Heading, words_of
+from memory_node.questions.overruling import OF_THE_PAST, reconsidered
 from memory_node.questions.reading import (
     COMMON,
     FAMILIES,
-    SIDES,
     SIGHTING,
-    THING,
     WIDE,
     Reading,
 )
 from memory_node.questions.where import Where
 from memory_node.reader import Reader, Snapshot
-from memory_node.text import lexicon, terms
+from memory_node.text import terms
 from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
 
@@ -45,10 +44,6 @@ _NOT_IN = re.compile(
     r'\b(?:outside(?: of)?|out of|beyond|away from|not (?:in|at|inside))(?= )', re.I
 )
 _POSSESSIVE = re.compile(r"\b(\w+)'s (?=\w)")
-_TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
-_WHAT_IS_THERE = re.compile(
-    r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
-)
 _ON_BEHALF = re.compile(  # Whoever asks is not what is sought.
     r"^(?!wh|how|is |did |does |do |any)(?:[\w']+ ){1,2}(?:asks|is asking|wonders"
     r'|(?:wants|needs|would like) to know|(needs|is looking for))\b',
@@ -62,8 +57,6 @@ _ALL_ALONG = re.compile(  # As good as no time
 _OF_A_FIGURE = re.compile(
     r'(?:is|was|did|has|have)\b.*\b(?:batter|charge|drive|driven|travel|cover|gone?)', re.I
 )
-_AUXILIARIES = lexicon.words('is are was were did has have')
-_OF_THE_PAST = re.compile(r'\b(?:did|was|were)\b', re.I)
 _MOSTLY = 0.6
 _OFTEN = 40  # Examples
 
@@ -94,89 +87,12 @@ def read(
     if (
         reading.form in ('where', 'goal')
         and reading.where == Where(here=True)
-        and not _OF_THE_PAST.search(question)
+        and not OF_THE_PAST.search(question)
     ):
         reading.where, reading.order = Where(), 'nearest'  # 'Where can I sit here?'
     if reading.threshold:
         return replace(reading, form='whether', sureness=1.0).as_kind(reading.threshold.kind)
-    kind = (heading.kind in _TOLD_BY_SIDE and _side(reading)) or heading.kind
-    return _reconsidered(reading, reading.as_kind(kind))
-
-
-def _reconsidered(reading: Reading, first: Reading) -> Reading:
-    """Overrule the classifier where the interrogative, or the names alone, say what is asked."""
-    kind, near = first.kind, first.where.near
-    if form := _of_state(first):
-        return replace(reading, form=form).as_kind('state')
-    if kind == 'state' and first.form == 'what' and first.value and first.opener == 'what':
-        return reading.as_kind('cause')  # 'What blocked the corridor?'
-    if kind == 'before' and first.opener == 'where' and first.says('move'):
-        return replace(reading, form='where').as_kind(SIGHTING)
-    is_bare = all(token.kind is Class.FUNCTION for token in first.tokens) and first.where != Where()
-    if (is_bare and first.opener == 'what') or (
-        kind in (THING, SIGHTING) and _WHAT_IS_THERE.match(first.question)
-    ):
-        return replace(
-            replace(reading, form='list', sureness=1.0).as_kind('contents'),
-            order='' if first.sought else first.order,
-        )
-    if first.opener in _AUXILIARIES and first.form in ('when', 'where') and not first.interrogative:
-        return replace(first, form='whether')
-    if reading.interrogative == 'who' and first.form != 'what' and kind not in (OTHER, 'contents'):
-        return replace(reading, form='what').as_kind(SIGHTING)
-    if reading.interrogative == 'why' and first.form != 'why' and kind == 'failure':
-        return replace(first, form='why')
-    if reading.interrogative == 'why' and kind not in (OTHER, 'cause', 'lesson', 'failure'):
-        return replace(reading, form='what').as_kind('cause')
-    if kind == THING and first.nouns in ('thing', 'object', 'item', 'things', 'objects', 'items'):
-        return replace(first, kind='contents', sought={})
-    if kind == OTHER and len(first.sought) == len(first.tokens) <= 2:  # A name, and no more
-        return replace(first, kind=THING, form='where')
-    side = SIDES.get(first.text) if first.place else None
-    if side and min(first.sought) < min(first.named[PLACE]) and first.says('go went head drive'):
-        return replace(first, kind=side, sought={})
-    if first.sought:
-        return first
-    is_past = _OF_THE_PAST.search(first.question) or first.says('have has')
-    if first.says('far') and not is_past and (isinstance(near, str) or first.place):
-        place, where = (first.place, first.where) if first.place else (str(near), Where())
-        return replace(first, kind='place', form='where', place=place, where=where, sureness=1.0)
-    if kind == 'position' and first.says('come came') and first.says('from'):
-        return replace(first, kind='before', order='')
-    if kind == THING and first.place and not first.says('anything something everything what'):
-        return replace(first, kind={'where': 'place', 'goal': 'route'}.get(first.form, kind))
-    if kind == 'failure' and not first.action and first.says('error warning'):
-        return replace(first, kind='incidents', form=first.form.replace('why', 'what'))
-    return first
-
-
-def _side(reading: Reading) -> str:
-    """Return 'before' or 'after' if the question has such a word, with an event after it."""
-    words = [token.word for token in reading.tokens if token.word not in ('to', 'the', 'a', 'that')]
-    known = classifier.frames().spread
-    return next(
-        (
-            SIDES[a]
-            for a, b in pairwise(words)
-            if a in SIDES and b and known[terms.token(b).term] < WIDE
-        ),
-        '',
-    )
-
-
-def _of_state(reading: Reading) -> str:
-    """Return the form of a question that seeks only a known subject and its state; or ''."""
-    named = reading.named.get(SUBJECT, set()) | reading.named.get(VALUE, set())
-    words = {at for at in reading.sought if reading.tokens[at].kind is not Class.FUNCTION}
-    is_of_passing = reading.kind == 'route' and reading.value
-    is_open = is_of_passing or reading.kind in (THING, SIGHTING, OTHER, 'states')
-    if not (is_open and reading.subjects):
-        return ''
-    if not words <= named or (reading.says(' '.join(lexicon.SEEING_VERBS)) and not reading.value):
-        return ''
-    if VALUE in reading.named:
-        return reading.form if reading.form in ('when', 'count', 'duration') else 'whether'
-    return 'what' if reading.form == 'what' and not reading.says('colour color') else ''
+    return reconsidered(reading, heading.kind)
 
 
 def _by_rules(

@@ -76,8 +76,9 @@ def _is_meant(reading: Reading, support: Support, cosines: Cosines) -> bool:
     """Tell whether an episode that lacks some words says the same in others."""
     if reading.kind == OTHER or not support.in_relation or cosines.sought < _RELATED:
         return False
-    # To say yes of a thing's condition, having the thing is not enough.
-    if reading.is_yes_or_no and support.coverage and cosines.missing < _HINTED:
+    # To tell a thing's condition, or when something was done to it, having it is not enough.
+    is_of_a_deed = reading.form == 'when' and any(t.word.endswith('ed') for t in support.missing)
+    if (reading.is_yes_or_no or is_of_a_deed) and support.coverage and cosines.missing < _HINTED:
         return False
     chance = evidence.probability(support.features(cosines, reading.form))
     return chance >= (_SURE if support.has_head else _SURE_OF_ANOTHER)

@@ -1,0 +1,116 @@
+"""Where a question's grammar, or its names alone, tell its kind better than the classifier."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+from memory_node.questions import classifier
+from memory_node.questions.classifier import OTHER
+from memory_node.questions.examples import PLACE, SUBJECT, VALUE
+from memory_node.questions.reading import SIDES, SIGHTING, THING, WIDE, Reading
+from memory_node.questions.where import Where
+from memory_node.text import lexicon, terms
+from memory_node.text.lexicon import Class
+
+OF_THE_PAST = re.compile(r'\b(?:did|was|were)\b', re.I)
+_WHAT_IS_THERE = re.compile(
+    r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
+)
+_AUXILIARIES = lexicon.words('is are was were did has have')
+_TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
+_ANY_THING = lexicon.words('thing things object objects item items everything')
+_THE_SITE = lexicon.words('warehouse building site factory')
+_SURVEYS = ('changes', 'unvisited', 'visit', 'incidents', 'digest', 'contents')
+
+
+def reconsidered(reading: Reading, kind: str) -> Reading:
+    """Return a question as of the kind that the classifier chose, or of a better one."""
+    first = reading.as_kind((kind in _TOLD_BY_SIDE and _side(reading)) or kind)
+    if form := _of_state(first):
+        return replace(reading, form=form).as_kind('state')
+    by_names = _by_what_is_sought if first.sought else _by_place
+    return _by_interrogative(reading, first) or by_names(first) or first
+
+
+def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
+    kind, opener, asking = first.kind, first.opener, first.interrogative
+    if kind == 'state' and first.form == 'what' and first.value and opener == 'what':
+        return reading.as_kind('cause')  # 'What blocked the corridor?'
+    if kind == 'before' and opener == 'where' and first.says('move'):
+        return replace(reading, form='where').as_kind(SIGHTING)
+    is_bare = all(token.kind is Class.FUNCTION for token in first.tokens) and first.where != Where()
+    if (is_bare and opener == 'what') or _WHAT_IS_THERE.match(first.question):
+        listed = replace(reading, form='list', sureness=1.0).as_kind('contents')
+        return replace(listed, order='' if listed.sought else first.order)
+    if opener in _AUXILIARIES and first.form in ('when', 'where') and not asking:
+        return replace(first, form='whether')
+    if asking == 'who' and first.form != 'what' and kind not in (OTHER, 'contents'):
+        return replace(reading, form='what').as_kind(SIGHTING)
+    if asking == 'why' and kind == 'failure':
+        return replace(first, form='why')
+    if asking == 'why' and kind not in (OTHER, 'cause', 'lesson'):
+        return replace(reading, form='what').as_kind('cause')
+    return None
+
+
+def _by_what_is_sought(first: Reading) -> Reading | None:
+    kind, nouns = first.kind, first.nouns
+    if kind in (THING, SIGHTING) and nouns in _ANY_THING and first.form in ('where', 'list'):
+        return replace(first, kind='contents', sought={})
+    if kind in _SURVEYS and nouns in _THE_SITE:
+        return replace(first, sought={})
+    if kind == OTHER and len(first.sought) == len(first.tokens) <= 2:  # A name, and no more
+        return replace(first, kind=THING, form='where')
+    if kind == 'route' and nouns == 'distance':
+        return replace(first, kind='place', sought={})
+    side = SIDES.get(first.text) if first.place else None
+    if side and min(first.sought) < min(first.named[PLACE]) and first.says('go went head drive'):
+        return replace(first, kind=side, sought={})
+    return None
+
+
+def _by_place(first: Reading) -> Reading | None:
+    """Reconsider a question that seeks nothing but its known names."""
+    kind, near = first.kind, first.where.near
+    is_past = OF_THE_PAST.search(first.question) or first.says('have has')
+    if first.says('far') and not is_past and (isinstance(near, str) or first.place):
+        place, where = (first.place, first.where) if first.place else (str(near), Where())
+        return replace(first, kind='place', form='where', place=place, where=where, sureness=1.0)
+    if kind == 'position' and first.says('come came') and first.says('from'):
+        return replace(first, kind='before', order='')
+    if kind == 'position' and any(token.word in ('heading', 'headed') for token in first.tokens):
+        return replace(first, kind='doing', form='what')
+    if kind == THING and first.place and not first.says('anything something everything what'):
+        return replace(first, kind={'where': 'place', 'goal': 'route'}.get(first.form, kind))
+    if kind == 'failure' and not first.action and first.says('error warning'):
+        return replace(first, kind='incidents', form=first.form.replace('why', 'what'))
+    return None
+
+
+def _side(reading: Reading) -> str:
+    """Return 'before' or 'after' if the question has such a word, with an event after it."""
+    words = [token.word for token in reading.tokens if token.word not in ('to', 'the', 'a', 'that')]
+    known = classifier.frames().spread
+    return next(
+        (
+            SIDES[a]
+            for a, b in pairwise(words)
+            if a in SIDES and b and known[terms.token(b).term] < WIDE
+        ),
+        '',
+    )
+
+
+def _of_state(reading: Reading) -> str:
+    """Return the form of a question that seeks only a known subject and its state; or ''."""
+    named = reading.named.get(SUBJECT, set()) | reading.named.get(VALUE, set())
+    words = {at for at in reading.sought if reading.tokens[at].kind is not Class.FUNCTION}
+    is_of_passing = reading.kind == 'route' and reading.value
+    is_open = is_of_passing or reading.kind in (THING, SIGHTING, OTHER, 'states')
+    if not (is_open and reading.subjects):
+        return ''
+    if not words <= named or (reading.says(' '.join(lexicon.SEEING_VERBS)) and not reading.value):
+        return ''
+    if VALUE in reading.named:
+        return reading.form if reading.form in ('when', 'count', 'duration') else 'whether'
+    return 'what' if reading.form == 'what' and not reading.says('colour color') else ''
