@@ -58,6 +58,7 @@ def _by_what_is_sought(first: Reading) -> Reading | None:
     if kind in (THING, SIGHTING) and nouns in _ANY_THING and first.form in ('where', 'list'):
         return replace(first, kind='contents', sought={})
     if kind in _SURVEYS and nouns in _THE_SITE:
+        first.heeded.add(terms.token(nouns).term)
         return replace(first, sought={})
     if kind == OTHER and len(first.sought) == len(first.tokens) <= 2:  # A name, and no more
         return replace(first, kind=THING, form='where')

@@ -51,7 +51,7 @@ _ON_BEHALF = re.compile(  # Whoever asks is not what is sought.
 )
 _ALL_ALONG = re.compile(  # As good as no time
     r'\b(?:since (?:(?:you|it|we) (?:started|began)|the (?:start|beginning))(?=\W*$)'
-    r'|altogether|dated\b|at all\b(?! times))',
+    r'|at the (?:minute|mo)\b|as we speak|altogether|dated\b|at all\b(?! times))',
     re.I,
 )
 _OF_A_FIGURE = re.compile(

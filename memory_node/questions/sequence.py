@@ -31,7 +31,7 @@ def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
     own = {n: p for n, p in reading.sought.items() if reading.tokens[n].word not in _ANYTHING}
     anchors = _anchors(inquiry, replace(reading, sought=own))
     if anchors.verdict != 'found' or not anchors.hits:
-        return anchors
+        return replace(anchors, verdict='uncertain')
     anchor = anchors.hits[0].episode
     context = _context(inquiry, anchor)
     found = context.before if reading.kind == 'before' else context.after

@@ -15,6 +15,7 @@ from memory_node.reader import resolve
 from memory_node.results import Answer
 from memory_node.text import wording
 
+_OF_SIGHTINGS = 'time often frequently sighting occasion report observation entry'
 # The words that ask for each kind of change
 CHANGES = {
     MOVED: 'move shift relocate displace',
@@ -32,8 +33,9 @@ def thing(inquiry: Inquiry, reading: Reading) -> Answer:
     if reading.form == 'when' and (changed := _when_it_changed(inquiry, reading)):
         return changed
     is_timed = reading.when.since is not None or reading.when.until is not None
-    is_of_now = (reading.kind == THING or reading.counts_things) and not is_timed
-    if is_timed and reading.counts_things and (counted := _counted_in_span(inquiry, reading)):
+    is_of_now = (reading.kind == THING or counts_objects) and not is_timed
+    counts_objects = reading.form == 'count' and not reading.says(_OF_SIGHTINGS)
+    if is_timed and counts_objects and (counted := _counted_in_span(inquiry, reading)):
         return counted
     located = _locate(inquiry, reading) if is_of_now else None
     if located and located.hits and located.verdict != 'uncertain':
