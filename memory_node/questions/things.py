@@ -33,8 +33,8 @@ def thing(inquiry: Inquiry, reading: Reading) -> Answer:
     if reading.form == 'when' and (changed := _when_it_changed(inquiry, reading)):
         return changed
     is_timed = reading.when.since is not None or reading.when.until is not None
-    is_of_now = (reading.kind == THING or counts_objects) and not is_timed
     counts_objects = reading.form == 'count' and not reading.says(_OF_SIGHTINGS)
+    is_of_now = (reading.kind == THING or counts_objects) and not is_timed
     if is_timed and counts_objects and (counted := _counted_in_span(inquiry, reading)):
         return counted
     located = _locate(inquiry, reading) if is_of_now else None
