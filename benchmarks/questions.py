@@ -159,9 +159,9 @@ def measure(name: str, options: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    """Measure on the open settings, or on the one named."""
+    """Measure on the usual settings, or on the one named."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--setting', choices=(*setting.OPEN, setting.HELD_OUT))
+    parser.add_argument('--setting', choices=(*setting.USUAL, setting.OWN_WORDINGS))
     parser.add_argument('--seed', type=int, default=0)
     parser.add_argument('--episodes', type=int, default=10_000)
     parser.add_argument('--failures', action='store_true', help='print each miss')
@@ -171,7 +171,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.episodes < _FEWEST_EPISODES:
         parser.error(f'--episodes must be at least {_FEWEST_EPISODES}')
-    for name in [options.setting] if options.setting else setting.OPEN:
+    for name in [options.setting] if options.setting else setting.USUAL:
         with tempfile.TemporaryDirectory() as scratch:
             measure(name, options, Path(scratch))
 
