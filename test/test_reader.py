@@ -68,7 +68,8 @@ def test_a_row_is_plain_values_and_the_same_however_it_is_reached(memory):
     with engine_of(memory).reader.snapshot() as snapshot:
         rows = snapshot.select(EVERYTHING, 'oldest')
         assert [row.id for row in rows] == ids
-        assert list(rows)[20][:-2] == rows[20][:-2] == snapshot.find(ids[20])[:-2]
+        ways = list(rows)[20], rows[20], snapshot.find(ids[20])
+        assert len({repr(row) for row in ways}) == 1  # Their NaNs are not equal.
         assert rows[5:8].field('seq') == [row.seq for row in rows[5:8]]
         assert {type(value) for value in rows[0]} == {int, float, str, bool}
         assert (rows[0].subject, rows[0].state, rows[0].positions) == ('door', 'open', [Pose(1, 2)])
