@@ -74,6 +74,7 @@ def _in_use(config: Config) -> list[str]:
 
 def _fit_classifier(config: Config) -> None:
     """Have `ask` learn its examples now, and not at the robot's first question."""
+    Classifier.of(None, model_dir(config))  # For when the text model is off or fails
     manifest = read_manifest(manifest_path(config, 'minilm'))
     if isinstance(manifest, TextManifest):
         with suppress(ModelError):  # Models may be prepared on a computer that will not run them.

@@ -66,7 +66,8 @@ def test_a_model_is_fetched_once_and_no_download_is_kept(memctl, downloads, tmp_
     assert (report.data['fetched'], states(report)['minilm']) == (['minilm'], 'ready')
     assert memctl('minilm').data['fetched'] == []
     assert downloads == ['text.onnx', 'tokenizer.json']
-    assert {path.name for path in (tmp_path / 'models').iterdir()} == {'.lock', 'minilm'}
+    kept = {path.name for path in (tmp_path / 'models').iterdir() if path.suffix != '.npz'}
+    assert kept == {'.lock', 'minilm'}
 
 
 def test_a_model_that_the_settings_turn_off_is_not_fetched(memctl, downloads):
