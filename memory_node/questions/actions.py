@@ -189,11 +189,12 @@ def rate(inquiry: Inquiry, reading: Reading) -> Answer:
     )
     # The tallies count evicted actions too, but know neither dates nor positions.
     asked = bounds if is_bounded else {'place': reading.place}
-    outcomes = inquiry.memory.outcomes(subject, **asked, namespaces=inquiry.namespaces)
     if not (subject or bounds['near']):  # The steps within a goal are not tries at it.
         outcomes = inquiry.story(reading)[0].goals
     elif subject and not bounds['near'] and _is_a_label(inquiry, subject):
         outcomes = outcomes_of(Counter(o.outcome for o in _actions(inquiry, reading, 'latest')[0]))
+    else:
+        outcomes = inquiry.memory.outcomes(subject, **asked, namespaces=inquiry.namespaces)
     with inquiry.reader.snapshot() as snapshot:
         filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
         latest = snapshot.read(

@@ -132,10 +132,8 @@ def _as_sighting(inquiry: Inquiry, reading: Reading, first: Answer, left: int | 
     plain.sought |= {} if left is None else {left: 1.0}
     if not plain.sought:
         return first
-    if reading.sureness > _SURE_OF_ITS_WORDS or form in (
-        'what',
-        'list',
-    ):  # To hit a thing is not to see it.
+    # To hit a thing is not to see it.
+    if reading.sureness > _SURE_OF_ITS_WORDS or form in ('what', 'list'):
         plain.sought |= dict.fromkeys(marks_of_kind(reading), 1.0)
     second = things.thing(inquiry, replace(plain, kind=THING if form == 'goal' else SIGHTING))
     if second.verdict == 'found' and unheeded(plain) is None:

@@ -124,7 +124,7 @@ def _history(inquiry: Inquiry, reading: Reading, form: str) -> Answer:
     )
     lead = {
         'whether': 'Yes: ',
-        'count': f'{len(spells)} time{"s" * (len(spells) > 1)}; {"last, " * (len(spells) > 1)}',
+        'count': f'{wording.counted(len(spells), "time")}; {"last, " * (len(spells) > 1)}',
         'duration': f'For {wording.span(end - run[0].stamp)}: ',
     }.get(form, '')
     firsts = [one[0] if reading.order == 'earliest' else one[-1] for one, _ in spells]

@@ -81,7 +81,7 @@ def changes(inquiry: Inquiry, reading: Reading) -> Answer:
 
 def _tally(objects: list[Episode]) -> str:
     counts = Counter(one.subject for one in objects).most_common()
-    names = [f'{n} {name}{"s" * (n > 1 and not name.endswith("s"))}' for name, n in counts]
+    names = [wording.counted(n, name) for name, n in counts]
     return wording.listed(names[:_KINDS_LISTED], len(names))
 
 

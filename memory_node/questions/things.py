@@ -51,7 +51,7 @@ def thing(inquiry: Inquiry, reading: Reading) -> Answer:
         located = _locate(inquiry, reading) if may_be_object and not (first or is_timed) else None
         return located if located and located.verdict == 'found' else recalled
     if not (first and first.text) or first.target:
-        if elsewhere := _elsewhere(inquiry, reading):
+        if not is_tracked and (elsewhere := _elsewhere(inquiry, reading)):
             return elsewhere
         if located.hits and located.hits[0].episode.kind == OBJECT:
             return located
