@@ -15,6 +15,7 @@ from memory_node.memory import Memory, engine_of
 from memory_node.perception.actions.sense import Actions
 from memory_node.perception.camera.sense import Cameras
 from memory_node.perception.clocks import Clocks
+from memory_node.perception.flight.sense import Flights
 from memory_node.perception.incidents.sense import Incidents
 from memory_node.perception.localization.closure import LoopClosures
 from memory_node.perception.localization.px4 import Px4Localization
@@ -44,6 +45,7 @@ SENSES: list[type[Sense]] = [
     Px4Localization,
     LoopClosures,
     Actions,
+    Flights,
     Cameras,
     Notes,
     Occupancy,

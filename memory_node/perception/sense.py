@@ -99,6 +99,7 @@ class PerceptionContext:
         writer: Returns the way into the logbook.
         now: When the message being read arrived.
         identity: For a latched message, what is the same each time that it is delivered.
+        goal_claims: Callbacks that tell whether a goal's episode accounts for a logger's errors.
         on_episode: Callbacks for each episode as it is emitted.
         on_frame: Callbacks for each sampled camera frame, with its topic, time and message.
     """
@@ -116,6 +117,7 @@ class PerceptionContext:
     now: float = 0.0
     identity: str = ''
     neighbours: Neighbours = field(default_factory=Neighbours)
+    goal_claims: list[Callable[[str], bool]] = field(default_factory=list)
     on_episode: list[Callable[[PendingEpisode], None]] = field(default_factory=list)
     on_frame: list[Callable[[str, float, Any], None]] = field(default_factory=list)
 

@@ -283,6 +283,8 @@ class LogReader(SensorReader):
         if reason := self.context.neighbours.why_foreign_log(self.topic, name):
             return reason
         fatal = level >= self.fatal_level
+        if not fatal and any(claims(name) for claims in self.context.goal_claims):
+            return 'part of a goal'
         logger = name if (name, fatal) in self._loggers or len(self.parts) < _MAX_LOGGERS else ''
         stamp = seconds(getattr(message, 'header', message).stamp)
         time = self.context.clocks.time(f'{self.topic} {logger}', stamp, self.context.now)

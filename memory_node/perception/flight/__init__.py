@@ -1,0 +1,1 @@
+"""What an autopilot reports: flights, modes, failsafes and the gimbal."""
