@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ BLOCKED = 100
 NO_OPINION = -1
 MAX_CELLS = 4_000_000
 _MAX_CELL_SIZE = 0.5  # Larger cells would close the aisles beside an obstacle.
+_Shape = tuple[int, int]  # Rows and columns
+_SHAPE_WITH_NO_MAP = (2000, 2000)  # A costmap of 100 m by 100 m, at Nav2's usual resolution
+_GROWTH = 256  # Cells. A map that SLAM is growing needs a new mask only once in so many.
 
 
 class Disc(NamedTuple):
@@ -58,7 +62,11 @@ class _Mask(NamedTuple):
 
 
 class KeepoutPublisher(NodeComponent):
-    """Its publisher outlives an activation, so that the last, empty mask is delivered."""
+    """Its publisher outlives an activation, so that the last, empty mask is delivered.
+
+    On a new mask, Nav2 redraws as many rows and columns of its costmap as the mask has, counted
+    from the costmap's corner. So a mask has at least those of the map, which sizes the costmap.
+    """
 
     def __init__(self, node: Node, services: ServiceServer) -> None:
         super().__init__(node, services)
@@ -67,11 +75,17 @@ class KeepoutPublisher(NodeComponent):
         self._area: _Area | None = None
         self._seen: tuple[int, int | None] | None = None
         self._holds = (0.0, 0.0)
+        self._maps: dict[str, _Shape] = {}
+        self._sent: _Shape = (0, 0)
 
     def start(self, active: ActiveNode) -> None:
-        """Advertise the mask if it is on."""
-        if engine_of(active.memory).config.keepout_resolution is not None and not self._publisher:
-            self._publisher = self.node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
+        """Advertise the mask if it is on, and follow the map's size whatever `topics` says."""
+        if engine_of(active.memory).config.keepout_resolution is None or self._publisher:
+            return
+        self._publisher = self.node.create_publisher(OccupancyGrid, '~/keepout_mask', LATCHED)
+        for topic in {self.node.resolve_topic_name(name) for name in ('map', '/map')}:
+            note = partial(self._note_map, topic)
+            self.node.create_subscription(OccupancyGrid, topic, note, LATCHED)
 
     def tick(self, active: ActiveNode) -> None:
         """Publish the mask if it is on and has changed."""
@@ -103,11 +117,26 @@ class KeepoutPublisher(NodeComponent):
         if self._shown and self.node.context.ok():
             self._show([], *self._shown[1:])
 
+    def _note_map(self, topic: str, grid: OccupancyGrid) -> None:
+        rows, columns = grid.info.height, grid.info.width
+        if 0 < rows * columns == len(grid.data):
+            self._maps[topic] = rows, columns
+            self._seen = None
+
+    def _costmap_shape(self) -> _Shape:
+        """Return at least the costmap's rows and columns, as far as they are known."""
+        if not self._maps:
+            return _SHAPE_WITH_NO_MAP
+        sides = zip(*self._maps.values(), strict=True)
+        rows, columns = (math.ceil(max(side) / _GROWTH) * _GROWTH for side in sides)
+        return rows, columns
+
     def _show(self, discs: list[Disc], frame: str, resolution: float) -> None:
         showing = frozenset(discs), frame, resolution
-        if showing == self._shown:
+        rows, columns = self._costmap_shape()
+        if showing == self._shown and rows <= self._sent[0] and columns <= self._sent[1]:
             return
-        drawn = draw(discs, resolution, self._area)
+        drawn = draw(discs, resolution, self._area, (rows, columns))
         self._shown, self._area = showing, drawn.area
         if drawn.left_out:
             self.node.get_logger().warning(
@@ -118,32 +147,36 @@ class KeepoutPublisher(NodeComponent):
         grid.header.frame_id = frame
         grid.header.stamp = grid.info.map_load_time = self.node.get_clock().now().to_msg()
         grid.info.resolution = drawn.resolution
-        grid.info.height, grid.info.width = drawn.cells.shape
+        grid.info.height, grid.info.width = self._sent = len(drawn.cells), len(drawn.cells.T)
         grid.info.origin.position.x, grid.info.origin.position.y = drawn.x, drawn.y
         self._publisher.publish(grid)
 
 
-def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mask:
+def draw(
+    discs: Sequence[Disc], resolution: float, before: _Area | None, min_shape: _Shape = (1, 1)
+) -> _Mask:
     """Draw as many discs as fit, the first ones first, in cells as near `resolution` as fit.
 
-    Nav2 redraws at most what a new mask covers, so it covers the area `before` too if it can.
+    A filter may redraw only what a new mask covers, so it covers the area `before` too if it can.
+    It is padded to `min_shape`.
     """
     coarsest = max(resolution, _MAX_CELL_SIZE)
     area, kept = None, []
     for disc in discs:
         x, y, radius, _ = disc
         wider = _Area(x - radius, y - radius, x + radius, y + radius).joined(area)
-        if _fits(wider, coarsest):
+        if _fits(wider, coarsest, min_shape):
             area = wider
             kept.append(disc)
-    if before and _fits(before.joined(area), coarsest):
+    if before and _fits(before.joined(area), coarsest, min_shape):
         area = before.joined(area)
     covered = area or _Area(0, 0, 0, 0)
-    while not _fits(covered, resolution):
+    while not _fits(covered, resolution, min_shape):
         resolution = min(2 * resolution, coarsest)
     columns = _span(covered.left, covered.right, resolution)
     rows = _span(covered.bottom, covered.top, resolution)
-    cells = np.full((len(rows), len(columns)), NO_OPINION, np.int8)
+    shape = max(len(rows), min_shape[0]), max(len(columns), min_shape[1])
+    cells = np.full(shape, NO_OPINION, np.int8)
     for x, y, radius, polygon in kept:
         across, gap_x = _reach(x, radius, columns, resolution)
         up, gap_y = _reach(y, radius, rows, resolution)
@@ -159,9 +192,11 @@ def draw(discs: Sequence[Disc], resolution: float, before: _Area | None) -> _Mas
     return _Mask(cells, resolution, *corner, area, len(discs) - len(kept))
 
 
-def _fits(area: _Area, resolution: float) -> bool:
-    width, height = area.right - area.left, area.top - area.bottom
-    return (width / resolution + 2) * (height / resolution + 2) <= MAX_CELLS
+def _fits(area: _Area, resolution: float, min_shape: _Shape) -> bool:
+    """Tell whether an area adds at most `MAX_CELLS` to those that a mask must have."""
+    rows = max((area.top - area.bottom) / resolution + 2, min_shape[0])
+    columns = max((area.right - area.left) / resolution + 2, min_shape[1])
+    return rows * columns <= MAX_CELLS + math.prod(min_shape)
 
 
 def _span(low: float, high: float, resolution: float) -> range:
