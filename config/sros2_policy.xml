@@ -12,6 +12,7 @@
           </topics>
           <topics publish="ALLOW">
             <topic>~/*</topic>
+            <topic>/bond</topic>  <!-- For Nav2's lifecycle manager -->
             <topic>/diagnostics</topic>
             <topic>/fleet</topic>  <!-- The `sync_topic`, if you set one -->
             <topic>/fleet/*</topic>

@@ -46,7 +46,7 @@ def _run(stopping: threading.Event) -> int:
             while not stopping.is_set():
                 try:
                     executor.spin_once()
-                except Exception as error:  # Such as a transition that the state does not allow
+                except Exception as error:  # Such as a string that is not UTF-8
                     node.get_logger().error(f'a request could not be read: {error}')
                     stopping.wait(0.01)
         finally:

@@ -22,6 +22,7 @@ from memory_node.perception import Perception
 from memory_node.places_file import PlacesFile
 from memory_node.ros.component import ActiveNode, diagnostic_status
 from memory_node.ros.consolidation import IdleConsolidator
+from memory_node.ros.lifecycle import BondPublisher, ChangeStateHandler
 from memory_node.ros.parameters import Parameters
 from memory_node.ros.publishers.keepout import KeepoutPublisher
 from memory_node.ros.publishers.markers import MarkerPublisher
@@ -40,9 +41,10 @@ _COMPONENTS = (
     SubscriptionServer,
     FleetSync,
     MarkerPublisher,
+    BondPublisher,
 )
 # These go on when the store cannot be written.
-_READ_ONLY = (KeepoutPublisher, ReminderPublisher, MarkerPublisher)
+_READ_ONLY = (KeepoutPublisher, ReminderPublisher, MarkerPublisher, BondPublisher)
 _NOT_RECORDING = 'not recording, since the store cannot be written'
 _TICK = 0.1
 _TICKS_PER_REPORT = 10
@@ -60,6 +62,7 @@ class MemoryNode(LifecycleNode):
         self._handlers: CallHandlers | None = None
         self._listener: TopicListener | None = None
         self._active: ActiveNode | None = None
+        self._change_state = ChangeStateHandler(self)
         self._server = ServiceServer(self)
         self._all_components = self._components = [kind(self, self._server) for kind in _COMPONENTS]
         self._diagnostics = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
