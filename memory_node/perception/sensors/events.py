@@ -1,26 +1,22 @@
 """What sensor readers are built from: events, debouncing, rate limits and repeats."""
 
 import math
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from memory_node import validation
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.perception.pending import PendingEpisode
-from memory_node.perception.sense import PerceptionContext, TopicReader
+from memory_node.perception.sense import PerceptionContext
 
 Fields = dict[str, Any]
+Emit = Callable[..., PendingEpisode]  # Called as `PerceptionContext.emit` is
 
 ROUTINE = 0.3
 NOTABLE = 0.5
 SEVERE = max(0.9, INCIDENT_IMPORTANCE)
 _MAX_TEXT = 2000
-
-DUPLICATE = 'another topic has the same sensor'
-_DUPLICATE_TIMEOUT = 2.0
-_LOG_PERIOD = 0.5
 
 _AMEND_PERIOD = 10.0
 
@@ -88,51 +84,9 @@ class Buffered:
         raise NotImplementedError
 
 
-class SensorReader(Buffered, TopicReader):
-    """A reader whose episodes wait in its `parts`."""
-
-    def __init__(self, topic: str, context: PerceptionContext) -> None:
-        super().__init__(topic, context)
-        self.parts: list[Buffered] = []
-        self.duplicates: list[SensorReader] = []
-        self._frame = ''
-        self._heard = self._logged = -math.inf
-
-    def find_duplicates(self, others: Iterable['SensorReader']) -> None:
-        """Find the readers that may have the same sensor, as /scan and /scan_filtered do."""
-        mine = _words(self.topic)
-        for other in others:
-            theirs = _words(other.topic)
-            if type(other) is type(self) and (mine < theirs or theirs < mine):
-                self.duplicates.append(other)
-                other.duplicates.append(self)
-
-    def is_duplicate(self, message: Any) -> bool:
-        """Tell whether another of those readers is getting this message's frame id already."""
-        frame, now = getattr(getattr(message, 'header', None), 'frame_id', ''), self.context.now
-        for duplicate in self.duplicates:
-            if frame and duplicate._frame == frame and now - duplicate._heard < _DUPLICATE_TIMEOUT:  # noqa: SLF001
-                return True
-        self._frame, self._heard = frame, now
-        return False
-
-    def log_heard(self, sense: str) -> None:
-        """Log that a sense works, so that 'no event' can be told from 'no sensor'."""
-        if (now := self.context.now) - self._logged >= _LOG_PERIOD:
-            self._logged = now
-            self.context.writer().hear(sense, now)
-
-    def _parts(self) -> Iterable[Buffered]:
-        return self.parts
-
-
 def as_int(value: Any) -> int:
     """Return an integer field. rclpy gives a `byte` as bytes."""
     return value[0] if isinstance(value, bytes) else int(value)
-
-
-def _words(topic: str) -> set[str]:
-    return set(re.findall(r'[a-z0-9]+', topic.lower()))
 
 
 class RepeatCounter(Buffered):
@@ -158,6 +112,11 @@ class RepeatCounter(Buffered):
         """Whether the episode turned out to be evicted or forgotten."""
         return self._was_stored and not self._episode.id
 
+    @property
+    def is_saved(self) -> bool:
+        """Whether the episode has every repeat so far."""
+        return self._count == self._saved_count
+
     def add(self, time: float, count: int = 1) -> None:
         """Count it as seen again."""
         self._count += count
@@ -177,7 +136,7 @@ class RepeatCounter(Buffered):
             self._saved_count, self._saved_at = self._count, self._context.now
 
 
-class _UniqueStamps:
+class UniqueStamps:
     """Keeps stamps apart. With equal ones, order is lost and a repeat looks like a duplicate."""
 
     def __init__(self) -> None:
@@ -200,16 +159,17 @@ class _Held:
 class EventThrottle(Buffered):
     """Stores a burst of one source's events in full, but only counts most of a flood.
 
-    After `burst` events, one is stored every `_REFILL_PERIOD` seconds. Call either `change` or
+    After `_BURST` events, one is stored every `_REFILL_PERIOD` seconds. Call either `change` or
     `occur` on it, not both.
     """
 
-    def __init__(self, context: PerceptionContext, topic: str, burst: int = _BURST) -> None:
+    def __init__(self, context: PerceptionContext, topic: str, emit: Emit | None = None) -> None:
         self._context = context
         self._topic = topic
-        self._credit = (burst - 1) * _REFILL_PERIOD
+        self._emit = emit or context.emit
+        self._credit = (_BURST - 1) * _REFILL_PERIOD
         self._paid_until = -math.inf
-        self._stamps = _UniqueStamps()
+        self._stamps = UniqueStamps()
         self._held: dict[str, _Held] = {}
         self._stored: dict[str, RepeatCounter] = {}
         self._condition: str | None = None
@@ -264,7 +224,7 @@ class EventThrottle(Buffered):
         start = min(max(self._paid_until, paid_at), paid_at + self._credit)
         self._paid_until = start + _REFILL_PERIOD
         stamp = self._stamps.after_last(one.time)
-        episode = self._context.emit(self._topic, stamp, **one.fields, seen_count=one.count)
+        episode = self._emit(self._topic, stamp, **one.fields, seen_count=one.count)
         self._stored[condition] = RepeatCounter(self._context, episode, count=one.count)
         self._condition, self._size = condition, one.size
         return episode
@@ -276,10 +236,10 @@ class Debouncer(Buffered):
     Each change is an event, stamped when the new reading began.
     """
 
-    def __init__(self, context: PerceptionContext, topic: str) -> None:
+    def __init__(self, context: PerceptionContext, topic: str, emit: Emit | None = None) -> None:
         self.name = NORMAL
         self._context = context
-        self._throttle = EventThrottle(context, topic)
+        self._throttle = EventThrottle(context, topic, emit)
         self._candidate: tuple[str, float, Fields] | None = None
         self._timeout_at = 0.0
 
@@ -322,7 +282,7 @@ class ChangeRecorder(Buffered):
     def __init__(self, context: PerceptionContext, topic: str) -> None:
         self._context = context
         self._topic = topic
-        self._stamps = _UniqueStamps()
+        self._stamps = UniqueStamps()
         self._value: object = None
         self._repeats: RepeatCounter | None = None
 

@@ -1,232 +1,100 @@
-"""The robot's health: its battery, its GPS fix, diagnostics, and errors in the log."""
+"""What other nodes say of their own health: diagnostics, and errors in the log."""
 
 import math
 import re
-from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.perception.clocks import seconds
-from memory_node.perception.sense import PerceptionContext
+from memory_node.perception.sense import PerceptionContext, TopicReader
 from memory_node.perception.sensors.events import (
-    DUPLICATE,
     NORMAL,
     NOTABLE,
-    ROUTINE,
     SEVERE,
     Buffered,
-    Debouncer,
-    EventThrottle,
     Fields,
     RepeatCounter,
-    SensorReader,
+    UniqueStamps,
     as_int,
     bad_event,
     good_event,
-    neutral_event,
 )
+from memory_node.perception.sensors.floods import FloodLimit, cause_of
 
-# Batteries, in percent and seconds
-_CHARGING, _DISCHARGING, _NOT_CHARGING, _FULL = 1, 2, 3, 4
-_IS_CHARGING = {_CHARGING: True, _DISCHARGING: False, _NOT_CHARGING: False, _FULL: False}
-_OVERFULL = 1.1
-_RECOVERS_BY = 5.0
-_RECOVERS_AFTER = 9.5
-_DROP = 10.0
-_DROP_WITHIN = 4.75
-_MAX_READING_GAP = 65.0
-_MAX_READINGS = 1000
-
-# GPS
-_NO_FIX, _UNSET = -1, -2
-_PX4_FIXES = range(2, 7)  # From 2-D to RTK. 8 is a guess from earlier fixes.
-_REGAINED_AFTER = 1.9
+_BURST, _PERIOD = 10, 30.0
+_MAX_CAUSES = 100
+_MAX_LINE_LENGTH = 2000
 
 # Diagnostics
 _OUR_HARDWARE_ID = 'memory_node'
 _LEVELS = {0: NORMAL, 1: 'warning', 2: 'error', 3: 'stale'}
 _MAX_COMPONENTS = 1000
 _MAX_VALUES = 20
+_SETTLES_AFTER = 2.9
+_FLAPS_WITHIN = 60.0
+_MAX_SETTLING = 600.0
 
 # Logs
 _OUR_LOGGER = re.compile(r'memory_node($|\.)')
-_NUMBER = re.compile(r'[-+]?(0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{4,}\b|\d+(\.\d+)?(e[-+]?\d+)?)')
 _SAME_ERROR_GAP = 65.0
-_LOG_BURST = 30
 _MAX_LOGGERS = 500
-_MAX_LINES = 200
-_MAX_LINE_LENGTH = 2000
 
 
-class BatteryReader(SensorReader):
-    """sensor_msgs/BatteryState into events: low, charging, and sudden drops."""
+class _Causes(Buffered):
+    """The episodes of one source's recent faults, by cause, and the limit on new ones."""
 
-    def __init__(self, topic: str, context: PerceptionContext) -> None:
-        super().__init__(topic, context)
-        self._level = Debouncer(context, topic)
-        self._supply = Debouncer(context, topic)
-        self._drops = EventThrottle(context, topic)
-        self.parts += [self._level, self._supply, self._drops]
-        self._in_percent = False
-        self._last: float | None = None
-        self._highs: deque[tuple[float, float]] = deque(maxlen=_MAX_READINGS)
+    def __init__(self, context: PerceptionContext, topic: str) -> None:
+        self.told: dict[str, RepeatCounter] = {}
+        self._context = context
+        self._topic = topic
+        self._limit = FloodLimit(_BURST, _PERIOD)
+        self._stamps = UniqueStamps()
+        self._latest: RepeatCounter | None = None
+        self._unsaved: dict[RepeatCounter, None] = {}
 
-    def read(self, message: Any) -> str | None:
-        """Check the power supply status and the charge."""
-        time = self.time_of(message)
-        reported, status, voltage = self._reading(message)
-        level = self._percent(float(reported))
-        attributes = {'percent': level, 'voltage': float(voltage) if 0 < voltage < 1e6 else None}
-        self._check_supply(time, status, attributes)
-        if level is None:
-            return 'charge unknown'
-        self._last = level
-        self.context.writer().add_battery(self.topic, time, level / 100, _IS_CHARGING.get(status))
-        self._check_drop(time, level, attributes)
-        self._check_level(time, level, attributes)
-        return None
-
-    def _reading(self, message: Any) -> tuple[float, int, float]:
-        return message.percentage, message.power_supply_status, message.voltage
-
-    def _percent(self, reported: float) -> float | None:
-        # Zero is also what a driver sends before it has measured, or when it never does.
-        if reported == 0 and (self._last is None or self._last > _DROP):
-            return None
-        if not 0 <= reported <= 100 * _OVERFULL:
-            return None
-        # Up to 1 it is a share, unless a battery that reports percent has run down that far.
-        in_percent = reported > _OVERFULL or (self._in_percent and (self._last or 0) <= _DROP)
-        if in_percent != self._in_percent:
-            self._in_percent = in_percent
-            self._highs.clear()
-        return round(min(100.0, reported if self._in_percent else 100 * reported), 2)
-
-    def _check_supply(self, time: float, status: int, attributes: dict[str, float | None]) -> None:
-        name = {_CHARGING: 'charging', _DISCHARGING: NORMAL, _NOT_CHARGING: NORMAL}.get(status)
-        if status == _FULL and self._supply.name != NORMAL:
-            name = 'full'
-        if name is None or self._supply.agrees(name):
-            return
-        at = '' if attributes['percent'] is None else f': {attributes["percent"]:.0f}%'
-        if name == NORMAL:
-            text = f'Battery off charge{at}'
-            fields = neutral_event('battery_unplugged', 'battery', text, **attributes)
-        else:
-            fields = good_event(f'battery_{name}', 'battery', f'Battery {name}{at}', **attributes)
-        self._supply.propose(time, name, fields)
-
-    def _check_drop(self, time: float, level: float, attributes: dict[str, float | None]) -> None:
-        highs = self._highs
-        # The reading before is kept for longer, since some batteries report rarely.
-        while highs and time - highs[0][0] > (_DROP_WITHIN if len(highs) > 1 else _MAX_READING_GAP):
-            highs.popleft()
-        if highs and (fall := highs[0][1] - level) >= _DROP:
-            before = highs[0][1]
-            text = f'Battery dropped suddenly: from {before:.0f}% to {level:.0f}%'
-            fields = bad_event(
-                'battery_drop', 'battery', text, 0.7, **attributes, percent_before=before
-            )
-            self._drops.occur(time, fields, fall)
-            highs.clear()
-        while highs and highs[-1][1] <= level:
-            highs.pop()
-        highs.append((time, level))
-
-    def _check_level(self, time: float, level: float, attributes: dict[str, float | None]) -> None:
-        low, before = round(100 * self.context.config.battery_low, 2), self._level.name
-        if level < low / 2 or (before == 'critical' and level < low + _RECOVERS_BY):
-            name = 'critical'
-        else:
-            name = 'low' if level < low + _RECOVERS_BY * (before != NORMAL) else NORMAL
-        if self._level.agrees(name):
-            return
-        if name == NORMAL:
-            text = f'Battery recovered: {level:.0f}%'
-            fields = good_event('battery_ok', 'battery', text, **attributes)
-            self._level.propose(time, name, fields, _RECOVERS_AFTER)
-            return
-        words, importance = ('low', NOTABLE) if name == 'low' else ('critically low', SEVERE)
-        text = f'Battery {words}: {level:.0f}%'
-        fields = bad_event('battery_low', 'battery', text, importance, **attributes)
-        self._level.propose(time, name, fields)
-
-
-class Px4BatteryReader(BatteryReader):
-    """px4_msgs/BatteryStatus, which does not say whether it charges."""
-
-    def _reading(self, message: Any) -> tuple[float, int, float]:
-        return message.remaining if message.connected else -1, 0, message.voltage_v
-
-
-class GpsStatusReader(SensorReader):
-    """sensor_msgs/NavSatFix into events: a fix lost, and regained."""
-
-    def __init__(self, topic: str, context: PerceptionContext) -> None:
-        super().__init__(topic, context)
-        self._status = Debouncer(context, topic)
-        self.parts.append(self._status)
-        self._had_fix = False
-        self._lost_at = 0.0
-        self._back_at: float | None = None
-
-    def read(self, message: Any) -> str | None:
-        """Note whether there is a fix. A flickering one stays lost until it holds."""
-        if self.duplicates and self.is_duplicate(message):
-            return DUPLICATE
-        time, fixed = self.time_of(message), self._has_fix(message)
-        if not fixed:
-            self._back_at = None
-            if not self._status.agrees('lost'):
-                self._lose(time)
-        elif self._status.agrees(NORMAL):
-            self._had_fix = True
-        else:
-            self._regain(time)
-        return None
-
-    def _has_fix(self, message: Any) -> bool:
-        status, latitude, longitude = message.status.status, message.latitude, message.longitude
-        if status == _NO_FIX or not math.isfinite(latitude + longitude):
+    def store(self, cause: str, time: float, fields: Fields, *, limited: bool = True) -> bool:
+        """Store a fault and return True, or in a flood only count it in the latest episode."""
+        if limited and not self._limit.admits(cause, self._context.now):
+            if self._latest:
+                self.count(self._latest, time)
             return False
-        return status != _UNSET or bool(latitude or longitude)
+        episode = self._context.emit(self._topic, self._stamps.after_last(time), **fields)
+        self.told.pop(cause, None)
+        self._latest = self.told[cause] = RepeatCounter(self._context, episode)
+        if len(self.told) > _MAX_CAUSES:
+            del self.told[min(self.told, key=lambda one: self.told[one].last)]
+        return True
 
-    def _lose(self, time: float) -> None:
-        text, importance = ('fix lost', NOTABLE) if self._had_fix else ('has no fix yet', ROUTINE)
-        self._status.propose(time, 'lost', bad_event('gps_lost', 'gps', f'GPS {text}', importance))
-        self._lost_at = time
+    def count(self, repeats: RepeatCounter, time: float) -> None:
+        """Count a fault as seen again."""
+        repeats.add(time)
+        self._unsaved[repeats] = None
 
-    def _regain(self, time: float) -> None:
-        self._back_at = time if self._back_at is None else self._back_at
-        outage = round(self._back_at - self._lost_at, 1)
-        text = f'GPS fix {"regained" if self._had_fix else "acquired"} after {outage:.0f} s'
-        fields = good_event('gps_regained', 'gps', text, outage=outage)
-        self._status.propose(time, NORMAL, fields, _REGAINED_AFTER)
-        self._had_fix |= self._status.name == NORMAL
+    def tick(self) -> None:
+        if self._unsaved:
+            super().tick()
+            self._unsaved = {one: None for one in self._unsaved if not one.is_saved}
 
-
-class Px4GpsStatusReader(GpsStatusReader):
-    """px4_msgs/SensorGps."""
-
-    def _has_fix(self, message: Any) -> bool:
-        return int(message.fix_type) in _PX4_FIXES
+    def _parts(self) -> Iterable[Buffered]:
+        return self._unsaved
 
 
-class DiagnosticsReader(SensorReader):
+class DiagnosticsReader(Buffered, TopicReader):
     """diagnostic_msgs/DiagnosticArray. A component is tracked from its first fault."""
 
     def __init__(self, topic: str, context: PerceptionContext) -> None:
         super().__init__(topic, context)
-        self._components: dict[tuple[str, str], Debouncer] = {}
+        self._components: dict[tuple[str, str], _Component] = {}
 
     def read(self, message: Any) -> str | None:
-        """Make an event of each status whose level has changed."""
+        """Give each component its statuses. An OK beside a fault of the same name is ignored."""
         reason = None
-        for status in message.status:
+        faulty: set[tuple[str, str]] = set()
+        for status in sorted(message.status, key=lambda status: not as_int(status.level)):
             key, level = (status.hardware_id, status.name), _LEVELS.get(as_int(status.level))
             is_ours = status.hardware_id == _OUR_HARDWARE_ID
-            if is_ours or (level == NORMAL and key not in self._components):
+            if is_ours or (level == NORMAL and (key not in self._components or key in faulty)):
                 continue
             if why := self.context.neighbours.why_foreign_status(
                 self.topic, status.name, status.hardware_id
@@ -234,20 +102,105 @@ class DiagnosticsReader(SensorReader):
                 reason = why
             elif level is None:
                 reason = 'unknown diagnostic level'
-            elif (condition := self._condition(key)) is None:
+            elif (component := self._component(key)) is None:
                 reason = 'too many components'
-            elif not condition.agrees(level):
+            else:
+                faulty.add(key)
                 # Many nodes share the topic, and their clocks need not agree.
                 stream, stamp = f'{self.topic} {key}', seconds(message.header.stamp)
                 time = self.context.clocks.time(stream, stamp, self.context.now)
-                condition.propose(time, level, _described(status, level))
+                component.update(time, level, status)
         return reason
 
-    def _condition(self, key: tuple[str, str]) -> Debouncer | None:
-        if key not in self._components and len(self._components) < _MAX_COMPONENTS:
-            self._components[key] = Debouncer(self.context, self.topic)
-            self.parts.append(self._components[key])
-        return self._components.get(key)
+    def _component(self, key: tuple[str, str]) -> '_Component | None':
+        components = self._components
+        if key not in components:
+            if len(components) >= _MAX_COMPONENTS:
+                well = next((name for name, one in components.items() if one.is_well), None)
+                if well is None:
+                    return None
+                components.pop(well).flush()
+            components[key] = _Component(self.context, self.topic)
+        return components[key]
+
+    def _parts(self) -> Iterable[Buffered]:
+        return self._components.values()
+
+
+class _Component(Buffered):
+    """Stores a new fault at once. Any other change, such as a recovery, must last first.
+
+    It must last longer each time that a fault comes back, so flapping ends as one episode.
+    """
+
+    def __init__(self, context: PerceptionContext, topic: str) -> None:
+        self._context = context
+        self._causes = _Causes(context, topic)
+        self._stored = self._current = NORMAL  # Or a level with its cause
+        self._since = self._arrival = -math.inf
+        self._fields: Fields = {}
+        self._settles_after = _SETTLES_AFTER
+        self._heard: dict[str, float] = {}  # When each fault that was stored last came
+        self._earlier: dict[str, float] = {}  # The same, before the last change that lasted
+        self._flaps = 0
+
+    @property
+    def is_well(self) -> bool:
+        """Whether it is OK, and its last episode says so."""
+        return self._stored == self._current == NORMAL
+
+    def update(self, time: float, level: str, status: Any) -> None:
+        """Take a status."""
+        line = status.message[:_MAX_LINE_LENGTH]
+        cause = level if level in (NORMAL, 'stale') else f'{level} {cause_of(line)}'
+        if cause != self._current:
+            was_ok, self._current = self._current == NORMAL, cause
+            self._since, self._arrival = time, self._context.now
+            self._fields = _described(status, level)
+            if cause in self._heard and (repeats := self._causes.told.get(cause)):
+                if was_ok:
+                    self._causes.count(repeats, time)
+                    self._flaps += 1
+                    self._wait_longer(time - self._heard[cause])
+            elif cause != NORMAL:
+                self._store_fault(time, cause)
+        if cause in self._heard:
+            self._heard[cause] = time
+        if time - self._since >= self._settles_after:
+            self._settle()
+
+    def tick(self) -> None:
+        """Store a change after which the component said no more."""
+        if self._context.now - self._arrival > self._settles_after + 1:
+            self._settle()
+        self._causes.tick()
+
+    def flush(self) -> None:
+        """Store the final condition, unless it is one more swing of a flapping component."""
+        if self._flaps < 2 or self._context.now - self._arrival > _SETTLES_AFTER:
+            self._settle()
+        self._causes.flush()
+
+    def _store_fault(self, time: float, cause: str) -> None:
+        away = time - self._earlier.get(cause, -math.inf)
+        if away < max(_FLAPS_WITHIN, 2 * self._settles_after):
+            self._wait_longer(away)
+        elif not self._heard:
+            self._settles_after = _SETTLES_AFTER
+        if self._causes.store(cause, time, self._fields):
+            self._stored = cause
+            self._heard = {one: at for one, at in self._heard.items() if one in self._causes.told}
+            self._heard[cause] = time
+
+    def _wait_longer(self, away: float) -> None:
+        self._settles_after = min(max(self._settles_after, 3 * away), _MAX_SETTLING)
+
+    def _settle(self) -> None:
+        cause = self._current
+        if cause != self._stored:
+            self._causes.store(cause, self._since, self._fields, limited=False)
+            self._stored, self._earlier, self._flaps = cause, self._heard, 0
+            self._heard = {} if cause == NORMAL else {cause: self._since}
 
 
 def _described(status: Any, level: str) -> Fields:
@@ -262,15 +215,14 @@ def _described(status: Any, level: str) -> Fields:
     return bad_event(f'diagnostic_{level}', name, text, importance, **attributes)
 
 
-class LogReader(SensorReader):
-    """rcl_interfaces/Log. Lines that differ only in their numbers are one episode."""
+class LogReader(Buffered, TopicReader):
+    """rcl_interfaces/Log. Lines with one cause are one episode."""
 
     error_level, fatal_level = 40, 50
 
     def __init__(self, topic: str, context: PerceptionContext) -> None:
         super().__init__(topic, context)
-        self._loggers: dict[tuple[str, bool], EventThrottle] = {}
-        self._lines: dict[tuple[str, bool, str], RepeatCounter] = {}
+        self._loggers: dict[tuple[str, bool], _Causes] = {}
 
     def read(self, message: Any) -> str | None:
         """Store an error, or count its repeat."""
@@ -285,36 +237,26 @@ class LogReader(SensorReader):
         fatal = level >= self.fatal_level
         if not fatal and any(claims(name) for claims in self.context.goal_claims):
             return 'part of a goal'
-        logger = name if (name, fatal) in self._loggers or len(self.parts) < _MAX_LOGGERS else ''
+        logger = name if (name, fatal) in self._loggers or len(self._loggers) < _MAX_LOGGERS else ''
+        if (logger, fatal) not in self._loggers:
+            self._loggers[logger, fatal] = _Causes(self.context, self.topic)
+        causes, cause = self._loggers[logger, fatal], cause_of(line)
         stamp = seconds(getattr(message, 'header', message).stamp)
         time = self.context.clocks.time(f'{self.topic} {logger}', stamp, self.context.now)
-        key = name, fatal, _NUMBER.sub('#', line.lower())
-        if repeats := self._lines.pop(key, None):
-            if time - repeats.last <= _SAME_ERROR_GAP and not repeats.is_gone:
-                self._lines[key] = repeats
-                repeats.add(time)
-                return 'repeats an error'
-            repeats.flush()
+        repeats = causes.told.get(cause)
+        if repeats and time - repeats.last <= _SAME_ERROR_GAP and not repeats.is_gone:
+            causes.count(repeats, time)
+            return 'repeats an error'
         label, words, importance = (
             ('log_fatal', 'Fatal error', SEVERE) if fatal else ('log_error', 'Error', 0.6)
         )
         text = f'{words} from {name or "a node"}: {line}'
         where = f'{message.file}:{message.line}' if message.file else ''
         fields = bad_event(label, name, text, importance, file=where)
-        if episode := self._throttle(logger, fatal).occur(time, fields):
-            self._lines[key] = RepeatCounter(self.context, episode)
-            if len(self._lines) > _MAX_LINES:
-                self._lines.pop(next(iter(self._lines))).flush()
-        return None
+        return None if causes.store(cause, time, fields) else 'part of a flood'
 
     def _parts(self) -> Iterable[Buffered]:
-        return [*self.parts, *self._lines.values()]
-
-    def _throttle(self, logger: str, fatal: bool) -> EventThrottle:
-        if (logger, fatal) not in self._loggers:
-            self._loggers[logger, fatal] = EventThrottle(self.context, self.topic, _LOG_BURST)
-            self.parts.append(self._loggers[logger, fatal])
-        return self._loggers[logger, fatal]
+        return self._loggers.values()
 
 
 class Ros1LogReader(LogReader):

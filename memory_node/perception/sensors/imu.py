@@ -1,105 +1,108 @@
-"""IMUs into impacts, tilt and vibration.
+"""IMUs into impacts, tilt and vibration, and into notes of their own faults.
 
 A message only adds to a few sums, which are evaluated four times a second.
 """
 
 import math
 from collections import Counter, deque
-from statistics import median, median_low
+from collections.abc import Iterable
+from statistics import median
 from typing import Any
 
+from memory_node.geometry import Pose
 from memory_node.perception.sense import PerceptionContext
-from memory_node.perception.sensors.events import (
+from memory_node.perception.sensors.attitude import Tilt, Vibration
+from memory_node.perception.sensors.directions import mount_of
+from memory_node.perception.sensors.impacts import G, Impacts, ImpactSensor, Sample
+from memory_node.perception.sensors.reader import (
     DUPLICATE,
-    NORMAL,
-    NOTABLE,
-    SEVERE,
-    Buffered,
-    Debouncer,
-    EventThrottle,
-    SensorReader,
-    bad_event,
-    good_event,
+    FAULT_AFTER,
+    FROZEN,
+    Peers,
+    motion_between,
 )
 from memory_node.perception.topics import UnusableError
+from memory_node.transform import Point, Transform
 
-_Vector = tuple[float, float, float]
-
-_G = 9.80665
+_ZERO = (0.0, 0.0, 0.0)
 _SPAN = 0.2475  # Off the multiples of usual periods, where rounding would pick the last sample
 _MIN_SAMPLES = 3
 _MAX_GAP = 5.0
 _JOLT_PER_VIBRATION = 5.0
 _GRAVITY_TOLERANCE = 0.12
 _MAX_SQUARED = 1e12
-
-# Impacts
-_PEAK_WITHIN = 0.125
-_RINGS_FOR = 0.45
-_HARDER_IMPACT = 1.5
-_IMPACT_TIMEOUT = 0.4
-
-# Tilt
-_DANGEROUS_DEG = 60.0
-_BANKING_DEG = 50.0
-_TILT_ENDS_BELOW = 0.7
-_TILT_HOLD = 0.45
-_TILT_ENDS_AFTER = 0.95
-
-# Vibration
-_VIBRATION_SPANS = 8
-_VIBRATION_ENDS_BELOW = 0.6
-_VIBRATION_ENDS_AFTER = 2.9
-_STRONGER_VIBRATION = 2.0
+_MAX_GRAVITY = 1.6 * G
+_SIZES_PER_OCTAVE = 4
+_ODD_AFTER_SPANS = 12
+_STILL = 1e-6  # Less than any real accelerometer's noise
+_MIN_NOISY_SPANS = 8
+_MOVED, _TURNED = 1.0, 0.5
+_FRD = Transform(_ZERO, (1.0, 0.0, 0.0, 0.0))
 
 
-class ImuReader(SensorReader):
+class ImuReader(ImpactSensor):
     """sensor_msgs/Imu into impacts, tilt and vibration."""
 
-    def __init__(self, topic: str, context: PerceptionContext) -> None:
-        super().__init__(topic, context)
-        self._impacts = _Impacts(context, topic)
-        self._tilt = _Tilt(context, topic)
-        self._vibration = _Vibration(context, topic)
+    subject, noun = 'imu', 'IMU'
+
+    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
+        super().__init__(topic, context, peers)
+        self._impacts = Impacts(self, peers)
+        self._tilt = Tilt(context, topic, peers)
+        self._vibration = Vibration(context, topic, peers.witnesses.emit)
         self.parts += [self._impacts, self._tilt, self._vibration]
-        self._sizes: Counter[float] = Counter()
-        self._gravity = 0.0  # As this sensor reports it: 9.8, 1, or 0 if it is taken out
-        self._scale = 1.0
-        self._means: deque[_Vector] = deque(maxlen=3)
-        self._baseline: _Vector = (0.0, 0.0, 0.0)
+        self._unit = _Unit()
+        self._freeze = _Freeze(self)
+        self._frame_id = ''
+        self._first: list[tuple[float, Point]] = []
+        self._means: deque[Point] = deque(maxlen=3)
+        self._baseline: Point = _ZERO
         self._jolt_squared = math.inf
         self._start = self._end = -math.inf
         self._count = 0
         self._x = self._y = self._z = self._squares = 0.0
+        self._rates: list[Point] | None = None  # Kept only if there is no gravity to go by
+        self._invalid_since = math.inf
 
     def read(self, message: Any) -> str | None:
+        self.received += 1
         if self.duplicates and self.is_duplicate(message):
             return DUPLICATE
         x, y, z = self._acceleration(message)
         if not x * x + y * y + z * z < _MAX_SQUARED:
+            self._note_invalid()
             raise UnusableError('acceleration is not a finite number')
         time = self.time_of(message)
-        if not self._start - _SPAN < time < self._end:
-            self._next_span(time, (x, y, z), message)
+        in_span = self._start - _SPAN < time < self._end
+        if not in_span and not self._next_span(time, (x, y, z), message):
+            return None
         base_x, base_y, base_z = self._baseline
         x, y, z = x - base_x, y - base_y, z - base_z
         squared = x * x + y * y + z * z
+        is_notable = squared > self._jolt_squared or self._impacts.samples
+        if is_notable and not self._add_jolt(time, (x, y, z), message):
+            return None
         self._count += 1
         self._x += x
         self._y += y
         self._z += z
         self._squares += squared
-        if time > self._impacts.closes:
-            self._impacts.close()
-        if squared > self._jolt_squared:
-            self._impacts.jolt(time, math.sqrt(squared) * self._scale)
+        if self._rates is not None:
+            self._rates.append(self._gyro(message))
         return None
 
-    def _acceleration(self, message: Any) -> _Vector:
+    def mount(self, time: float) -> Transform | None:
+        return mount_of(self.context, self._frame_id, time)
+
+    def _acceleration(self, message: Any) -> Point:
         a = message.linear_acceleration
         return a.x, a.y, a.z
 
-    def _up(self, message: Any) -> _Vector | None:
+    def _gyro(self, message: Any) -> Point:
+        w = message.angular_velocity
+        return w.x, w.y, w.z
+
+    def _up(self, message: Any) -> Point | None:
         """Return the world's z axis in the IMU's frame, if the message has an orientation."""
         q = message.orientation
         x, y, z, w = q.x, q.y, q.z, q.w
@@ -108,176 +111,172 @@ class ImuReader(SensorReader):
             return None
         return 2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z
 
-    def _next_span(self, time: float, sample: _Vector, message: Any) -> None:
+    def _note_invalid(self) -> None:
+        self._invalid_since = min(self._invalid_since, self.context.now)
+        if self.context.now - self._invalid_since > FAULT_AFTER:
+            self.faults.begin('invalid', self._invalid_since, 'gives no valid acceleration')
+
+    def _add_jolt(self, time: float, jolt: Point, message: Any) -> bool:
+        """Pass a sample on to the impacts, and tell whether it belongs in the sums."""
+        if FROZEN in self.faults:  # The step from a stale value is no jolt.
+            self.faults.end(FROZEN, time)
+            self._start = self._end = -math.inf
+            return False
+        (x, y, z), scale = jolt, self._unit.scale
+        sample = Sample(time, (x * scale, y * scale, z * scale), self._gyro(message))
+        lasts = not self._count and time - self._start > _SPAN  # Then it is a new baseline.
+        return self._impacts.add(sample) or lasts
+
+    def _next_span(self, time: float, sample: Point, message: Any) -> bool:
+        """Evaluate the span that has ended. Return False while there is no baseline."""
         if not self._start < time < self._end + _MAX_GAP:  # The attitude may have changed.
+            self._first.append((time, sample))
+            if len(self._first) < _MIN_SAMPLES:  # One of them may be bad.
+                return False
+            time, self._baseline = self._first[0][0], _median(one for _, one in self._first)
+            self._first.clear()
+            self._frame_id = getattr(getattr(message, 'header', None), 'frame_id', '')
             self._means.clear()
-            self._baseline = sample
-            self._learn_unit(math.hypot(*sample))
+            self._unit.learn(math.hypot(*self._baseline))
         elif self._count < _MIN_SAMPLES:
             self._end = time
-            return
+            return True
         else:
-            self._evaluate(message)
-        jolt = max(
-            self.context.config.impact_threshold, _JOLT_PER_VIBRATION * self._vibration.level
-        )
-        self._jolt_squared = (jolt / self._scale) ** 2
-        self._start, self._end = time, time + _SPAN
-        self.log_heard('imu')
+            self._evaluate(time, sample, message)
+            self.noise = self._vibration.level
+        self.threshold = max(self.context.config.impact_threshold, _JOLT_PER_VIBRATION * self.noise)
+        self.up = self._baseline if self._unit.gravity else None
+        self._jolt_squared = (self.threshold / self._unit.scale) ** 2
+        self._start, self._end, self._invalid_since = time, time + _SPAN, math.inf
+        self.faults.end('invalid', time)
+        if FROZEN not in self.faults and (any(sample) or any(self._baseline)):
+            self.log_heard('imu')
         self._count, self._x, self._y, self._z, self._squares = 0, 0.0, 0.0, 0.0, 0.0
+        self._rates = None if self._unit.gravity else []
+        return True
 
-    def _evaluate(self, message: Any) -> None:
+    def _evaluate(self, time: float, sample: Point, message: Any) -> None:
         x, y, z = self._x / self._count, self._y / self._count, self._z / self._count
         shake = math.sqrt(max(0.0, self._squares / self._count - x * x - y * y - z * z))
         mean = (self._baseline[0] + x, self._baseline[1] + y, self._baseline[2] + z)
-        size = math.hypot(*mean)
-        self._learn_unit(size)
+        size, unit = math.hypot(*mean), self._unit
+        unit.learn(size)
         self._means.append(mean)
-        x, y, z = map(median, zip(*self._means, strict=True))
-        self._baseline = (x, y, z)
-        only_gravity = abs(size - self._gravity) < _GRAVITY_TOLERANCE * self._gravity
-        self._vibration.update(self._start, shake * self._scale)
-        self._tilt.update(self._start, mean if only_gravity else None, self._up(message))
+        self._baseline = _median(self._means)
+        self._vibration.update(self._start, shake * unit.scale)
+        if unit.is_odd:
+            words = f'is implausible: it reads gravity as {unit.gravity:.4g} m/s²'
+            self.faults.begin('scale', self._start, words)
+        elif shake > _STILL:
+            self._freeze.add_change(self._start, noisy=True)
+        else:
+            self._freeze.add(self._start, sample, self._gyro(message), self._up(message))
+        if not unit.gravity:
+            if up := self._up(message):
+                self._tilt.by_orientation(self._start, up, self._turned(time), self._frame_id)
+        elif abs(size - unit.gravity) < _GRAVITY_TOLERANCE * unit.gravity:
+            self._tilt.by_gravity(self._start, mean, self._frame_id)
 
-    def _learn_unit(self, size: float) -> None:
-        """Infer the unit from the commonest magnitude: g in m/s², g as 1, or none."""
-        self._sizes[_G if size > _G / 2 else 1.0 if 0.85 < size < 1.15 else 0.0] += 1
-        self._gravity = max(self._sizes, key=self._sizes.__getitem__)
-        self._scale = _G if self._gravity == 1 else 1.0
+    def _turned(self, time: float) -> float | None:
+        """Return the degrees that the gyro has turned in this span, or None if it has no gyro."""
+        if not self._rates or not any(map(any, self._rates)):
+            return None
+        rate = math.hypot(*map(sum, zip(*self._rates, strict=True))) / len(self._rates)
+        return math.degrees(rate * (time - self._start))
 
 
 class Px4ImuReader(ImuReader):
-    """px4_msgs/SensorCombined. Only sizes and angles are used, so its FRD axes can stay."""
+    """px4_msgs/SensorCombined, whose axes are the body's forward, right and down."""
 
-    def _acceleration(self, message: Any) -> _Vector:
+    def mount(self, time: float) -> Transform:
+        return _FRD
+
+    def _acceleration(self, message: Any) -> Point:
         x, y, z = message.accelerometer_m_s2
+        return float(x), float(y), float(z)
+
+    def _gyro(self, message: Any) -> Point:
+        x, y, z = getattr(message, 'gyro_rad', _ZERO)
         return float(x), float(y), float(z)
 
     def _up(self, message: Any) -> None:
         return None
 
 
-class _Impacts(Buffered):
-    """One impact for each run of jolts, with its peak."""
-
-    def __init__(self, context: PerceptionContext, topic: str) -> None:
-        self.closes = math.inf  # When the impact under way has had its peak
-        self._context = context
-        self._throttle = EventThrottle(context, topic)
-        self._peak = self._arrival = 0.0
-        self._rings_until = -math.inf
-
-    def jolt(self, time: float, size: float) -> None:
-        """Take a sample that is over the threshold, in m/s²."""
-        if self.closes != math.inf:
-            self._peak = max(self._peak, size)
-        elif time > self._rings_until or size > _HARDER_IMPACT * self._peak:
-            self.closes, self._peak, self._arrival = time + _PEAK_WITHIN, size, self._context.now
-        self._rings_until = time + _RINGS_FOR
-
-    def close(self) -> None:
-        """Report the impact under way."""
-        if self.closes != math.inf:
-            text = f'Impact: {self._peak:.1f} m/s² jolt, a bump or collision'
-            fields = bad_event('impact', 'impact', text, SEVERE, acceleration=self._peak)
-            self._throttle.occur(self.closes - _PEAK_WITHIN, fields, self._peak)
-            self.closes = math.inf
-
-    def tick(self) -> None:
-        """Report an impact after which the sensor fell silent."""
-        if self._context.now - self._arrival > _IMPACT_TIMEOUT:
-            self.close()
-        self._throttle.tick()
-
-    def flush(self) -> None:
-        self.close()
-        self._throttle.flush()
+def _median(vectors: Iterable[Point]) -> Point:
+    x, y, z = map(median, zip(*vectors, strict=True))
+    return x, y, z
 
 
-class _Tilt(Debouncer):
-    """How far the robot leans from its attitude at the start, however the IMU is mounted."""
+class _Unit:
+    """Infers an accelerometer's unit from its commonest magnitude, which is gravity.
 
-    def __init__(self, context: PerceptionContext, topic: str) -> None:
-        super().__init__(context, topic)
-        self._threshold = context.config.tilt_threshold_deg
-        self._rest: dict[str, _Vector] = {}
+    Attributes:
+        gravity: As the sensor reports it: 9.8, 1, 0 if it is taken out, or any other in raw units.
+        scale: The m/s² in one of its units.
+        is_odd: It has long been in no unit that is usual.
+    """
 
-    def update(self, time: float, gravity: _Vector | None, up: _Vector | None) -> None:
-        """Take the up vector in the IMU's frame, by gravity and by the orientation."""
-        if gravity is None and up is None:
+    def __init__(self) -> None:
+        self.gravity = 0.0
+        self.scale = 1.0
+        self.is_odd = False
+        self._votes: Counter[float] = Counter()
+        self._sums: dict[float, float] = {}
+
+    def learn(self, size: float) -> None:
+        """Take the length of a mean acceleration."""
+        if not size:  # A driver that has not measured yet
             return
-        rest = self._rest
-        by_gravity = _degrees(gravity, rest.setdefault('gravity', gravity)) if gravity else 0.0
-        by_orientation = _degrees(up, self._level(up)) if up else 0.0
-        # An aircraft that banks feels gravity through its floor, unlike a robot on a slope.
-        may_bank = 'gravity' in rest and by_orientation < _BANKING_DEG
-        banking = may_bank and by_gravity < by_orientation / 2
-        angle = by_gravity if banking and self.name == NORMAL else max(by_gravity, by_orientation)
-        name = self._name_of(angle)
-        if self.agrees(name):
-            return
-        if name == NORMAL:
-            text = f'Level again: tilt of {angle:.0f}°'
-            fields = good_event('tilt_ended', 'tilt', text, tilt_deg=angle)
-            self.propose(time, name, fields, _TILT_ENDS_AFTER)
-            return
-        text, importance = f'Tilt: leaning {angle:.0f}° from level', NOTABLE
-        if name == 'dangerous':
-            text, importance = f'Dangerous tilt: tipped over {angle:.0f}° from level', SEVERE
-        fields = bad_event('tilt', 'tilt', text, importance, tilt_deg=angle)
-        self.propose(time, name, fields, _TILT_HOLD)
-
-    def _level(self, up: _Vector) -> _Vector:
-        if 'up' not in self._rest:  # Gravity is the better guide if the start is in a bank.
-            by_gravity = self._rest.get('gravity', up)
-            self._rest['up'] = by_gravity if _degrees(by_gravity, up) < _BANKING_DEG else up
-        return self._rest['up']
-
-    def _name_of(self, angle: float) -> str:
-        dangerous = max(_DANGEROUS_DEG, self._threshold)
-        if angle > dangerous * (_TILT_ENDS_BELOW if self.name == 'dangerous' else 1):
-            return 'dangerous'
-        if angle > self._threshold * (1 if self.name == NORMAL else _TILT_ENDS_BELOW):
-            return 'tilted'
-        return NORMAL
+        kind = G if size > G / 2.5 else 1.0 if 0.85 < size < 1.15 else 0.0
+        if size > _MAX_GRAVITY:
+            kind = 2 ** (round(math.log2(size) * _SIZES_PER_OCTAVE) / _SIZES_PER_OCTAVE)
+        self._votes[kind] += 1
+        self._sums[kind] = self._sums.get(kind, 0.0) + size
+        kind = max(self._votes, key=self._votes.__getitem__)
+        mean = self._sums[kind] / self._votes[kind]
+        is_usual = kind in (0, 1) or G / 1.5 < mean < 1.5 * G
+        self.gravity = kind if is_usual else mean
+        self.scale = G / self.gravity if self.gravity == 1 or self.gravity > G else 1.0
+        self.is_odd = not is_usual and self._votes[kind] >= _ODD_AFTER_SPANS
 
 
-def _degrees(a: _Vector, b: _Vector) -> float:
-    cosine = (a[0] * b[0] + a[1] * b[1] + a[2] * b[2]) / (math.hypot(*a) * math.hypot(*b))
-    return math.degrees(math.acos(max(-1.0, min(1.0, cosine))))
+class _Freeze:
+    """Notes an IMU that repeats one reading.
 
+    A simulated one with no noise does too, so something else must show that it ought to change.
+    """
 
-class _Vibration(Debouncer):
-    """`level` is the median RMS of the last two seconds, so that one impact does not move it."""
+    def __init__(self, imu: ImuReader) -> None:
+        self._imu = imu
+        self._reading: object = None
+        self._since = 0.0
+        self._pose: Pose | None = None
+        self._noisy_spans = 0
+        self._was_noisy = False
 
-    def __init__(self, context: PerceptionContext, topic: str) -> None:
-        super().__init__(context, topic)
-        self.level = 0.0
-        self._threshold = context.config.vibration_threshold
-        self._spans: deque[tuple[float, float]] = deque(maxlen=_VIBRATION_SPANS)
-        self._reported = 0.0
-        self._grade = 0
+    def add_change(self, time: float, *, noisy: bool) -> None:
+        """Take a span in which the reading changed."""
+        self._reading = None
+        self._noisy_spans = self._noisy_spans + 1 if noisy else 0
+        self._was_noisy |= self._noisy_spans >= _MIN_NOISY_SPANS
+        self._imu.faults.end(FROZEN, time)
 
-    def update(self, start: float, shake: float) -> None:
-        """Take the RMS, in m/s², of a short span that began at `start`."""
-        self._spans.append((start, shake))
-        self.level = median_low(one for _, one in self._spans)
-        if self.name == NORMAL:
-            self._reported, self._grade = 0.0, 0
-        limit = max(self._threshold, _STRONGER_VIBRATION * self._reported)
-        if self.level > limit and len(self._spans) == _VIBRATION_SPANS:
-            self._report(limit)
-        elif not self.agrees(
-            self.name if self.level > _VIBRATION_ENDS_BELOW * self._threshold else NORMAL
-        ):
-            text = f'Vibration ended: {self.level:.1f} m/s² RMS'
-            fields = good_event('vibration_ended', 'vibration', text, rms=self.level)
-            self.propose(start, NORMAL, fields, _VIBRATION_ENDS_AFTER)
+    def add(self, time: float, acceleration: Point, gyro: Point, up: Point | None) -> None:
+        """Take the last reading of a span in which the acceleration was constant."""
+        imu = self._imu
+        if self._reading != (acceleration, gyro, up):
+            self.add_change(time, noisy=False)
+            self._reading, self._since, self._pose = (acceleration, gyro, up), time, None
+        elif time - self._since > FAULT_AFTER and FROZEN not in imu.faults:
+            if not any(acceleration + gyro):
+                imu.faults.begin(FROZEN, self._since, 'reads only zeros')
+            elif self._was_noisy or self._has_moved(time, acceleration, gyro):
+                imu.faults.begin(FROZEN, self._since, 'is frozen: it repeats one reading')
 
-    def _report(self, limit: float) -> None:
-        strong = [(start, shake) for start, shake in self._spans if shake > limit]
-        self._reported = rms = median_low(shake for _, shake in strong)
-        self._grade += 1
-        text = f'{"Stronger" if self._grade > 1 else "Strong"} vibration: shaking at {rms:.1f}'
-        fields = bad_event('vibration', 'vibration', f'{text} m/s² RMS', NOTABLE, rms=rms)
-        self.propose(strong[0][0], f'grade {self._grade}', fields)
+    def _has_moved(self, time: float, acceleration: Point, gyro: Point) -> bool:
+        poses = self._imu.context.poses
+        self._pose = self._pose or poses.pose(self._since) or poses.pose(time)
+        metres, radians = motion_between(self._pose, poses.pose(time)) or (0.0, 0.0)
+        is_ideal = 0 in acceleration  # Then it may be right, at a steady speed or rate of turn.
+        return (metres > _MOVED and not is_ideal) or (radians > _TURNED and not any(gyro))

@@ -28,7 +28,6 @@ from memory_node.perception.sensors.events import (
     ChangeRecorder,
     Debouncer,
     Fields,
-    SensorReader,
     bad_event,
     good_event,
     truncated,
@@ -100,13 +99,12 @@ class FieldRules(Sense):
             reader.tick()
 
 
-class _RuleReader(SensorReader):
+class _RuleReader(Buffered, TopicReader):
     reads_any_field = True
 
     def __init__(self, topic: str, context: PerceptionContext, handlers: list['_Handler']) -> None:
         super().__init__(topic, context)
         self._handlers = handlers
-        self.parts += handlers
         self.is_user_defined = not all(isinstance(handler, _Watch) for handler in handlers)
 
     def read(self, message: Any) -> str | None:
@@ -123,6 +121,9 @@ class _RuleReader(SensorReader):
         if errors:
             raise errors[0]
         return reasons[0] if all(reasons) else None
+
+    def _parts(self) -> Iterable[Buffered]:
+        return self._handlers
 
 
 class _RunningStats:

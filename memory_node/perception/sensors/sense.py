@@ -3,34 +3,38 @@
 import re
 
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
-from memory_node.perception.sensors.events import SensorReader
-from memory_node.perception.sensors.health import (
-    BatteryReader,
-    DiagnosticsReader,
-    GpsStatusReader,
-    LogReader,
-    Px4BatteryReader,
-    Px4GpsStatusReader,
-    Ros1LogReader,
-)
+from memory_node.perception.sensors.aircraft import Aircraft
+from memory_node.perception.sensors.battery import BatteryReader, Px4BatteryReader
+from memory_node.perception.sensors.events import Buffered
+from memory_node.perception.sensors.gps import GpsStatusReader, Px4GpsStatusReader
+from memory_node.perception.sensors.health import DiagnosticsReader, LogReader, Ros1LogReader
 from memory_node.perception.sensors.imu import ImuReader, Px4ImuReader
-from memory_node.perception.sensors.obstacles import RangeReader, ScanReader
+from memory_node.perception.sensors.obstacles import HEIGHT, RangeReader, ScanReader
+from memory_node.perception.sensors.reader import Peers, SensorReader
+from memory_node.perception.sensors.silence import SilenceWatchdog
+from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.perception.topics import TopicInfo
 
-_READERS: dict[str, type[SensorReader]] = {
-    'diagnostic_msgs/msg/DiagnosticArray': DiagnosticsReader,
+_SENSORS: dict[str, type[SensorReader]] = {
     'px4_msgs/msg/BatteryStatus': Px4BatteryReader,
     'px4_msgs/msg/SensorCombined': Px4ImuReader,
     'px4_msgs/msg/SensorGps': Px4GpsStatusReader,
-    'rcl_interfaces/msg/Log': LogReader,
-    'rosgraph_msgs/msg/Log': Ros1LogReader,
     'sensor_msgs/msg/BatteryState': BatteryReader,
     'sensor_msgs/msg/Imu': ImuReader,
     'sensor_msgs/msg/LaserScan': ScanReader,
     'sensor_msgs/msg/NavSatFix': GpsStatusReader,
     'sensor_msgs/msg/Range': RangeReader,
 }
-_FACES_DOWN = re.compile(r'down|bottom|cliff|floor|(?<![a-z])ground|altitude|altimeter|height')
+_REPORTS: dict[str, type[DiagnosticsReader | LogReader]] = {
+    'diagnostic_msgs/msg/DiagnosticArray': DiagnosticsReader,
+    'rcl_interfaces/msg/Log': LogReader,
+    'rosgraph_msgs/msg/Log': Ros1LogReader,
+}
+_FACES_DOWN = re.compile(
+    r'down|bottom|cliff|floor|(?<![a-z])ground|altitude|altimeter|height'
+    # As MAVROS's own configuration names them
+    r'|/(rangefinder/rangefinder|(rangefinder|lidarlite|hrlv_ez4|sonar_1|laser_1)_[ps]ub)$'
+)
 
 
 class Sensors(Sense):
@@ -38,24 +42,34 @@ class Sensors(Sense):
 
     def __init__(self, context: PerceptionContext) -> None:
         super().__init__(context)
-        self._readers: list[SensorReader] = []
+        self._peers = Peers(Witnesses(context), Aircraft(context))
+        self._watchdog = SilenceWatchdog(context)
+        self._sensors: list[SensorReader] = []
+        self._reports: list[Buffered] = []
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read the known types, but not a topic that only repeats another."""
-        kind = _READERS.get(info.type_name)
-        if kind is None:
-            return []
+        of_aircraft = self._peers.aircraft.readers(info)
+        if info.type_name not in _SENSORS and info.type_name not in _REPORTS:
+            return of_aircraft
         if not info.named:
-            if kind is RangeReader and _FACES_DOWN.search(info.topic.lower()):
-                return 'measures height, not obstacles'
+            is_range = _SENSORS.get(info.type_name) is RangeReader
+            if is_range and _FACES_DOWN.search(info.topic.lower()):
+                return HEIGHT
             original = info.topic.removesuffix('_agg')
             if original != info.topic and info.others.get(original) == info.type_name:
                 return f'repeats {original}'
-        reader = kind(info.topic, self.context)
-        reader.find_duplicates(self._readers)
-        self._readers.append(reader)
-        return [reader]
+        if info.type_name in _REPORTS:
+            report = _REPORTS[info.type_name](info.topic, self.context)
+            self._reports.append(report)
+            return [report]
+        sensor = _SENSORS[info.type_name](info.topic, self.context, self._peers)
+        sensor.find_duplicates(self._sensors)
+        self._sensors.append(sensor)
+        self._watchdog.watch(sensor)
+        return [sensor]
 
     def tick(self) -> None:
-        for reader in self._readers:
+        self._watchdog.tick()
+        for reader in (*self._sensors, *self._reports):
             reader.tick()

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from perception.sensors.sensor_messages import battery, fix, labels, play, texts
+from perception.sensors.sensor_messages import battery, fix, incidents, labels, play, run, texts
 from robot import START
 
 
@@ -82,3 +82,59 @@ def test_a_flickering_fix_is_one_outage(robot):
 def test_a_fix_that_was_never_there_is_not_lost(robot):
     play(robot, '/fix', fix, [-1] * 4 + [0] * 4, 1)
     assert texts(robot) == ['GPS has no fix yet', 'GPS fix acquired after 4 s']
+
+
+@pytest.mark.parametrize(('lasts', 'load'), [(1, -6), (3, math.nan), (20, -6)])
+@pytest.mark.parametrize('sagged', [0.3, 0.05])
+def test_sags_are_one_note_and_do_not_hide_a_real_drop(robot, lasts, load, sagged):
+    def gauge(stamp, t):
+        if t >= 200:
+            return battery(stamp, 0.08)
+        return (
+            battery(stamp, sagged, 2, load) if 10 <= t % 40 < 10 + lasts else battery(stamp, 0.45)
+        )
+
+    run(robot, 260, 2, battery=gauge)
+    note, *others = robot.episodes()
+    assert (note.attributes['fault'], note.seen_count) == ('sags', 5)
+    assert {(one.text, one.stamp - START) for one in others} == {
+        ('Battery dropped suddenly: from 45% to 8%', 200),
+        ('Battery critically low: 8%', 200),
+    }
+
+
+def test_a_gauge_is_learnt_from_its_first_long_sag(robot):
+    run(robot, 200, 2, battery=lambda stamp, t: battery(stamp, 0.3 if 10 <= t % 40 < 20 else 0.45))
+    assert sorted(labels(robot)) == ['battery_drop', 'sensor_fault']
+
+
+def test_a_spike_upwards_is_no_drop(robot):
+    play(robot, '/battery', battery, [0.5] * 3 + [0.9] + [0.5] * 9, 1)
+    assert labels(robot) == []
+
+
+def test_a_drop_that_silences_the_battery_is_stored_without_a_flush(robot):
+    play(robot, '/battery', battery, [0.6] * 5 + [0.05], 1)
+    for second in (11, 13):
+        robot.perception.tick(START + second)
+    assert robot.memory.recall(labels='battery_low').count == 1
+
+
+def test_a_battery_that_drains_fast_is_critical_in_time(robot):
+    play(robot, '/battery', battery, np.arange(60, 4, -1) / 100, 1)
+    assert [(one.text, one.stamp - START) for one in robot.episodes()] == [
+        ('Battery low: 19%', 41),
+        ('Battery critically low: 9%', 51),
+    ]
+
+
+@pytest.mark.parametrize(('other', 'count'), [(0.08, 1), (0.02, 2)])
+def test_one_battery_on_two_topics_is_one_incident(robot, other, count):
+    run(
+        robot,
+        3,
+        1,
+        a=lambda stamp, t: battery(stamp, 0.09),
+        b=lambda stamp, t: battery(stamp, other),
+    )
+    assert len(incidents(robot)) == count

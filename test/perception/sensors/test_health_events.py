@@ -1,7 +1,8 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from perception.sensors.sensor_messages import diagnostics, labels, log, play, texts
+from perception.sensors.sensor_messages import diagnostics, incidents, labels, log, play, run, texts
 from robot import START
 
 from memory_node.simulation.messages import header
@@ -71,3 +72,74 @@ def test_a_flood_of_different_errors_is_counted_and_lets_a_fatal_through(robot):
     assert texts(robot)[-1] == 'Fatal error from planner: Out of memory'
     assert len(robot.memory) < 35
     assert sum(event.seen_count for event in robot.episodes()) == 201
+
+
+def words(count, length=1):
+    letters = np.random.default_rng(0).choice(list('ghjkmnpqsvwxz'), (count, length, 6))
+    return [' '.join(map(''.join, line)) for line in letters]
+
+
+@pytest.mark.parametrize('levels', [(2, 0), (0, 2)])
+def test_an_ok_of_the_same_name_does_not_end_an_error(robot, levels):
+    def both(stamp, t):
+        message = diagnostics(stamp, levels[0])
+        message.status += diagnostics(stamp, levels[1]).status
+        return message
+
+    run(robot, 20, 1, diagnostics=both)
+    assert labels(robot) == ['diagnostic_error']
+
+
+@pytest.mark.parametrize(('period', 'most'), [(1, 1), (2, 1), (10, 2), (45, 2)])
+def test_flapping_ends_as_one_episode_and_then_recovers(robot, period, most):
+    def flapping(stamp, t):
+        return diagnostics(stamp, 2 * (t < 900 and t // period % 2 == 0))
+
+    run(robot, 1200, 1, diagnostics=flapping)
+    assert len(incidents(robot)) == most
+    assert sum(one.seen_count for one in incidents(robot)) == 450 / period
+    last = robot.episodes()[-1]
+    assert (last.labels, last.stamp - START) == (('diagnostic_ok',), 900 - period)
+
+
+def test_a_flapping_component_is_not_called_well_at_a_flush(robot):
+    play(robot, '/diagnostics', diagnostics, [2, 0] * 10, 2)
+    assert labels(robot) == ['diagnostic_error']
+
+
+@pytest.mark.parametrize('flood', [[f'hot: {80 + n / 7:.1f} C' for n in range(300)], words(300)])
+def test_a_new_cause_in_a_component_that_floods_is_stored(robot, flood):
+    lines = [*flood, 'encoder cable is loose', *flood]
+    play(robot, '/diagnostics', lambda stamp, text: diagnostics(stamp, 2, text=text), lines, 20)
+    assert texts(robot).count('Diagnostic error: left motor: encoder cable is loose') == 1
+    assert len(texts(robot)) <= 14
+
+
+def test_two_causes_of_one_name_that_last_are_stored_once_each(robot):
+    lines = ['hot', 'stalled'] * 50
+    play(robot, '/diagnostics', lambda stamp, text: diagnostics(stamp, 2, text=text), lines, 1)
+    assert len(texts(robot)) == 2
+
+
+@pytest.mark.parametrize(
+    ('flood', 'new'),
+    [
+        ('Drive failed with code 17', 'Drive failed with code 42'),
+        ('Fault 0x10 after {n} ms', 'Fault 0x20 after 5 ms'),
+        ('Motor 1 is at {n}.5 C', 'Motor 2 is at 80.5 C'),
+        ('Cannot open /dev/ttyUSB0, try {n}', 'Cannot open /dev/ttyUSB1, try 1'),
+        ('Failed to load tile {word}', 'Failed to load motor firmware'),
+        ('Lost {word}', 'Brake released'),
+        ('Request id {n} timed out', 'Brake released'),
+    ],
+)
+def test_a_flood_in_the_log_hides_no_other_cause_of_its_node(robot, flood, new):
+    lines = [flood.format(n=n, word=word) for n, word in enumerate(words(400))]
+    play(robot, '/rosout', log, [*lines[:200], new, *lines[200:]], 50)
+    assert f'Error from planner: {new}' in texts(robot)
+    assert len(texts(robot)) <= 11
+
+
+def test_a_log_of_random_lines_is_bounded(robot):
+    play(robot, '/rosout', log, words(1000, 5), 100)
+    assert len(texts(robot)) < 70

@@ -3,8 +3,22 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from perception.sensors.sensor_messages import G, imu, labels, play
+from perception.sensors.sensor_messages import (
+    G,
+    driving,
+    imu,
+    incidents,
+    labels,
+    mount,
+    mounted,
+    play,
+    run,
+    texts,
+)
 from robot import START
+
+from memory_node import Pose
+from memory_node.simulation.messages import odometry
 
 RATE = 100
 
@@ -124,3 +138,161 @@ def test_px4_accelerometer_gives_impacts(robot):
     rest = at_rest(1, (0, 0, -G))
     play(robot, '/fmu/out/sensor_combined', combined, [*rest, (0, 0, -50), *rest], RATE)
     assert labels(robot) == ['impact']
+
+
+def stream(samples, **fields):
+    return lambda stamp, t: imu(stamp, samples[round(t * RATE)], **fields)
+
+
+@pytest.mark.parametrize('flip', [-327.68, 163.84, 40.96, 20.48, -2 * 9.80665, 4 * 9.80665, 111])
+@pytest.mark.parametrize('every', [140, 9])
+def test_bad_samples_are_one_note_and_do_not_hide_a_blow(robot, flip, every):
+    samples = at_rest(12)
+    for at in range(0, 900, every):
+        samples[at, at % 3] += flip
+    samples[1000:1003, 0] += (28, -17, 8)
+    play(robot, '/imu', imu, samples, RATE)
+    note, impact = robot.episodes()
+    assert (note.labels, note.attributes['fault']) == (('sensor_fault',), 'spikes')
+    assert note.seen_count >= 6 and note.importance < 0.8
+    assert (impact.text[:12], impact.stamp) == ('Impact: 28.0', pytest.approx(START + 10))
+
+
+def test_a_blow_that_is_clipped_at_the_sensors_range_is_no_flipped_bit(robot):
+    samples = at_rest(3)
+    samples[200:202, 0] = 4 * 9.80665
+    play(robot, '/imu', imu, samples, RATE)
+    assert labels(robot) == ['impact']
+
+
+def test_a_violent_blow_that_rings_is_believed(robot):
+    samples = at_rest(3)
+    samples[200:203, 0] += (156.9, -90, 30)
+    play(robot, '/imu', imu, samples, RATE)
+    assert [text[:13] for text in texts(robot)] == ['Impact: 156.9']
+
+
+@pytest.mark.parametrize(('speed', 'impacts'), [(0, 2), (0.5, 9)])
+def test_lone_jolts_that_go_on_while_the_robot_stands_are_the_sensors(robot, speed, impacts):
+    samples = at_rest(20)
+    samples[200::200, 0] += 30
+    run(robot, 20, RATE, odom=driving(speed), imu=stream(samples))
+    assert len(incidents(robot)) == impacts
+
+
+@pytest.mark.parametrize('gravity', [1000, 16384, 2 * G])
+def test_an_imu_in_raw_units_is_noted_and_still_feels_a_blow(robot, gravity):
+    samples = at_rest(8)
+    samples[600:602, 0] += (30, -20)
+    play(robot, '/imu', imu, samples * gravity / G, RATE)
+    note, impact = robot.episodes()
+    assert note.attributes['fault'] == 'scale'
+    assert float(impact.attributes['acceleration']) == pytest.approx(30, abs=0.2)
+
+
+@pytest.mark.parametrize('gravity', [-G, 0], ids=['gravity', 'no gravity'])
+@pytest.mark.parametrize('delay', [0, 3])
+def test_a_filter_that_converges_is_no_tilt(robot, gravity, delay):
+    samples, gyro = at_rest(20, (0, 0, gravity)), at_rest(20, (0, 0, 0), 0.002)
+
+    def converging(stamp, t):
+        at = round(t * RATE)
+        return imu(stamp, samples[at], 180 * np.clip((t - delay) / 15, 0, 1), gyro[at])
+
+    run(robot, 20, RATE, imu=converging)
+    assert labels(robot) == []
+
+
+def test_a_fall_that_the_gyro_confirms_is_a_tilt_without_gravity(robot):
+    samples = at_rest(6, (0, 0, 0))
+
+    def falling(stamp, t):
+        rate = math.pi if 3 <= t < 3.5 else 0.001
+        return imu(stamp, samples[round(t * RATE)], 90 * np.clip(2 * t - 6, 0, 1), (rate, 0, 0))
+
+    run(robot, 6, RATE, imu=falling)
+    assert texts(robot) == ['Dangerous tilt: tipped over 90° from level']
+
+
+def test_an_imu_on_a_joint_that_turns_is_no_tilt(robot):
+    def angle(t):
+        return 80 * np.clip(t - 2, 0, 1)
+
+    run(
+        robot,
+        6,
+        50,
+        tf=lambda stamp, t: mounted(stamp, 'imu', roll=angle(t)),
+        imu=lambda stamp, t: imu(stamp, leaning(angle(t))),
+    )
+    assert labels(robot) == []
+
+
+def test_a_bump_and_a_fall_on_two_imus_are_one_incident_each(robot):
+    soft, hard = at_rest(9), at_rest(9)
+    soft[200:203, 0] += 20
+    hard[205:208, 0] += 30
+    soft[500:] = hard[500:] = leaning(80)
+    run(robot, 9, RATE, base=stream(soft), camera=stream(hard, frame='camera'))
+    impact, tilt = robot.episodes()
+    assert (impact.text[:12], tilt.labels) == ('Impact: 30.0', ('tilt',))
+    assert impact.attributes['also_on'] == tilt.attributes['also_on'] == '/camera'
+
+
+@pytest.mark.parametrize(
+    ('where', 'gravity', 'push', 'side'),
+    [
+        ({}, G, (-30, 0, 0), 'ahead'),
+        ({'yaw': 180}, G, (-30, 0, 0), 'behind'),
+        ({'roll': 180}, -G, (0, 30, 0), 'on the left'),
+        ({}, G, (0, 0, 30), 'from below'),
+        ({}, -G, (0, 30, 0), None),
+        (None, G, (-30, 0, 0), None),
+    ],
+)
+def test_the_side_of_an_impact_needs_tf_that_agrees_with_gravity(robot, where, gravity, push, side):
+    if where is not None:
+        mount(robot, 'imu', **where)
+    samples = at_rest(3, (0, 0, gravity))
+    samples[200:202] += np.outer((1, -0.7), push)
+    play(robot, '/imu', imu, samples, RATE)
+    [impact] = robot.episodes()
+    assert impact.attributes.get('direction') == side
+    assert impact.text.endswith(side or 'collision')
+
+
+def land_state(stamp, t):
+    return SimpleNamespace(__msgtype__='mavros_msgs/msg/ExtendedState', landed_state=1 + (t < 4))
+
+
+def descent(stamp, t):
+    return odometry(stamp, Pose(0, 0, max(0, 2 - t / 2), frame='odom'))
+
+
+@pytest.mark.parametrize(
+    'sign', [{'mavros__extended_state': land_state}, {'mavros__odom': descent}]
+)
+@pytest.mark.parametrize(
+    ('at', 'push', 'count'),
+    [(4, (0, 0, 35), 0), (4, (0, 0, 120), 1), (3, (35, 0, 0), 1), (7, (0, 0, 35), 1)],
+    ids=['landing', 'crash', 'wall', 'on the ground'],
+)
+def test_a_landing_is_no_impact(robot, sign, at, push, count):
+    samples = at_rest(8)
+    samples[at * RATE : at * RATE + 3] += push
+    run(robot, 8, RATE, **sign, imu=stream(samples))
+    assert len(robot.episodes(labels='impact')) == count
+
+
+@pytest.mark.parametrize(
+    ('felt', 'count'), [((0, 0, 2 * G), 0), (leaning(70), 0), (leaning(175), 1)]
+)
+def test_a_steep_bank_is_no_tilt_but_lying_inverted_is(robot, felt, count):
+    run(
+        robot,
+        3.9,
+        RATE,
+        mavros__extended_state=land_state,
+        imu=lambda stamp, t: imu(stamp, felt, 65) if t > 2 else imu(stamp, (0, 0, G), 0),
+    )
+    assert len(robot.episodes(labels='tilt')) == count

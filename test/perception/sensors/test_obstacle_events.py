@@ -3,10 +3,15 @@ import math
 
 import numpy as np
 import pytest
-from perception.sensors.sensor_messages import labels, play, scan, sonar, texts
+from perception.sensors.sensor_messages import driving, labels, mount, play, run, scan, sonar, texts
 from robot import START
 
 AHEAD, LEFT = slice(175, 186), slice(265, 276)
+
+
+@pytest.fixture(autouse=True)
+def scanner_faces_forwards(robot):
+    mount(robot, 'laser')
 
 
 def room(*things):
@@ -101,7 +106,103 @@ def test_the_final_condition_is_stored_without_a_flush(robot):
     assert (latest.labels, latest.stamp) == (('obstacle',), pytest.approx(START + 14.4))
 
 
-def test_a_drone_on_the_ground_is_one_event_and_a_named_altimeter_none(robot):
+def test_a_ranger_that_tf_does_not_place_is_one_event_and_a_named_altimeter_none(robot):
     play(robot, '/lidar', sonar, [0.12, 0.1, -math.inf, math.nan, 0.0] * 100, 20)
     assert labels(robot) == ['obstacle']
     assert 'height' in robot.perception.choose({'/down': 'sensor_msgs/msg/Range'})['/down']
+
+
+@pytest.mark.parametrize(
+    ('where', 'beams', 'side', 'bearing'),
+    [
+        ({'yaw': 180}, np.r_[:6, 355:360], 'ahead', 0),
+        ({'yaw': 180}, LEFT, 'on the right', -90),
+        ({'roll': 180}, LEFT, 'on the right', -90),
+        ({'yaw': 90}, AHEAD, 'on the left', 90),
+    ],
+)
+def test_the_side_is_the_robots(robot, where, beams, side, bearing):
+    mount(robot, 'laser', **where)
+    play(robot, '/scan', scan, [room()] * 5 + [room((beams, 0.3))] * 5, 10)
+    [near] = robot.episodes()
+    assert near.text == f'Obstacle near: 0.30 m {side}'
+    assert int(near.attributes['bearing_deg']) == bearing
+
+
+def test_no_side_is_claimed_for_a_frame_that_tf_lacks(robot):
+    def unmounted(stamp, ranges):
+        message = scan(stamp, ranges)
+        message.header.frame_id = 'lidar'
+        return message
+
+    play(robot, '/scan', unmounted, [room()] * 5 + [room((AHEAD, 0.3))] * 5, 10)
+    [near] = robot.episodes()
+    assert (near.text, near.attributes) == ('Obstacle near: 0.30 m from lidar', {'distance': '0.3'})
+
+
+@pytest.mark.parametrize(
+    ('topic', 'where', 'told'),
+    [
+        ('/sonar', {'yaw': 180}, ['Obstacle near: 0.20 m behind']),
+        ('/sonar', {'pitch': -90}, ['Obstacle near: 0.20 m above']),
+        ('/sonar', {'pitch': 90}, []),
+        ('/sonar', {'pitch': 60}, []),
+        ('/mavros/tfmini', {'pitch': 270}, []),
+        ('/mavros/tfmini', {}, ['Obstacle near: 0.20 m ahead']),
+    ],
+)
+def test_a_ranger_looks_where_tf_says_even_if_tf_is_a_little_late(robot, topic, where, told):
+    play(robot, topic, sonar, [0.2] * 5, 10)
+    mount(robot, 'sonar', **where)
+    play(robot, topic, sonar, [0.2] * 20, 10, start=0.5)
+    assert texts(robot) == told
+
+
+@pytest.mark.parametrize(
+    'name', ['rangefinder/rangefinder', 'rangefinder_pub', 'distance_sensor/lidarlite_pub']
+)
+def test_mavros_rangefinders_measure_height(robot, name):
+    topic = f'/uas1/{name}'
+    assert 'height' in robot.perception.choose({topic: 'sensor_msgs/msg/Range'})[topic]
+
+
+def test_a_scanner_on_its_side_does_not_report_the_floor(robot):
+    mount(robot, 'laser', roll=-90)
+    floor = (LEFT, 0.3)
+    play(
+        robot, '/scan', scan, [room()] * 5 + [room(floor)] * 9 + [room(floor, (AHEAD, 0.4))] * 3, 10
+    )
+    assert texts(robot) == ['Obstacle near: 0.40 m ahead']
+
+
+@pytest.mark.parametrize('unseen', [(0, 0.1), (3, 8)], ids=['at first', 'for long'])
+def test_a_post_that_gives_no_return_stays_the_body(robot, unseen):
+    def posts(stamp, t):
+        post = slice(42, 48), math.inf if unseen[0] <= t < unseen[1] else 0.16
+        return scan(stamp, room(post, (AHEAD, 0.3 if 12 <= t < 15 else 3)))
+
+    run(robot, 20, 5, scan=posts)
+    assert [(one.text, one.stamp - START) for one in robot.episodes()] == [
+        ('Obstacle near: 0.30 m ahead', 12),
+        ('Obstacle cleared', 15),
+    ]
+
+
+def test_a_post_that_travels_with_the_robot_becomes_the_body_and_a_wall_does_not(robot):
+    def scene(stamp, t):
+        post, wall = (
+            (slice(42, 48), 0.16 if t >= 2 else 3),
+            (slice(240, 300), 0.4 if t >= 10 else 3),
+        )
+        return scan(stamp, room(post, wall))
+
+    run(robot, 20, 5, odom=driving(0.5), scan=scene)
+    assert labels(robot) == ['obstacle', 'obstacle_cleared', 'obstacle']
+
+
+def test_an_obstacle_that_stays_does_not_hide_another(robot):
+    wall = (LEFT, 0.2)
+    play(
+        robot, '/scan', scan, [room()] * 5 + [room(wall)] * 30 + [room(wall, (AHEAD, 0.4))] * 50, 10
+    )
+    assert texts(robot) == ['Obstacle near: 0.20 m on the left', 'Obstacle near: 0.40 m ahead']
