@@ -80,7 +80,7 @@ class Impacts(Buffered):
         self._aircraft = peers.aircraft
         self._throttle = EventThrottle(imu.context, imu.topic, peers.witnesses.emit)
         self._peak = self._arrival = 0.0
-        self._rings_until = self._distrust_until = -math.inf
+        self._rings_until = self._distrust_until = self._bit_sized_at = -math.inf
         self._lone_at_rest: deque[float] = deque(maxlen=_MAX_LONE_AT_REST)
 
     def add(self, sample: Sample) -> bool:
@@ -135,6 +135,8 @@ class Impacts(Buffered):
             return jolts  # The blow may have silenced the sensor.
         if sound and (len(sound) > 1 or not self._is_spurious(samples)):
             return sound
+        if not sound and self._is_coincidence(samples):
+            return jolts
         self._distrust_until = time + _DISTRUST_FOR
         words = f'sends bad samples: a lone spike of {jolts[0].size:.1f} m/s² that nothing confirms'
         imu.faults.count('spikes', time, words)
@@ -159,13 +161,26 @@ class Impacts(Buffered):
             return False
         if time < self._distrust_until:
             return True
-        poses, earlier = self._context.poses, self._lone_at_rest
-        motion = motion_between(poses.pose(time - 1), poses.pose(time))
-        if motion is None or max(motion) > _STILL:
+        earlier = self._lone_at_rest
+        if self._is_moving(time) is not False:
             return False
         recurs = len(earlier) == _MAX_LONE_AT_REST and time - earlier[0] < _DISTRUST_FOR
         earlier.append(time)
         return recurs
+
+    def _is_coincidence(self, samples: list[Sample]) -> bool:
+        """Tell whether a jolt may have a bit's size by chance: once, on a robot that moves."""
+        first = samples[0]
+        is_first = first.time > max(self._distrust_until, self._bit_sized_at + _DISTRUST_FOR)
+        self._bit_sized_at = first.time
+        is_braking = all(one.size > 2 * _RINGING_PER_NOISE * self._imu.noise for one in samples)
+        is_moving = is_braking or bool(self._is_moving(first.time))
+        return is_first and is_moving and first.size < _MUST_RING
+
+    def _is_moving(self, time: float) -> bool | None:
+        poses = self._context.poses
+        motion = motion_between(poses.pose(time - 1), poses.pose(time))
+        return motion and max(motion) > _STILL
 
     def _looks_corrupt(self, sample: Sample) -> bool:
         return sample.size > _MUST_RING or self._is_bit_flip(sample)

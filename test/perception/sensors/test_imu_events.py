@@ -165,6 +165,13 @@ def test_a_blow_that_is_clipped_at_the_sensors_range_is_no_flipped_bit(robot):
     assert labels(robot) == ['impact']
 
 
+def test_a_robot_that_drives_may_take_one_blow_of_a_bits_size(robot):
+    samples = at_rest(10)
+    samples[200::200, 0] += 20.48
+    run(robot, 10, RATE, odom=driving(0.5), imu=stream(samples))
+    assert labels(robot) == ['impact', 'sensor_fault']
+
+
 def test_a_violent_blow_that_rings_is_believed(robot):
     samples = at_rest(3)
     samples[200:203, 0] += (156.9, -90, 30)
