@@ -6,8 +6,10 @@
 
     # 'auto' finds the cameras, and:
     #   PX4     /fmu/out/vehicle_odometry, vehicle_local_position, vehicle_global_position,
-    #           sensor_combined, battery_status (px4_msgs must be installed)
-    #   MAVROS  /mavros/local_position/pose, global_position/global, imu/data, battery
+    #           vehicle_status, vehicle_land_detected, failsafe_flags, sensor_combined,
+    #           battery_status, gimbal_device_attitude_status (px4_msgs must be installed)
+    #   MAVROS  /mavros/local_position/pose, global_position/global, imu/data, battery, state,
+    #           extended_state, statustext/recv, and the gimbal's attitude
     # Left out: what the autopilot is told, and MAVROS's second copy of the IMU.
     topics: ['auto', '!*/fmu/in/*', '!*/mavros/setpoint_*', '!*/mavros/imu/data_raw']
 
@@ -30,25 +32,3 @@
 
     # Power may be cut without warning.
     commit_period: 1.0
-
-    # Arming, mode and failsafe as states. A rule whose topic is absent does nothing.
-    states:
-      px4_arming:
-        topic: '*/fmu/out/vehicle_status*'
-        field: 'arming_state'
-        subject: 'motors'
-        values: {1: 'disarmed', 2: 'armed'}
-      px4_failsafe:
-        topic: '*/fmu/out/vehicle_status*'
-        field: 'failsafe'
-        subject: 'failsafe'
-        values: {true: 'active', false: 'inactive'}
-      mavros_arming:
-        topic: '*/mavros/state'
-        field: 'armed'
-        subject: 'motors'
-        values: {true: 'armed', false: 'disarmed'}
-      mavros_mode:
-        topic: '*/mavros/state'
-        field: 'mode'
-        subject: 'flight mode'

@@ -11,6 +11,7 @@ from rosbags.interfaces.typing import Typesdict
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+from memory_node.bags import ulog_file
 from memory_node.bags.contents import ROS_ENCODINGS, BagTopic, RawMessage
 from memory_node.errors import InvalidInputError
 
@@ -32,6 +33,8 @@ class Decoder:
 
     def why_not(self, topic: BagTopic) -> str:
         """Return why no message of the topic can be deserialised, or '' if they can."""
+        if topic.encoding == ulog_file.ENCODING:
+            return ''
         if topic.encoding not in ROS_ENCODINGS:
             return f'{topic.encoding or "unknown"} encoding, not ROS'
         if next(self._candidates(topic), None):
@@ -46,6 +49,8 @@ class Decoder:
         Raises:
             InvalidInputError: Its type is not defined, or its bytes do not fit the type.
         """
+        if raw.topic.encoding == ulog_file.ENCODING:
+            return ulog_file.decode(raw)
         return self._decode(raw)[0]
 
     def to_cdr(self, raw: RawMessage, release: str) -> bytes:

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from memory_node.bags import mcap_file, ros1_file, sqlite_file
+from memory_node.bags import mcap_file, ros1_file, sqlite_file, ulog_file
 from memory_node.bags.contents import (
     ROS_ENCODINGS,
     ZSTD_MAGIC,
@@ -32,6 +32,7 @@ _FORMATS: dict[bytes, Callable[[Path, Warn], BagFile]] = {
     mcap_file.MAGIC: mcap_file.McapFile,
     sqlite_file.MAGIC: sqlite_file.SqliteFile,
     ros1_file.MAGIC: ros1_file.Ros1File,
+    ulog_file.MAGIC: ulog_file.UlogFile,
 }
 # InvalidInputError is a ValueError. So is, with OverflowError, a seek to a damaged offset.
 _UNREADABLE = (ValueError, OverflowError, OSError, sqlite3.Error)
@@ -41,7 +42,7 @@ _BAG_FILE = re.compile(r'[^.].*\.(mcap|db3|bag)(\.active)?(\.zstd?)?', re.IGNORE
 
 
 class Bag:
-    """A ROS 1 or ROS 2 bag, given as a folder or a file. Nothing is written beside it.
+    """A ROS 1 or ROS 2 bag, as a folder or a file, or a PX4 log. Nothing is written beside it.
 
     Attributes:
         topics: Each topic by name.
@@ -112,7 +113,7 @@ class Bag:
                     raise
                 self._warn(f'{path.name} is left out: {_cause(error)}')
         encodings = {topic.encoding for topic in self.topics.values()}
-        if encodings and encodings.isdisjoint(ROS_ENCODINGS):
+        if encodings and encodings.isdisjoint((*ROS_ENCODINGS, ulog_file.ENCODING)):
             raise InvalidInputError(f'its messages are {" and ".join(sorted(encodings))}, not ROS')
         if next(self.messages(), None) is None:
             if self.warnings:
@@ -170,7 +171,10 @@ def _reader_for(path: Path) -> Callable[[Path, Warn], BagFile]:
             return reader
     if start.startswith((b'#ROSBAG V1', b'#ROSRECORD')):
         raise InvalidInputError('it is a ROS 1 bag older than format 2.0; run rosbag fix first')
-    raise InvalidInputError('it is not MCAP, SQLite or a ROS 1 bag' if start else 'it has 0 bytes')
+    if start.startswith(b'ULogEnc'):
+        raise InvalidInputError('it is an encrypted ULog; decrypt it first')
+    unknown = 'it is not MCAP, SQLite or a ROS 1 bag, nor a ULog'
+    raise InvalidInputError(unknown if start else 'it has 0 bytes')
 
 
 def _start_ns(entry: tuple[Path, BagFile]) -> int:
@@ -255,6 +259,8 @@ def _bag_files(folder: Path) -> list[Path]:
 def _why_empty(folder: Path, names: list[str]) -> str:
     if names:
         return f'the files that its {_METADATA} lists are missing: {_first_names(names)}'
+    if logs := [file.name for file in folder.glob('*.ulg')]:
+        return f'each flight log is read by itself; name one: {_first_names(logs)}'
     inner = {file.parent.name for file in folder.glob('*/*') if _BAG_FILE.fullmatch(file.name)}
     hint = f'; name one of the bags inside it: {_first_names(list(inner))}' if inner else ''
     return f'the folder holds no .mcap, .db3 or .bag file{hint}'

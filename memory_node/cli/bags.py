@@ -7,11 +7,11 @@ import threading
 from memory_node.cli.arguments import command
 from memory_node.cli.output import CommandResult
 from memory_node.config import Config
-from memory_node.errors import UnavailableError
+from memory_node.errors import InvalidInputError, UnavailableError
 
 
-def _bag_arguments(parser: argparse.ArgumentParser, default_topics: str) -> None:
-    parser.add_argument('bag', metavar='BAG', help='a bag folder, or an .mcap, .db3 or .bag file')
+def _bag_arguments(parser: argparse.ArgumentParser, files: str, default_topics: str) -> None:
+    parser.add_argument('bag', metavar='BAG', help=f'a bag folder, or an {files} file')
     parser.add_argument(
         '--topics',
         nargs='+',
@@ -21,9 +21,11 @@ def _bag_arguments(parser: argparse.ArgumentParser, default_topics: str) -> None
     )
 
 
-@command(lambda parser: _bag_arguments(parser, 'the topics setting, auto'))
+@command(
+    lambda parser: _bag_arguments(parser, '.mcap, .db3, .bag or .ulg', 'the topics setting, auto')
+)
 def ingest(args: argparse.Namespace, config: Config) -> CommandResult:
-    """Turn a ROS 1 or ROS 2 bag into episodes in a store, without ROS."""
+    """Turn a ROS 1 or ROS 2 bag, or a PX4 log, into episodes in a store, without ROS."""
     from memory_node.bags.ingest import ingest as ingest_bag
     from memory_node.bags.report import progress_bar
 
@@ -34,7 +36,7 @@ def ingest(args: argparse.Namespace, config: Config) -> CommandResult:
 
 
 def _replay_arguments(parser: argparse.ArgumentParser) -> None:
-    _bag_arguments(parser, 'all')
+    _bag_arguments(parser, '.mcap, .db3 or .bag', 'all')
     parser.add_argument(
         '--rate', type=float, default=1.0, metavar='R', help='times real speed (default: 1)'
     )
@@ -53,6 +55,8 @@ def replay(args: argparse.Namespace, config: Config) -> CommandResult:
     """Publish a ROS 1 or ROS 2 bag on ROS topics, with /clock."""
     from memory_node.bags.report import progress_bar
 
+    if str(args.bag).lower().endswith('.ulg'):
+        raise InvalidInputError('a PX4 log cannot be replayed; memctl ingest reads it')
     try:
         from memory_node.ros.replay import replay as replay_bag
     except ImportError as error:

@@ -10,10 +10,13 @@ from memory_node.perception.localization.transforms import Sample, checked_sampl
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.topics import TopicInfo, UnusableError
 
+NORTH_FRAME = 'px4_odom'  # Its y axis points north.
 _ODOMETRY = 'px4_msgs/msg/VehicleOdometry'
 _LOCAL_POSITION = 'px4_msgs/msg/VehicleLocalPosition'
 _GLOBAL_POSITION = 'px4_msgs/msg/VehicleGlobalPosition'
 _ATTITUDE = 'px4_msgs/msg/VehicleAttitude'
+_GPS = 'px4_msgs/msg/SensorGps'
+_3D_FIXES = range(3, 7)
 _NOT_AN_ESTIMATE = re.compile(r'/in(/|$)|setpoint|visual|vision|mocap|groundtruth|external|aux_')
 _NED, _FRD = 1, 2
 _REBOOT = 1.0
@@ -29,18 +32,28 @@ class Px4Localization(Sense):
     def __init__(self, context: PerceptionContext) -> None:
         super().__init__(context)
         self._attitudes: dict[str, tuple[float, _Wxyz]] = {}
+        self._followed: str | None = None
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read the autopilot's estimates, but not its inputs or setpoints."""
         kind = _READERS.get(info.type_name)
         if kind is None:
             return []
-        if not (_is_estimate(info.topic) or is_named_exactly(info.topic, self.context.config)):
+        if not (is_output(info.topic) or is_named_exactly(info.topic, self.context.config)):
             return "not the autopilot's own estimate"
+        if self._followed is None:
+            self._followed = first_vehicle(info)
+        if vehicle_of(info.topic) != self._followed and '/fmu/' in info.topic:
+            followed = f'{self._followed}/fmu'
+            self.context.warn(
+                f'there are several PX4 vehicles, and {followed} is taken for this robot; for '
+                "another, run the node in its namespace, or leave out the others' topics"
+            )
+            return f'the autopilot is followed through {followed}'
         if kind is _AttitudeReader and not info.named:
             for topic, type_name in info.others.items():
-                same_vehicle = _vehicle(topic) == _vehicle(info.topic)
-                if type_name == _ODOMETRY and same_vehicle and _is_estimate(topic):
+                same_vehicle = vehicle_of(topic) == vehicle_of(info.topic)
+                if type_name == _ODOMETRY and same_vehicle and is_output(topic):
                     return f'{topic} has the attitude too'
         return [kind(info.topic, self.context, self._attitudes)]
 
@@ -51,8 +64,8 @@ class _Px4Reader(TopicReader):
     ) -> None:
         super().__init__(topic, context)
         self._attitudes = attitudes
-        self._vehicle = _vehicle(topic)
-        self._frame = f'{self._vehicle}/px4_odom'.lstrip('/')
+        self._vehicle = vehicle_of(topic)
+        self._frame = f'{self._vehicle}/{NORTH_FRAME}'.lstrip('/')
         self._stamp = 0.0
         self._resets = 0
 
@@ -126,7 +139,22 @@ class _GlobalPositionReader(_Px4Reader):
         return None if where else 'no fix'
 
 
+class _GpsReader(_Px4Reader):
+    """The receiver's own fix, which serves while the estimator has no global position."""
+
+    def read(self, message: Any) -> str | None:
+        if hasattr(message, 'latitude_deg'):
+            numbers = message.latitude_deg, message.longitude_deg, message.altitude_ellipsoid_m
+        else:  # Before PX4 1.15
+            height = getattr(message, 'alt_ellipsoid', math.nan)
+            numbers = message.lat * 1e-7, message.lon * 1e-7, height * 1e-3
+        where = lat_lon_alt(*numbers) if int(message.fix_type) in _3D_FIXES else None
+        self.context.poses.add_geo(self.topic, self.time_of(message), where)
+        return None if where else 'no fix'
+
+
 _READERS: dict[str, type[_Px4Reader]] = {
+    _GPS: _GpsReader,
     _ODOMETRY: _OdometryReader,
     _LOCAL_POSITION: _LocalPositionReader,
     _GLOBAL_POSITION: _GlobalPositionReader,
@@ -134,12 +162,23 @@ _READERS: dict[str, type[_Px4Reader]] = {
 }
 
 
-def _is_estimate(topic: str) -> bool:
+def is_output(topic: str) -> bool:
+    """Tell whether a topic has what the autopilot knows, rather than what it is told."""
     return not _NOT_AN_ESTIMATE.search(topic.rpartition('/fmu')[2].lower())
 
 
-def _vehicle(topic: str) -> str:
+def vehicle_of(topic: str) -> str:
+    """Return the namespace of the vehicle that a PX4 topic is of."""
     return topic.rpartition('/fmu/')[0]
+
+
+def first_vehicle(info: TopicInfo) -> str:
+    """Return the namespace of the PX4 vehicle to follow: the first by name."""
+    topics = (t for t, kind in info.others.items() if kind.startswith('px4_msgs/'))
+    return min(
+        (vehicle_of(topic) for topic in topics if '/fmu/out/' in topic),
+        default=vehicle_of(info.topic),
+    )
 
 
 def _wxyz(q: Any) -> _Wxyz | None:
