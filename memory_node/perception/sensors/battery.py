@@ -57,6 +57,7 @@ class _Dip:
     start: float
     lowest: float
     held: list[_Reading]
+    at_start: bool = False  # A gauge may need some seconds to rise to the true charge.
 
     def is_over(self, reading: _Reading) -> bool:
         """Tell whether the charge has come most of the way back."""
@@ -122,7 +123,10 @@ class BatteryReader(SensorReader):
     def _doubt(self, reading: _Reading) -> None:
         """Hold back a quick fall until it is known not to be a sag."""
         dip, high = self._dip, self._recent_high(reading.time)
-        if dip and dip.is_over(reading):
+        if not (dip or self._believed) and reading.percent < 50 * self.context.config.battery_low:
+            full = reading._replace(percent=100.0)
+            dip = self._dip = _Dip(full, reading.time, reading.percent, [], at_start=True)
+        elif dip and dip.is_over(reading):
             self._end_sag(dip, reading.time)
             dip = None
         elif not (dip and dip.held) and high and high.percent - reading.percent >= _DIP:
@@ -142,7 +146,7 @@ class BatteryReader(SensorReader):
         self._dip, top, low = None, dip.before.percent, 100 * self.context.config.battery_low
         matters = top - dip.lowest >= _DROP or any(dip.lowest < at <= top for at in (low, low / 2))
         was_charged = not dip.held and self._supply.name != NORMAL
-        if matters and not was_charged and time - dip.start <= _LONGEST_SAG:
+        if matters and not (was_charged or dip.at_start) and time - dip.start <= _LONGEST_SAG:
             self._longest_sag = max(self._longest_sag, time - dip.start)
             words = f'sags and comes back: from {top:.0f}% to {dip.lowest:.0f}%'
             self.faults.count('sags', dip.start, words)

@@ -15,6 +15,7 @@ _NAME = (
     r'(?:(?<![a-z])(?:code|errno|err|error|fault|alarm|status|state|id|motor|joint|wheel|axis|servo'
     r'|drive|cell|channel|port|sensor|camera|battery|node)[\s:=#(\["]{1,3}(?:0x[0-9a-f]{1,8}|-?\d{1,5})'
     r'|\b(?![a-f\d]{4,}\b)[a-z][a-z_]*\d{1,3})(?![\w%°]|\.\d|-[0-9a-f]{4})'
+    r'(?! (?:[%°]|(?:[mc]?m|m?[sv]|ma|c|hz|rpm|deg)\b))'
 )
 _NAME_OR_NUMBER = re.compile(f'({_NAME})|{NUMBER.pattern}')
 _WORD = re.compile(r'\w+')

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from memory_node.geometry import Pose
 from memory_node.perception.sense import PerceptionContext
 from memory_node.perception.sensors.events import (
     NORMAL,
@@ -12,9 +13,18 @@ from memory_node.perception.sensors.events import (
     bad_event,
     good_event,
 )
-from memory_node.perception.sensors.reader import DUPLICATE, SILENT, Peers, SensorReader
+from memory_node.perception.sensors.reader import (
+    DUPLICATE,
+    FAULT_AFTER,
+    FROZEN,
+    SILENT,
+    Peers,
+    SensorReader,
+    motion_between,
+)
 
-_NO_FIX, _UNSET = -1, -2
+_NO_FIX = -1
+_FROZEN_AFTER_METRES = 20.0
 _PX4_FIXES = range(2, 7)  # From 2-D to RTK. 8 is a guess from earlier fixes.
 _REGAINED_AFTER = 1.9
 
@@ -31,6 +41,9 @@ class GpsStatusReader(SensorReader):
         self._had_fix = False
         self._lost_at = 0.0
         self._back_at: float | None = None
+        self._position: tuple[float, float] | None = None
+        self._unchanged_since = 0.0
+        self._pose: Pose | None = None
 
     def read(self, message: Any) -> str | None:
         """Note whether there is a fix. A flickering one stays lost until it holds."""
@@ -44,6 +57,7 @@ class GpsStatusReader(SensorReader):
                 self._lose(time)
         elif self._status.agrees(NORMAL):
             self._had_fix = True
+            self._check_frozen(time, message)
         else:
             self._regain(time)
         return None
@@ -57,7 +71,19 @@ class GpsStatusReader(SensorReader):
         status, latitude, longitude = message.status.status, message.latitude, message.longitude
         if status == _NO_FIX or not math.isfinite(latitude + longitude):
             return False
-        return status != _UNSET or bool(latitude or longitude)
+        return bool(latitude or longitude)
+
+    def _check_frozen(self, time: float, message: Any) -> None:
+        """Note a driver that repeats its last fix while the robot drives on."""
+        position = message.latitude, message.longitude
+        if position != self._position:
+            self._position, self._unchanged_since, self._pose = position, time, None
+            self.faults.end(FROZEN, time)
+        elif time - self._unchanged_since > FAULT_AFTER and FROZEN not in self.faults:
+            pose = self.context.poses.pose(time)
+            self._pose = self._pose or pose
+            if (motion := motion_between(self._pose, pose)) and motion[0] > _FROZEN_AFTER_METRES:
+                self.faults.begin(FROZEN, self._unchanged_since, 'is frozen: it repeats one fix')
 
     def _lose(self, time: float) -> None:
         text, importance = ('fix lost', NOTABLE) if self._had_fix else ('has no fix yet', ROUTINE)
@@ -78,3 +104,6 @@ class Px4GpsStatusReader(GpsStatusReader):
 
     def _has_fix(self, message: Any) -> bool:
         return int(message.fix_type) in _PX4_FIXES
+
+    def _check_frozen(self, time: float, message: Any) -> None:
+        """Leave it to the autopilot, whose estimator checks the fix against its other sensors."""

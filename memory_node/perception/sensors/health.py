@@ -143,6 +143,7 @@ class _Component(Buffered):
         self._heard: dict[str, float] = {}  # When each fault that was stored last came
         self._earlier: dict[str, float] = {}  # The same, before the last change that lasted
         self._flaps = 0
+        self._owes_recovery = False
 
     @property
     def is_well(self) -> bool:
@@ -188,7 +189,7 @@ class _Component(Buffered):
         elif not self._heard:
             self._settles_after = _SETTLES_AFTER
         if self._causes.store(cause, time, self._fields):
-            self._stored = cause
+            self._stored, self._owes_recovery = cause, True
             self._heard = {one: at for one, at in self._heard.items() if one in self._causes.told}
             self._heard[cause] = time
 
@@ -198,7 +199,10 @@ class _Component(Buffered):
     def _settle(self) -> None:
         cause = self._current
         if cause != self._stored:
-            self._causes.store(cause, self._since, self._fields, limited=False)
+            is_due = self._owes_recovery if cause == NORMAL else cause in self._causes.told
+            if is_due:
+                self._causes.store(cause, self._since, self._fields, limited=False)
+                self._owes_recovery = cause != NORMAL
             self._stored, self._earlier, self._flaps = cause, self._heard, 0
             self._heard = {} if cause == NORMAL else {cause: self._since}
 

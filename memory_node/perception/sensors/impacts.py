@@ -16,6 +16,7 @@ from memory_node.perception.sensors.reader import Peers, SensorReader, motion_be
 from memory_node.transform import Point, Transform
 
 G = 9.80665
+GRAVITY_TOLERANCE = 0.12
 _PEAK_WITHIN = 0.125
 _RINGS_FOR = 0.45
 _HARDER_IMPACT = 1.5
@@ -36,10 +37,11 @@ _STILL = 0.01  # Metres, and radians, in a second
 
 
 class Sample(NamedTuple):
-    """An acceleration in m/s² less its recent mean, and the angular velocity."""
+    """An acceleration in m/s² less its recent mean, its whole length, and the angular velocity."""
 
     time: float
     jolt: Point
+    felt: float
     gyro: Point
 
     @property
@@ -108,7 +110,7 @@ class Impacts(Buffered):
     def _judge(self) -> None:
         samples, self.samples = self.samples, []
         jolts = self._believable(samples)
-        if not jolts:
+        if all(map(self._is_only_gravity, jolts)):
             return
         first, peak = jolts[0], max(one.size for one in jolts)
         is_echo = first.time <= self._rings_until and peak <= _HARDER_IMPACT * self._peak
@@ -194,6 +196,10 @@ class Impacts(Buffered):
             return False
         bits = (unit * 2 ** round(math.log2(off / unit)) for unit in _BIT_UNITS)
         return any(abs(off - bit) <= tolerance for bit in bits)
+
+    def _is_only_gravity(self, sample: Sample) -> bool:
+        """Tell whether a jolt is gravity from a new side, as when the robot is turned over."""
+        return self._imu.up is not None and abs(sample.felt - G) < GRAVITY_TOLERANCE * G
 
     def _is_touchdown(self, peak: Sample, first: Sample) -> bool:
         """Tell whether an aircraft was pushed up, no harder than its legs are made for."""

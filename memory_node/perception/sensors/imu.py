@@ -13,7 +13,13 @@ from memory_node.geometry import Pose
 from memory_node.perception.sense import PerceptionContext
 from memory_node.perception.sensors.attitude import Tilt, Vibration
 from memory_node.perception.sensors.directions import mount_of
-from memory_node.perception.sensors.impacts import G, Impacts, ImpactSensor, Sample
+from memory_node.perception.sensors.impacts import (
+    GRAVITY_TOLERANCE,
+    G,
+    Impacts,
+    ImpactSensor,
+    Sample,
+)
 from memory_node.perception.sensors.reader import (
     DUPLICATE,
     FAULT_AFTER,
@@ -29,8 +35,8 @@ _SPAN = 0.2475  # Off the multiples of usual periods, where rounding would pick 
 _MIN_SAMPLES = 3
 _MAX_GAP = 5.0
 _JOLT_PER_VIBRATION = 5.0
-_GRAVITY_TOLERANCE = 0.12
 _MAX_SQUARED = 1e12
+_MAX_RANGE = 16 * G
 _MAX_GRAVITY = 1.6 * G
 _SIZES_PER_OCTAVE = 4
 _ODD_AFTER_SPANS = 12
@@ -118,12 +124,12 @@ class ImuReader(ImpactSensor):
 
     def _add_jolt(self, time: float, jolt: Point, message: Any) -> bool:
         """Pass a sample on to the impacts, and tell whether it belongs in the sums."""
-        if FROZEN in self.faults:  # The step from a stale value is no jolt.
-            self.faults.end(FROZEN, time)
-            self._start = self._end = -math.inf
+        if not (self._unit.gravity or any(self._baseline)) and math.hypot(*jolt) > _MAX_RANGE:
+            self._start = self._end = -math.inf  # It sent zeros, and now gravity in raw units.
             return False
         (x, y, z), scale = jolt, self._unit.scale
-        sample = Sample(time, (x * scale, y * scale, z * scale), self._gyro(message))
+        felt = math.hypot(*self._acceleration(message)) * scale
+        sample = Sample(time, (x * scale, y * scale, z * scale), felt, self._gyro(message))
         lasts = not self._count and time - self._start > _SPAN  # Then it is a new baseline.
         return self._impacts.add(sample) or lasts
 
@@ -174,7 +180,7 @@ class ImuReader(ImpactSensor):
         if not unit.gravity:
             if up := self._up(message):
                 self._tilt.by_orientation(self._start, up, self._turned(time), self._frame_id)
-        elif abs(size - unit.gravity) < _GRAVITY_TOLERANCE * unit.gravity:
+        elif abs(size - unit.gravity) < GRAVITY_TOLERANCE * unit.gravity:
             self._tilt.by_gravity(self._start, mean, self._frame_id)
 
     def _turned(self, time: float) -> float | None:

@@ -108,6 +108,11 @@ def test_a_gauge_is_learnt_from_its_first_long_sag(robot):
     assert sorted(labels(robot)) == ['battery_drop', 'sensor_fault']
 
 
+def test_a_gauge_that_starts_from_nothing_is_not_an_empty_battery(robot):
+    play(robot, '/battery', battery, [0.02, 0.15, 0.4, 0.55] + [0.6] * 9, 1)
+    assert labels(robot) == []
+
+
 def test_a_spike_upwards_is_no_drop(robot):
     play(robot, '/battery', battery, [0.5] * 3 + [0.9] + [0.5] * 9, 1)
     assert labels(robot) == []

@@ -107,12 +107,24 @@ def test_a_flapping_component_is_not_called_well_at_a_flush(robot):
     assert labels(robot) == ['diagnostic_error']
 
 
-@pytest.mark.parametrize('flood', [[f'hot: {80 + n / 7:.1f} C' for n in range(300)], words(300)])
+@pytest.mark.parametrize('flood', [[f'position error {n} mm' for n in range(300)], words(300)])
 def test_a_new_cause_in_a_component_that_floods_is_stored(robot, flood):
     lines = [*flood, 'encoder cable is loose', *flood]
     play(robot, '/diagnostics', lambda stamp, text: diagnostics(stamp, 2, text=text), lines, 20)
     assert texts(robot).count('Diagnostic error: left motor: encoder cable is loose') == 1
     assert len(texts(robot)) <= 14
+
+
+def test_slow_flapping_with_ever_new_words_is_bounded(robot):
+    lines = words(100)
+    run(
+        robot,
+        800,
+        1,
+        diagnostics=lambda s, t: diagnostics(s, 2 * (t % 8 < 4), text=lines[int(t // 8)]),
+    )
+    assert len(incidents(robot)) <= 10 + 800 / 30
+    assert labels(robot).count('diagnostic_ok') <= len(incidents(robot))
 
 
 def test_two_causes_of_one_name_that_last_are_stored_once_each(robot):

@@ -172,6 +172,11 @@ def test_a_robot_that_drives_may_take_one_blow_of_a_bits_size(robot):
     assert labels(robot) == ['impact', 'sensor_fault']
 
 
+def test_turning_over_quickly_is_one_incident(robot):
+    play(robot, '/imu', imu, map(leaning, np.clip(np.arange(-600, 900, 3), 0, 180)), RATE)
+    assert [one.labels for one in incidents(robot)] == [('tilt',)]
+
+
 def test_a_violent_blow_that_rings_is_believed(robot):
     samples = at_rest(3)
     samples[200:203, 0] += (156.9, -90, 30)

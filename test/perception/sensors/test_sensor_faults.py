@@ -30,7 +30,7 @@ def noisy_scan(stamp, t):
 SENSORS = {
     'imu': noisy_imu,
     'scanner': noisy_scan,
-    'gps': lambda stamp, t: fix(stamp, 0),
+    'gps': lambda stamp, t: fix(stamp, 0, 48 + t * 9e-6),
     'battery': lambda stamp, t: battery(stamp, 0.8),
     'range sensor': lambda stamp, t: sonar(stamp, 2.0),
 }
@@ -98,6 +98,19 @@ def test_a_dead_sensor_is_one_note_and_is_not_taken_to_work(robot, maker, speed,
     run(robot, 20, 20, odom=driving(speed), x=maker)
     assert texts(robot) == [text]
     assert robot.memory.story(since=START + 15).senses == ('pose',)
+
+
+@pytest.mark.parametrize(
+    ('speed', 'told'), [(0, []), (1, ['GPS on /fix is frozen: it repeats one fix'])]
+)
+def test_a_fix_that_stays_while_the_robot_drives_is_frozen(robot, speed, told):
+    run(robot, 40, 1, odom=driving(speed), fix=lambda s, t: fix(s, 0))
+    assert texts(robot) == told
+
+
+def test_an_imu_that_seemed_dead_still_feels_a_blow(robot):
+    run(robot, 10, 20, imu=lambda s, t: imu(s, (30 * (8 <= t < 8.1), 0, 0)))
+    assert labels(robot) == ['sensor_fault', 'impact']
 
 
 def test_simulated_sensors_with_no_noise_are_not_frozen(robot):
