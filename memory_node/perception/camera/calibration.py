@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 from memory_node.geometry import Pose
 from memory_node.objects.looks import PinholeCamera
+from memory_node.perception.camera.streams import info_namespace
+from memory_node.perception.camera.upright import turns_of
+from memory_node.perception.flight.sense import GIMBAL_FRAME
 from memory_node.perception.sense import PerceptionContext, TopicReader
 from memory_node.perception.topics import UnusableError, camera_namespace
-from memory_node.transform import IDENTITY, Transform
+from memory_node.transform import IDENTITY, Point, Transform
 
 CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
 _NOT_CALIBRATED = 'camera is not calibrated'
@@ -16,6 +19,8 @@ _RECTIFIED = re.compile(r'(?<![a-z])(rect|rectified|undistorted|aligned|register
 # An optical frame (z ahead, y down) in a body frame (x ahead, z up), as REP 103 has them
 _OPTICAL_IN_BODY = Transform(IDENTITY.position, (-0.5, 0.5, -0.5, 0.5))
 _LEVEL = math.sin(math.radians(20))
+_SAME_SHAPE = 0.05
+_MAX_BASELINE = 2.0  # Metres. A larger one is in other units.
 
 
 class CameraModel(NamedTuple):
@@ -23,6 +28,8 @@ class CameraModel(NamedTuple):
 
     Attributes:
         size: The width and height of its images, after cropping and binning.
+        binned_from: The width and height in the message, if it has binning.
+        offset: Where a rectified image is seen from, in `frame`: a stereo pair's baseline.
     """
 
     topic: str
@@ -30,10 +37,26 @@ class CameraModel(NamedTuple):
     size: tuple[float, float] = (0.0, 0.0)
     raw: PinholeCamera | None = None
     rectified: PinholeCamera | None = None
+    binned_from: tuple[int, int] | None = None
+    offset: Point = IDENTITY.position
 
     def pinhole(self, image_topic: str) -> PinholeCamera | None:
         """Return the intrinsics of one of its streams, whose name tells if it is rectified."""
-        return self.rectified if _RECTIFIED.search(image_topic.lower()) else self.raw
+        return self.rectified if _is_rectified(image_topic) else self.raw
+
+    def fitted(self, size: tuple[int, int] | None) -> 'CameraModel | None':
+        """Return it for images of a size, or None if they have another shape than it describes."""
+        if not (size and self.raw and self.rectified) or size == self.size:
+            return self
+        across, down = size[0] / self.size[0], size[1] / self.size[1]
+        if size == self.binned_from:
+            # The driver gave the size after binning. image_geometry goes by the pixels alone.
+            raw, rectified = (
+                PinholeCamera(fx / across, fy / down, cx / across, cy / down)
+                for fx, fy, cx, cy in (self.raw, self.rectified)
+            )
+            return self._replace(size=size, raw=raw, rectified=rectified)
+        return self if abs(across / down - 1) < _SAME_SHAPE else None
 
 
 class CameraModels:
@@ -47,33 +70,45 @@ class CameraModels:
         self.by_topic: dict[str, CameraModel] = {}
         self.image_frames: set[str] = set()
         self._context = context
-        self._turns: dict[str, Transform] = {}
+        self._turns: dict[str, Transform] = {GIMBAL_FRAME: _OPTICAL_IN_BODY}
 
     def find(self, image_topic: str, frame: str) -> CameraModel | None:
         """Return the model of an image stream: by frame id, then by namespace."""
-        namespace = camera_namespace(image_topic) if image_topic else None
+        homes = (info_namespace(image_topic), image_topic.rpartition('/')[0]) if image_topic else ()
         evidence = {
-            model: (bool(frame) and model.frame == frame, camera_namespace(topic) == namespace)
+            model: (bool(frame) and model.frame == frame, camera_namespace(topic) in homes)
             for topic, model in self.by_topic.items()
             if model.frame == frame or not frame or model.frame not in self.image_frames
         }
         fitting = [model for model in evidence if any(evidence[model])]
         return max(fitting, key=lambda model: (bool(model.raw), evidence[model]), default=None)
 
-    def mount(self, model: CameraModel, frame: str, time: float) -> Transform | None:
-        """Return the optical frame in the robot's body. `frame` is that of the image."""
-        for name in filter(None, (model.frame, frame)):
+    def mount(
+        self, model: CameraModel | None, topic: str, frame: str, time: float
+    ) -> Transform | None:
+        """Return a stream's optical frame in the robot's body. `frame` is that of its images."""
+        for name in _frames(model, frame):
             if mount := self._context.poses.mount(name, time):
-                return mount @ self._turn(name, mount, time)
+                return mount @ self._turn(name, mount, time) @ _shift(model, topic)
         return None
 
-    def sensor(self, model: CameraModel, frame: str, time: float) -> Pose | None:
-        """Return the optical frame in the frame of the robot's pose."""
-        for name in filter(None, (model.frame, frame)):
+    def sensor(self, model: CameraModel | None, topic: str, frame: str, time: float) -> Pose | None:
+        """Return a stream's optical frame in the frame of the robot's pose."""
+        for name in _frames(model, frame):
             if pose := self._context.poses.frame_pose(name, time):
                 optical = Transform.of(pose) @ self._turn(name, Transform.of(pose), time)
-                return optical.pose(pose.frame, pose.map_id)
+                return (optical @ _shift(model, topic)).pose(pose.frame, pose.map_id)
         return None
+
+    def turns(self, topic: str, frame: str, time: float) -> int | None:
+        """Return the quarter turns that make a stream's image upright; None if tf cannot tell."""
+        model = self.find(topic, frame)
+        if (mount := self.mount(model, topic, frame, time)) is None:
+            return None
+        turns = turns_of(mount) or 0
+        # If the image is upright in the world, it is the body's frame that has z down.
+        sensor = self.sensor(model, topic, frame, time) if turns else None
+        return 0 if sensor and turns_of(Transform.of(sensor)) == 0 else turns
 
     def _turn(self, frame: str, fallback: Transform, time: float) -> Transform:
         """Return the optical frame in a camera's frame. Decided once, since a gimbal moves."""
@@ -100,6 +135,16 @@ class CameraInfoReader(TopicReader):
         return None if model.raw else _NOT_CALIBRATED
 
 
+def _frames(model: CameraModel | None, frame: str) -> list[str]:
+    """Return the tf frames that may be a camera's. One that tf lacks is on the gimbal, if any."""
+    return list(dict.fromkeys(filter(None, (model and model.frame, frame, GIMBAL_FRAME))))
+
+
+def _shift(model: CameraModel | None, topic: str) -> Transform:
+    offset = model.offset if model and _is_rectified(topic) else IDENTITY.position
+    return Transform(offset, IDENTITY.rotation)
+
+
 def _model_of(topic: str, info: Any) -> CameraModel:
     """Read a CameraInfo of ROS 1 or 2. Its matrices are of the whole sensor, without binning."""
     frame, roi = info.header.frame_id.lstrip('/'), getattr(info, 'roi', None)
@@ -109,7 +154,20 @@ def _model_of(topic: str, info: Any) -> CameraModel:
     raw, rectified = _pinhole(info, 'k', 3, window), _pinhole(info, 'p', 4, window)
     across, down = (int(getattr(info, name, 0)) or 1 for name in ('binning_x', 'binning_y'))
     size = window[2] / across, window[3] / down
-    return CameraModel(topic, frame, size, raw or rectified, rectified or raw)
+    binned_from = (int(info.width), int(info.height)) if across * down > 1 else None
+    # Some drivers give the baseline though the right camera has a frame of its own.
+    offset = _offset(info) if rectified and 'right' not in frame else IDENTITY.position
+    return CameraModel(topic, frame, size, raw or rectified, rectified or raw, binned_from, offset)
+
+
+def _offset(info: Any) -> Point:
+    p = info.p if hasattr(info, 'p') else info.P
+    x, y = -float(p[3] / p[0]), -float(p[7] / p[5])
+    return (x, y, 0.0) if math.hypot(x, y) < _MAX_BASELINE else IDENTITY.position
+
+
+def _is_rectified(image_topic: str) -> bool:
+    return bool(_RECTIFIED.search(image_topic.lower()))
 
 
 def _pinhole(info: Any, name: str, columns: int, window: tuple[int, ...]) -> PinholeCamera | None:

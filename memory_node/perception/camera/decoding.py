@@ -2,8 +2,9 @@
 
 import re
 import struct
+from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from memory_node import images, validation
 from memory_node.errors import InvalidInputError, LimitError
 from memory_node.images import BgrImage
+from memory_node.perception.camera import thermal
+from memory_node.perception.camera.upright import turned_pixels
+from memory_node.perception.camera.video import VideoFrame, codec_of
 from memory_node.perception.topics import UnusableError
 
 Depth = NDArray[np.float32]  # Metres; NaN where there is no reading
@@ -49,19 +53,113 @@ _COLOUR_ENCODINGS |= {
     f'bayer_{p}{8 * size}': (size, 1, code) for p, code in _BAYER.items() for size in (1, 2)
 }
 _PLANAR_ENCODINGS = {'nv12': cv2.COLOR_YUV2BGR_NV12, 'nv21': cv2.COLOR_YUV2BGR_NV21}
-_DEPTH_ENCODINGS = {'16uc1': ('u2', 0.001), '32fc1': ('f4', 1.0), '64fc1': ('f8', 1.0)}
+# One number in a pixel: its type, and its metres if it is depth
+_SCALAR_ENCODINGS = {
+    'mono16': ('u2', 0.001),
+    '16uc1': ('u2', 0.001),
+    '32fc1': ('f4', 1.0),
+    '64fc1': ('f8', 1.0),
+}
+_MIN_THERMAL_COUNTS = 5000  # As millimetres: a view with no hole in it and nothing within 5 m
 
-_UNSUPPORTED_CODECS = re.compile(r'rvl|h\.?26[45]|hevc|av1|vp[89]|theora|zstd|tiff|webp')
+_UNSUPPORTED_CODECS = re.compile(r'rvl|theora|zstd|tiff|webp')
+# compressed_image_transport's `format` is the raw encoding, the codec, and what that was given.
+_COLOUR_LOST = re.compile(r'(bayer|yuv|uyvy|yuy|nv\d\d).*(compressed\s+mono|jpeg compressed\s*$)')
+_RANGE_LOST = re.compile(r'(mono16|16uc1|32fc1|64fc1)\s*;\s*jpe?g')
 _DEPTH_HEADER = struct.Struct('<iff')  # The method, then the two terms of inverse depth
 _JPEG_HEADERS = 2048
 
 
+class Content(Enum):
+    """What an image's values are."""
+
+    LIGHT = 'light'
+    HEAT = 'heat'
+    DEPTH = 'depth'
+
+
+class Frame(NamedTuple):
+    """An image message or a frame of video, with what its reader knows of it.
+
+    Attributes:
+        turns: The quarter turns that make it upright.
+    """
+
+    message: Any
+    frame_id: str
+    content: Content = Content.LIGHT
+    turns: int = 0
+
+    @property
+    def data(self) -> Any:
+        """Its bytes, as they came."""
+        return self.message.data
+
+    def size(self) -> tuple[int, int]:
+        """Return its width and height, before it is turned."""
+        message = self.message
+        return (
+            _image_file(message, 0)[2:]
+            if _is_compressed(message)
+            else (message.width, message.height)
+        )
+
+    def image(self, min_side: int | None) -> BgrImage:
+        """Decode it, without turning it. It may be subsampled down to about `min_side`."""
+        if isinstance(self.message, VideoFrame):
+            return self.message.bgr(_stride(self.message, min_side))
+        if self.content is Content.HEAT:
+            grey = thermal.as_grey(_scalars(self.message, min_side))
+            return np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR))
+        return decode_image(self.message, min_side)
+
+
 def is_depth(message: Any) -> bool:
-    """Tell whether a message holds depth."""
+    """Tell whether a message's encoding is one that means depth, unless more is known."""
     if not _is_compressed(message):
-        return _encoding(message) in _DEPTH_ENCODINGS
+        return _encoding(message) in _SCALAR_ENCODINGS.keys() - {'mono16'}
     form = message.format.lower()
-    return 'compresseddepth' in form or (form.startswith('16uc1') and 'png' in form)
+    return 'compresseddepth' in form or form.startswith(('16uc1', '32fc1'))
+
+
+def content_of(message: Any, hint: str) -> Content:
+    """Tell what a message holds, given the `name_hint` of its topic.
+
+    Drivers use both mono16 and 16UC1 for depth, for heat and for light.
+    """
+    if _is_compressed(message):
+        start = bytes(message.data[:26])
+        is_scalar = start[:4] == b'\x89PNG' and start[24:] == b'\x10\0'
+        is_scalar |= '16uc1; compresseddepth' in message.format.lower()
+    else:
+        is_scalar = _encoding(message) in _SCALAR_ENCODINGS
+    says_depth = is_depth(message)
+    if not is_scalar:
+        is_lost_depth = hint == 'depth' and _is_compressed(message) and _lacks_range(message)
+        is_image = hint in ('thermal', 'infrared') or not (says_depth or is_lost_depth)
+        return Content.LIGHT if is_image else Content.DEPTH
+    if hint == 'depth':
+        return Content.DEPTH
+    if hint == 'thermal' or (hint and says_depth):
+        return Content.HEAT
+    values = _scalars(message, None)
+    floor = _MIN_THERMAL_COUNTS if says_depth else 0
+    if values.dtype.kind == 'u' and thermal.is_narrow_band(values, floor):
+        return Content.HEAT
+    return Content.DEPTH if says_depth else Content.LIGHT
+
+
+def what_is_lost(message: Any) -> str:
+    """Return why a compressed message is worse than the raw one, or '' if it is as good."""
+    if codec_of(message) is not None:
+        return 'it is video'
+    form = message.format.lower()
+    if _COLOUR_LOST.search(form):
+        return 'the compressed transport has spoilt the colours of this camera'
+    if _lacks_range(message):
+        return 'the compressed transport has cut its values to 8 bits'
+    is_known = bytes(message.data[:4]).startswith((b'\xff\xd8', b'\x89PNG'))
+    return '' if is_known or 'compresseddepth' in form else 'it is neither JPEG nor PNG'
 
 
 def decode_image(message: Any, min_side: int | None = None) -> BgrImage:
@@ -79,27 +177,33 @@ def check_depth(message: Any) -> None:
     if _is_compressed(message):
         _depth_file(message)
     else:
-        _values(message, _DEPTH_ENCODINGS[_encoding(message)][0], 1, message.height)
+        _scalars(message, None)
 
 
-def as_jpeg(message: Any, max_side: int, *, fast: bool = False) -> bytes:
+def as_jpeg(frame: Frame, max_side: int, *, fast: bool = False) -> bytes:
     """Return an image as it is stored. If `fast`, a large one is subsampled before scaling."""
-    compressed = _is_compressed(message)
-    if compressed and (own := _own_jpeg(message, max_side)):
+    compressed = _is_compressed(frame.message)
+    is_plain = compressed and frame.content is Content.LIGHT and not frame.turns
+    if is_plain and (own := _own_jpeg(frame.message, max_side)):
         return own
-    image = decode_image(message, max_side if fast or compressed else None)
-    return images.encode(images.scaled_down(image, max_side, cv2.INTER_AREA))
+    image = frame.image(max_side if fast or compressed else None)
+    image = images.scaled_down(image, max_side, cv2.INTER_AREA)
+    return images.encode(turned_pixels(image, frame.turns))
 
 
-def as_depth_png(message: Any, max_side: int) -> bytes:
+def as_depth_png(message: Any, max_side: int, turns: int) -> bytes:
     """Return depth as a 16-bit PNG in millimetres, with 0 for no reading or one out of range."""
     metres = images.scaled_down(decode_depth(message), max_side, cv2.INTER_NEAREST)
     millimetres = np.rint(np.where(metres < 65.535, metres, 0) * 1000).astype(np.uint16)
-    return cv2.imencode('.png', millimetres)[1].tobytes()
+    return cv2.imencode('.png', turned_pixels(millimetres, turns))[1].tobytes()
 
 
 def _is_compressed(message: Any) -> bool:
     return hasattr(message, 'format')
+
+
+def _lacks_range(message: Any) -> bool:
+    return bool(_RANGE_LOST.match(message.format.lower()))
 
 
 def _raw_image(message: Any, min_side: int | None) -> BgrImage:
@@ -130,9 +234,18 @@ def _raw_image(message: Any, min_side: int | None) -> BgrImage:
 
 
 def _raw_depth(message: Any, min_side: int | None) -> Depth:
-    kind, metres = _DEPTH_ENCODINGS[_encoding(message)]
-    stride = _stride(message, min_side)
-    return _in_metres(_values(message, kind, 1, message.height)[::stride, ::stride, 0], metres)
+    return _in_metres(_scalars(message, min_side), _SCALAR_ENCODINGS[_encoding(message)][1])
+
+
+def _scalars(message: Any, min_side: int | None) -> NDArray[Any]:
+    """Return the numbers of an image that has one in each pixel."""
+    if _is_compressed(message):
+        values = _decode(_depth_file(message), cv2.IMREAD_ANYDEPTH)
+    else:
+        kind = _SCALAR_ENCODINGS[_encoding(message)][0]
+        values = _values(message, kind, 1, message.height)[..., 0]
+    stride = max(1, min(values.shape) // min_side) if min_side else 1
+    return np.asarray(values[::stride, ::stride])
 
 
 def _in_metres(values: NDArray[Any], scale: float) -> Depth:
@@ -220,7 +333,7 @@ def _planar(message: Any, conversion: int, stride: int) -> BgrImage:
 def _compressed_image(message: Any, min_side: int | None) -> BgrImage:
     data, media_type, width, height = _image_file(message, 0)
     form = message.format.lower()
-    mosaic = re.match(r'\s*bayer_(rggb|bggr|gbrg|grbg)', form)
+    mosaic = re.match(r'\s*bayer_(rggb|bggr|gbrg|grbg)(?!.*compressed\s+(mono|bgr|rgb))', form)
     if mosaic or media_type == images.PNG:
         values = _decode(data, cv2.IMREAD_UNCHANGED)
         values = _eight_bit(values) if values.dtype == np.uint16 else values
@@ -246,26 +359,28 @@ def _own_jpeg(message: Any, max_side: int) -> bytes | None:
 
 def _compressed_depth(message: Any, min_side: int | None) -> Depth:
     """Decode the PNG of compressed_depth_image_transport."""
-    data, has_header = _depth_file(message)
-    values = _decode(data, cv2.IMREAD_ANYDEPTH)
-    stride = max(1, min(values.shape) // min_side) if min_side else 1
-    values = values[::stride, ::stride]
-    if not (has_header and message.format.lower().lstrip().startswith('32f')):
+    values = _scalars(message, min_side)
+    if not (_has_depth_header(message) and message.format.lower().lstrip().startswith('32f')):
         return _in_metres(values, 0.001)
     _, scale, shift = _DEPTH_HEADER.unpack(bytes(message.data[: _DEPTH_HEADER.size]))
     with np.errstate(all='ignore'):
         return _in_metres(np.where(values > 0, scale / (values - shift), 0), 1)
 
 
-def _depth_file(message: Any) -> tuple[bytes, bool]:
-    """Return the PNG, and whether a header comes before it."""
-    has_header = bytes(message.data[:4]) != b'\x89PNG'
-    data, media_type, _, _ = _image_file(message, _DEPTH_HEADER.size * has_header)
+def _has_depth_header(message: Any) -> bool:
+    return not bytes(message.data[:4]).startswith((b'\x89PNG', b'\xff\xd8'))
+
+
+def _depth_file(message: Any) -> bytes:
+    """Return the 16-bit PNG in a message."""
+    data, media_type, _, _ = _image_file(message, _DEPTH_HEADER.size * _has_depth_header(message))
     if media_type != images.PNG or data[24:26] != b'\x10\0':  # The bit depth, and greyscale
-        raise UnusableError('compressed depth is not a 16-bit PNG')
+        raise UnusableError(
+            'compressed depth is not a 16-bit PNG', 'record its raw topic, or compressedDepth'
+        )
     if data.rfind(b'IEND') < 0:
         raise UnusableError('broken image', 'the PNG is cut short')
-    return data, has_header
+    return data
 
 
 def _image_file(message: Any, skip: int) -> tuple[bytes, str, int, int]:
@@ -279,8 +394,8 @@ def _image_file(message: Any, skip: int) -> tuple[bytes, str, int, int]:
         raise UnusableError('frame too large', str(error)) from None
     except InvalidInputError as error:
         if codec := _UNSUPPORTED_CODECS.search(message.format.lower()):
-            name = re.sub(r'^H\.?', 'H.', codec[0].upper()) if codec[0][-1] in '45' else codec[0]
-            raise UnusableError(f'unsupported compression {name.upper()}', message.format) from None
+            name = codec[0].upper()
+            raise UnusableError(f'unsupported compression {name}', message.format) from None
         raise UnusableError('broken image', str(error)) from None
 
 

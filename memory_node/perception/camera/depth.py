@@ -5,7 +5,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from memory_node import images
 from memory_node.images import BgrImage
 from memory_node.perception.camera.decoding import Depth, as_depth_png, check_depth, decode_depth
 from memory_node.perception.camera.keyframes import THUMBNAIL_SIDE
@@ -25,6 +24,7 @@ class DepthFrames:
     def __init__(self, topic: str) -> None:
         self.topic = topic
         self.frame_id = ''
+        self.size: tuple[int, int] | None = None
         self.frames: RecentBuffer[Any] = RecentBuffer(_MAX_FRAMES)
         self._error: UnusableError | None = None
         self._shades: BgrImage | None = None
@@ -37,6 +37,7 @@ class DepthFrames:
         """
         check_depth(message)
         self.frame_id = message.header.frame_id.lstrip('/')
+        self.size = (message.width, message.height) if hasattr(message, 'step') else None
         self.frames.add(time, message, len(message.data))
         error, self._error = self._error, None
         if error:
@@ -47,13 +48,13 @@ class DepthFrames:
         found = self.frames.nearest(time, _SYNC_TOLERANCE)
         return found[1] if found else None
 
-    def attachments(self, message: Any, max_side: int) -> dict[str, tuple[bytes, str]]:
+    def png(self, message: Any, max_side: int, turns: int) -> bytes:
         """Return what a keyframe stores of a frame: nothing, if it is broken."""
         try:
-            return {images.DEPTH: (as_depth_png(message, max_side), images.PNG)}
+            return as_depth_png(message, max_side, turns)
         except UnusableError as error:
             self._error = error
-            return {}
+            return b''
 
     def ranges(self, message: Any) -> Depth | None:
         """Decode a frame finely enough to measure the range of an object."""

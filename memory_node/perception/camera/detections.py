@@ -1,8 +1,7 @@
-"""vision_msgs detections into labels for keyframes, and looks for the object map."""
+"""Detections into labels for keyframes, and looks for the object map."""
 
 import math
 from collections import Counter, deque
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,43 +10,38 @@ import numpy as np
 from memory_node.geometry import Pose
 from memory_node.objects.looks import Corners, Look, Sighting, pose_at
 from memory_node.perception.camera.calibration import CameraModel, CameraModels
+from memory_node.perception.camera.detection_messages import (
+    DETECTION_TYPES,
+    DETECTIONS_3D,
+    YOLO_TYPES,
+    Box,
+    Detection,
+    DetectionParser,
+)
 from memory_node.perception.camera.frames import CameraRecorder
+from memory_node.perception.camera.upright import (
+    turned_box,
+    turned_camera,
+    turned_frame,
+    turned_pixels,
+)
 from memory_node.perception.camera.visits import DetectedObject, ObjectVisits
 from memory_node.perception.clocks import STAMP_TOLERANCE, seconds
 from memory_node.perception.sense import CallbackReader, PerceptionContext, TopicReader
 from memory_node.perception.topics import TopicInfo, common_depth
 from memory_node.token_bucket import TokenBucket
-from memory_node.transform import IDENTITY, Point, Transform
+from memory_node.transform import IDENTITY, Transform
 
-_DETECTIONS_2D = 'vision_msgs/msg/Detection2DArray'
-_DETECTIONS_3D = 'vision_msgs/msg/Detection3DArray'
-DETECTION_TYPES = {_DETECTIONS_2D, _DETECTIONS_3D}
 _LOOK_PERIOD = 0.19
 _SILENT_AFTER, _SILENT_PERIOD = 2.0, 0.4
 _MAX_WAIT = 0.3  # For depth and the pose
 _NEW_AGAIN_AFTER = 300.0
 _MAX_LABELS = 1000
 _UPDATE_PERIOD = 1.0
-
-# Messages
-_MAX_DETECTIONS = 128  # In a look, where one that is left out counts as absent
 _MAX_LABELLED = 32
-_MAX_LABEL_LENGTH = 60
-_MAX_COORDINATE = 1e7
-
-_Box = tuple[float, float, float, float]  # The centre's column and row, the width and the height
-
-
-@dataclass(frozen=True)
-class _Detection:
-    """One object in one frame. `point` and `edges`, those of a 3D box, are in `frame`."""
-
-    label: str
-    score: float
-    box: _Box | None
-    point: Point | None
-    edges: list[Point]
-    frame: str
+_EXPLAIN_AFTER = 10.0  # Discovery can take seconds to deliver CameraInfo and /tf_static.
+# yolo_ros sends the same things on each of these topics. The first that is heard is read.
+_YOLO_STAGES = ('detections_3d', 'detections', 'tracking')
 
 
 @dataclass(eq=False)
@@ -56,7 +50,7 @@ class _Batch:
     frame: str
     time: float
     arrival: float
-    detections: list[_Detection]
+    detections: list[Detection]
     camera: CameraRecorder | None
     depth: Any = None
     is_silent: bool = False
@@ -78,12 +72,18 @@ class Detections:
         self._next_update = 0.0
         self._heard: dict[str, tuple[float, str]] = {}  # Each detector's last arrival and frame
         self._looked = False
+        self._placing: set[str] = set()  # The detectors that have had a thing placed
+        self._unexplained: dict[
+            str, tuple[float, float, str]
+        ] = {}  # From when to when not, and why
+        self._spoke: dict[str, float] = {}
+        self._outranked: set[str] = set()
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read detections and their class names."""
         if info.type_name in DETECTION_TYPES:
             self.detectors[info.topic] = info.type_name
-            return [_DetectionArrayReader(info.topic, self._context, self)]
+            return [_DetectionArrayReader(info, self._context, self)]
         if info.type_name == 'vision_msgs/msg/LabelInfo':
             return [CallbackReader(info.topic, self._context, self._read_class_names)]
         return []
@@ -101,9 +101,25 @@ class Detections:
         best = max(evidence, key=evidence.__getitem__, default=None)
         if best is None or evidence[best][0]:
             return best
-        if self.detectors[topic] == _DETECTIONS_3D:  # It may be a lidar's.
+        if self.detectors[topic] == DETECTIONS_3D:  # It may be a lidar's.
             return best if evidence[best][1] else None
         return best if list(evidence.values()).count(evidence[best]) == 1 else None
+
+    def better_stage(self, topic: str, first: float) -> str:
+        """Note a message, and return the yolo_ros topic that makes it needless, or ''.
+
+        `first` is when the topic's first message came.
+        """
+        now = self._spoke[topic] = self._context.now
+        namespace, _, stage = topic.rpartition('/')
+        is_staged = self.detectors[topic] in YOLO_TYPES and stage in _YOLO_STAGES
+        for name in _YOLO_STAGES[: _YOLO_STAGES.index(stage)] if is_staged else ():
+            other = f'{namespace}/{name}'
+            if other in self.detectors and now - self._spoke.get(other, first) < _SILENT_AFTER:
+                self._outranked.add(topic)
+                return other
+        self._outranked.discard(topic)
+        return ''
 
     def add(self, batch: _Batch) -> None:
         """Give a message to the object map, as soon as its depth and the pose have arrived."""
@@ -125,6 +141,7 @@ class Detections:
         if final or context.now >= self._next_update:
             self._next_update = context.now + _UPDATE_PERIOD
             self._visits.update(final=final)
+            self._explain(final=final)
         if final and self._looked:
             self._looked = False
             context.objects().save(final=True)
@@ -132,7 +149,7 @@ class Detections:
     def look_for_the_silent(self) -> None:
         """Let depth speak for a detector that publishes nothing while it sees nothing."""
         now = self._context.now
-        for topic in self.detectors:
+        for topic in (one for one in self.detectors if one not in self._outranked):
             heard, frame = self._heard.setdefault(topic, (now, ''))
             if now - heard >= _SILENT_AFTER:
                 self._heard[topic] = now - _SILENT_AFTER + _SILENT_PERIOD, frame
@@ -150,13 +167,19 @@ class Detections:
 
     def _observe(self, batch: _Batch) -> None:
         context, time = self._context, batch.time
-        frames = {one.frame for one in batch.detections if one.point}
-        origins = {name: context.poses.frame_pose(name, time) if name else None for name in frames}
-        look, model = self._look(batch)
+        keyframe = batch.camera.keyframe_at(time) if batch.camera else None
+        turns = keyframe.turns if keyframe else batch.camera.turns if batch.camera else 0
+        look, model = self._look(batch, turns)
         if batch.is_silent and look.depth is None:
             return
         look, self._looked = replace(look, is_silent=batch.is_silent), True
-        sightings = [_sighting(one, origins.get(one.frame), model) for one in batch.detections]
+        frames = {one.frame for one in batch.detections if one.point}
+        origins = {name: self._origin(name, batch) for name in frames}
+        boxes = [self._corners(one.box, batch, model) for one in batch.detections]
+        sightings = [
+            _sighting(one, origins.get(one.frame), box and turned_box(box, turns))
+            for one, box in zip(batch.detections, boxes, strict=True)
+        ]
         frame = look.pose or look.frame or next(filter(None, origins.values()), None)
         ids = [''] * len(sightings)
         # If tf does not reach some of its detections, the look would seem to show them absent.
@@ -169,34 +192,112 @@ class Detections:
             for one, object_id in zip(sightings[:_MAX_LABELLED], ids, strict=False)
             if one.score >= context.config.detection_min_score
         ]
-        if keyframe := batch.camera and batch.camera.keyframe_at(time):
+        if any(one.target for one in found):
+            self._unexplained.pop(batch.topic, None)
+            self._placing.add(batch.topic)
+        elif found:
+            since = self._unexplained.get(batch.topic, (context.now,))[0]
+            why = self._why_unplaced(batch, look, origins)
+            self._unexplained[batch.topic] = since, context.now, why
+        if keyframe:
             for one, sighting in zip(found, sightings, strict=False):
-                self._visits.link(one.object_id, keyframe, sighting.box or (0.0, 0.0, 1.0, 1.0))
+                box = sighting.box or (0.0, 0.0, 1.0, 1.0)
+                self._visits.link(one.object_id, keyframe.episode, box)
         # An object with no position is on its keyframe already, if there is a camera.
         found = [one for one in found if one.target or not batch.camera]
         self._visits.add(batch.topic, time, look.pose, found)
 
-    def _look(self, batch: _Batch) -> tuple[Look, CameraModel | None]:
-        """Return what is known of the sensor. With no camera model, it is the robot's body."""
+    def _look(self, batch: _Batch, turns: int) -> tuple[Look, CameraModel | None]:
+        """Return the sensor, turned upright. With no camera model, it is the robot's body."""
         poses, camera, time = self._context.poses, batch.camera, batch.time
         pose = poses.pose(time)
         look = Look(
             batch.topic, time, pose, Transform.of(pose) if pose else None, geo=poses.geo(time)
         )
         topic, frame = (camera.topic, camera.frame_id) if camera else ('', batch.frame)
-        model = self._models.find(topic, frame)
-        if not (model and model.raw and (sensor := self._models.sensor(model, frame, time))):
+        model = camera.model() if camera else self._models.find(topic, frame)
+        pinhole = model and model.pinhole(topic)
+        if not (pinhole and (sensor := self._models.sensor(model, topic, frame, time))):
             return look, None
-        look = replace(look, sensor=Transform.of(sensor), camera=model.pinhole(topic))
+        optical = turned_frame(Transform.of(sensor), turns)
+        look = replace(look, sensor=optical, camera=turned_camera(pinhole, turns))
         if camera and camera.depth and batch.depth is not None:
-            depth = camera.depth.ranges(batch.depth)
-            look = replace(look, depth=depth, depth_camera=camera.depth_pinhole())
+            depth, own = camera.depth.ranges(batch.depth), camera.depth_pinhole()
+            depth = None if depth is None else turned_pixels(depth, turns)
+            look = replace(look, depth=depth, depth_camera=own and turned_camera(own, turns))
         return look if pose else replace(look, frame=sensor), model
+
+    def _origin(self, frame: str, batch: _Batch) -> Pose | None:
+        """Return the pose of the frame that some points are in."""
+        pose = self._context.poses.frame_pose(frame, batch.time) if frame else None
+        if pose is None and 'optical' in frame:  # It may be on the gimbal.
+            return self._models.sensor(None, '', frame, batch.time)
+        return pose
+
+    def _corners(self, box: Box | None, batch: _Batch, model: CameraModel | None) -> Corners | None:
+        """Return a box as fractions of the camera's image, cut to it; None if it is outside."""
+        if not (box and model and (seen := self._input_of(batch, model))):
+            return None
+        x, y, width, height = (value / seen.size[at % 2] for at, value in enumerate(box))
+        if seen is not model and seen.raw and model.raw:
+            across, down = model.raw.fx / seen.raw.fx, model.raw.fy / seen.raw.fy
+            x, y = (
+                (x - seen.raw.cx) * across + model.raw.cx,
+                (y - seen.raw.cy) * down + model.raw.cy,
+            )
+            width, height = width * across, height * down
+        x0, x1 = max(x - abs(width) / 2, 0.0), min(x + abs(width) / 2, 1.0)
+        y0, y1 = max(y - abs(height) / 2, 0.0), min(y + abs(height) / 2, 1.0)
+        return (x0, y0, x1, y1) if x0 <= x1 and y0 <= y1 else None
+
+    def _input_of(self, batch: _Batch, model: CameraModel) -> CameraModel | None:
+        """Return the model of the image that a detector saw. An OAK's network sees a small crop."""
+        if not batch.topic.endswith('/nn/detections'):
+            return model
+        own = batch.topic.removesuffix('detections') + 'passthrough/camera_info'
+        seen = self._models.by_topic.get(own)
+        return seen if seen and seen.raw else None
+
+    def _why_unplaced(self, batch: _Batch, look: Look, origins: dict[str, Pose | None]) -> str:
+        """Return why no detection of a message has a position; '' if its camera will say so."""
+        camera, lost = batch.camera, f'{batch.topic}: its detections are not placed, since'
+        if look.pose is None and not any(origins.values()) and look.frame is None:
+            return f"{lost} the robot's pose is not known. Publish tf or odometry"
+        if (frame := next((name for name, pose in origins.items() if not pose), None)) == '':
+            return f'{lost} they have no frame_id'
+        if frame:
+            return (
+                f'{lost} tf does not join {frame} to the robot. Publish that transform. '
+                'Of a split recording, only the first file has /tf_static'
+            )
+        if not any(one.box for one in batch.detections):
+            return f'{lost} they have no position. The detector may have found no depth'
+        if camera is None:
+            return f'{lost} no camera is known for them. Record its images, depth and CameraInfo'
+        if (model := camera.model()) and not self._input_of(batch, model):
+            return (
+                f"{lost} the size of the network's input is not known. Set nn.i_enable_passthrough "
+                'in the driver, or use its spatial detections'
+            )
+        if look.camera is None:
+            return ''
+        if camera.depth is None:
+            return camera.no_depth_warning()
+        return f'{lost} {camera.depth.topic} has no readings for them'
+
+    def _explain(self, *, final: bool) -> None:
+        """Say why a detector's things have not been placed for a while, or never were."""
+        for topic, (since, until, why) in self._unexplained.items():
+            is_lasting = until - since >= _EXPLAIN_AFTER
+            if why and (is_lasting or (final and topic not in self._placing)):
+                self._context.warn(why)
 
 
 class _DetectionArrayReader(TopicReader):
-    def __init__(self, topic: str, context: PerceptionContext, shared: Detections) -> None:
-        super().__init__(topic, context)
+    def __init__(self, info: TopicInfo, context: PerceptionContext, shared: Detections) -> None:
+        super().__init__(info.topic, context)
+        self._parser = DetectionParser(info.type_name)
+        self._first = math.inf
         self._shared = shared
         self._seen: dict[tuple[CameraRecorder | None, str, int], float] = {}
         self._looked: dict[CameraRecorder | None, float] = {}
@@ -204,7 +305,10 @@ class _DetectionArrayReader(TopicReader):
         self._keyframes = TokenBucket(capacity=10, period=2.0)
 
     def read(self, message: Any) -> str | None:
-        context, shared, header = self.context, self._shared, _header_of(message)
+        context, shared, header = self.context, self._shared, self._parser.header(message)
+        self._first = min(self._first, context.now)
+        if better := shared.better_stage(self.topic, self._first):
+            return f'same detector as {better}'
         time = context.clocks.time(self.topic, seconds(header.stamp), context.now)
         source = max(
             shared.class_names, key=lambda info: common_depth(info, self.topic), default=''
@@ -212,7 +316,7 @@ class _DetectionArrayReader(TopicReader):
         names = shared.class_names.get(source, {})
         min_score = context.config.detection_min_score
         # One that scores nearly enough is no sighting, but neither is it evidence of absence.
-        detections = _detections_in(message, names, min_score / 2)
+        detections = self._parser.parse(message, names, min_score / 2)
         counts = Counter(one.label for one in detections[:_MAX_LABELLED] if one.score >= min_score)
         self._frame = header.frame_id.lstrip('/') or self._frame  # An empty array may have none.
         camera = shared.camera_for(self.topic, self._frame, time)
@@ -223,7 +327,7 @@ class _DetectionArrayReader(TopicReader):
             self._looked[camera] = time
             shared.add(_Batch(self.topic, self._frame, time, context.now, detections, camera))
         if not counts:
-            return 'low scores' if message.detections else 'nothing detected'
+            return 'low scores' if self._parser.items(message) else 'nothing detected'
         return None
 
     def _has_new_objects(self, camera: CameraRecorder | None, counts: Counter[str]) -> bool:
@@ -238,9 +342,9 @@ class _DetectionArrayReader(TopicReader):
         return is_new
 
 
-def _sighting(one: _Detection, origin: Pose | None, model: CameraModel | None) -> Sighting:
+def _sighting(one: Detection, origin: Pose | None, box: Corners | None) -> Sighting:
     """Convert a detection. `origin` is the pose of its frame."""
-    sighting = Sighting(one.label, one.score, one.box and model and _corners(one.box, model.size))
+    sighting = Sighting(one.label, one.score, box)
     if one.point and origin:
         sighting.position = np.array(Transform.of(origin).apply(one.point))
         turn = Transform(IDENTITY.position, origin.orientation)
@@ -249,81 +353,7 @@ def _sighting(one: _Detection, origin: Pose | None, model: CameraModel | None) -
     return sighting
 
 
-def _corners(box: _Box, size: tuple[float, float]) -> Corners | None:
-    """Return a box as fractions of the image, cut to it; None if it is outside."""
-    x, y, width, height = (value / size[at % 2] for at, value in enumerate(box))
-    x0, x1 = max(x - abs(width) / 2, 0.0), min(x + abs(width) / 2, 1.0)
-    y0, y1 = max(y - abs(height) / 2, 0.0), min(y + abs(height) / 2, 1.0)
-    return (x0, y0, x1, y1) if x0 <= x1 and y0 <= y1 else None
-
-
 def _target(sighting: Sighting, frame: Pose | None) -> Pose | None:
     if sighting.position is None or frame is None:
         return None
     return pose_at(sighting.position - sighting.inward, frame)
-
-
-def _header_of(message: Any) -> Any:
-    """Return an array's header. Some detectors fill in only that of each detection."""
-    header = message.header
-    if message.detections and not (header.stamp.sec or header.stamp.nanosec or header.frame_id):
-        return message.detections[0].header
-    return header
-
-
-def _detections_in(message: Any, names: Mapping[str, str], min_score: float) -> list[_Detection]:
-    """Return the likeliest class of each detection, the highest score first.
-
-    It reads the layouts of ROS 1 and of each ROS 2 release.
-    """
-    found = []
-    for detection in message.detections:
-        result = max(detection.results, key=_score, default=None)
-        if result is None or (score := _score(result)) < min_score:
-            continue
-        if label := _label(getattr(result, 'hypothesis', result), names):
-            frame = (detection.header.frame_id or message.header.frame_id).lstrip('/')
-            point = _point(getattr(result.pose, 'pose', result.pose).position)
-            if hasattr(detection.bbox, 'size_x'):
-                box, edges = _box(detection.bbox), []
-            else:
-                box, edges = None, _edges(detection.bbox)
-                point = _point(detection.bbox.center.position) or point
-            found.append(_Detection(label, score, box, point, edges, frame))
-    return sorted(found, key=lambda one: -one.score)[:_MAX_DETECTIONS]
-
-
-def _score(result: Any) -> float:
-    score = float(getattr(result, 'hypothesis', result).score)
-    if not 0 <= score <= 100:
-        return -1.0
-    return score / 100 if score > 2 else min(score, 1.0)  # Some give a percentage.
-
-
-def _label(hypothesis: Any, names: Mapping[str, str]) -> str:
-    given = str(hypothesis.class_id if hasattr(hypothesis, 'class_id') else hypothesis.id).strip()
-    number = given.removesuffix('.0')
-    label = names.get(number, f'class {number}') if number.isdigit() else given
-    return ' '.join(label.replace('_', ' ').lower().split())[:_MAX_LABEL_LENGTH]
-
-
-def _point(position: Any) -> Point | None:
-    """Return a position, unless it was left at zero."""
-    point = (float(position.x), float(position.y), float(position.z))
-    return point if 0 < math.hypot(*point) < _MAX_COORDINATE else None
-
-
-def _edges(bbox: Any) -> list[Point]:
-    """Return the three edges of a 3D box, or none if its size was left out."""
-    size = getattr(bbox, 'size', None)
-    lengths, q = size and _point(size), getattr(bbox.center, 'orientation', None)
-    if not (lengths and q and math.isfinite(q.x + q.y + q.z + q.w)):
-        return []
-    turn, (x, y, z) = Transform.from_floats((0, 0, 0, q.x, q.y, q.z, q.w)), lengths
-    return [turn.apply(edge) for edge in ((x, 0, 0), (0, y, 0), (0, 0, z))]
-
-
-def _box(bbox: Any) -> _Box | None:
-    centre = getattr(bbox.center, 'position', bbox.center)
-    box = (float(centre.x), float(centre.y), float(bbox.size_x), float(bbox.size_y))
-    return box if 0 < math.hypot(*box) < _MAX_COORDINATE else None

@@ -134,7 +134,7 @@ def resized(height, width):
         (raw_image('hsv9', BGR), "unsupported encoding 'hsv9'"),
         (compressed('jpeg', b''), 'empty frame'),
         (compressed('jpeg', b'\xff\xd8 not really'), 'broken image'),
-        (compressed('h264', b'\0\0\0\1gB'), 'unsupported compression H.264'),
+        (compressed('webp', b'RIFF'), 'unsupported compression WEBP'),
     ],
 )
 def test_a_bad_frame_is_counted_logged_once_and_survived(robot, message, reason):

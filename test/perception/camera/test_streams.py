@@ -29,7 +29,25 @@ def depth_image(millimetres, stamp):
 @pytest.mark.parametrize(
     ('chosen', 'others'),
     [
-        ('/c/image_raw/compressed', '/c/image_raw /c/image_raw/compressedDepth /c/image_raw/zstd'),
+        ('/c/image_raw/compressed /c/image_raw', '/c/image_raw/compressedDepth /c/image_raw/zstd'),
+        (
+            '/oak/rgb/image_rect /oak/stereo/image_raw',
+            '/oak/stereo/image_raw/compressed /oak/stereo/image_raw/compressedDepth '
+            '/oak/left/image_raw /oak/right/image_raw /oak/rgb/preview/image_raw '
+            '/oak/nn/passthrough/image_raw',
+        ),
+        (
+            '/zed/rgb/image_rect_color /zed/depth/depth_registered',
+            '/zed/rgb_raw/image_raw_color /zed/rgb/image_rect_gray /zed/left/image_rect_color '
+            '/zed/stereo/image_rect_color /zed/stereo_raw/image_raw_color '
+            '/zed/confidence/confidence_map /zed/depth/depth_registered/compressed',
+        ),
+        (
+            '/zed/rgb/color/rect/image',
+            '/zed/rgb/color/raw/image /zed/stereo/color/rect/image /zed/left/gray/rect/image',
+        ),
+        ('/rgb/image_raw /depth_to_rgb/image_raw', '/depth/image_raw /rgb_to_depth/image_raw'),
+        ('/c/color/image /c/thermal/image', '/c/thermal/image/compressed'),
         ('/c/image_raw', '/c/image_rect /c/image_color /c/image_mono /c/image_rect_color'),
         (
             '/camera/color/image_raw /camera/aligned_depth_to_color/image_raw',
@@ -109,3 +127,82 @@ def test_bad_depth_is_counted_by_reason_beside_a_photo(robot):
     skipped = robot.perception.counts[topic].skipped
     assert skipped == {'unsupported compression RVL': 1, 'broken image': 1}
     assert [list(episode.attachments) for episode in robot.episodes()] == [['image']]
+
+
+def play(robot, messages):
+    """Offer all the topics at once, as a bag does, and feed those that are taken."""
+    reasons = robot.perception.choose({topic: m.__msgtype__ for _, topic, m in messages})
+    for time, topic, message in messages:
+        if not reasons[topic]:
+            robot.perception.feed(topic, message, time)
+    return robot.episodes()
+
+
+def grey_jpeg(picture):
+    return cv2.imencode('.jpg', cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY))[1]
+
+
+@pytest.mark.parametrize('raw_first', [True, False])
+@pytest.mark.parametrize(
+    ('form', 'data', 'source'),
+    [
+        ('rgb8; jpeg compressed bgr8', lambda view: cv2.imencode('.jpg', view)[1], '/compressed'),
+        ('mono8; jpeg compressed mono8', grey_jpeg, '/compressed'),
+        ('bayer_rggb8; jpeg compressed mono8', grey_jpeg, ''),
+        ('yuv422_yuy2; jpeg compressed mono8', grey_jpeg, ''),
+        ('mono16; jpeg compressed mono8', grey_jpeg, ''),
+        ('nv12; jpeg compressed bgr8', lambda _: b'', ''),
+        ('h264', lambda _: b'\0\0\0\1gB', ''),
+        (None, None, ''),
+    ],
+)
+def test_the_raw_stream_stands_in_for_a_compressed_one_that_is_spoilt_or_silent(
+    robot, form, data, source, raw_first
+):
+    taken(robot, ['/c/image', '/c/image/compressed'])
+    for tick in range(20):
+        time, view = START + tick / 5, scenery(tick // 10)
+        pair = [('/c/image', image(time, view))]
+        pair += [('/c/image/compressed', compressed(form, data(view), time))] if form else []
+        for topic, message in pair if raw_first else pair[::-1]:
+            robot.perception.feed(topic, message, time)
+    found = [(episode.stamp - START, episode.source) for episode in robot.episodes()]
+    assert found == [(0, f'/c/image{source}'), (2, f'/c/image{source}')]
+    assert all('no CameraInfo' in warning for warning in robot.warnings)
+
+
+def test_a_colour_camera_that_can_be_had_only_in_grey_says_so(robot):
+    message = compressed('bayer_rggb8; jpeg compressed mono8', grey_jpeg(scenery(0)))
+    (episode,) = play(robot, [(START, '/c/image/compressed', message)])
+    assert np.ptp(robot.memory.image(episode.id), axis=2).max() == 0
+    assert 'raw topic' in robot.warnings[0]
+
+
+def png(values):
+    return cv2.imencode('.png', values)[1].tobytes()
+
+
+WALL = np.full((120, 160), 2500, np.uint16)
+
+
+@pytest.mark.parametrize('depth_first', [True, False])
+@pytest.mark.parametrize(
+    ('topic', 'message'),
+    [
+        ('/c/stereo/image_raw', raw_image('16UC1', WALL)),
+        ('/c/stereo/image_raw/compressed', compressed('16UC1; png compressed ', png(WALL))),
+        ('/c/depth/depth_registered', raw_image('mono16', WALL)),
+        ('/c/depth/image/compressed', compressed('mono16; png compressed ', png(WALL))),
+    ],
+)
+def test_depth_joins_its_camera_by_its_encoding_or_by_its_name(robot, topic, message, depth_first):
+    pair = [(START, '/c/rgb/image_raw', image(START, scenery(0))), (START, topic, message)]
+    (episode,) = play(robot, pair[::-1] if depth_first else pair)
+    assert episode.attachments.keys() == {'image', 'depth'}
+    assert (stored_depth(robot, episode) == 2500).all()
+
+
+def test_depth_that_jpeg_has_spoilt_is_not_stored_as_an_image(robot):
+    message = compressed('16UC1; jpeg compressed mono8', grey_jpeg(scenery(0)))
+    assert play(robot, [(START, '/oak/stereo/image_raw/compressed', message)]) == []
+    assert 'compressedDepth' in robot.warnings[0]
