@@ -22,6 +22,7 @@ from memory_node.perception.topics import UnusableError
 
 _SILENCE = 2.0  # Seconds after which a camera's other stream takes over
 _MAX_HELD = 64
+_SAME_FRAME = 0.1
 _MIN_VIDEO_PERIOD, _VIDEO_JITTER = 1.0, 1.1
 _VIDEO_WAIT = 15.0
 
@@ -55,7 +56,8 @@ class ImageReader(TopicReader):
         self.twin: ImageReader | None = None
         self.standalone, self.replaced, self.is_spare = True, False, False
         self.loss = ''  # Why the raw stream would be better than its last message
-        self.heard: float | None = None
+        self.heard: float | None = None  # When its last message came
+        self.newest = -math.inf  # That message's time
         self._on_change = on_change
         self._began = context.now
         self._held: RecentBuffer[Any] = RecentBuffer(_MAX_HELD)
@@ -82,13 +84,14 @@ class ImageReader(TopicReader):
         time = self.context.clocks.time(self.topic, stamp, now)
         self._frame_id = (header or message).frame_id.lstrip('/')
         was_lossy, self.loss = self.loss, '' if hasattr(message, 'step') else what_is_lost(message)
-        self.heard = now
+        self.heard, self.newest = now, time
         if twin and self.loss and not (was_lossy or self.is_spare):
             twin.take_over()
         if twin and self.is_spare:
             if not twin.loss and now - self._held_since < _SILENCE:
-                self._held.add(time, message, len(message.data))
-                self._held_since = min(self._held_since, now)
+                if time > twin.newest + _SAME_FRAME:
+                    self._held.add(time, message, len(message.data))
+                    self._held_since = min(self._held_since, now)
                 return f'same camera as {twin.topic}'
             self.take_over()
         elif twin:

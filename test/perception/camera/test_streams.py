@@ -171,6 +171,18 @@ def test_the_raw_stream_stands_in_for_a_compressed_one_that_is_spoilt_or_silent(
     assert all('no CameraInfo' in warning for warning in robot.warnings)
 
 
+def test_a_camera_that_pauses_keeps_its_compressed_stream(robot):
+    messages = []
+    for number in range(4):
+        time, view = START + 5 * number, scenery(number)
+        pair = [
+            (time, '/c/image/compressed', compressed_image(time, view)),
+            (time, '/c/image', image(time, view)),
+        ]
+        messages += pair[::-1] if number % 2 else pair
+    assert [episode.source for episode in play(robot, messages)] == ['/c/image/compressed'] * 4
+
+
 def test_a_colour_camera_that_can_be_had_only_in_grey_says_so(robot):
     message = compressed('bayer_rggb8; jpeg compressed mono8', grey_jpeg(scenery(0)))
     (episode,) = play(robot, [(START, '/c/image/compressed', message)])
