@@ -116,6 +116,18 @@ def _layout(definition: str) -> np.dtype[np.void]:
     return np.dtype(fields)
 
 
+class _File(io.BufferedReader):
+    """Notices a last message that is incomplete, which pyulog passes over in silence."""
+
+    is_cut_short = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        if data:
+            self.is_cut_short = len(data) < (size or 0)
+        return data
+
+
 def _parse(path: Path, warn: Warn) -> Any:
     try:
         from pyulog import ULog  # type: ignore[import-untyped]
@@ -124,12 +136,14 @@ def _parse(path: Path, warn: Warn) -> Any:
             'reading a PX4 log needs pyulog, of the extra "ulog": pip install pyulog'
         ) from error
     try:
-        with path.open('rb') as file, redirect_stdout(io.StringIO()):  # It prints its complaints.
+        with _File(io.FileIO(path)) as file, redirect_stdout(io.StringIO()):  # It prints faults.
             log = ULog(file, [*_TYPES, 'event'])
     except Exception as error:  # It raises whatever the bad bytes lead it to.
         raise InvalidInputError(f'the ULog is damaged or cut short: {error}') from error
     if log.file_corruption:
         warn('the log is damaged; some of its messages are lost')
+    elif file.is_cut_short:
+        warn('the log is cut short; reading all that is there')
     if not log.data_list and not log.logged_messages:
         raise InvalidInputError('the ULog has no flight data; it may be cut short')
     return log

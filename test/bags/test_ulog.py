@@ -144,7 +144,8 @@ def test_errors_are_stored_and_each_battery_is_read(path, store):
 def test_a_log_cut_in_the_air_has_no_outcome_until_all_of_it_is_read(path, store):
     whole = flight_log().write(path).read_bytes()
     path.write_bytes(whole[: len(whole) * 2 // 3])
-    assert [one.outcome for one in read(path, store)[2]] == ['']
+    report, _, [flight] = read(path, store)
+    assert (flight.outcome, 'cut short' in report.warnings[0]) == ('', True)
     path.write_bytes(whole)
     assert [one.text for one in read(path, store)[2]] == ['flight succeeded after 20.0 s']
 

@@ -185,7 +185,8 @@ class Vehicle:
         fixes = [Fix(poses.pose(time - ago)) for ago in range(_CLIMB_TIME + 1)]
         if fixes[0].height_above(fixes[-1]) >= _CLIMB and fixes[0].pose and fixes[0].pose.z > 0:
             ago = next(n for n, fix in enumerate(fixes) if fix.height_above(fixes[-1]) < _LIFTED)
-            self._on_ground = time - ago
+            if self._on_ground > -math.inf:  # Else the climb may have begun in the air.
+                self._on_ground = time - ago
             self._fly(topic, time - ago, by_climb=True)
 
     def _fly(self, topic: str, time: float, *, by_climb: bool = False) -> None:

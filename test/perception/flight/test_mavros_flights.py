@@ -41,6 +41,11 @@ def test_a_climb_is_a_take_off_where_none_is_reported(mavros):
     assert float(flight.attributes['duration']) == pytest.approx(11, abs=1)
 
 
+def test_a_climb_of_a_vehicle_never_seen_on_the_ground_is_no_take_off(mavros):
+    [flight] = mavros.run(8, armed=True, system=ACTIVE, height=20.0).run(5, climb=2.0).flights()
+    assert flight.text.endswith('Its take-off was not seen')
+
+
 def test_a_rover_does_not_fly(mavros):
     mavros.run(2, mode='HOLD').run(2, armed=True).run(20, mode='AUTO', system=ACTIVE, climb=1.0)
     assert (mavros.flights(), mavros.states('drone')) == ([], [])
