@@ -45,6 +45,7 @@ class Failsafes:
         self._texts: deque[tuple[float, str]] = deque(maxlen=20)
         self._throttles: dict[str, EventThrottle] = {}
         self._waiting: _Failsafe | None = None
+        self._failures: dict[str, tuple[str, float]] = {}  # They wait for a failsafe to follow.
         self._named: set[str] = set()
         self._active = False
         self._armed_at = math.inf
@@ -75,6 +76,7 @@ class Failsafes:
             self._waiting = _Failsafe(topic, time, before, fault, self._active)
             if not self._active:
                 self._named.clear()
+                self._failures.clear()
                 self._begin(fault)
         # A return goes on after its cause has cleared, until the pilot chooses another mode.
         if not active and (changed or not armed or not COMES_DOWN.search(mode)):
@@ -86,20 +88,28 @@ class Failsafes:
     def report_failure(self, topic: str, time: float, words: str) -> None:
         """Store a failure that the autopilot has detected, unless a failsafe will name it."""
         if not self._waiting:
-            self._store(topic, time, 'flight_failure', f'Failure in flight: {words}', words)
+            self._failures.setdefault(words, (topic, time))
 
     def tick(self) -> None:
         """Store a failsafe once its cause has had time to come."""
         if self._waiting and self._context.now - self._waiting.time >= _CAUSE_AFTER:
             self._explain()
+        self._store_failures(self._context.now - _CAUSE_AFTER)
         for throttle in self._throttles.values():
             throttle.tick()
 
     def flush(self) -> None:
         """Store all that waits."""
         self._explain()
+        self._store_failures(math.inf)
         for throttle in self._throttles.values():
             throttle.flush()
+
+    def _store_failures(self, until: float) -> None:
+        for words, (topic, time) in list(self._failures.items()):
+            if time <= until:
+                del self._failures[words]
+                self._store(topic, time, 'flight_failure', f'Failure in flight: {words}', words)
 
     def _begin(self, fault: Fault) -> None:
         self.in_force.append(fault)

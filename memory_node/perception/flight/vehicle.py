@@ -165,10 +165,10 @@ class Vehicle:
         elif self._has_detector or status.airborne is None or (flight and flight.by_climb):
             if flight and flight.end is None:
                 self._fly(flight.topic, time)
-            elif self._has_detector:  # An old one speaks only when its verdict changes.
-                self._on_ground = time
-            else:
+            elif not self._has_detector:
                 self._watch_climb(topic, time)
+            elif time - self._on_ground <= _SILENCE:  # An old detector speaks only of changes.
+                self._on_ground = time
         elif status.airborne:
             self._fly(topic, time)
         else:

@@ -192,3 +192,15 @@ def test_a_crash_is_no_landing(px4, jolt, outcome):
         '/imu', context.now, **bad_event('impact', 'impact', 'Hit', 0.9, acceleration=jolt)
     )
     assert [one.outcome for one in px4.land().flights()] == [outcome]
+
+
+def test_a_failure_and_the_failsafe_that_follows_are_one_event(px4):
+    px4.take_off().run(0.5, flags={'fd_motor_failure': True}).run(3, failsafe=True, mode=5)
+    assert [one.attributes['cause'] for one in px4.events('failsafe')] == ['motor failure']
+    assert px4.events('flight_failure') == []
+
+
+def test_a_take_off_during_a_silence_was_not_seen(px4):
+    px4.run(2).t += 60
+    [flight] = px4.run(5, armed=True, landed=False, height=10.0).land().flights()
+    assert flight.text == 'flight succeeded. Its take-off was not seen'
