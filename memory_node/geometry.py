@@ -11,6 +11,7 @@ from memory_node.errors import InvalidInputError
 
 Quaternion = tuple[float, float, float, float]
 EARTH_RADIUS = 6_371_008.8
+RUN_PREFIX = 'run-'  # Of a map_id that names an odometry run
 _FARTHEST = 1e9
 
 

@@ -16,6 +16,7 @@ from memory_node.perception.actions.sense import Actions
 from memory_node.perception.camera.sense import Cameras
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.flight.sense import Flights
+from memory_node.perception.following import RobotChooser, own_names
 from memory_node.perception.incidents.sense import Incidents
 from memory_node.perception.localization.closure import LoopClosures
 from memory_node.perception.localization.px4 import Px4Localization
@@ -24,7 +25,7 @@ from memory_node.perception.localization.sense import Localization
 from memory_node.perception.notes import Notes
 from memory_node.perception.occupancy import Occupancy
 from memory_node.perception.pending import PendingEpisodes
-from memory_node.perception.robots import ANOTHER_ROBOT, Neighbours, foreign_topics
+from memory_node.perception.robots import ANOTHER_ROBOT, Neighbours
 from memory_node.perception.running import report_running
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.sensors.rules import FieldRules
@@ -84,10 +85,10 @@ class Perception:
         self._warned: deque[str] = deque(maxlen=_MAX_WARNINGS)
         self._pending = PendingEpisodes(memory, self.counts, self.skip)
         self._chosen: dict[str, TopicInfo] = {}
-        self._foreign: dict[str, str] = {}
         self._senses: list[Sense] = []
         self._next_tick = self._next_track = self._next_release = 0.0
-        self._reset(0.0, PoseResolver(config, self._follow_odometry))
+        self._robots = RobotChooser(config, self._warn_once)
+        self._reset(0.0, self._new_resolver())
 
     def choose(self, types: Mapping[str, str], namespace: str = '/') -> dict[str, str]:
         """Given topics and their types, return for each why it is left out, or '' if it is not.
@@ -98,22 +99,24 @@ class Perception:
         wanted = self._config.topics
         allowed = {t: kind for t, kind in types.items() if not is_excluded(t, wanted)}
         named = {t for t in allowed if is_named(t, wanted) or self._is_asked_for(t)}
-        self._foreign = {t: robot for t, robot in self._foreign.items() if t in types}
-        self._foreign |= foreign_topics(types, namespace)
-        self.neighbours.update(namespace, self._foreign)
+        offered = allowed if AUTO in wanted else {topic: types[topic] for topic in named}
+        theirs = self._robots.others(types, offered, namespace, self._chosen)
+        self.neighbours.update(self._robots.ours, theirs)
         # A rule such as */state matches any namespace, so it does not ask for another robot's.
         named -= {
             topic
-            for topic in named & self._foreign.keys()
+            for topic in named & theirs.keys()
             if not is_named(topic, wanted) and self._is_asked_for(f'/anywhere{topic}')
         }
-        foreign = {t: robot for t, robot in self._foreign.items() if t not in named}
+        foreign = {t: robot for t, robot in theirs.items() if t not in named}
         if foreign.keys() & self._chosen.keys():
             self.finish()
             self._chosen.clear()
-            self._reset(self._context.now, PoseResolver(self._config, self._follow_odometry))
+            self._reset(self._context.now, self._new_resolver())
         picked = allowed.keys() - foreign.keys() if AUTO in wanted else named
         others = {topic: kind for topic, kind in allowed.items() if topic in picked}
+        ours = {topic: kind for topic, kind in others.items() if topic not in theirs}
+        self._learn_names(own_names(ours, self.neighbours.namespace, self._config.base_frame))
         reasons = dict.fromkeys(types, 'not in topics')
         reasons |= dict.fromkeys(foreign, ANOTHER_ROBOT)
         for topic, type_name in sorted(others.items()):
@@ -167,6 +170,10 @@ class Perception:
         """Return the robot's current pose, or else its latitude and longitude."""
         return self.here() or self._context.poses.geo(self._context.now)
 
+    def pose_source(self) -> str:
+        """Say what the robot's poses come from, or why there are none."""
+        return self._context.poses.describe()
+
     def keyframes_waiting(self) -> int:
         """Count this run's keyframes that wait for the slower of their models."""
         return max(map(self._engine.writer.backlog_size, ('image', 'regions')))
@@ -185,6 +192,14 @@ class Perception:
         if reason not in skipped:
             self._warn(f'{topic}: skipped a message: {error}')
         skipped[reason] += 1
+
+    def _learn_names(self, called: frozenset[str]) -> None:
+        if not called <= self.neighbours.own_names:
+            self.neighbours.own_names |= called
+            self._context.poses.reconsider()
+
+    def _new_resolver(self) -> PoseResolver:
+        return PoseResolver(self._config, self._follow_odometry, self.neighbours)
 
     def _advance_time(self, now: float) -> None:
         """Reset if time went back, tick the senses, and add the robot's pose to its track."""

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
-_HARDWARE_TYPES = ('nav_msgs/', 'sensor_msgs/', 'tf2_msgs/', 'px4_msgs/')
-_ROBOT_TYPES = ('nav_msgs/msg/Odometry', 'tf2_msgs/', 'px4_msgs/')
+HARDWARE_TYPES = ('nav_msgs/', 'sensor_msgs/', 'tf2_msgs/', 'px4_msgs/')
+ROBOT_TYPES = ('nav_msgs/msg/Odometry', 'tf2_msgs/', 'px4_msgs/')
 _SHARED_TOPICS = ('/rosout', '/diagnostics')
 _SERIAL_SUFFIX = re.compile(r'\d+|_[a-z]$')
 
@@ -28,7 +28,7 @@ def foreign_topics(types: Mapping[str, str], namespace: str) -> dict[str, str]:
                 head, slash, rest = topic[len(parent) + 1 :].partition('/')
                 groups.setdefault(head if slash else '', {})[rest or head] = type_name
         ours = groups.pop(part, {})
-        has_hardware = any(type_name.startswith(_HARDWARE_TYPES) for type_name in ours.values())
+        has_hardware = any(type_name.startswith(HARDWARE_TYPES) for type_name in ours.values())
         for head, theirs in groups.items():
             prefix = f'{parent}/{head}' if head else parent
             alike = bool(head) and _are_alike(head, part)
@@ -42,6 +42,11 @@ def foreign_topics(types: Mapping[str, str], namespace: str) -> dict[str, str]:
                     found[topic] = prefix if whole else ''
         parent = f'{parent}/{part}'
     return found
+
+
+def are_siblings(theirs: str, ours: str) -> bool:
+    """Tell whether two namespaces are those of two robots, by their names alone."""
+    return bool(_sibling_namespace(theirs, ours))
 
 
 def _sibling_namespace(theirs: str, ours: str) -> str:
@@ -60,19 +65,22 @@ def _are_alike(one: str, other: str) -> bool:
 
 def _is_robot(theirs: Mapping[str, str], ours: Mapping[str, str]) -> bool:
     return any(
-        kind.startswith(_ROBOT_TYPES) or (name in ours and kind.startswith(_HARDWARE_TYPES))
+        kind.startswith(ROBOT_TYPES) or (name in ours and kind.startswith(HARDWARE_TYPES))
         for name, kind in theirs.items()
     )
 
 
 class Neighbours:
-    """Attributes the lines on shared log and diagnostics topics to this robot or another.
+    """Attributes topics, frames, log lines and diagnostics to this robot or another.
 
-    A node without a namespace takes them all for its own.
+    Attributes:
+        namespace: That of the robot that is followed.
+        own_names: What that robot is called in the names of topics and frames.
     """
 
     def __init__(self) -> None:
         self.namespace = '/'
+        self.own_names: frozenset[str] = frozenset()
         self._robots: set[str] = set()
         self._their_topics: set[str] = set()
         self._publishers: dict[str, set[tuple[str, str]]] = {}
@@ -80,9 +88,23 @@ class Neighbours:
 
     def update(self, namespace: str, foreign: dict[str, str]) -> None:
         """Set our namespace, and the topics that `foreign_topics` has found."""
+        if namespace != self.namespace:
+            self.own_names = frozenset()
         self.namespace, self._their_topics = namespace, set(foreign)
         self._robots = set(foreign.values()) - {''}
         self._senders.clear()
+
+    def robot_of(self, topic: str) -> str:
+        """Return the other robot that a topic is of, or ''."""
+        return self._robot_at(topic.rpartition('/')[0]) if topic in self._their_topics else ''
+
+    def is_our_prefix(self, prefix: str) -> bool:
+        """Tell whether the prefix of a frame, such as `robot1/`, is this robot's namespace."""
+        return bool(prefix) and f'/{prefix[:-1]}/' in f'{self.namespace}/'
+
+    def is_foreign_prefix(self, prefix: str) -> bool:
+        """Tell whether the prefix of a frame is another robot's namespace."""
+        return bool(prefix and self._robot_at(f'/{prefix[:-1]}'))
 
     def hear_from(self, topic: str, nodes: Iterable[tuple[str, str]]) -> None:
         """Record the namespace and name of each node that publishes diagnostics on a topic.
@@ -108,7 +130,7 @@ class Neighbours:
         A message does not say who sent it. But a status's name usually begins with that of its
         node, and the name or the hardware id may begin with the namespace.
         """
-        if self.namespace == '/' or topic in self._their_topics:
+        if (self.namespace == '/' and not self._robots) or topic in self._their_topics:
             return None
         node = name.partition(':')[0].strip()
         if self._robot_at('/' + node.strip('/').rpartition('/')[0]):

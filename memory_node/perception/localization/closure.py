@@ -1,6 +1,7 @@
 """Loop closure: corrects earlier poses from jumps of map-to-odom, or from SLAM's trajectory."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class LoopClosures(Sense):
     def begin_epoch(self) -> None:
         """Forget the poses so far, which no later correction is of."""
         self.context.poses.correction = PoseCorrection.none()
-        self._frame = ''
+        self._frame = self._run = ''
         self._history = PoseHistory()
         self._began = self.context.now  # Earlier poses are of another epoch.
         self._next_sample = self._next_path = -math.inf
@@ -89,16 +90,19 @@ class LoopClosures(Sense):
         pose = poses.uncorrected(time)
         if pose is None or is_odometry(pose.frame) or time < self._began:
             return
-        if pose.frame != self._frame and not poses.correction:
-            self._frame, self._history, self._measured = pose.frame, PoseHistory(), {}
-        if pose.frame == self._frame:
+        if (pose.frame, pose.map_id) != (self._frame, self._run) and not poses.correction:
+            self._frame, self._run = pose.frame, pose.map_id
+            self._history, self._measured = PoseHistory(), {}
+        if (pose.frame, pose.map_id) == (self._frame, self._run):
             self._history.add(time, Transform.of(pose))
 
     def _uncorrected(self, time: float) -> Transform | None:
         pose = self.context.poses.uncorrected(time)
-        return Transform.of(pose) if pose and pose.frame == self._frame else None
+        is_ours = pose and (pose.frame, pose.map_id) == (self._frame, self._run)
+        return Transform.of(pose) if pose and is_ours else None
 
     def _correct(self, correction: PoseCorrection) -> None:
+        correction = replace(correction, map_id=self._run)
         self.context.poses.correction = self.context.pending.correct_poses(correction)
 
     def _read_initial_pose(self, topic: str, message: Any) -> None:

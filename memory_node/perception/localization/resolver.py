@@ -1,61 +1,28 @@
 """Where the robot was at a given time, from the best source that knows."""
 
 import math
-import re
-import zlib
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from memory_node.config import Config
 from memory_node.corrections import PoseCorrection
-from memory_node.geometry import Geo, Pose, is_odometry
+from memory_node.geometry import Geo, Pose
+from memory_node.perception import names
+from memory_node.perception.localization.base import TF, BaseFrame, Estimate
+from memory_node.perception.localization.gps import GpsHistory, LatLonAlt
 from memory_node.perception.localization.jumps import JumpDetector
-from memory_node.perception.localization.transforms import ALWAYS, Sample, Span, TfBuffer, TimeCache
+from memory_node.perception.localization.runs import OdometryRuns
+from memory_node.perception.localization.selection import ONLY_VELOCITY, SourceSelector
+from memory_node.perception.localization.sources import LOST, PoseSource
+from memory_node.perception.localization.transforms import Sample, Span, TfBuffer
+from memory_node.perception.robots import Neighbours
 from memory_node.transform import Point, Transform
 
-_FUSED = re.compile(r'filtered|fused|ekf|global_position(/global|_v\d+)?$')
 _DENSE_PERIOD = 0.25  # Poses that come this often need no help from odometry.
 _MAX_ANCHOR_AGE = 20.0
-
-_USUAL_BASES = ('base_link', 'base_footprint')
-
-# Odometry resets, in metres and seconds
-_AT_ORIGIN = 0.05
-_MIN_JUMP = 1.0
-_IMPOSSIBLE_SPEED = 10.0
-_RESET_SILENCE = 1.0
-_MAX_RUNS = 8
-
-# GPS
-LatLonAlt = tuple[float, float, float]
-_MAX_FIXES = 1500
-_MAX_FIX_GAP = 5.0
+_SELECTION_PERIOD = 0.5
+_STARTS_AT_ORIGIN = 0.25  # Metres
+_MAX_LISTED = 4
 _NULL_ISLAND = 1e-7
-
-
-class _Estimate(NamedTuple):
-    """The frame `body` in `frame`, from a source that has samples from `oldest` to `newest`."""
-
-    transform: Transform
-    frame: str
-    body: str
-    oldest: float
-    newest: float
-
-
-@dataclass(eq=False)
-class _Source:
-    """A pose topic. `anchor` is the time of its last pose, and what odometry said then."""
-
-    frame: str
-    child: str
-    odometric: bool
-    rank: int
-    cache: TimeCache = field(default_factory=TimeCache)
-    samples: int = 0
-    anchor: tuple[float, _Estimate] | None = None
 
 
 class PoseResolver:
@@ -67,30 +34,66 @@ class PoseResolver:
         correction: What later news has said about past poses. All but `uncorrected` apply it.
     """
 
-    def __init__(self, config: Config, on_odometry_run: Callable[[str, str], None]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        on_odometry_run: Callable[[str, str], None],
+        neighbours: Neighbours | None = None,
+    ) -> None:
         self.correction = PoseCorrection.none()
         self.jumps = JumpDetector()
         self._resolved = -math.inf  # The latest time that a pose was asked for
         self._config = config
         self._max_age = config.pose_max_age
         self._on_odometry_run = on_odometry_run
-        self._runs = _OdometryRuns(self._begin_run)
-        self._tf = TfBuffer(config.map_frame, self._max_age, self._runs.span)
-        self._base = _BaseFrame(self._tf, config.base_frame)
-        self._sources: dict[str, _Source] = {}
-        self._ranked: list[_Source] = []
-        self._receivers: dict[str, _GpsHistory] = {}
+        self._neighbours = neighbours or Neighbours()
+        self._runs = runs = OdometryRuns(self._begin_run)
+        self._tf = TfBuffer(config.map_frame, self._max_age, runs.span, runs.restarts)
+        self._base = BaseFrame(self._tf, config.base_frame, self._neighbours)
+        self._selector = SourceSelector(self._tf, self._base, runs, self._neighbours)
+        self._next_selection = -math.inf
+        self._fixed_root = ''  # The root of tf, once it is known not to start with the robot
+        # By topic: the time of a localiser's last pose, and what odometry said then
+        self._anchors: dict[str, tuple[float, Estimate]] = {}
+        self._receivers: dict[str, GpsHistory] = {}
+        self._used: dict[tuple[str, str, str], None] = {}  # Each source, frame and body
 
     @property
     def has_fixed_map(self) -> bool:
         """Whether AMCL is heard. It localises in a finished map, and closes no loops."""
-        return any(topic.endswith('amcl_pose') for topic in self._sources)
+        return any(topic.endswith('amcl_pose') for topic in self._selector.sources)
 
-    def static_copy(self) -> 'PoseResolver':
+    @property
+    def ambiguity(self) -> str:
+        """A warning if it is not clear which body is the robot, else ''."""
+        if self._base.chain and (rivals := self._base.rivals) and not self._selector.ranked:
+            return (
+                f'{", ".join(rivals[:_MAX_LISTED])} are the frames of several robots, and nothing '
+                'says which is this one, so none is used. Set base_frame'
+            )
+        return self._selector.ambiguity
+
+    def static_copy(self, *, same_runs: bool = False) -> 'PoseResolver':
         """Return a resolver with only the static transforms, which are not published twice."""
-        fresh = PoseResolver(self._config, self._on_odometry_run)
+        fresh = PoseResolver(self._config, self._on_odometry_run, self._neighbours)
         fresh._tf.edges |= {child: e for child, e in self._tf.edges.items() if e.static}
+        fresh._used = self._used
+        if same_runs:
+            fresh._runs.carry_on(self._runs.current())
         return fresh
+
+    def expect(self, topic: str, *, named: bool = False) -> None:
+        """Say that a topic is read, and that evidence must show whose poses it has."""
+        self._selector.expected[topic] = named
+
+    def expects(self, topic: str) -> bool:
+        """Tell whether a topic is read for poses."""
+        return topic in self._selector.expected
+
+    def reconsider(self) -> None:
+        """Choose the base frame and the sources again, since more is known of the robots."""
+        self._base.reconsider()
+        self._next_selection = -math.inf
 
     def add(
         self,
@@ -98,34 +101,56 @@ class PoseResolver:
         frame: str,
         time: float,
         sample: Sample,
-        child: str = '',
+        child: str | None = None,
         *,
         restarted: bool = False,
         fallback: bool = False,
-    ) -> None:
-        """Add a pose of the robot. A `fallback` source is used only when no other has one."""
-        source = self._sources.get(topic)
+        variance: float = 0.0,
+        speed: float = 0.0,
+    ) -> str | None:
+        """Add a pose, or return why it is not used.
+
+        Only odometry has a `child`, which may be ''. A `fallback` source is used only when no other
+        has a pose. `variance` is that of x or y. `speed` matters only while both are 0.
+        """
+        source = self._selector.sources.get(topic)
         if source is None or source.frame != frame:
-            rank = 2 if fallback else 0 if _FUSED.search(topic) else 1
-            new = self._sources[topic] = _Source(frame, child.lstrip('/'), is_odometry(frame), rank)
-            others = (other for other in self._ranked if other is not source)
-            self._ranked, source = sorted([*others, new], key=lambda one: one.rank), new
-            self._base.suggest(source.child)
-        if source.odometric:
-            self._runs.watch(frame, source.cache, time, sample, restarted=restarted)
-        self.jumps.watch_pose(source.cache, time, sample, frame if source.odometric else '')
-        source.cache.add(time, sample)
+            source = self._add_source(topic, frame, sample, child)
+            source.is_weak = fallback
+        if not source.has_position:
+            source.add_speed(time, speed)
+        reset = source.screen(time, sample, variance)
+        if reset is None:
+            return LOST
         source.samples += 1
+        if not source.has_position:
+            self._note_first_values(source, time, sample)
+        if not (source.objection or source.apart_from):
+            if source.restarts:
+                self._runs.watch(frame, source.cache, time, sample, restarted=restarted or reset)
+            self.jumps.watch_pose(source.cache, time, sample, frame if source.restarts else '')
+        source.cache.add(time, sample)
+        return source.objection or None
+
+    def lose(self, topic: str, time: float) -> None:
+        """Say that a topic's message had no pose in it."""
+        if source := self._selector.sources.get(topic):
+            source.lose(time)
+
+    def add_command(self, time: float, forward: float, left: float, turn_rate: float) -> None:
+        """Add a velocity command, which can tell the robot from other tracked bodies."""
+        self._selector.add_command(time, forward, left, turn_rate)
 
     def add_transform(self, parent: str, child: str, time: float, sample: Sample) -> None:
         """Add a transform of /tf."""
         cache = self._tf.cache_for(parent, child, time)
         if cache is None:
             return
-        if is_odometry(parent) and child in self._base.chain:
+        restarts = self._runs.restarts
+        if child in self._base.chain and (restarts(parent) or self._starts_here(parent, sample)):
             self._runs.watch(parent, cache, time, sample)
             self.jumps.watch_pose(cache, time, sample, parent)
-        if self._tf.is_map(parent) and is_odometry(child):
+        if self._tf.is_map(parent) and restarts(child):
             self.jumps.add_correction(cache, child, time, sample, self._resolved)
         else:
             cache.add(time, sample)
@@ -137,23 +162,36 @@ class PoseResolver:
     def add_geo(self, topic: str, time: float, where: LatLonAlt | None) -> None:
         """Add a GPS position, or None for a lost fix."""
         if topic not in self._receivers:
-            receivers = [*self._receivers.items(), (topic, _GpsHistory())]
-            self._receivers = dict(sorted(receivers, key=lambda r: (not _FUSED.search(r[0]), r[0])))
+            receivers = [*self._receivers.items(), (topic, GpsHistory())]
+            receivers.sort(key=lambda one: (not names.is_fused(one[0]), one[0]))
+            self._receivers = dict(receivers)
         self._receivers[topic].add(time, where)
 
     def tick(self, now: float) -> None:
-        """Anchor silent localisers to odometry while it is buffered, and prefer faster topics."""
-        ranked = self._ranked
-        for at, source in enumerate(ranked):
-            end = source.cache.end
-            due = not source.odometric and _DENSE_PERIOD < now - end < _MAX_ANCHOR_AGE
-            if due and not (source.anchor and source.anchor[0] == end <= source.anchor[1].newest):
-                odometry = self._odometry(end)
-                source.anchor = (end, odometry) if odometry else None
-            # By a wide margin, so that topics of one rate do not take turns.
-            ahead = ranked[max(at - 1, 0)]
-            if ahead.rank == source.rank and source.samples > 2 * ahead.samples + 2:
-                ranked[at - 1], ranked[at] = source, ahead
+        """Weigh the sources, and anchor silent localisers to odometry while it is buffered."""
+        if now >= self._next_selection:
+            self._next_selection = now + _SELECTION_PERIOD
+            self._selector.weigh(self._read)
+            self._selector.select(now)
+            while len(self._used) > _MAX_LISTED:
+                del self._used[next(iter(self._used))]
+        for source in self._selector.sources.values():
+            end, anchor = source.cache.end, self._anchors.get(source.topic)
+            due = not source.restarts and _DENSE_PERIOD < now - end < _MAX_ANCHOR_AGE
+            settled = anchor and anchor[0] == end <= anchor[1].newest
+            if due and not settled and (odometry := self._odometry(end)):
+                self._anchors[source.topic] = end, odometry
+
+    def is_odometry(self, frame: str) -> bool:
+        """Tell whether a frame starts wherever the robot does."""
+        return self._runs.restarts(frame)
+
+    def shows_motion(self, topic: str) -> bool:
+        """Tell whether a topic's latest message says how this robot is moving."""
+        source = self._selector.sources.get(topic)
+        if source is None:
+            return False
+        return source.objection == ONLY_VELOCITY or not (source.objection or source.is_lost)
 
     def pose(self, time: float) -> Pose | None:
         """Return the robot's pose, or None if no source knows it."""
@@ -166,6 +204,7 @@ class PoseResolver:
         estimate = self._estimate(time)
         if estimate is None:
             return None
+        self._used[estimate.source, estimate.frame, estimate.body] = None
         return estimate.transform.pose(estimate.frame, self._runs.name(estimate.frame, time))
 
     def frame_pose(self, frame: str, time: float) -> Pose | None:
@@ -204,7 +243,7 @@ class PoseResolver:
         """Tell whether the best source has data up to `time`, so that waiting gains nothing."""
         if estimate := self._estimate(time):
             return estimate.newest >= time
-        only_geo = not self._sources and len(self._base.chain) == 1
+        only_geo = not self._selector.sources and len(self._base.chain) == 1
         return only_geo and any(fixes.end >= time for fixes in self._receivers.values())
 
     def span(self, time: float) -> Span:
@@ -212,11 +251,78 @@ class PoseResolver:
         estimate = self._estimate(time)
         return (estimate.oldest, estimate.newest) if estimate else (math.inf, time)
 
+    def describe(self) -> str:
+        """Say which sources have placed the robot, or why none has."""
+        refused = {topic for topic, source in self._selector.sources.items() if source.objection}
+        used = [self._described(*one) for one in reversed(self._used) if one[0] not in refused]
+        used += [f'{topic}, for latitude and longitude' for topic in list(self._receivers)[:1]]
+        nothing = 'no tf, odometry or pose topic was heard'
+        return '; '.join(used) or f'none: {self.why_unplaced(math.inf) or nothing}'
+
+    def why_unplaced(self, time: float) -> str:
+        """Say why there is no pose at a time, or '' if there was no source to expect one from."""
+        reasons = []
+        for source in self._selector.sources.values():
+            if source.objection:
+                reasons.append(f'{source.topic} {source.objection}')
+            elif source.was_lost(time):
+                reasons.append(f'{source.topic} had lost tracking')
+            elif source.apart_from:
+                reasons.append(f'{source.topic} has drifted apart from {source.apart_from}')
+            elif source.first and source.first[0] < time:
+                reasons.append(f'{source.topic} was silent')
+        tf, chain = self._tf, self._base.chain
+        if self._base.rivals:
+            reasons.insert(0, 'tf has the frames of several robots')
+        elif self._base.is_tracked:
+            if any(tf.edges[frame].cache.start < time for frame in chain[:-1]):
+                reasons.insert(0, f'tf had no recent transform for {chain[0]}')
+        elif not reasons and len(chain) == 1 and any(map(tf.is_in_world, tf.edges)):
+            reasons.append(f'tf does not place {chain[0]}; set base_frame')
+        return ', and '.join(reasons[:_MAX_LISTED])
+
+    def _described(self, source: str, frame: str, body: str) -> str:
+        text = f'tf, {body} in {frame}' if source == TF else f'{source}, in {frame}'
+        return f'{text}, which starts anew with each run' if self._runs.restarts(frame) else text
+
+    def _add_source(self, topic: str, frame: str, sample: Sample, child: str | None) -> PoseSource:
+        body = (child or '').lstrip('/')
+        source = PoseSource(topic, frame, '' if body == frame else body, self._runs)
+        likely = child is not None or math.hypot(*sample[:2]) < _STARTS_AT_ORIGIN
+        source.restarts = self._runs.restarts(frame) or (
+            not self._tf.is_map(frame) and names.restarts(frame, topic, likely=likely)
+        )
+        self._selector.add(source)
+        self._next_selection = -math.inf
+        return source
+
+    def _note_first_values(self, source: PoseSource, time: float, sample: Sample) -> None:
+        """Choose again at once when a source first has a sample, a height or a position."""
+        before = source.first, source.has_height, source.has_position
+        source.first = source.first or (time, sample)
+        source.has_height = source.has_height or bool(sample[2])
+        source.has_position = bool(sample[0] or sample[1])
+        if before != (source.first, source.has_height, source.has_position):
+            self._selector.select(time)
+
+    def _starts_here(self, frame: str, sample: Sample) -> bool:
+        """Tell whether the root of tf starts with the robot, from the first transform under it."""
+        chain = self._base.chain
+        if frame != chain[-1] or frame == self._fixed_root:
+            return False
+        # Above odometry is a localiser's frame, and a topic has more to go by than tf has.
+        known = any(one.frame == frame for one in self._selector.sources.values())
+        known = known or any(self._tf.is_map(f) or self._runs.restarts(f) for f in chain)
+        likely = math.hypot(*sample[:2]) < _STARTS_AT_ORIGIN
+        if known or names.is_on_a_body(frame) or not names.restarts(frame, '', likely=likely):
+            self._fixed_root = frame
+        return frame != self._fixed_root
+
     def _begin_run(self, frame: str, run: str, start: float) -> None:
         self.jumps.reset_at = max(self.jumps.reset_at, start)
         self._on_odometry_run(frame, run)
 
-    def _estimate(self, time: float) -> _Estimate | None:
+    def _estimate(self, time: float) -> Estimate | None:
         """Return the best pose in the map, else in another fixed frame, else by odometry."""
         map_frame = self._config.map_frame
         if estimate := self._base.in_map(map_frame, time):
@@ -228,172 +334,53 @@ class PoseResolver:
             elsewhere.append(estimate)
         return min(
             elsewhere,
-            key=lambda estimate: (not self._tf.is_map(estimate.frame), is_odometry(estimate.frame)),
+            key=lambda one: (not self._tf.is_map(one.frame), self._runs.restarts(one.frame)),
             default=None,
         )
 
-    def _candidates(self, time: float) -> Iterator[_Estimate]:
+    def _candidates(self, time: float) -> Iterator[Estimate]:
         if estimate := self._base.in_own_frame(time):
             yield estimate
-        for source in self._ranked:
-            if source.odometric:
-                estimate = self._read(source, time)
-            elif self._base.is_on_robot(source.frame):  # Then it is a pose of something else.
-                continue
-            else:
-                estimate = self._extrapolated(source, time) or self._read(source, time)
-            if estimate:
+        for source in self._selector.ranked:
+            carried = None if source.restarts else self._extrapolated(source, time)
+            if estimate := carried or self._read(source, time):
                 yield estimate
 
-    def _read(self, source: _Source, time: float) -> _Estimate | None:
-        transform = source.cache.at(time, self._max_age, self._runs.span(source.frame, time))
-        if transform is None:
-            return None
-        body = source.child or self._base.chain[0]
-        return _Estimate(transform, source.frame, body, source.cache.start, source.cache.end)
+    def _read(self, source: PoseSource, time: float) -> Estimate | None:
+        transform = source.at(time, self._max_age)
+        return transform and self._of_base(source, transform, time)
 
-    def _extrapolated(self, source: _Source, time: float) -> _Estimate | None:
+    def _of_base(self, source: PoseSource, transform: Transform, time: float) -> Estimate:
+        """Turn a sensor's pose into that of the base, if tf has where the sensor is mounted."""
+        body, base, cache = source.child, self._base.chain[0], source.cache
+        is_mounted = body and body != base and self._base.is_ours(body)
+        if is_mounted and (mount := self._tf.lookup_transform(body, base, time)):
+            transform, body = transform @ mount, base
+        return Estimate(transform, source.frame, body or base, cache.start, cache.end, source.topic)
+
+    def _extrapolated(self, source: PoseSource, time: float) -> Estimate | None:
         """Return a sparse source's last pose, moved on by what odometry has measured since."""
         cache = source.cache
         if cache.at(time, 0, gap=_DENSE_PERIOD) or not (last := cache.last_until(time)):
             return None
-        then, transform = last
-        anchored = source.anchor[1] if source.anchor and source.anchor[0] == then else None
+        then, anchor = last[0], self._anchors.get(source.topic)
+        anchored = anchor[1] if anchor and anchor[0] == then else None
         start, end = self._odometry(then) or anchored, self._odometry(time)
         if not (start and end) or (start.frame, start.body) != (end.frame, end.body):
             return None
         if self._runs.name(end.frame, then) != self._runs.name(end.frame, time):
             return None
-        moved = transform @ start.transform.inverse() @ end.transform
-        body = source.child or self._base.chain[0]
-        return _Estimate(moved, source.frame, body, max(cache.start, end.oldest), end.newest)
+        known = self._of_base(source, last[1], then)
+        moved = known.transform @ start.transform.inverse() @ end.transform
+        oldest = max(cache.start, end.oldest)
+        return known._replace(transform=moved, oldest=oldest, newest=end.newest)
 
-    def _odometry(self, time: float) -> _Estimate | None:
+    def _odometry(self, time: float) -> Estimate | None:
         estimate = self._base.in_own_frame(time)
-        if estimate and is_odometry(estimate.frame):
+        if estimate and self._runs.restarts(estimate.frame):
             return estimate
-        return next(filter(None, (self._read(s, time) for s in self._ranked if s.odometric)), None)
-
-
-class _BaseFrame:
-    """Finds which tf frame is the robot, and looks up where tf says that it is."""
-
-    def __init__(self, tf: TfBuffer, base_frame: str) -> None:
-        self._tf = tf
-        self._names = (base_frame,) if base_frame else _USUAL_BASES
-        self._guessing = not base_frame
-        self._odometry_child = ''
-        self._chain: list[str] = []
-        self._version = -1
-
-    @property
-    def chain(self) -> list[str]:
-        """The frames from the base frame up to the root."""
-        tf = self._tf
-        if self._version != tf.version:
-            self._version, self._chain = tf.version, tf.ancestors(self._find_base())
-            for frame in self._chain[:-1]:
-                tf.edges[frame].cache.lengthen()
-        return self._chain
-
-    def suggest(self, odometry_child: str) -> None:
-        """Record the child frame of an odometry topic, as a candidate for the base frame."""
-        if not self._odometry_child:
-            self._odometry_child, self._version = odometry_child, -1
-
-    def is_on_robot(self, frame: str) -> bool:
-        """Tell whether a frame moves with the robot."""
-        return _is_base(frame) or self.chain[0] in self._tf.ancestors(frame)
-
-    def in_map(self, map_frame: str, time: float) -> _Estimate | None:
-        """Return the robot's pose in the map."""
-        prefixed = (f for f in self.chain if f != map_frame and self._tf.is_map(f))
-        return self._in(map_frame, time) or self._in(next(prefixed, ''), time)
-
-    def in_own_frame(self, time: float) -> _Estimate | None:
-        """Return the robot's pose in its odometry frame, or with none in the tree's root."""
-        above = self.chain[1:]
-        frame = next(filter(is_odometry, above), above[-1] if above else '')
-        return None if _is_base(frame) else self._in(frame, time)
-
-    def _in(self, frame: str, time: float) -> _Estimate | None:
-        tf, chain = self._tf, self.chain
-        transform = tf.lookup_transform(frame, chain[0], time) if frame else None
-        if transform is None:
-            return None
-        below = chain[: chain.index(frame)] if frame in chain else chain[:-1]
-        moving = [tf.edges[child].cache for child in below if not tf.is_held(child)]
-        # Mounts and placeholders alone say nothing of where the robot has gone.
-        if not moving:
-            return None
-        oldest, newest = max(one.start for one in moving), min(one.end for one in moving)
-        return _Estimate(transform, frame, chain[0], oldest, newest)
-
-    def _find_base(self) -> str:
-        edges, hint = self._tf.edges, self._odometry_child
-        prefix = hint[: hint.rfind('/') + 1]
-        exact = [*(prefix + name for name in self._names), *self._names]
-        if self._guessing:
-            exact.append(hint)
-        prefixed = (f for name in self._names for f in sorted(edges) if f.endswith('/' + name))
-        placed = next((frame for frame in exact if frame in edges), '') or next(prefixed, '')
-        if placed:
-            return placed
-        roots = {edge.parent for edge in edges.values()}
-        return next((frame for frame in exact if frame in roots), self._names[0])
-
-
-def _is_base(frame: str) -> bool:
-    return frame.rpartition('/')[2] in _USUAL_BASES
-
-
-class _OdometryRuns:
-    """Names each run: a period in which an odometry frame kept one origin.
-
-    All the sources of one frame, tf and topics, share its runs.
-    """
-
-    def __init__(self, on_run: Callable[[str, str, float], None]) -> None:
-        self._on_run = on_run
-        self._runs: dict[str, list[tuple[float, str]]] = {}
-
-    def watch(
-        self, frame: str, cache: TimeCache, time: float, sample: Sample, *, restarted: bool = False
-    ) -> None:
-        """Begin a run if a sample starts one. Call it before the sample is added to `cache`."""
-        runs = self._runs.get(frame)
-        if runs is None:
-            start = -math.inf
-        elif (restarted or _was_reset(cache, time, sample)) and runs[-1][0] <= cache.end:
-            start = time  # No other source has told of this reset yet.
-        else:
-            return
-        # Named after its first sample, so that one bag gives one run however often it is read.
-        name = f'run-{time:.0f}-{zlib.crc32(repr((time, sample)).encode()):08x}'
-        self._runs[frame] = [*(runs or ())[-_MAX_RUNS:], (start, name)]
-        self._on_run(frame, name, start)
-
-    def name(self, frame: str, time: float) -> str:
-        """Return a frame's run at a moment, or '' if it has none."""
-        return next((n for start, n in reversed(self._runs.get(frame, ())) if start <= time), '')
-
-    def span(self, frame: str, time: float) -> Span:
-        """Return when that run began and ended."""
-        end = math.inf
-        for start, _ in reversed(self._runs.get(frame, ())):
-            if start <= time:
-                return start, end
-            end = start
-        return ALWAYS if end == math.inf else (end, end)
-
-
-def _was_reset(cache: TimeCache, time: float, sample: Sample) -> bool:
-    """Tell whether odometry has started again: it is at its origin, and did not drive there."""
-    # Height is left out, as a base may stand above the floor that its odometry starts on.
-    if math.hypot(sample[0], sample[1]) > _AT_ORIGIN or not (last := cache.last_until(math.inf)):
-        return False
-    jump, gap = math.dist(last[1].position[:2], sample[:2]), time - last[0]
-    return jump > _MIN_JUMP and (jump > _IMPOSSIBLE_SPEED * gap or gap > _RESET_SILENCE)
+        sources = (one for one in self._selector.ranked if one.restarts)
+        return next(filter(None, (self._read(one, time) for one in sources)), None)
 
 
 def lat_lon_alt(latitude: float, longitude: float, altitude: float) -> LatLonAlt | None:
@@ -402,48 +389,3 @@ def lat_lon_alt(latitude: float, longitude: float, altitude: float) -> LatLonAlt
     if not real or abs(latitude) + abs(longitude) < _NULL_ISLAND:
         return None
     return float(latitude), float(longitude), float(altitude)
-
-
-class _GpsHistory:
-    """The recent positions from one receiver. None marks a time at which it had no fix."""
-
-    def __init__(self) -> None:
-        self._times: list[float] = []
-        self._positions: list[LatLonAlt | None] = []
-
-    @property
-    def end(self) -> float:
-        """The time of the last message."""
-        return self._times[-1] if self._times else -math.inf
-
-    def add(self, time: float, where: LatLonAlt | None) -> None:
-        """Add a position, in its place if it came late."""
-        at = bisect_right(self._times, time)
-        self._times.insert(at, time)
-        self._positions.insert(at, where)
-        if len(self._times) > 2 * _MAX_FIXES:
-            del self._times[:_MAX_FIXES], self._positions[:_MAX_FIXES]
-
-    def at(self, time: float, max_age: float) -> Geo | None:
-        """Interpolate, or else take the nearest fix within `max_age`. None while it is lost."""
-        times, positions = self._times, self._positions
-        after = bisect_right(times, time)
-        beside = [at for at in (after - 1, after) if 0 <= at < len(times)]
-        known = [(times[at], where) for at in beside if (where := positions[at])]
-        if not known or (after and positions[after - 1] is None):
-            return None
-        (start, first), (end, second) = known[0], known[-1]
-        if 0 < end - start <= _MAX_FIX_GAP:
-            return _geo(first, second, (time - start) / (end - start))
-        when, nearest = min(known, key=lambda fix: abs(fix[0] - time))
-        return _geo(nearest, nearest, 0) if abs(when - time) <= max_age else None
-
-
-def _geo(first: LatLonAlt, second: LatLonAlt, ratio: float) -> Geo:
-    east = math.remainder(second[1] - first[1], 360)  # The short way over the date line
-    altitude = first[2] + ratio * (second[2] - first[2]) if ratio else first[2]
-    return Geo(
-        first[0] + ratio * (second[0] - first[0]),
-        math.remainder(first[1] + ratio * east, 360),
-        altitude if math.isfinite(altitude) else None,
-    )

@@ -3,14 +3,14 @@
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memory_node.geometry import is_odometry
+from memory_node import geometry
 from memory_node.perception.clocks import MAX_STAMP_AHEAD
 from memory_node.perception.topics import UnusableError
-from memory_node.transform import IDENTITY, Transform
+from memory_node.transform import IDENTITY, Transform, angle_between
 
 Sample = tuple[float, float, float, float, float, float, float]  # A position, then a quaternion
 Span = tuple[float, float]
@@ -18,6 +18,11 @@ ALWAYS: Span = (-math.inf, math.inf)
 _SAMPLE_SIZE = 7
 _LONG_CACHE = 3000
 _MAX_GAP = 5.0
+
+# A step is a jump if it is longer than the pace beside it explains. Metres, then radians.
+_MIN_JUMP, _MIN_JUMP_TURN = 0.3, 0.5
+_MAX_SPEED, _MAX_TURN_RATE = 10.0, 6.0  # Where there is no pace beside it to go by
+_SPEED_CHANGE, _TURN_RATE_CHANGE = 1.0, 1.5
 
 _MAX_FRAMES = 512
 _SHORT_CACHE = 250
@@ -109,6 +114,43 @@ class TimeCache:
         at = bisect_right(self._times, time) - 1
         return (self._times[at], self._transform(at)) if at >= 0 else None
 
+    def leaps_to(self, time: float, sample: Sample) -> bool:
+        """Tell whether a new sample is further from the last than the frame can have gone."""
+        last = len(self._times) - 1
+        if last < 0:
+            return False
+        metres = math.dist(self._position(last), sample[:3])
+        return _is_jump(metres, time - self.end, self._speeds(last - 1))
+
+    def _position(self, at: int) -> Sequence[float]:
+        return self._floats[at * _SAMPLE_SIZE : at * _SAMPLE_SIZE + 3]
+
+    def _speeds(self, *starts: int) -> list[float]:
+        """Return the speed from each of some samples to the next, where there are both."""
+        times = self._times
+        return [
+            math.dist(self._position(at), self._position(at + 1)) / (times[at + 1] - times[at])
+            for at in starts
+            if 0 <= at < len(times) - 1
+        ]
+
+    def _jumps(self, before: int, first: Transform, second: Transform) -> bool:
+        times, beside = self._times, (before - 1, before + 1)
+        gap, metres = times[before + 1] - times[before], math.dist(first.position, second.position)
+        if metres > _MIN_JUMP and _is_jump(metres, gap, self._speeds(*beside)):
+            return True
+        turn = angle_between(first.rotation, second.rotation)
+        if turn <= _MIN_JUMP_TURN:
+            return False
+        rates = (
+            angle_between(self._transform(at).rotation, self._transform(at + 1).rotation)
+            / (times[at + 1] - times[at])
+            for at in beside
+            if 0 <= at < len(times) - 1
+        )
+        rate = min(rates, default=_MAX_TURN_RATE / 2)
+        return turn > _MIN_JUMP_TURN + (2 * rate + _TURN_RATE_CHANGE) * gap
+
     def _neighbours(self, time: float, span: Span) -> list[int]:
         times = self._times
         after = bisect_right(times, time)
@@ -123,10 +165,19 @@ class TimeCache:
         first, second = self._transform(before), self._transform(before + 1)
         if time == start or first == second:
             return first
-        return first.interpolate(second, (time - start) / (end - start))
+        ratio = (time - start) / (end - start)
+        if self._jumps(before, first, second):  # It was never halfway.
+            return first if ratio < 0.5 else second
+        return first.interpolate(second, ratio)
 
     def _transform(self, at: int) -> Transform:
         return Transform.from_floats(self._floats[at * _SAMPLE_SIZE : (at + 1) * _SAMPLE_SIZE])
+
+
+def _is_jump(metres: float, gap: float, speeds: list[float]) -> bool:
+    # The slower side counts, since the other may be the jump back.
+    speed = 2 * min(speeds) + _SPEED_CHANGE * min(gap, 1.0) if speeds else _MAX_SPEED
+    return metres > _MIN_JUMP + speed * gap
 
 
 @dataclass(slots=True)
@@ -141,7 +192,14 @@ class _Edge:
 class TfBuffer:
     """The tf tree. `version` changes whenever a frame is added or gets another parent."""
 
-    def __init__(self, map_frame: str, max_age: float, run_span: Callable[[str, float], Span]):
+    def __init__(
+        self,
+        map_frame: str,
+        max_age: float,
+        run_span: Callable[[str, float], Span],
+        is_odometry: Callable[[str], bool] = geometry.is_odometry,
+    ) -> None:
+        self.is_odometry = is_odometry
         self.edges: dict[str, _Edge] = {}
         self.version = 0
         self._map_frame = map_frame
@@ -196,10 +254,16 @@ class TfBuffer:
         That goes for a localiser's correction, and for a mount that is republished on /tf.
         """
         edge = self.edges[child]
-        if edge.static is not None or is_odometry(child) or self.is_map(child):
+        if edge.static is not None or self.is_odometry(child) or self.is_map(child):
             return True
-        in_world = is_odometry(edge.parent) or self.is_map(edge.parent) or edge.parent == 'world'
-        return not (in_world or edge.cache.has_moved)
+        return not (edge.cache.has_moved or self.is_in_world(child))
+
+    def is_in_world(self, child: str) -> bool:
+        """Tell whether /tf gives a frame in a frame that stands still."""
+        edge = self.edges[child]
+        parent = edge.parent
+        still = self.is_odometry(parent) or self.is_map(parent) or parent == 'world'
+        return still and edge.static is None
 
     def _chain(self, children: list[str], time: float) -> Transform | None:
         whole = IDENTITY
@@ -230,5 +294,5 @@ class TfBuffer:
 
     def _priority(self, child: str) -> tuple[bool, float]:
         edge = self.edges[child]
-        vital = is_odometry(child) or child.rpartition('/')[2].startswith('base_')
+        vital = self.is_odometry(child) or child.rpartition('/')[2].startswith('base_')
         return vital, math.inf if edge.static else edge.cache.end

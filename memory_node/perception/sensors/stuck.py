@@ -5,18 +5,20 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from memory_node.geometry import distance
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.sensors.events import SEVERE, EventThrottle, bad_event, good_event
 from memory_node.perception.topics import TopicInfo, UnusableError
 
 _TWISTS = ('geometry_msgs/msg/Twist', 'geometry_msgs/msg/TwistStamped')
 _COMMAND = re.compile(r'cmd_?vel|vel(ocity)?_?(cmd|command)')
-_NOT_THE_ROBOT = re.compile(r'goal|target|setpoint|desired|command|cmd')
+_OTHER_DRIVE = re.compile(r'(?<![a-z])(arm|gripper|gimbal|head|ptu|ptz|servo|lift)(?![a-z])')
 _COMMAND_TIMEOUT = 1.4
 _MIN_SPEED, _MIN_TURN_RATE = 0.02, 0.05
 _MOVED, _TURNED = 0.05, 0.1
 _SHOULD_HAVE_MOVED = 3.0  # Times what counts as moving, so that creeping is not being stuck
 _NEW_ATTEMPT_AFTER = 30.0
+_CLEARLY_MOVED = 0.5  # By the robot's pose, which a localiser's noise moves too
 
 
 @dataclass(slots=True)
@@ -28,7 +30,7 @@ class _Command:
 
 
 class StuckDetector(Sense):
-    """Compares all velocity commands with all odometry, so that a stall is one event."""
+    """Compares all of the robot's velocity commands and odometry, so that a stall is one event."""
 
     def __init__(self, context: PerceptionContext) -> None:
         super().__init__(context)
@@ -42,12 +44,16 @@ class StuckDetector(Sense):
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read odometry, and twists whose name says that they are commands."""
         name = info.topic.lower()
-        if info.type_name == 'nav_msgs/msg/Odometry' and not _NOT_THE_ROBOT.search(name):
-            return [_OdometryReader(info.topic, self)]
-        if info.type_name in _TWISTS:
-            is_command = _COMMAND.search(name)
-            return [_CommandReader(info.topic, self)] if is_command else 'not a velocity command'
-        return []
+        if info.type_name == 'nav_msgs/msg/Odometry':
+            is_read = self.context.poses.expects(info.topic)
+            return [_OdometryReader(info.topic, self)] if is_read else []
+        if info.type_name not in _TWISTS:
+            return []
+        if not _COMMAND.search(name):
+            return 'not a velocity command'
+        if _OTHER_DRIVE.search(name) or self.context.neighbours.robot_of(info.topic):
+            return "not a command to the robot's base"
+        return [_CommandReader(info.topic, self)]
 
     def tick(self) -> None:
         """Store what the rate limit held back."""
@@ -83,9 +89,17 @@ class StuckDetector(Sense):
         self._last = max(self._last, time)
         long_enough = time - self._since >= self.context.config.stuck_after
         if long_enough and self._expected >= _SHOULD_HAVE_MOVED:
+            if self.stuck_since is None and self._has_moved(self._since, time):
+                self._since = None
+                return
             if self.stuck_since is None or time - self._stalled_at > _NEW_ATTEMPT_AFTER:
                 self._report(time, self._since, command)
             self._stalled_at = time
+
+    def _has_moved(self, start: float, end: float) -> bool:
+        """Tell whether a better source has the robot moving, so that this odometry has frozen."""
+        first, last = self.context.poses.pose(start), self.context.poses.pose(end)
+        return bool(first and last and (distance(first, last) or 0.0) > _CLEARLY_MOVED)
 
     def _command(self, time: float) -> _Command | None:
         """Return the command in force, if it is to move."""
@@ -121,6 +135,9 @@ class _CommandReader(TopicReader):
             raise UnusableError('velocity is not a finite number')
         command = _Command(self.topic, self.time_of(message), speed, turn_rate)
         self._detector.commands[self.topic] = command
+        self.context.poses.add_command(
+            command.time, twist.linear.x, twist.linear.y, twist.angular.z
+        )
 
 
 class _OdometryReader(TopicReader):
@@ -133,11 +150,19 @@ class _OdometryReader(TopicReader):
         self._time = 0.0
         self._start = self._summed = (0.0, 0.0, 0.0, 0.0)
 
-    def read(self, message: Any) -> None:
+    def read(self, message: Any) -> str | None:
         detector = self._detector
-        if not detector.commands and detector.stuck_since is None:
+        if not self.context.poses.shows_motion(self.topic):
             self._attempt = -1
-            return
+            return "not the robot's motion"
+        if detector.commands or detector.stuck_since is not None:
+            self._measure(message)
+        else:
+            self._attempt = -1
+        return None
+
+    def _measure(self, message: Any) -> None:
+        detector = self._detector
         time, twist = self.time_of(message), message.twist.twist
         p, q = message.pose.pose.position, message.pose.pose.orientation
         yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y * q.y + q.z * q.z))
@@ -151,9 +176,9 @@ class _OdometryReader(TopicReader):
             step = 0.0
         x, y, z, turn = (so_far + r * step for so_far, r in zip(self._summed, rates, strict=True))
         self._summed = (x, y, z, turn)
-        distance = max(math.hypot(x, y, z), math.dist(pose[:3], self._start[:3]))
+        metres = max(math.hypot(x, y, z), math.dist(pose[:3], self._start[:3]))
         angle = max(abs(turn), abs(math.remainder(yaw - self._start[3], math.tau)))
-        if distance > _MOVED or angle > _TURNED:
+        if metres > _MOVED or angle > _TURNED:
             detector.on_moved(time)
         else:
             detector.on_stationary(time)

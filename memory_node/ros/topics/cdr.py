@@ -16,7 +16,7 @@ _LITTLE_ENDIAN = b'\x00\x01'
 _START = 4  # Alignment counts from the end of the encapsulation header.
 _HEAD, _COUNT = Struct('<iII'), Struct('<I')
 _IMU, _POSE, _SCAN = Struct('<4d72x3d72x3d72x'), Struct('<7d'), Struct('<7fI')
-_ODOMETRY = Struct('<7d288x6d288x')
+_ODOMETRY = Struct('<7d36d6d288x')
 
 Time = namedtuple('Time', 'sec nanosec')
 Header = namedtuple('Header', 'stamp frame_id')
@@ -30,7 +30,7 @@ TransformStamped = namedtuple('TransformStamped', 'header child_frame_id transfo
 TFMessage = namedtuple('TFMessage', 'transforms')
 Pose = namedtuple('Pose', 'position orientation')
 Twist = namedtuple('Twist', 'linear angular')
-PoseWithCovariance = namedtuple('PoseWithCovariance', 'pose')
+PoseWithCovariance = namedtuple('PoseWithCovariance', 'pose covariance')
 TwistWithCovariance = namedtuple('TwistWithCovariance', 'twist')
 Odometry = namedtuple('Odometry', 'header child_frame_id pose twist')
 LaserScan = namedtuple(
@@ -79,8 +79,9 @@ def _odometry(data: bytes) -> Odometry:
     child, at = _string(data, at)
     v = _ODOMETRY.unpack_from(data, at + (_START - at) % 8)
     pose = Pose(_new(Vector3, v[:3]), _new(Quaternion, v[3:7]))
-    twist = Twist(_new(Vector3, v[7:10]), _new(Vector3, v[10:]))
-    return Odometry(header, child, PoseWithCovariance(pose), TwistWithCovariance(twist))
+    twist = Twist(_new(Vector3, v[43:46]), _new(Vector3, v[46:]))
+    placed = _new(PoseWithCovariance, (pose, v[7:43]))
+    return Odometry(header, child, placed, TwistWithCovariance(twist))
 
 
 def _scan(data: bytes) -> LaserScan:
