@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,7 @@ def frame_key(pose: Pose) -> str:
     return f'{pose.frame}\0{pose.map_id}'
 
 
+@lru_cache(maxsize=1024)  # It is asked for each transform of /tf.
 def is_odometry(frame: str) -> bool:
     """Tell whether a frame's origin is wherever the robot happened to start (REP 105)."""
     return 'odom' in frame.lower().rpartition('/')[2]

@@ -45,6 +45,8 @@ class RobotChooser:
         before = self._foreign if ours == self.ours else {}
         foreign = {topic: robot for topic, robot in before.items() if topic in types}
         foreign |= foreign_topics(types, ours)
+        if self._picked and '/' not in fleet:  # What has no namespace is shared, as /tf is.
+            foreign = {topic: robot for topic, robot in foreign.items() if robot}
         for robot in set(fleet) - {ours, '/'}:
             foreign |= {topic: robot for topic in types if topic.startswith(f'{robot}/')}
         self.ours, self._foreign = ours, foreign
@@ -89,7 +91,7 @@ def _find_fleet(types: Mapping[str, str]) -> list[str]:
     for topic, type_name in types.items():
         parts = topic.split('/')
         for depth in range(1, min(_MAX_DEPTH + 1, len(parts) - 1)):
-            if names.body_words(parts[depth]) and not names.is_of_another_body(parts[depth]):
+            if names.may_be_a_robot(parts[depth]):
                 group = groups.setdefault('/'.join(parts[: depth + 1]), {})
                 group['/'.join(parts[depth + 1 :])] = type_name
     fleet: set[str] = set()
@@ -102,16 +104,18 @@ def _find_fleet(types: Mapping[str, str]) -> list[str]:
 
 def _are_two_robots(one: str, other: str, groups: Mapping[str, Mapping[str, str]]) -> bool:
     twins = [kind for name, kind in groups[one].items() if groups[other].get(name) == kind]
-    has_pose = any(kind.startswith(ROBOT_TYPES) for kind in twins)
     parts = [kind for kind in twins if _is_part(kind)]
     vehicles = all(names.is_vehicle(n.rpartition('/')[2]) for n in (one, other) if n)
-    if not vehicles:
-        # Beside a robot's own /odom and /imu, those of an inertial navigator are no robot's.
-        return has_pose and any(one or not kind.startswith('sensor_msgs/') for kind in parts)
-    has_parts = any(
-        _is_part(kind) for name in (one, other) if name for kind in groups[name].values()
-    )
-    return has_parts and (has_pose or bool(one and parts))
+    if one and vehicles:
+        has_parts = any(map(_is_part, (*groups[one].values(), *groups[other].values())))
+        return bool(parts) or (has_parts and any(kind.startswith(ROBOT_TYPES) for kind in twins))
+    if not one:  # Robots share /tf, so that shows no robot without a namespace.
+        twins, parts = ([k for k in kinds if not k.startswith('tf2_')] for kinds in (twins, parts))
+    if not any(kind.startswith(ROBOT_TYPES) for kind in twins):
+        return False
+    # Beside a robot's own /odom, an inertial navigator's odometry and IMU are no robot's.
+    may_be_a_sensor = not vehicles and not groups[''].keys().isdisjoint(('odom', 'cmd_vel'))
+    return any(not (may_be_a_sensor and kind.startswith('sensor_msgs/')) for kind in parts)
 
 
 def _is_part(type_name: str) -> bool:

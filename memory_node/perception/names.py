@@ -27,6 +27,10 @@ _ON_A_BODY = re.compile(
 _VEHICLE = re.compile(
     r'bot|^(tb|r|cf|px4)[\d_]|uav|ugv|auv|usv|agv|amr|drone|rover|vehicle|husky|jackal'
 )
+_DEVICE = re.compile(
+    r'controller|driver|node|odom|slam|camera|realsense|t265|lidar|laser'
+    r'|(?<![a-z])(cam|zed[mx]?|oak|imu|gps|gnss)(?![a-z])'
+)
 # Words for a way of finding a pose, or for a part that any robot may have. Any other word in a
 # pose topic's name may be the name of a body.
 _GENERIC = re.compile(
@@ -82,6 +86,12 @@ def is_on_a_body(frame: str) -> bool:
 def is_vehicle(name: str) -> bool:
     """Tell whether a part of a namespace is named like a robot."""
     return bool(_VEHICLE.search(name.lower())) and bool(body_words(name))
+
+
+def may_be_a_robot(name: str) -> bool:
+    """Tell whether a part of a namespace could be a robot's name, and is no device's or node's."""
+    is_part = _DEVICE.search(name.lower()) or is_of_another_body(name)
+    return bool(body_words(name)) and not is_part
 
 
 def restarts(frame: str, topic: str, *, likely: bool) -> bool:

@@ -223,7 +223,8 @@ def test_an_episode_of_another_robot_that_is_asked_for_has_no_pose(open_memory):
 
 
 def test_a_robot_without_a_namespace_is_followed_beside_one_with(robot):
-    assert play(robot, *fleet_member('robot2', 30, bumped=True), WHEELS) == [BY_WHEELS]
+    ours = WHEELS, ('/imu', lambda t: imu(START + t, (0, 0, 9.81)))
+    assert play(robot, *fleet_member('robot2', 30, bumped=True), *ours) == [BY_WHEELS]
     assert len(robot.episodes()) == 1
 
 
@@ -242,9 +243,22 @@ def test_the_base_of_an_arm_is_no_second_robot(robot):
 
 
 @pytest.mark.parametrize(
-    'spaces', [('/camera1', '/camera2'), ('/zed_front', '/zed_rear'), ('', '/vectornav')]
+    'spaces',
+    [
+        ('/camera1', '/camera2'),
+        ('/zed_top', '/zed_low'),
+        ('', '/vectornav'),
+        ('', '/husky_controller'),
+    ],
 )
 def test_two_sensors_with_an_odometry_each_are_one_robot(robot, spaces):
     kinds = {'odom': 'nav_msgs/msg/Odometry', 'imu': 'sensor_msgs/msg/Imu'}
     types = {f'{space}/{name}': kind for space in spaces for name, kind in kinds.items()}
+    assert not any(robot.perception.choose(types).values()) and not robot.warnings
+
+
+def test_a_robot_in_a_namespace_may_share_tf_and_relay_its_odometry(robot):
+    kinds = {'odom': 'nav_msgs/msg/Odometry', 'tf': 'tf2_msgs/msg/TFMessage'}
+    types = {f'{space}/{name}': kind for space in ('', '/robot1') for name, kind in kinds.items()}
+    types['/robot1/imu'] = 'sensor_msgs/msg/Imu'
     assert not any(robot.perception.choose(types).values()) and not robot.warnings
