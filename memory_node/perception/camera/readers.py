@@ -25,6 +25,7 @@ _MAX_HELD = 64
 _SAME_FRAME = 0.1
 _MIN_VIDEO_PERIOD, _VIDEO_JITTER = 1.0, 1.1
 _VIDEO_WAIT = 15.0
+_MAX_REORDERING = 1.0
 
 
 class ImageReader(TopicReader):
@@ -66,6 +67,7 @@ class ImageReader(TopicReader):
         self._video: video.VideoDecoder | None = None
         self._video_since = math.inf
         self._frame_id = ''
+        self._stamp = 0.0
 
     @property
     def is_idle(self) -> bool:
@@ -80,8 +82,7 @@ class ImageReader(TopicReader):
         if self.replaced:
             return 'a better stream of this camera appeared'
         header, now, twin = getattr(message, 'header', None), self.context.now, self.twin
-        stamp = seconds(header.stamp if header else message.timestamp)
-        time = self.context.clocks.time(self.topic, stamp, now)
+        time = self._time_at(seconds(header.stamp if header else message.timestamp))
         self._frame_id = (header or message).frame_id.lstrip('/')
         was_lossy, self.loss = self.loss, '' if hasattr(message, 'step') else what_is_lost(message)
         self.heard, self.newest = now, time
@@ -125,6 +126,13 @@ class ImageReader(TopicReader):
         """Forget the frames that it kept in case its twin had none."""
         if self._held_since < math.inf:
             self._held, self._held_since = RecentBuffer(_MAX_HELD), math.inf
+
+    def _time_at(self, stamp: float) -> float:
+        """Map a stamp. Those of B-frames go back a little, which is no clock being set."""
+        back = self._stamp - stamp
+        if not (self._video and 0 < back < _MAX_REORDERING):
+            self._stamp, back = stamp, 0.0
+        return self.context.clocks.time(self.topic, self._stamp, self.context.now) - back
 
     def _use(self, time: float, message: Any) -> str | None:
         if (codec := video.codec_of(message)) is not None:

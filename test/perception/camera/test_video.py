@@ -108,6 +108,15 @@ def test_frequent_key_frames_are_nearly_all_that_is_decoded(encoder, codec, b_fr
     assert [number for number in numbers if number >= 20] == [20, 30, 40, 50]
 
 
+def test_stamps_that_go_back_with_b_frames_are_not_taken_for_another_clock(robot):
+    for sent, (number, data) in enumerate(encoded(b_frames=6)):
+        message = foxglove('h264', data, START + number / RATE)
+        robot.send('/c/video', message, START + 1 + sent / RATE)
+    frames = {round((e.stamp - START) * RATE): robot.memory.image(e.id) for e in robot.episodes()}
+    assert {number // 20 for number in frames} == {0, 1, 2}
+    assert max(error_of(picture, number) for number, picture in frames.items()) < 7
+
+
 def test_packets_that_were_set_aside_are_decoded_if_the_key_frames_stop():
     packets = encoded(gop=5)[:20] + encoded(gop=20)[20:]
     assert [n for n in decoded(packets, period=1.1) if n >= 10] == [10, 15, *range(20, FRAMES)]
