@@ -6,6 +6,7 @@ is a keyframe, through `PendingEpisodes` in pending.py to `Memory.remember`.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from memory_node.config import Config
@@ -14,6 +15,7 @@ from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception.actions.sense import Actions
 from memory_node.perception.camera.sense import Cameras
+from memory_node.perception.clock_steps import MIN_STEP, Gap, leaves_the_past
 from memory_node.perception.clocks import Clocks
 from memory_node.perception.flight.sense import Flights
 from memory_node.perception.following import RobotChooser, own_names
@@ -81,6 +83,7 @@ class Perception:
         self._config = config
         self._map_id = self._engine.config.map_id
         self._live = live
+        self._is_recording = not live and self._engine.config.use_sim_time
         self._warn = warn
         self._warned: deque[str] = deque(maxlen=_MAX_WARNINGS)
         self._pending = PendingEpisodes(memory, self.counts, self.skip)
@@ -211,6 +214,8 @@ class Perception:
                 f'time went back by {back:.1f} s (a bag that looped, or a clock that was set); '
                 'buffers were reset'
             )
+        elif -back > MIN_STEP:
+            self._cross_gap(self._context.now, now)
         self._context.now = max(now, self._context.now)
         if self._map_id != self._engine.config.map_id:
             self._map_id = self._engine.config.map_id
@@ -224,6 +229,24 @@ class Perception:
             self._next_track = now + _TRACK_PERIOD
             self._log_position(now - _TRACK_PERIOD)
             self._pending.correct_late_poses(self._context.poses, now)
+            if (gap := self._gap) and now >= gap.due:
+                self._gap = None
+                if gap.took_no_time(self._context.poses):
+                    self._clock_was_set(gap.before, gap.after)
+
+    def _cross_gap(self, before: float, after: float) -> None:
+        """Start afresh if the clock has left 1970, or else see whether a recording was paused."""
+        if leaves_the_past(before, after):
+            self.finish()
+            self._reset(after, self._context.poses.static_copy(same_runs=True))
+            self._clock_was_set(before, after)
+        elif before and self._is_recording:
+            self._gap = Gap(before, after, self._context.poses)
+
+    def _clock_was_set(self, before: float, after: float) -> None:
+        if self._is_recording:  # The engine watches the system's clock by itself.
+            step = timedelta(seconds=round(after - before))
+            self._warn(f'the clock was set forward by {step} during the recording')
 
     def _log_position(self, time: float) -> None:
         poses, writer = self._context.poses, self._engine.writer
@@ -286,6 +309,7 @@ class Perception:
             now,
             neighbours=self.neighbours,
         )
+        self._gap: Gap | None = None
         self._next_tick = self._next_track = self._next_release = now
         self._senses = [kind(self._context) for kind in SENSES]
         self._readers: dict[str, list[TopicReader]] = {}
