@@ -46,6 +46,8 @@ _MAX_CHANGES = 50
 _MAX_HITS = 20
 _MAX_ROUTE_POINTS = 2000
 _MAX_LABEL_LENGTH = 60
+# RViz takes x for the width of a space, and draws half of it. With 0, a space is over 0.5 m wide.
+_TEXT_SCALE = 0.18, 0.0, 0.3
 _MIN_RADIUS = 0.1
 _OUTLINE_WIDTH = 0.08
 _GOAL_LENGTH = 0.6
@@ -304,7 +306,7 @@ def _label(where: Pose, text: str, above: float) -> MarkerShape:
     if len(line) > _MAX_LABEL_LENGTH:
         line = line[: _MAX_LABEL_LENGTH - 3] + '...'
     at = where.x, where.y, where.z + above
-    return MarkerShape('labels', where.frame, 'TEXT_VIEW_FACING', (0.0, 0.0, 0.3), _WHITE, at, line)
+    return MarkerShape('labels', where.frame, 'TEXT_VIEW_FACING', _TEXT_SCALE, _WHITE, at, line)
 
 
 def _frames_now(snapshot: Snapshot) -> dict[str, str]:

@@ -34,7 +34,7 @@ class Viewer:
                 assert marker.color.a > 0 and marker.pose.orientation.w == 1 and marker.frame_locked
                 scale = marker.scale
                 if marker.type == Marker.TEXT_VIEW_FACING:
-                    assert marker.text.strip() and scale.z > 0
+                    assert marker.text.strip() and 0 < scale.x < scale.z
                 elif marker.type == Marker.LINE_STRIP:
                     assert len(marker.points) > 1 and scale.x > 0
                 else:
