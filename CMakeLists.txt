@@ -48,5 +48,7 @@ else()
   install_command(memory_node memory_node.ros.main)
 endif()
 
+install(FILES packaging/memory_node@.service DESTINATION share/${PROJECT_NAME}/systemd)
+
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -12,7 +12,7 @@ from setuptools import Command, Distribution, setup
 from setuptools.command.build import build
 
 ROOT = Path(__file__).resolve().parent
-ROS_PACKAGES = {'memory_node': ROOT, 'tf2_msgs': ROOT / 'packaging' / 'tf2_msgs'}
+TF2_MSGS = ROOT / 'packaging' / 'tf2_msgs'
 
 
 def find_ros_wheels():
@@ -95,14 +95,23 @@ class BuildInterfaces(Command):
             return
         # The work is kept, so that an editable reinstall compiles only what changed.
         work = ROOT / 'build' / ('editable' if self.editable_mode else 'wheel')
-        for name, source in ROS_PACKAGES.items():
-            stage = build_with_cmake(source, work / name)
-            self.add_python(name, stage / 'python' / name)
-            # CMake's files would point C++ packages at headers that a wheel does not have.
-            shutil.rmtree(stage / 'share' / name / 'cmake')
-            # Libraries and the ament index go into the prefix, as those of the ROS wheels do.
-            for folder in ('lib', 'share'):
-                self.add_data(stage / folder, folder)
+        self.add_own_interfaces(build_with_cmake(ROOT, work / 'memory_node'))
+        self.add_tf2_msgs(build_with_cmake(TF2_MSGS, work / 'tf2_msgs'))
+
+    def add_own_interfaces(self, stage):
+        self.add_python('memory_node', stage / 'python' / 'memory_node')
+        # CMake's files would point C++ packages at headers that a wheel does not have.
+        shutil.rmtree(stage / 'share' / 'memory_node' / 'cmake')
+        # Libraries and the ament index go into the prefix, as those of the ROS wheels do.
+        for folder in ('lib', 'share'):
+            self.add_data(stage / folder, folder)
+
+    def add_tf2_msgs(self, stage):
+        """Keep all of it inside its Python package, where it cannot shadow a full tf2_msgs."""
+        package = stage / 'python' / 'tf2_msgs'
+        (stage / 'lib').rename(package / 'lib')
+        shutil.copy(TF2_MSGS / 'package_init.py', package / '__init__.py')
+        self.add_python('tf2_msgs', package)
 
     def add_python(self, name, generated):
         if self.editable_mode and name != 'memory_node':
