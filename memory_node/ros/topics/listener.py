@@ -14,6 +14,7 @@ from rosgraph_msgs.msg import Clock
 
 from memory_node.errors import MemoryNodeError
 from memory_node.perception import Perception, seconds
+from memory_node.perception.advice import NO_USE, advise
 from memory_node.ros.component import diagnostic_status
 from memory_node.ros.topics.action_results import ActionResultClient
 from memory_node.ros.topics.subscription import (
@@ -33,8 +34,9 @@ _DIAGNOSTICS = 'diagnostic_msgs/msg/DiagnosticArray'
 _CLOCK_GRACE = 3.0
 _MAX_LEFT_OUT_LISTED = 50
 _NO_PUBLISHER = 'no publisher'
+_NOT_INSTALLED = 'is not installed'
 # Topics that are left out for these reasons are listed last.
-_ROUTINE_REASONS = (_NO_PUBLISHER, 'no use for', 'not in topics', 'of another robot')
+_ROUTINE_REASONS = (_NO_PUBLISHER, NO_USE, 'not in topics', 'of another robot')
 
 
 class ArrivalClock:
@@ -102,6 +104,9 @@ class TopicListener:
         self.left_out: dict[str, str] = {}
         self._node = node
         self._results = ActionResultClient(node, perception)
+        self._advice: dict[str, str] = {}
+        self._advised_on: dict[str, str] = {}
+        self._logged: set[str] = set()
         self._offered: dict[str, str] = {}
         self._accepted: set[str] = set()  # By perception, even if the type is not installed
         self._chosen: dict[str, str] = {}
@@ -131,6 +136,8 @@ class TopicListener:
             for topic in list(self._chosen):
                 if thoroughly or topic in changed or topic not in self.subscriptions:
                     self._subscribe(topic)
+            if self.left_out != self._advised_on:
+                self._advise()
 
     def settle(self) -> None:
         """Store all that has arrived."""
@@ -149,13 +156,14 @@ class TopicListener:
             self._unsubscribe()
 
     def status(self) -> DiagnosticStatus:
-        """Report what is subscribed to, what was dropped, and what is left out."""
-        values = {}
+        """Report what is subscribed to, what was dropped, what is left out, and what to do."""
+        values = {f'advice: {about}': text for about, text in self._advice.items()}
         for topic, subscription in sorted(self.subscriptions.items()):
             counts = self.perception.counts[topic]
             skipped = ''.join(f', {reason}: {count}' for reason, count in counts.skipped.items())
             received = f'received {counts.received}, stored {counts.stored}'
-            values[topic] = f'{received}, dropped {subscription.lost}{skipped}'
+            full = f', queue full: {subscription.overflows}' if subscription.overflows else ''
+            values[topic] = f'{received}, dropped {subscription.lost}{full}{skipped}'
             if topic in self.graph.unpublished:
                 values[topic] += ', no publisher now'
         unheard = self.graph.unpublished - self.subscriptions.keys()
@@ -213,6 +221,17 @@ class TopicListener:
             if self._chosen.setdefault(topic, types[topic]) != types[topic]:
                 self.left_out[topic] = f'was {self._chosen[topic]}; restart to read {types[topic]}'
 
+    def _advise(self) -> None:
+        self._advised_on, types = dict(self.left_out), self._offered
+        unread = {
+            t: '' if why.endswith(_NOT_INSTALLED) else why for t, why in self.left_out.items()
+        }
+        unread = {topic: why for topic, why in unread.items() if topic in types}
+        self._advice = advise(unread, types, lambda topic: _blank(types[topic]), live=True)
+        for about in sorted(self._advice.keys() - self._logged):
+            self._logged.add(about)
+            self._node.get_logger().warning(self._advice[about])
+
     def _note_reporters(self, topic: str, publishers: list[Any]) -> None:
         self._reporters[topic] = len(publishers)
         nodes = ((publisher.node_namespace, publisher.node_name) for publisher in publishers)
@@ -235,7 +254,7 @@ class TopicListener:
             new = PolledSubscription(self._node, _message_type(type_name), topic, qos, light)
         except Exception as error:  # One topic must not keep the others from being recorded.
             absent = isinstance(error, ImportError | AttributeError)
-            why = 'is not installed' if absent else f'cannot be subscribed to: {error}'
+            why = _NOT_INSTALLED if absent else f'cannot be subscribed to: {error}'
             self.left_out[topic] = f'{type_name} {why}'
             if not old:
                 del self._chosen[topic]
@@ -253,6 +272,14 @@ class TopicListener:
         self._chosen.clear()
         while self.subscriptions:
             self.subscriptions.popitem()[1].close()
+
+
+def _blank(type_name: str) -> Any:
+    """Return a message of a type, or None if the type is not installed."""
+    try:
+        return _message_type(type_name)()
+    except Exception:  # Importing runs the package's code, and DDS allows any name.
+        return None
 
 
 def _message_type(name: str) -> Any:

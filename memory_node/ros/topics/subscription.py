@@ -25,8 +25,9 @@ except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
 
-# The system's time in seconds when a message reached this computer; its topic; the message; and
-# for a latched one, a key that identifies it, else ''.
+# The system's time in seconds when a message reached this computer, or when it was sent if the
+# middleware does not say (Cyclone DDS); its topic; the message; and for a latched one, a key that
+# identifies it, else ''.
 Delivery = tuple[float, str, Any, str]
 
 
@@ -117,6 +118,9 @@ def matching_qos(publishers: list[Any], depth: int) -> QoSProfile:
 class PolledSubscription:
     """A subscription. `lost` counts the messages of a lone publisher that never reached `take`.
 
+    That takes sequence numbers, which Humble and Cyclone DDS lack. Where it cannot be counted,
+    `overflows` counts the times that the queue was found full, and so may have lost messages.
+
     `light` names the type if `cdr` may read its messages, which is faster but omits some fields.
     """
 
@@ -124,7 +128,7 @@ class PolledSubscription:
         self, node: Node, message_type: Any, topic: str, qos: QoSProfile, light: str = ''
     ) -> None:
         self.qos = qos
-        self.lost = 0
+        self.lost = self.overflows = 0
         self._node = node
         self._topic = topic
         self._light = light if light in cdr.READERS else ''
@@ -148,7 +152,7 @@ class PolledSubscription:
 
     def take_over(self, old: 'PolledSubscription') -> None:
         """Replace another subscription, without repeating the messages that it delivered."""
-        self.lost, self._sent = old.lost, old._sent  # noqa: SLF001
+        self.lost, self.overflows, self._sent = old.lost, old.overflows, old._sent  # noqa: SLF001
         self._had = frozenset(sent for kept in self._sent.values() for sent in kept if sent)
 
     def expect(self, publishers: int) -> None:
@@ -182,9 +186,11 @@ class PolledSubscription:
                 self._sequence = sequence
                 if sent not in self._had:
                     note_sent(sent)
-                    received = info['received_timestamp'] * 1e-9 or time.time()
+                    received = (info['received_timestamp'] or sent) * 1e-9 or time.time()
                     identity = str(sent) if self._latched and sent else ''
                     batch.append((received, topic, message, identity))
+            else:
+                self.overflows += not (self._sequence and self._publishers == 1)
         return batch
 
     def close(self) -> None:
