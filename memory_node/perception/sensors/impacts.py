@@ -135,7 +135,9 @@ class Impacts(Buffered):
             return (sound if time < self._distrust_until else jolts) or jolts
         if len(samples) == 1 and time >= self._distrust_until:
             return jolts  # The blow may have silenced the sensor.
-        if sound and (len(sound) > 1 or not self._is_spurious(samples)):
+        if _has_turned(samples) and not all(map(self._is_bit_flip, jolts)):
+            return sound or jolts
+        if sound and (len(sound) > 1 or not self._is_spurious(time)):
             return sound
         if not sound and self._is_coincidence(samples):
             return jolts
@@ -156,11 +158,8 @@ class Impacts(Buffered):
         in_a_row = any(third - first == 2 for first, third in zip(moved, moved[2:], strict=False))
         return in_a_row or any(second - first <= 2 for first, second in pairwise(sound))
 
-    def _is_spurious(self, samples: list[Sample]) -> bool:
-        """Judge a lone jolt of a possible size by the gyro, the odometry and the sensor's past."""
-        time, after = samples[0].time, [one.gyro for one in samples[1:]]
-        if any(max(axis) - min(axis) > _GYRO_STIRRED for axis in zip(*after, strict=True)):
-            return False
+    def _is_spurious(self, time: float) -> bool:
+        """Judge a lone jolt of a possible size by the odometry and the sensor's past."""
         if time < self._distrust_until:
             return True
         earlier = self._lone_at_rest
@@ -218,3 +217,9 @@ class Impacts(Buffered):
         if abs(z) > STEEP * first.size:
             return 'from below' if z > 0 else 'from above', None
         return side_of((-x, -y, -z))
+
+
+def _has_turned(samples: list[Sample]) -> bool:
+    """Tell whether the gyro felt something after a jolt. A bad read may spoil the jolt's own."""
+    axes = zip(*(one.gyro for one in samples[1:]), strict=True)
+    return any(max(axis) - min(axis) > _GYRO_STIRRED for axis in axes)

@@ -177,6 +177,15 @@ def test_turning_over_quickly_is_one_incident(robot):
     assert [one.labels for one in incidents(robot)] == [('tilt',)]
 
 
+def test_a_crash_in_one_sample_is_believed_if_it_spins_the_robot(robot):
+    samples, gyro = at_rest(3), at_rest(3, (0, 0, 0))
+    samples[200] += (110, 40, 0)
+    gyro[200:205, 2] += (4, 3, 2, 1, 0.5)
+    pairs = zip(samples, gyro, strict=True)
+    play(robot, '/imu', lambda stamp, pair: imu(stamp, pair[0], gyro=pair[1]), pairs, RATE)
+    assert labels(robot) == ['impact']
+
+
 def test_a_violent_blow_that_rings_is_believed(robot):
     samples = at_rest(3)
     samples[200:203, 0] += (156.9, -90, 30)
