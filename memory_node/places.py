@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from memory_node.episode import DEFAULT_NAMESPACE, Episode
+from memory_node.episode import DEFAULT_NAMESPACE, NAVIGATION, Episode
 from memory_node.errors import MemoryNodeError
 from memory_node.geometry import Geo, Pose
 from memory_node.polygon import Anchor, Polygon, carried, is_within
@@ -128,8 +128,19 @@ class Places:
         return next((place.bounds() for place in same), (centre, extent))
 
     def name_around(self, episode: Episode) -> str:
-        """Return the name of the place that an episode happened in, or ''."""
-        around = map(self.at, (episode.pose, episode.geo, episode.target))
+        """Return the name of the place that an episode counts for, or ''.
+
+        An action counts where it was aimed, and a navigation that did not arrive nowhere else.
+        """
+        positions = [episode.pose, episode.geo, episode.target]
+        if episode.outcome and 'action' in episode.attributes:
+            if destination := episode.attributes.get('destination'):
+                return destination
+            if episode.target or (NAVIGATION in episode.labels and episode.outcome != 'succeeded'):
+                positions = [episode.target]
+        elif episode.outcome:
+            positions = [episode.target, *positions]
+        around = map(self.at, positions)
         return next((place.name for place in around if place), '')
 
     def mentioned(self, tokens: list[Token]) -> tuple[Place, int, int] | None:

@@ -3,16 +3,20 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+
+from memory_node.derived.destinations import Destinations
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.tallies import Tallies, Trends
 from memory_node.derived.view import DerivedView
 from memory_node.query import EVERYTHING, Filters
-from memory_node.reader import Rows
+from memory_node.reader import Row
 from memory_node.results import Lesson, Outcomes
 from memory_node.text import wording
 from memory_node.text.terms import name_key
 
 _MAX_TRIED = 50
+_ENDED = Filters(has=('outcome',))
 _HUMP = re.compile('(?<=[a-z])(?=[A-Z])')  # As in NavigateToPose
 _DERIVING = ('i', 'eri', 'ment', 'ag', 'al')  # What the stemmer leaves of a noun's ending
 
@@ -34,13 +38,18 @@ class Lessons(DerivedView):
                 **{'has' if latest.from_peer else 'lacks': ('from_peer',)},
             )
             attempts = snapshot.select(same, 'oldest')
-            ended = attempts.field('outcome')
-            start = end = attempts.index(latest)
+            every = np.arange(len(attempts))
+            at = attempts.field('handle').index(latest.handle)
+            kept = every[Destinations(snapshot, attempts, same).same_as(at, every)].tolist()
+            ended = np.array(attempts.field('outcome'), object)[kept]
+            start = end = kept.index(at)
             while start and ended[start - 1] == 'failed':
                 start -= 1
             while end < len(ended) and ended[end] == 'failed':
                 end += 1
-            return self._of_run(attempts[start:end], attempts[end : end + 1])
+            shown = kept[start : start + 1] + kept[start + 1 : end][-_MAX_TRIED:]
+            run, fix = ([attempts[at] for at in some] for some in (shown, kept[end : end + 1]))
+            return self._of_run(run, end - start, fix)
         return None
 
     def outcomes(self, subject: str, place: str, namespaces: tuple[str, ...]) -> Outcomes:
@@ -63,6 +72,15 @@ class Lessons(DerivedView):
         return sorted(map(name_key, self._names()))
 
     def meant_by(self, subject: str) -> set[str]:
+        """Return the subjects that a name is short for. An action's stands for its destinations."""
+        named = self.named_by(subject)
+        actions = [self.own_name(key) for key in named if self.snapshot.has_label(key)]
+        servers = [
+            _ENDED.where(labels=(one,)) for one in {subject, *actions} if self.is_server(one)
+        ]
+        return named.union(*(self.snapshot.count_by('subject', goals) for goals in servers))
+
+    def named_by(self, subject: str) -> set[str]:
         """Return the subjects that a name stands for: itself, or else those that start with it.
 
         Failing both, and if it is no label, it stands for those that have all its words.
@@ -84,25 +102,34 @@ class Lessons(DerivedView):
         """Return all the subjects of actions as they were written, by `name_key`."""
         return {name_key(name): name for name in sorted(self._names())}
 
+    def is_server(self, name: str) -> bool:
+        """Tell whether a name is 'navigation' or an action server's. Goals have those as labels."""
+        snapshot = self.snapshot
+        if not snapshot.has_label(name_key(name)):
+            return False
+        newest = snapshot.select(_ENDED.where(labels=(name,)), 'newest', 1)
+        return any('action' in one.attributes for one in snapshot.read(newest))
+
     def _names(self) -> set[str]:
         counts = self.snapshot.view(Tallies).counts
         return {tally.subject for tally, count in counts.items() if count} - {''}
 
-    def _of_run(self, failures: Rows, success: Rows) -> Lesson | None:
+    def _of_run(self, failures: list[Row], count: int, success: list[Row]) -> Lesson | None:
         snapshot = self.snapshot
         first = next(iter(snapshot.read(failures[:1])), None)
         if first is None:
             return None
-        tried = snapshot.read(failures[1:][-_MAX_TRIED:])
+        tried = snapshot.read(failures[1:])
         fix = next(iter(snapshot.read(success)), None)
-        again = f', and {wording.times(len(failures) - 1)} more' if tried else ''
+        again = f', and {wording.times(count - 1)} more' if tried else ''
         ending = (
             f'what worked was {wording.what(fix, reasoned=True)}'
             if fix
             else 'nothing has worked yet'
         )
+        action = wording.action(first) if first.subject else 'An action'
         summary = (
-            f'{first.subject or "An action"} failed {wording.ago(first.last_seen, snapshot.now)} '
+            f'{action} failed {wording.ago(first.last_seen, snapshot.now)} '
             f'({wording.what(first)}){again}; {ending}.'
         )
         offered = snapshot.view(Procedures).offered(first.subject, first.text, (first.ns,))

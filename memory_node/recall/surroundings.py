@@ -51,7 +51,7 @@ def reminders(snapshot: Snapshot, filters: Filters, doing: str) -> Answer:
     They hold no ages, so they change only when there is something new to say.
     """
     here, radius = filters.near, snapshot.config.near_radius
-    meant = {name_key(doing), *snapshot.view(Lessons).meant_by(doing)} if doing else set()
+    meant = {name_key(doing), *snapshot.view(Lessons).named_by(doing)} if doing else set()
     of_task = filters.where(near=None, subjects=meant)
     near = filters.where(subjects=()) if here is None else filters.where(radius=radius)
     remarks: list[_Remark] = [
@@ -82,8 +82,12 @@ def reminders(snapshot: Snapshot, filters: Filters, doing: str) -> Answer:
 
 def _failures(snapshot: Snapshot, oldest_first: list[Row], where: str) -> list[_Remark]:
     latest = {row.subject: row for row in oldest_first}
-    return [
-        (f'{one.subject or "an action"} failed {where}{wording.times(count)} this week', one)
-        for subject, count in Counter(row.subject for row in oldest_first).most_common(_EACH)
-        for one in snapshot.read([latest[subject]])
-    ]
+    remarks = []
+    for subject, count in Counter(row.subject for row in oldest_first).most_common(_EACH):
+        for one in snapshot.read([latest[subject]]):
+            what = f'{one.subject or "an action"} failed {where}'
+            if one.subject == one.attributes.get('destination'):
+                what = f'{wording.action(one)} failed '
+            why = f', last with "{cause}"' if (cause := one.attributes.get('cause')) else ''
+            remarks.append((f'{what}{wording.times(count)} this week{why}', one))
+    return remarks

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from memory_node.episode import OBJECT, Episode
+from memory_node.episode import NAVIGATION, OBJECT, Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.results import Outcomes
 
@@ -71,8 +71,21 @@ def position(place: Pose | Geo) -> str:
     """Say a position."""
     if isinstance(place, Geo):
         return f'latitude {place.latitude:.6f}, longitude {place.longitude:.6f}'
-    shown = (place.x, place.y, place.z) if abs(place.z) >= 0.5 else (place.x, place.y)
-    return f'({", ".join(str(round(metres, 1) + 0) for metres in shown)}) in {place.frame}'
+    return f'{coordinates(place)} in {place.frame}'
+
+
+def coordinates(pose: Pose) -> str:
+    """Say a position without its frame."""
+    shown = (pose.x, pose.y, pose.z) if abs(pose.z) >= 0.5 else (pose.x, pose.y)
+    return f'({", ".join(str(round(metres, 1) + 0) for metres in shown)})'
+
+
+def action(episode: Episode) -> str:
+    """Name what an action set out to do. A navigation's subject may be just a place."""
+    to = episode.attributes.get('destination')
+    if to and NAVIGATION in episode.labels:
+        return f'{NAVIGATION if to == episode.subject else episode.subject} to {to}'
+    return f'{episode.subject} at {to}' if to else episode.subject or 'an action'
 
 
 def call(name: str, first: str, **arguments: Any) -> str:
@@ -99,12 +112,19 @@ def what(episode: Episode, *, reasoned: bool = False) -> str:
         if 'image' in episode.attachments:
             return f'a picture{tags}'
         return f'an episode{tags}' if tags else f'episode {episode.id}'
-    return f'"{told if len(told) <= _LONGEST_QUOTE else told[: _LONGEST_QUOTE - 3] + "..."}"'
+    longest = _LONGEST_QUOTE * (2 if 'summary' in episode.attributes else 1)  # A goal's is dense.
+    return f'"{told if len(told) <= longest else told[: longest - 3] + "..."}"'
+
+
+def at(episode: Episode) -> Pose | None:
+    """Return the position to tell. A goal's text has its destination, and it may not be there."""
+    is_goal = 'summary' in episode.attributes and episode.kind == 'action'
+    return (episode.pose or episode.target) if is_goal else (episode.target or episode.pose)
 
 
 def where(episode: Episode) -> str:
     """Say where an episode was, with a space in front; nothing if that is not known."""
-    place = episode.target or episode.pose or episode.geo
+    place = at(episode) or episode.geo
     is_keyframe = episode.kind == 'observation' and 'image' in episode.attachments
     is_view = not episode.target and (episode.kind == OBJECT or is_keyframe)
     return f' {"seen from" if is_view else "at"} {position(place)}' if place else ''

@@ -372,8 +372,8 @@ def test_a_nav2_run_is_told_by_its_goals_and_not_by_their_steps(store, open_memo
         place(memory, one['name'], one['x'], one['y'], one['extent'])
     story = memory.story()
     assert (story.goals.succeeded, story.goals.failed, story.goals.canceled) == (5, 1, 2)
-    assert story.summary.startswith('2 incidents: "navigate to pose failed')
-    assert '"Stuck' in story.summary and '18 steps within goals failed' in story.summary
+    assert story.summary.startswith('2 incidents: "navigation to (14.3, 10.3) failed')
+    assert '"Stuck' in story.summary and story.incident_count == 2
     assert story.unvisited == ['tool cage'] and story.stays[-1].ongoing
     for goal in truth['goals']:
         during = memory.situation((goal['start'] + goal['end']) / 2)

@@ -37,7 +37,8 @@ _ENDED = ('succeeded', 'failed')
 # These report how an action ended, so they would only predict themselves.
 _RESULT = re.compile(
     r'(?<![a-z])(fail|err|abort|succe|result|status|outcome|timeout|timed|incident|retr|attempt'
-    r'|duration|summary|feedback|preempt|reason|cause|end_pose)',
+    r'|duration|summary|feedback|preempt|reason|cause|end_p|destination|steps|trouble'
+    r'|recover|missed|timeline)',
     re.IGNORECASE,
 )
 _MAX_OTHERS = 1500
@@ -207,4 +208,4 @@ def of_recurrences(
 def _case(time: float, read: PlacedEpisode, *, hit: bool) -> Case:
     hour, day = calendar(time)
     episode = read.episode
-    return Case(hit, hour, episode.id, time, day, episode.target or position(episode), read.place)
+    return Case(hit, hour, episode.id, time, day, position(episode), read.place)

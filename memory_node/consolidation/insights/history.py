@@ -67,8 +67,8 @@ class History:
 
 
 def position(episode: Episode) -> Pose | Geo | None:
-    """Return where the robot was. A goal's target is where it failed to get to."""
-    return episode.pose or episode.target or episode.geo
+    """Return where an episode counts: at a thing or a goal's destination, or else at the robot."""
+    return episode.target or episode.pose or episode.geo
 
 
 @dataclass(eq=False)

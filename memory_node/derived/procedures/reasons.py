@@ -47,6 +47,8 @@ def trigger(failure: Episode, earlier: Trigger | None = None) -> Trigger:
     code = '' if code == '0' else code
     own = gist.of(failure.subject)
     causes = [_DONE.split(sentence)[0] for sentence in _SENTENCE.split(text)]
+    if 'summary' in failure.attributes and 'cause' in failure.attributes:
+        causes = [failure.attributes['cause']]  # The rest tells of its steps, which vary.
     words = gist.of(' ; '.join([*causes, failure.attributes.get('error_msg', '')])) - own
     if earlier and not code and (words & earlier.words or not words or not _states_why(text)):
         return earlier

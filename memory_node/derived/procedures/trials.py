@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_node.derived.destinations import Destinations
 from memory_node.derived.procedures import reasons
 from memory_node.derived.procedures.reasons import Trigger
 from memory_node.episode import CONCLUSIONS, Episode
@@ -16,6 +17,7 @@ from memory_node.text import gist
 from memory_node.text.terms import name_key
 
 MAX_STEPS = 8
+_MAX_OTHER_GOALS = 200
 _USUAL_GAPS = 20
 _USUAL_SHARE = 0.15
 _LONGEST_PAUSE = 3600  # After this, an attempt is a retry only if links say so.
@@ -37,6 +39,7 @@ class ActionLog:
         own = Filters(namespaces=ns, not_kinds=SUMMARY, has=('action',), lacks=('from_peer',))
         self._rows = snapshot.select(own)
         self._fields = [self._rows.field(n) for n in ('seq', 'last_seen', 'subject', 'outcome')]
+        self._destinations = Destinations(snapshot, self._rows, own)
 
     def arrange(self) -> 'ActionLog':
         """Sort by time, and mark what was done between a failure and its retry."""
@@ -49,17 +52,28 @@ class ActionLog:
         self.failed: NDArray[np.bool_] = outcome == 'failed'
         self.ended = self.failed | (outcome == 'succeeded')
         self.done = ~self.failed & (outcome != 'canceled')
-        self.next = np.full(len(ends), -1)  # The subject's next attempt
+        self.next = np.full(len(ends), -1)  # The next attempt at the same goal
         self._recovers = np.zeros(len(ends), np.bool_)
         ended = np.flatnonzero(self.ended & (self.subject != 0))
         ended = ended[np.argsort(self.subject[ended], kind='stable')]
         same = self.subject[ended[:-1]] == self.subject[ended[1:]]
         self.next[ended[:-1][same]] = ended[1:][same]
         failures = np.flatnonzero(self.failed)
+        self._skip_other_goals(ended)
         gaps = self.next[failures] - failures
         for step in range(1, MAX_STEPS + 1):
             self._recovers[failures[(step < gaps) & (gaps <= MAX_STEPS + 1)] + step] = True
         return self
+
+    def _skip_other_goals(self, by_subject: NDArray[np.intp]) -> None:
+        """Make each failure's `next` an attempt at its own destination."""
+        matters = self._destinations.matters()[self._order]
+        is_open = self.failed[by_subject] & (self.next[by_subject] >= 0)
+        for at in np.flatnonzero(is_open & (matters[by_subject] | matters[self.next[by_subject]])):
+            failure, later = by_subject[at], by_subject[at + 1 : at + 1 + _MAX_OTHER_GOALS]
+            later = later[self.subject[later] == self.subject[failure]]
+            later = later[self._destinations.same_as(self._order[failure], self._order[later])]
+            self.next[failure] = later[0] if len(later) else -1
 
     def attempts(self, subject: str) -> NDArray[np.intp]:
         """Return the positions of a subject's successes and failures."""
@@ -76,7 +90,9 @@ class ActionLog:
         `successes` are the subject's earlier ones. Only the past is read, so the answer stays.
         """
         done = failure + 1 + np.flatnonzero(self.done[failure + 1 : self.next[failure]])
-        if not len(done) or len(done) > 4 * MAX_STEPS:
+        # A robot that went somewhere else had moved on to other work.
+        has_left = self._destinations.travels[self._order[done]].any()
+        if not len(done) or len(done) > 4 * MAX_STEPS or has_left:
             return []
         recent = successes[-_USUAL_GAPS:]
         subjects, seen = self.subject[done], np.zeros(len(done))

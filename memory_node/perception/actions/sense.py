@@ -1,42 +1,37 @@
-"""Follows the goals of every action server through its status and feedback topics."""
+"""Follows the goals of every action server, and makes one episode of each."""
 
 import math
-import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from memory_node.config.perception import subjects_of
-from memory_node.episode import Episode
-from memory_node.geometry import Pose
-from memory_node.perception.actions.goal import (
-    FEEDBACK,
-    STATUS,
-    ActionGoal,
-    error_of,
-    is_routine_step,
-    was_preempted,
+from memory_node.perception.actions import nav2
+from memory_node.perception.actions.episode import GoalEpisode, is_complete
+from memory_node.perception.actions.goal import FEEDBACK, STATUS, ActionGoal, is_routine_step
+from memory_node.perception.actions.navigation import Navigations
+from memory_node.perception.actions.results import error_of, missed_waypoints
+from memory_node.perception.actions.status import (
+    GoalServer,
+    LoggedServer,
+    Ros1StatusReader,
+    StatusReader,
+    uuid_text,
 )
-from memory_node.perception.clocks import MAX_STAMP_AHEAD, seconds
+from memory_node.perception.clocks import seconds
 from memory_node.perception.localization.sense import GOAL_POSES
-from memory_node.perception.localization.transforms import sample_of
+from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import CallbackReader, PerceptionContext, Sense, TopicReader
 from memory_node.perception.topics import TopicInfo, matches
-from memory_node.transform import Transform
 
-_GOAL_POSE_BEFORE = 2.0
-_GOAL_POSE_AFTER = 0.25  # Two topics need not arrive in the order that they were sent.
 _LATE_FEEDBACK = 0.5
+_JUST_ENDED = 3.0
 _MAX_ENDED = 256
+_MAX_SERVERS = 256
+_MAX_STALLS = 16
 _CLOCK_JUMP = 86_400.0
-
-# GoalStatus
-_ACCEPTED = 1
-_ACTIVE = (1, 2, 3)
-_OUTCOMES = {4: 'succeeded', 5: 'canceled', 6: 'failed'}
-_MAX_RUNNING = 256
-_MAX_GOAL_DURATION = 86_400.0
-_MAX_GOAL_AGE = 30 * 86_400.0
+_ROS1_LOG = 'rosgraph_msgs/msg/Log'
+_ROS1_LEVELS = {1: 10, 2: 20, 4: 30, 8: 40, 16: 50}
 
 
 class Actions(Sense):
@@ -45,15 +40,19 @@ class Actions(Sense):
     def __init__(self, context: PerceptionContext) -> None:
         super().__init__(context)
         self._subjects = subjects_of(context.config.actions)
-        self._servers: dict[str, _StatusReader] = {}
+        self._servers: dict[str, GoalServer] = {}
+        self._logged: dict[str, LoggedServer] = {}  # By namespace
         self._feedback_types: dict[str, str] = {}
         self._early_feedback: dict[str, tuple[str, Any]] = {}
-        self._goal_pose: tuple[float, Pose] | None = None
-        self._navigated = -math.inf
-        self._ended: dict[str, _GoalEpisode] = {}
-        self._to_revise: set[_GoalEpisode] = set()
+        self._navigations = Navigations(context, self._current, self._on_change)
+        self._just_ended: deque[ActionGoal] = deque(maxlen=16)
+        self._ended: dict[str, GoalEpisode] = {}
+        self._to_revise: set[GoalEpisode] = set()
         self._awaiting_result: deque[ActionGoal] = deque(maxlen=_MAX_ENDED)
         self._ticked = context.now
+        self._claimed = ''
+        context.on_episode.append(self._on_episode)
+        context.goal_claims.append(lambda logger: logger == self._claimed)
 
     def asks_for(self, topic: str) -> bool:
         """Ask for the topics of the actions that the settings name."""
@@ -61,24 +60,38 @@ class Actions(Sense):
         return action != topic and action in self._subjects
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
-        """Read each action's status and feedback, and the topic of navigation goals."""
-        topic, context = info.topic, self.context
-        if topic.endswith(STATUS) and info.type_name == 'action_msgs/msg/GoalStatusArray':
-            server = _StatusReader(topic, context, self._begin, self._end)
-            self._servers[topic.removesuffix(STATUS)] = server
-            return [server]
-        if topic.endswith(FEEDBACK) and info.type_name.endswith('_FeedbackMessage'):
-            self._feedback_types[topic.removesuffix(FEEDBACK)] = info.type_name
-            return [CallbackReader(topic, context, self._read_feedback)]
-        if topic.endswith(GOAL_POSES) and info.type_name == 'geometry_msgs/msg/PoseStamped':
-            return [CallbackReader(topic, context, self._read_goal_pose)]
-        return []
+        """Read each action's status and feedback, and what says where a navigation is going."""
+        topic, kind, context = info.topic, info.type_name, self.context
+        if topic.endswith(STATUS) and kind == 'action_msgs/msg/GoalStatusArray':
+            return [StatusReader(topic, context, self._server(topic.removesuffix(STATUS), topic))]
+        if topic.endswith('/status') and kind == 'actionlib_msgs/msg/GoalStatusArray':
+            server = self._server(topic.removesuffix('/status'), topic)
+            return [Ros1StatusReader(topic, context, server)]
+        if topic.endswith(FEEDBACK) and kind.endswith('_FeedbackMessage'):
+            self._feedback_types[topic.removesuffix(FEEDBACK)] = kind
+            callback = self._read_feedback
+        elif (
+            topic.endswith(GOAL_POSES) and kind == 'geometry_msgs/msg/PoseStamped'
+        ) or kind == 'move_base_msgs/msg/MoveBaseActionGoal':
+            callback = self._read_goal_pose
+        elif topic.endswith('/plan') and kind == 'nav_msgs/msg/Path':
+            callback = self._read_plan
+        elif kind in ('rcl_interfaces/msg/Log', _ROS1_LOG):
+            original = topic.removesuffix('_agg')
+            is_repeat = original != topic and original in info.others
+            return [] if is_repeat else [_LogReader(topic, context, self, kind == _ROS1_LOG)]
+        else:
+            return []
+        return [CallbackReader(topic, context, callback)]
+
+    def running(self) -> list[ActionGoal]:
+        """Return the goals that are under way, without their steps."""
+        return [goal for goal in self._running() if not is_routine_step(goal)]
 
     def doing(self) -> str:
         """Return the subject of the newest goal that is running, or ''."""
-        goals = [goal for goal in self._running() if not is_routine_step(goal)]
-        newest = max(goals, key=lambda goal: goal.stamp, default=None)
-        return (newest.subject or newest.place or newest.words) if newest else ''
+        newest = max(self.running(), key=lambda goal: goal.stamp, default=None)
+        return newest.title if newest else ''
 
     def take_ended(self) -> list[tuple[str, str]]:
         """Return the action and the id of each goal that has ended since the last call."""
@@ -87,33 +100,81 @@ class Actions(Sense):
         return ended
 
     def add_result(self, goal_id: str, result: Any) -> None:
-        """Add the error in a server's result to a goal that has ended."""
-        if (entry := self._ended.get(goal_id)) and (error := error_of(result)):
-            entry.goal.error = error
+        """Add the error and the missed waypoints of a server's result to a goal that has ended."""
+        error, missed = error_of(result), missed_waypoints(result)
+        if (entry := self._ended.get(goal_id)) and (error or missed):
+            entry.goal.add_error(error)
+            self._navigations.add_missed(entry.goal, missed)
             entry.revise()
+
+    def add_log(self, topic: str, message: Any, level: int) -> bool:
+        """Read a log line. Return whether it tells of a goal."""
+        context, self._claimed = self.context, ''
+        owner = nav2.server_of(message.name)
+        line = owner and nav2.read_line(owner[1], level, message.msg.strip())
+        if not (owner and line) or context.neighbours.why_foreign_log(topic, message.name):
+            return False
+        namespace, stamp = owner[0], seconds(getattr(message, 'header', message).stamp)
+        time = context.clocks.time(f'{topic} {message.name}', stamp, context.now)
+        if line.kind == 'recovery' and f'{namespace}/{line.words}' in self._servers:
+            return True  # Its status tells of it.
+        if line.kind in ('begin', 'end') and (logged := self._logged_server(namespace, topic)):
+            logged.read(line, min(time, context.now), stamp)
+        if self._navigations.add_line(*owner, line, time):
+            self._claimed = message.name
+        return bool(self._claimed)
 
     def tick(self) -> None:
         """Shift running goals if the clock jumped, and revise the episodes that are waiting."""
-        step, self._ticked = self.context.now - self._ticked, self.context.now
+        now = self.context.now
+        step, self._ticked = now - self._ticked, now
         if step > _CLOCK_JUMP:
             for goal in self._running():
                 goal.noticed += step
                 goal.start = goal.start and goal.start + step
+        while self._just_ended and now - (self._just_ended[0].end or 0) > _JUST_ENDED:
+            self._just_ended.popleft()
+        self._navigations.expire(now)
         self._revise()
 
     def flush(self) -> None:
         """Store the goals that are still running, without an outcome."""
-        for goal in self._running():
-            if is_routine_step(goal):
-                continue
-            if not _is_complete(known := self.context.pending.stored_goal(goal.id)):
-                _GoalEpisode(goal, self.context, known)
+        self._navigations.expire(math.inf)
+        for goal in self.running():
+            if not is_complete(known := self.context.pending.stored_goal(goal.id)):
+                GoalEpisode(goal, self.context, known)
         self._revise()
+
+    def _server(self, action: str, topic: str) -> GoalServer:
+        namespace, _, name = action.rpartition('/')
+        if name in nav2.NAVIGATORS:
+            self._logged.pop(namespace, None)  # The status will list its running goal again.
+        self._servers[action] = GoalServer(action, topic, self._begin, self._end)
+        return self._servers[action]
+
+    def _logged_server(self, namespace: str, topic: str) -> LoggedServer | None:
+        """Return what follows bt_navigator by its log, unless its status is being read."""
+        actions = [f'{namespace}/{name}' for name in nav2.NAVIGATORS]
+        if any(action in self._servers for action in actions):
+            return None
+        if namespace not in self._logged and len(self._logged) < _MAX_SERVERS:
+            self._logged[namespace] = LoggedServer(actions[0], topic, self._begin, self._end)
+        return self._logged.get(namespace)
 
     def _subject_of(self, action: str) -> str:
         """Return what the settings call an action: by its name, or else by the first pattern."""
         fitting = (subject for name, subject in self._subjects.items() if matches(action, name[1:]))
         return self._subjects.get(action) or next(fitting, '')
+
+    def _on_change(self, goal: ActionGoal) -> None:
+        if entry := self._ended.get(goal.id):
+            self._to_revise.add(entry)
+
+    def _on_episode(self, episode: PendingEpisode) -> None:
+        if 'stuck' in (episode.fields.get('labels') or ()):
+            for goal in self.running():
+                if goal.navigates:
+                    goal.stalls = [*goal.stalls[1 - _MAX_STALLS :], episode]
 
     def _revise(self) -> None:
         for entry in self._to_revise:
@@ -121,55 +182,50 @@ class Actions(Sense):
         self._to_revise = {entry for entry in self._to_revise if entry.is_waiting}
 
     def _running(self) -> Iterator[ActionGoal]:
-        return (goal for server in self._servers.values() for goal in server.running.values())
+        servers = (*self._servers.values(), *self._logged.values())
+        return (goal for server in servers for goal in server.running.values())
+
+    def _current(self) -> list[ActionGoal]:
+        return [*self._running(), *self._just_ended]
 
     def _begin(self, goal: ActionGoal) -> None:
+        context = self.context
+        if server := self._servers.get(goal.action):
+            server.feedback_type = self._feedback_types.get(goal.action, '')
         if goal.start is not None:
-            goal.start_pose = self.context.poses.pose(goal.start)
-            goal.geo = self.context.poses.geo(goal.start)
+            goal.start_pose = context.poses.pose(goal.start)
+            goal.start_place = context.place_at(goal.start_pose) if goal.start_pose else ''
+            goal.geo = context.poses.geo(goal.start)
         goal.subject = self._subject_of(goal.action)
         early_id, feedback = self._early_feedback.pop(goal.action, ('', None))
         goal.feedback = feedback if early_id == goal.id else None
-        self._attach_goal_pose(goal)
-
-    def _attach_goal_pose(self, goal: ActionGoal) -> None:
-        """Give a goal the goal pose that was published as it began. Each pose serves once."""
-        if self._goal_pose and goal.navigates and goal.start is not None and not goal.target:
-            time, pose = self._goal_pose
-            if -_GOAL_POSE_AFTER <= goal.start - time <= _GOAL_POSE_BEFORE:
-                goal.target, goal.place, self._goal_pose = pose, self.context.place_at(pose), None
+        self._navigations.begin(goal)
 
     def _end(self, goal: ActionGoal) -> None:
         context = self.context
-        others = self._servers[goal.action].running.values()
-        if was_preempted(goal, others, self._feedback_types.get(goal.action, '')):
-            goal.outcome, goal.preempted = 'canceled', True
-        if goal.navigates:
-            self._navigated = context.now
         goal.subject = self._subject_of(goal.action)
-        if not goal.subject and is_routine_step(goal) and self._is_navigating(goal):
-            return
-        if _is_complete(known := context.pending.stored_goal(goal.id)):
-            return
         if goal.end is not None:
             goal.end_pose = context.poses.pose(goal.end)
+            goal.end_place = context.place_at(goal.end_pose) if goal.end_pose else ''
             goal.geo = context.poses.geo(goal.end)
-        if goal.navigates and goal.outcome == 'succeeded' and goal.end_pose and not goal.place:
-            goal.place = context.place_at(goal.end_pose)
-        entry = self._ended[goal.id] = _GoalEpisode(goal, context, known)
+            if goal.name not in nav2.STEPS:
+                self._just_ended.append(goal)
+        self._navigations.end(goal, lambda: self._store(goal))
+
+    def _store(self, goal: ActionGoal) -> None:
+        if is_complete(known := self.context.pending.stored_goal(goal.id)):
+            return
+        entry = self._ended[goal.id] = GoalEpisode(goal, self.context, known)
         self._to_revise.add(entry)
+        if goal.outcome == 'failed':
+            entry.absorb(goal.stalls)
         if len(self._ended) > _MAX_ENDED:
             del self._ended[next(iter(self._ended))]
-        if goal.outcome:
+        if goal.outcome and goal.source.endswith(STATUS):
             self._awaiting_result.append(goal)
 
-    def _is_navigating(self, step: ActionGoal) -> bool:
-        """Tell whether a step is part of a navigation. One from before the node began may be."""
-        lately = self.context.now - self._navigated <= _GOAL_POSE_BEFORE
-        return step.end is None or lately or any(goal.navigates for goal in self._running())
-
     def _read_feedback(self, topic: str, message: Any) -> None:
-        action, name = topic.removesuffix(FEEDBACK), _uuid_text(message.goal_id)
+        action, name = topic.removesuffix(FEEDBACK), uuid_text(message.goal_id)
         server = self._servers.get(action)
         if server and (goal := server.running.get(name)):
             goal.feedback = message.feedback
@@ -181,138 +237,26 @@ class Actions(Sense):
             self._early_feedback[action] = name, message.feedback
 
     def _read_goal_pose(self, topic: str, message: Any) -> None:
-        context = self.context
-        given = message.pose
-        transform = Transform.from_floats(sample_of(given.position, given.orientation))
-        pose = transform.pose(message.header.frame_id or context.config.map_frame)
-        if pose.frame != context.config.map_frame:
-            pose = context.poses.locate(pose.frame, transform.position, context.now) or pose
-        self._goal_pose = context.now, pose
-        for goal in self._running():
-            if context.now - goal.noticed <= _GOAL_POSE_AFTER:
-                self._attach_goal_pose(goal)
+        is_of_move_base = hasattr(message, 'goal')
+        self._navigations.add_goal_pose(message.goal.target_pose if is_of_move_base else message)
+
+    def _read_plan(self, topic: str, message: Any) -> None:
+        # move_base's global planner publishes on <namespace>/move_base/<its name>/plan.
+        namespace = topic.removesuffix('/plan').partition('/move_base/')[0]
+        self._navigations.add_plan(namespace, message)
 
 
-def _uuid_text(message: Any) -> str:
-    """Return a UUID message as text."""
-    return str(uuid.UUID(bytes=bytes(message.uuid)))
-
-
-class _StatusReader(TopicReader):
-    """GoalStatusArray. Each message lists every goal that the server still knows of.
-
-    The topic is latched, so the first message may be old: its goals began, and perhaps ended, at
-    some time before it came.
-    """
+class _LogReader(TopicReader):
+    """Passes the log on to `Actions`."""
 
     def __init__(
-        self,
-        topic: str,
-        context: PerceptionContext,
-        on_start: Callable[[ActionGoal], None],
-        on_end: Callable[[ActionGoal], None],
+        self, topic: str, context: PerceptionContext, actions: Actions, is_ros1: bool
     ) -> None:
         super().__init__(topic, context)
-        self.running: dict[str, ActionGoal] = {}
-        self._action = topic.removesuffix(STATUS)
-        self._on_start = on_start
-        self._on_end = on_end
-        self._finished: set[bytes] = set()
-        self._last_message: float | None = None
+        self._actions, self._is_ros1 = actions, is_ros1
 
-    def read(self, message: Any) -> None:
-        """Begin the goals that are new, then end those that are over or gone."""
-        listed = {bytes(one.goal_info.goal_id.uuid): one for one in message.status_list}
-        self._finished &= listed.keys()
-        current = {
-            _uuid_text(one.goal_info.goal_id): (raw, one)
-            for raw, one in listed.items()
-            if raw not in self._finished
-        }
-        for gone in self.running.keys() - current.keys():  # The server has restarted.
-            goal = self.running.pop(gone)
-            goal.abandoned = True
-            self._on_end(goal)
-        for name, (_, one) in current.items():
-            is_new = one.status in _ACTIVE and name not in self.running
-            if is_new and len(self.running) < _MAX_RUNNING:
-                self._begin(name, one)
-        for name, (raw, one) in current.items():
-            if one.status in _OUTCOMES:
-                self._finished.add(raw)
-                self._end(name, one)
-        self._last_message = self.context.now
-
-    def _begin(self, name: str, status: Any) -> None:
-        now, clocks, stamp = self.context.now, self.context.clocks, seconds(status.goal_info.stamp)
-        if self._last_message is not None or status.status == _ACCEPTED or stamp <= 0:
-            start: float | None = clocks.time_if_recent(stamp, now, MAX_STAMP_AHEAD) or now
-        else:
-            start = clocks.time_if_recent(stamp, now, _MAX_GOAL_DURATION)
-        goal = self.running[name] = ActionGoal(self._action, name, now, start and min(start, now))
-        self._on_start(goal)
-
-    def _end(self, name: str, status: Any) -> None:
-        now = self.context.now
-        if goal := self.running.pop(name, None):
-            goal.end = now
-        else:
-            stamp, last = seconds(status.goal_info.stamp), self._last_message
-            start = self.context.clocks.time_if_recent(stamp, now, _MAX_GOAL_AGE)
-            goal = ActionGoal(self._action, name, now, start and min(start, now))
-            if start and last is not None and start >= last - MAX_STAMP_AHEAD:
-                goal.end = now  # It came and went between two messages.
-                self._on_start(goal)
-        goal.outcome = _OUTCOMES[status.status]
-        self._on_end(goal)
-
-
-class _GoalEpisode:
-    """A goal's episode. A planner may write to it too, and what it wrote is kept."""
-
-    def __init__(self, goal: ActionGoal, context: PerceptionContext, known: Episode | None) -> None:
-        self.goal = goal
-        self._context = context
-        stamp = known.stamp if known and goal.start is None else goal.stamp
-        fields = _merged_fields(goal, known)
-        self._episode = context.emit(goal.action + STATUS, stamp, goal_id=goal.id, **fields)
-
-    @property
-    def is_waiting(self) -> bool:
-        """Whether it has yet to reach the store."""
-        return self._episode.waiting
-
-    def revise(self) -> None:
-        """Update it with what is new of the goal, or in what a planner wrote."""
-        fields = _merged_fields(self.goal, self._context.pending.stored_goal(self.goal.id))
-        if self._episode.waiting:
-            self._episode.fields |= fields
-        else:
-            self._context.pending.amend(self._episode, **fields)
-
-
-def _is_complete(known: Episode | None) -> bool:
-    """Tell whether an episode has the outcome of a goal that was watched."""
-    return bool(known and known.outcome and 'summary' in known.attributes)
-
-
-def _merged_fields(goal: ActionGoal, known: Episode | None) -> dict[str, Any]:
-    """Return a goal's fields, less those that a planner has set. None leaves a field as it is."""
-    fields = goal.fields()
-    if known is None:
-        return fields
-    earlier = known.attributes.get('summary', '')
-    if theirs := known.text.removesuffix(earlier).removesuffix('\n'):
-        fields['text'] = f'{theirs}\n{fields["text"]}'
-    if known.subject not in ('', goal.words):
-        fields['subject'] = None
-    if known.target:
-        fields['target'] = None
-    if known.valence:
-        fields['valence'] = None
-    if known.kind != 'action':
-        fields['kind'] = None
-    if known.importance != Episode('', 0).importance:
-        failed = goal.outcome == 'failed'
-        fields['importance'] = max(known.importance, fields['importance'] if failed else 0)
-    return fields
+    def read(self, message: Any) -> str | None:
+        level = message.level[0] if isinstance(message.level, bytes) else int(message.level)
+        level = _ROS1_LEVELS.get(level, 0) if self._is_ros1 else level
+        is_taken = self._actions.add_log(self.topic, message, level)
+        return None if is_taken or level >= 40 else 'not an error'

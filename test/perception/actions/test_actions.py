@@ -1,37 +1,27 @@
-import uuid
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from robot import START, Robot, pose_stamped
+from perception.actions.goal_messages import (
+    ABORTED,
+    ACCEPTED,
+    CANCELED,
+    CANCELING,
+    DOCK,
+    EXECUTING,
+    NAVIGATE,
+    SUCCEEDED,
+    goals,
+    identity,
+    name,
+    stand,
+    status,
+)
+from robot import START, Robot
 
 from memory_node import Config, InvalidInputError, Memory, Pose
 from memory_node.perception import Actions
-from memory_node.simulation.messages import header, make
-
-ACCEPTED, EXECUTING, CANCELING, SUCCEEDED, CANCELED, ABORTED = range(1, 7)
-DOCK, NAVIGATE = '/dock_robot', '/navigate_to_pose'
-
-
-def name(number):
-    return str(uuid.UUID(int=number))
-
-
-def identity(number):
-    return make('unique_identifier_msgs/UUID', np.frombuffer(number.to_bytes(16, 'big'), np.uint8))
-
-
-def status(robot, t, *goals, action=DOCK):
-    """Each goal is (its number, when it was accepted, its status)."""
-    listed = [
-        make(
-            'action_msgs/GoalStatus',
-            make('action_msgs/GoalInfo', identity(number), header(START + accepted).stamp),
-            state,
-        )
-        for number, accepted, state in goals
-    ]
-    robot.send(f'{action}/_action/status', make('action_msgs/GoalStatusArray', listed), START + t)
+from memory_node.simulation.messages import header
 
 
 def feedback(robot, t, number, **fields):
@@ -41,14 +31,6 @@ def feedback(robot, t, number, **fields):
         feedback=SimpleNamespace(**fields),
     )
     robot.send(f'{DOCK}/_action/feedback', message, START + t)
-
-
-def stand(robot, t, x, topic='/pose'):
-    robot.send(topic, pose_stamped(START + t, Pose(x, 0)), START + t)
-
-
-def goals(robot):
-    return robot.episodes(kinds=['action'])
 
 
 @pytest.fixture
@@ -82,6 +64,7 @@ def test_a_failed_goal_is_one_episode_with_all_that_is_known(robot):
         'start_pose': 'x=1.00 y=0.00 z=0.00 yaw=0.00 frame=map',
         'end_pose': 'x=4.00 y=0.00 z=0.00 yaw=0.00 frame=map',
         'feedback': 'retries=2, took=11.5, path=900 items, gap=0.25',
+        'cause': 'lost sight of it',
         'error_code': '903',
         'error_msg': 'lost sight of it',
     }
@@ -199,15 +182,6 @@ def test_nav2_aborting_for_the_next_goal_is_a_cancellation_and_a_retry_is_not(ro
     ]:
         status(robot, t, *listed, action=NAVIGATE)
     assert [goal.outcome for goal in goals(robot)] == ['canceled', 'failed', '']
-
-
-def test_of_a_navigations_inner_steps_only_failures_are_kept(robot):
-    status(robot, 0, (1, 0, EXECUTING), action=NAVIGATE)
-    for n in range(2, 9):
-        status(robot, n, (n, n, EXECUTING), action='/compute_path_to_pose')
-        ending = ABORTED if n == 8 else SUCCEEDED
-        status(robot, n + 0.1, (n, n, ending), action='/compute_path_to_pose')
-    assert [goal.subject for goal in goals(robot)] == ['navigate to pose', 'compute path to pose']
 
 
 def test_the_goal_pose_gives_the_target_and_the_subject_of_one_navigation(robot_with_places):
