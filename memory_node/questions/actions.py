@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from memory_node.derived.destinations import NAVIGATION_LABELS
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.tallies import outcomes_of
 from memory_node.episode import Episode
@@ -15,6 +16,7 @@ from memory_node.questions import evidence
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
 from memory_node.questions.itself import incidents
 from memory_node.questions.reading import Reading
+from memory_node.questions.sightings import sighting
 from memory_node.questions.visits import visit
 from memory_node.reader import resolve
 from memory_node.recall.story import are_steps
@@ -24,7 +26,7 @@ from memory_node.text.lexicon import Class
 from memory_node.text.terms import name_key
 
 _OUTCOMES = {'failure': 'failed', 'success': 'succeeded'}
-_CANCELED = lexicon.words('cancel canceled cancelled preempted')
+_CANCELED = lexicon.words('cancel cancels canceled cancelled cancellation cancellations preempted')
 _FAILING = (
     'fail failure abort wrong error stop miss not never unable unsuccessful give trouble problem '
     'short struggle'
@@ -37,13 +39,13 @@ _OWN = {*_ORDINALS, *_CANCELED, *_DESCRIBED}
 
 def with_subject(inquiry: Inquiry, reading: Reading) -> Reading:
     """Take the words that are sought for an action's name, if they are short for one."""
-    words = [at for at in reading.sought if reading.tokens[at].kind is not Class.FUNCTION]
+    words = [at for at in sorted(reading.sought) if reading.tokens[at].kind is not Class.FUNCTION]
     if reading.action or not words:
         return reading
     said = ' '.join(reading.tokens[at].word for at in words)
     with inquiry.reader.snapshot() as snapshot:
         lessons = snapshot.view(Lessons)
-        meant = lessons.meant_by(said)
+        meant = lessons.named_by(said)
         is_label = snapshot.has_label(name_key(said)) and snapshot.count(
             EVERYTHING.where(has=('outcome',), labels=(said,))
         )
@@ -72,6 +74,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         return rate(inquiry, reading)
     order = 'earliest' if ordinal is not None else reading.order or 'latest'
     tried, understood = _actions(inquiry, reading, order)
+    if not tried and reading.sought and _is_place(reading):  # 'Was it stuck at the charger?'
+        return sighting(inquiry, replace(reading, action=''))
     if not tried and reading.sought and reading.action:
         return doubted(
             attempts(inquiry, replace(reading, sought={})), f'"{reading.text}" was not found in it.'
@@ -81,7 +85,7 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         return visit(inquiry, reading)
     if not tried:
         summary = f'No attempt at {reading.action or reading.text or "any action"} is remembered.'
-        if not reading.action or _is_place(reading):  # A goal that fails has no destination.
+        if not reading.action or (_is_place(reading) and _may_be_missing(inquiry, reading)):
             return unsure(summary, understood)
         return inquiry.listing([], nothing(reading) + summary, understood)
     if reading.is_yes_or_no and reading.says('all every each always'):
@@ -99,8 +103,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         attempted = wording.counted(len(tried), 'attempt')
         summary = f'{nothing(reading)}Of {attempted}, {wording.ended(outcomes)}.'
         answer = inquiry.listing([], summary, understood, outcomes=outcomes)
-        why = 'A goal that does not arrive has no known destination.'
-        return doubted(answer, why) if _is_place(reading) and outcome else answer
+        is_open = reading.place and outcome and _may_be_missing(inquiry, reading)
+        return doubted(answer, 'The destination of some goals is unknown.') if is_open else answer
     if reading.form == 'duration' and reading.says('average typical usually'):
         return _on_average(inquiry, found, understood)
     if reading.says('longest slowest shortest fastest quickest') or (
@@ -157,12 +161,13 @@ def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
         answer = inquiry.listing(
             [], f'No failure of {subject or "any action"} is remembered.', understood
         )
-        is_elsewhere = reading.sought or reading.place  # A goal that fails may not have got there.
-        return replace(answer, verdict='uncertain') if is_elsewhere else answer
+        is_open = reading.sought or (reading.place and _may_be_missing(inquiry, reading))
+        return replace(answer, verdict='uncertain') if is_open else answer
     summary = found.summary
     if reading.form == 'why' and found.failure.reasoning:
         summary += f' The reasoning then: "{found.failure.reasoning}".'
-    troubles = _troubles(inquiry, found.failure) if reading.form == 'why' else []
+    is_unexplained = reading.form == 'why' and 'cause' not in found.failure.attributes
+    troubles = _troubles(inquiry, found.failure) if is_unexplained else []
     if troubles:
         summary += f' At that time: {"; ".join(map(wording.what, troubles))}.'
     episodes = [found.failure, *found.tried, *filter(None, [found.fix]), *troubles]
@@ -191,8 +196,6 @@ def rate(inquiry: Inquiry, reading: Reading) -> Answer:
     asked = bounds if is_bounded else {'place': reading.place}
     if not (subject or bounds['near']):  # The steps within a goal are not tries at it.
         outcomes = inquiry.story(reading)[0].goals
-    elif subject and not bounds['near'] and _is_a_label(inquiry, subject):
-        outcomes = outcomes_of(Counter(o.outcome for o in _actions(inquiry, reading, 'latest')[0]))
     else:
         outcomes = inquiry.memory.outcomes(subject, **asked, namespaces=inquiry.namespaces)
     with inquiry.reader.snapshot() as snapshot:
@@ -280,12 +283,13 @@ def _by_length(inquiry: Inquiry, reading: Reading, found: list[Episode], underst
     return answer if seconds else doubted(answer, 'Memory does not know when each began.')
 
 
-def _is_a_label(inquiry: Inquiry, action: str) -> bool:
-    """A goal that arrives takes its place for its subject, and keeps its action as a label."""
+def _may_be_missing(inquiry: Inquiry, reading: Reading) -> bool:
+    """Tell whether some navigation did not arrive, and nothing said where it was going."""
+    bounds = inquiry.bounds(reading, in_place=False)
+    lost = Filters(**bounds, namespaces=inquiry.namespaces, outcomes=('failed', 'canceled'))
     with inquiry.reader.snapshot() as snapshot:
-        everything = EVERYTHING.where(namespaces=inquiry.namespaces)
-        named = snapshot.count(snapshot.view(Lessons).actions(action, everything))
-    return inquiry.count(has=('outcome',), labels=(action,)) > named
+        lost = resolve(snapshot, lost).where(lacks=('target',))
+        return any(snapshot.count(lost.where(labels=(one,))) for one in NAVIGATION_LABELS)
 
 
 def _is_place(reading: Reading) -> bool:
@@ -295,11 +299,9 @@ def _is_place(reading: Reading) -> bool:
 
 def _actions(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episode], str]:
     bounds = inquiry.bounds(reading, in_place=not _is_place(reading))
-    is_label = reading.action and _is_a_label(inquiry, reading.action)
     with inquiry.reader.snapshot() as snapshot:
         filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
         actions = snapshot.view(Lessons).actions(reading.action, filters)
-        actions = filters.where(has=('outcome',), labels=(reading.action,)) if is_label else actions
         rows = snapshot.select(actions, 'oldest' if order == 'earliest' else 'newest', 10 * MANY)
         found = snapshot.read(rows)
     # The goals, without the steps within them

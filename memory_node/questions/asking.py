@@ -12,6 +12,7 @@ from memory_node.questions import (
     itself,
     sequence,
     states,
+    steps,
     surveys,
     things,
     visits,
@@ -99,7 +100,11 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
     if (reading.when.since or 0) > inquiry.now:
         raise UnanswerableError('That time has not come yet.')
     reading = sequence.timed(inquiry, reading) if kind in _CLOSED else reading
-    found = (_SEEKING.get(kind) or _CLOSED[kind])(inquiry, reading)
+    if (of_steps := steps.answer(inquiry, reading)) and of_steps.verdict != 'uncertain':
+        at = unheeded(reading)
+        why = '' if at is None else f'"{reading.tokens[at].word}" was not understood.'
+        return doubted(of_steps, why) if why else of_steps
+    found = of_steps or (_SEEKING.get(kind) or _CLOSED[kind])(inquiry, reading)
     at = None if found.verdict == 'uncertain' else unheeded(reading)
     if at is not None:
         found = doubted(found, f'"{reading.tokens[at].word}" was not understood.')

@@ -124,11 +124,7 @@ class Inquiry:
             return True
         with self.reader.snapshot() as snapshot:
             place = snapshot.places.named(reading.place, self.namespaces)
-        at = (
-            episode.target or episode.pose
-            if place and isinstance(place.centre, Pose)
-            else episode.geo
-        )
+        at = wording.at(episode) if place and isinstance(place.centre, Pose) else episode.geo
         if place is None or at is None or distance(at, place.centre) is None:
             return False
         return not is_within(at, *place.bounds())
@@ -143,7 +139,7 @@ class Inquiry:
         return [
             one
             for one in episodes
-            if any(map(filters.covers, (one.target or one.pose, one.geo)))
+            if any(map(filters.covers, (one.target, wording.at(one), one.geo)))
             and self.passes(reading, one)
         ]
 
@@ -158,9 +154,7 @@ class Inquiry:
     def whereabouts(self, episode: Episode) -> str:
         """Say where an episode was, by name and position, with a space in front; or nothing."""
         with self.reader.snapshot() as snapshot:
-            place = snapshot.places.at(episode.target or episode.pose) or snapshot.places.at(
-                episode.geo
-            )
+            place = snapshot.places.at(wording.at(episode)) or snapshot.places.at(episode.geo)
         return f'{f" in {place.name}," if place else ""}{wording.where(episode)}'
 
     def away(self, episode: Episode) -> str:

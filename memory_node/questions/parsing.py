@@ -174,10 +174,14 @@ def _action_in_part(tokens: list[Token], lessons: Lessons) -> tuple[str, set[int
     rare = [
         (at, t) for at, t in telling if t.kind is not Class.FUNCTION and counts['', t.term] < _OFTEN
     ]
-    parts = {at: meant for at, t in rare if (meant := lessons.meant_by(t.word))}
+
+    def named(word: str) -> set[str]:
+        return {word} if lessons.is_server(word) else lessons.named_by(word)
+
+    parts = {at: meant for at, t in rare if (meant := named(t.word))}
     # Failing those, a common noun will do, such as 'navigation'.
     nouns = ((at, t) for at, t in telling if terms.token(t.word).kind is Class.NOUN)
-    parts = parts or {at: meant for at, t in nouns if (meant := lessons.meant_by(t.word))}
+    parts = parts or {at: meant for at, t in nouns if (meant := named(t.word))}
     meant = set.intersection(*parts.values()) if parts else set()
     return (min(meant), set(parts)) if len(meant) == 1 else ('', set())
 
