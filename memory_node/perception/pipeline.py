@@ -89,6 +89,7 @@ class Perception:
         self._pending = PendingEpisodes(memory, self.counts, self.skip)
         self._chosen: dict[str, TopicInfo] = {}
         self._senses: list[Sense] = []
+        self._gap: Gap | None = None
         self._next_tick = self._next_track = self._next_release = 0.0
         self._robots = RobotChooser(config, self._warn_once)
         self._reset(0.0, self._new_resolver())
@@ -309,7 +310,7 @@ class Perception:
             now,
             neighbours=self.neighbours,
         )
-        self._gap: Gap | None = None
+        self._gap = None
         self._next_tick = self._next_track = self._next_release = now
         self._senses = [kind(self._context) for kind in SENSES]
         self._readers: dict[str, list[TopicReader]] = {}

@@ -45,7 +45,7 @@ class SourceSelector:
         self, tf: TfBuffer, base: BaseFrame, runs: OdometryRuns, neighbours: Neighbours
     ) -> None:
         self.sources: dict[str, PoseSource] = {}
-        self.expected: dict[str, bool] = {}  # The topics that are read; True if named in full
+        self.expected: dict[str, bool] = {}  # The pose and tf topics; True if named in full
         self.ranked: list[PoseSource] = []
         self.ambiguity = ''
         self.has_doubts = False
@@ -316,8 +316,10 @@ def _are_apart(one: PoseSource, other: PoseSource) -> bool | None:
 
 
 def _are_one_body(one: PoseSource, other: PoseSource) -> bool:
-    if one.body <= other.body or other.body <= one.body:
+    if one.body == other.body:
         return True
+    if one.body < other.body or other.body < one.body:  # /cart and /cart_2, or /cart/smoothed
+        return one.frame != other.frame or not _are_apart(one, other)
     # Two odometries, each in a world of its own, are taken to ride on one robot.
     return one.restarts and other.restarts and one.frame != other.frame
 

@@ -29,7 +29,9 @@ _MAVROS_EXTRA = re.compile(
 )
 _RAW_FIX = '/global_position/raw/fix'
 _POSE_WAIT = 3.0  # An episode that has no pose by then is explained.
+_MAX_EXPLAINED_AGE = 30.0  # The poses of an older one may have left the buffers.
 _MAX_UNCHECKED = 64
+_CHECK_PERIOD = 1.0
 _LASTING = 1.0  # An ambiguity that passes sooner was only the order of the first messages.
 
 GOAL_POSES = ('/goal_pose', '/move_base_simple/goal')
@@ -85,12 +87,12 @@ class Localization(Sense):
             # It is read because the user named it, but did not happen where this robot was.
             episode.fields.update(pose=None, geo=None)
             self.context.warn(f'episodes from {robot} have no pose, since that is another robot')
-        elif not (self._unchecked and abs(episode.stamp - self._unchecked[-1]) < _LASTING):
+        elif not (self._unchecked and abs(episode.stamp - self._unchecked[-1]) < _CHECK_PERIOD):
             self._unchecked.append(episode.stamp)
 
     def _explain(self, stamp: float) -> None:
         poses = self.context.poses
-        if poses.ambiguity or self.context.now - stamp > _MAX_UNCHECKED:
+        if poses.ambiguity or self.context.now - stamp > _MAX_EXPLAINED_AGE:
             return
         if not (poses.pose(stamp) or poses.geo(stamp)) and (why := poses.why_unplaced(stamp)):
             self.context.warn(f'some episodes have no pose: {why}')
@@ -115,7 +117,9 @@ class Localization(Sense):
         if neighbours.robot_of(topic):
             return ANOTHER_ROBOT
         name = names.without(topic, frozenset(neighbours.namespace.split('/')))
-        if names.is_not_the_robot(name):
+        # A fix has no frame or motion to go by, so its name must do.
+        is_others_fix = info.type_name == _FIX and names.is_of_another_body(name)
+        if is_others_fix or names.is_not_the_robot(name):
             return "not the robot's own pose"
         if _MAVROS_EXTRA.search(topic):
             return "not the autopilot's own estimate"

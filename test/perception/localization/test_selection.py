@@ -262,3 +262,16 @@ def test_a_robot_in_a_namespace_may_share_tf_and_relay_its_odometry(robot):
     types = {f'{space}/{name}': kind for space in ('', '/robot1') for name, kind in kinds.items()}
     types['/robot1/imu'] = 'sensor_msgs/msg/Imu'
     assert not any(robot.perception.choose(types).values()) and not robot.warnings
+
+
+def test_bodies_with_like_names_are_still_two(robot):
+    carts = (pose_topic(f'/vicon/{n}/pose', 'world', still(len(n), 1)) for n in ('cart', 'cart_2'))
+    assert play(robot, *carts) == [None]
+    assert 'different bodies' in robot.warnings[0]
+
+
+def test_the_fix_of_a_person_is_not_the_robots(robot):
+    fixes = dict.fromkeys(['/person/fix', '/ublox/fix'], 'sensor_msgs/msg/NavSatFix')
+    assert [topic for topic, why in robot.perception.choose(fixes).items() if why] == [
+        '/person/fix'
+    ]
