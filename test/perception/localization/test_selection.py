@@ -1,5 +1,6 @@
 """Which of several bodies is the robot."""
 
+import numpy as np
 import pytest
 from perception.localization.bodies import (
     commands,
@@ -15,7 +16,7 @@ from perception.localization.bodies import (
 from perception.localization.test_tf import send_tf
 from robot import START, Robot
 
-from memory_node.simulation.messages import imu
+from memory_node.simulation.messages import header, imu, make
 
 WHEELS = odometry_topic('/odom', line(3, 4))
 BY_WHEELS = ('odom', 6.5, 4)
@@ -271,7 +272,10 @@ def test_bodies_with_like_names_are_still_two(robot):
 
 
 def test_the_fix_of_a_person_is_not_the_robots(robot):
-    fixes = dict.fromkeys(['/person/fix', '/ublox/fix'], 'sensor_msgs/msg/NavSatFix')
-    assert [topic for topic, why in robot.perception.choose(fixes).items() if why] == [
-        '/person/fix'
-    ]
+    def fix(latitude):
+        status = make('sensor_msgs/NavSatStatus', 0, 1)
+        rest = status, latitude, 11.0, 0.0, np.zeros(9), 0
+        return lambda t: make('sensor_msgs/NavSatFix', header(START + t), *rest)
+
+    play(robot, ('/person/fix', fix(47.0)), ('/ublox/fix', fix(48.0)))
+    assert robot.episodes(kinds=['note'])[0].geo.latitude == 48
