@@ -13,16 +13,16 @@ from memory_node.episode import Episode
 from memory_node.geometry import Pose
 from memory_node.query import EVERYTHING, Filters
 from memory_node.questions import evidence
+from memory_node.questions.examples import ACTION
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
 from memory_node.questions.itself import incidents
-from memory_node.questions.reading import Reading
+from memory_node.questions.reading import ORDINALS, Reading
 from memory_node.questions.sightings import sighting
 from memory_node.questions.visits import visit
 from memory_node.reader import resolve
 from memory_node.recall.story import are_steps
 from memory_node.results import Answer
 from memory_node.text import lexicon, wording
-from memory_node.text.lexicon import Class
 from memory_node.text.terms import name_key
 
 _OUTCOMES = {'failure': 'failed', 'success': 'succeeded'}
@@ -31,18 +31,16 @@ _FAILING = (
     'fail failure abort wrong error stop miss not never unable unsuccessful give trouble problem '
     'short struggle'
 )
+_BEFORE_A_NOUN = lexicon.words('the that this your its last latest recent first previous')
 _AT_ONCE = 3.0  # Seconds
-_ORDINALS = {'second': 1, 'third': 2, 'fourth': 3, 'fifth': 4}
 _DESCRIBED = {'failed': 'failed', 'unsuccessful': 'failed', 'successful': 'succeeded'}
-_OWN = {*_ORDINALS, *_CANCELED, *_DESCRIBED}
+_OWN = {*ORDINALS, *_CANCELED, *_DESCRIBED}
 
 
 def with_subject(inquiry: Inquiry, reading: Reading) -> Reading:
     """Take the words that are sought for an action's name, if they are short for one."""
-    words = [at for at in sorted(reading.sought) if reading.tokens[at].kind is not Class.FUNCTION]
-    if reading.action or not words:
+    if reading.action or not (said := reading.nouns):
         return reading
-    said = ' '.join(reading.tokens[at].word for at in words)
     with inquiry.reader.snapshot() as snapshot:
         lessons = snapshot.view(Lessons)
         meant = lessons.named_by(said)
@@ -56,7 +54,7 @@ def with_subject(inquiry: Inquiry, reading: Reading) -> Reading:
 def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     """Answer whether, when, where, how often or how long an action was tried, failed or worked."""
     words = [token.word for token in reading.tokens]
-    ordinal = next((_ORDINALS[word] for word in words if word in _ORDINALS), None)
+    ordinal = next((ORDINALS[word] for word in words if word in ORDINALS), reading.nth() or None)
     outcome = 'canceled' if _CANCELED & {*words} else _OUTCOMES.get(reading.kind, '')
     if reading.form != 'whether':  # 'The failed docking'
         outcome = outcome or next((_DESCRIBED[word] for word in words if word in _DESCRIBED), '')
@@ -95,7 +93,7 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     )
     found = tried if is_of_one or not outcome else [one for one in tried if one.outcome == outcome]
     if reading.form in ('when', 'where', 'duration') and not (
-        outcome or ordinal or reading.says('try attempt goal')
+        outcome or ordinal or _is_of_attempts(reading)
     ):
         found = [one for one in found if one.outcome == 'succeeded'] or found
     found, outcomes = found[ordinal or 0 :], outcomes_of(Counter(one.outcome for one in tried))
@@ -290,6 +288,15 @@ def _may_be_missing(inquiry: Inquiry, reading: Reading) -> bool:
     with inquiry.reader.snapshot() as snapshot:
         lost = resolve(snapshot, lost).where(lacks=('target',))
         return any(snapshot.count(lost.where(labels=(one,))) for one in NAVIGATION_LABELS)
+
+
+def _is_of_attempts(reading: Reading) -> bool:
+    """Tell 'when was the last flight', which may have failed, from 'when did you dock'."""
+    start = min(reading.named.get(ACTION, ()), default=0)
+    is_a_noun = (
+        start and not _is_place(reading) and reading.tokens[start - 1].word in _BEFORE_A_NOUN
+    )
+    return reading.says('try attempt goal') or bool(is_a_noun)
 
 
 def _is_place(reading: Reading) -> bool:

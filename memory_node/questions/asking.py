@@ -22,7 +22,7 @@ from memory_node.questions.examples import words_of
 from memory_node.questions.inquiry import Inquiry, UnanswerableError, doubted, unsure
 from memory_node.questions.operators import is_vague, marks_of_kind, unheeded
 from memory_node.questions.parsing import read
-from memory_node.questions.reading import SIGHTING, THING, Reading
+from memory_node.questions.reading import NTH, SIGHTING, THING, Reading
 from memory_node.results import Answer
 from memory_node.text.lexicon import Class
 
@@ -110,6 +110,8 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
         found = doubted(found, f'"{reading.tokens[at].word}" was not understood.')
     elif kind in _CLOSED and reading.sought:
         found = doubted(found, f'"{reading.text}" was not checked.')
+    elif reading.ordinal and NTH not in reading.heeded:
+        found = doubted(found, 'Which occasion is meant was not checked.')
     elif is_vague(reading):
         found = doubted(found, 'The question does not say which action is meant.')
     elif reading.sureness < _SURE_OF_KIND and kind not in (THING, SIGHTING, OTHER):
@@ -141,6 +143,6 @@ def _as_sighting(inquiry: Inquiry, reading: Reading, first: Answer, left: int | 
     if reading.sureness > _SURE_OF_ITS_WORDS or form in ('what', 'list'):
         plain.sought |= dict.fromkeys(marks_of_kind(reading), 1.0)
     second = things.thing(inquiry, replace(plain, kind=THING if form == 'goal' else SIGHTING))
-    if second.verdict == 'found' and unheeded(plain) is None:
+    if second.verdict == 'found' and unheeded(plain) is None and not reading.ordinal:
         return second
     return first if first.hits or not second.hits else replace(first, hits=second.hits)

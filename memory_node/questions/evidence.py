@@ -32,6 +32,7 @@ _SAME_DEEDS = [
     for line in ('leave left exit', 'walk drive go goes move travel ride roll fly')
 ]
 _ENDS = lexicon.words('cleared ended gone removed resolved recovered cleaned')
+_NOT_SO = lexicon.words('inactive false none absent')
 _BEFORE_A_VERB = lexicon.words('i you we it robot to can someone anyone anybody anything')
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(terms.token(verb).term for verb in lexicon.SEEING_VERBS)
@@ -130,6 +131,8 @@ def support(reading: Reading, episode: Episode) -> Support:
     objection = objection or _contradiction(asked, said, head, missing)
     proper = {word.lower() for word in re.findall(r'(?<=\w )[A-Z]\w+', episode.text)}
     doubt = '' if objection else _other_thing(asked, said, head, proper, is_name(reading))
+    if episode.state.casefold() in _NOT_SO and not {t.word for t in reading.tokens} & _NOT_SO:
+        doubt = doubt or f'it says "{episode.state}"'  # 'Failsafe is inactive' is no failsafe.
     doubt = doubt or ('' if objection else _of_another_place(reading, episode, head))
     coverage = found / (sum(weights.values()) or 1)
     shape = head in held, in_role, in_relation

@@ -20,6 +20,10 @@ _AUXILIARIES = lexicon.words('is are was were did has have')
 _TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
 _ANY_THING = lexicon.words('thing things object objects item items everything')
 _THE_SITE = lexicon.words('warehouse building site factory')
+_OF_A_ROUND = lexicon.words(
+    'where place robot go went head headed drive drove next straight right just before after once '
+    'left leave leaving stop stay visit first last time one been visiting'
+)
 _SURVEYS = ('changes', 'unvisited', 'visit', 'incidents', 'digest', 'contents')
 
 
@@ -28,8 +32,27 @@ def reconsidered(reading: Reading, kind: str) -> Reading:
     first = reading.as_kind((kind in _TOLD_BY_SIDE and _side(reading)) or kind)
     if form := _of_state(first):
         return replace(reading, form=form).as_kind('state')
+    if of_its_way := _of_the_next_place(first):
+        return of_its_way
     by_names = _by_what_is_sought if first.sought else _by_place
     return _by_interrogative(reading, first) or by_names(first) or first
+
+
+def _of_the_next_place(first: Reading) -> Reading | None:
+    """Recognise a question after the place that the robot was in before or after another."""
+    words = [token.word for token in first.tokens]
+    is_of_a_place = first.opener == 'where' or ' '.join(words[:2]) in ('which place', 'what place')
+    has_left = {'left', 'leaving'} & {*words} and {'when', 'once'} & {*words}
+    side = next((SIDES[word] for word in words if word in SIDES), 'after' if has_left else '')
+    named = {at for some in first.named.values() for at in some}
+    rest = {word for at, word in enumerate(words) if at not in named}
+    rest -= {token.word for token in first.tokens if token.kind is Class.FUNCTION}
+    is_anchored = first.place or words[-2:] in (['this', 'one'], ['before', 'this'])
+    if not (is_of_a_place and side and is_anchored and rest <= _OF_A_ROUND):
+        return None
+    first.heeded.update(token.term for token in first.tokens)
+    order = 'earliest' if 'first' in words else ''
+    return replace(first, kind=side, form='where', order=order, sought={}, sureness=1.0)
 
 
 def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:

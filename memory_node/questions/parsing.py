@@ -24,6 +24,7 @@ from memory_node.questions.overruling import OF_THE_PAST, reconsidered
 from memory_node.questions.reading import (
     COMMON,
     FAMILIES,
+    ORDINALS,
     SIGHTING,
     WIDE,
     Reading,
@@ -45,7 +46,7 @@ _NOT_IN = re.compile(
 )
 _POSSESSIVE = re.compile(r"\b(\w+)'s (?=\w)")
 _ON_BEHALF = re.compile(  # Whoever asks is not what is sought.
-    r"^(?!wh|how|is |did |does |do |any)(?:[\w']+ ){1,2}(?:asks|is asking|wonders"
+    r"^(?!wh|how|is |did |does |do |any|the robot )(?:[\w']+ ){1,2}(?:asks|is asking|wonders"
     r'|(?:wants|needs|would like) to know|(needs|is looking for))\b',
     re.I,
 )
@@ -57,6 +58,11 @@ _ALL_ALONG = re.compile(  # As good as no time
 _OF_A_FIGURE = re.compile(
     r'(?:is|was|did|has|have)\b.*\b(?:batter|charge|drive|driven|travel|cover|gone?)', re.I
 )
+_NTH_TIME = re.compile(rf'\b({"|".join(ORDINALS)})(?= (?:time|visit|stay|stop)\b)', re.I)
+_CALLED_OFF = re.compile(r'\bcalled off\b', re.I)
+_ITSELF = {
+    terms.token(word).term for word in ('robot', 'drone', 'now', 'still', 'right', 'current')
+}
 _MOSTLY = 0.6
 _OFTEN = 40  # Examples
 
@@ -104,6 +110,8 @@ def _by_rules(
     text = ' '.join(question.replace('\u2019', "'").split())
     text = _ON_BEHALF.sub(lambda found: 'I need' if found[1] else 'tell me', text)
     text, respelt = spelling.corrected(text, snapshot, is_word)
+    ordinal = next((ORDINALS[word.lower()] for word in _NTH_TIME.findall(text)), 0)
+    text = _NTH_TIME.sub('first', _CALLED_OFF.sub('canceled', text))
     time, text = when.take(_ALL_ALONG.sub('', text), snapshot.now)
     text = _POSSESSIVE.sub(
         lambda found: found[0] if _binds(found[1], snapshot) else f'{found[1]} with ', text
@@ -115,6 +123,7 @@ def _by_rules(
     text, is_outside, excluded = _take_exclusion(text, snapshot)
     reading = Reading(question, time, position, words_of(text), respelt=respelt)
     reading.is_outside, reading.excluded, reading.threshold = is_outside, excluded, threshold
+    reading.ordinal = ordinal
     states, lessons = snapshot.view(States), snapshot.view(Lessons)
     tokens = rest = list(map(_as_frame, reading.tokens))
     for place, start, end in _places(tokens, snapshot):
@@ -128,6 +137,8 @@ def _by_rules(
     known = states.subjects(namespaces)
     subject, at = names.named_in(tokens, known)
     meant, at = ([subject], at) if subject else names.named_in_part(rest, known)
+    if not (meant and _names_a_value(tokens, meant, states)):
+        meant, at = _own_state(tokens, known, states) or (meant, at)
     if meant:
         reading.subjects, reading.named[SUBJECT] = [states.own_name(one) for one in meant], at
         own = sorted({value for one in meant for value in states.values(one)})
@@ -146,6 +157,29 @@ def _by_rules(
         reading.action, reading.named[ACTION] = lessons.own_name(action), at
     reading.stored = {n for n, t in enumerate(reading.tokens) if snapshot.has_word(t.term)}
     return reading
+
+
+def _names_a_value(tokens: list[Token], subjects: list[str], states: States) -> set[int]:
+    own = sorted({value for one in subjects for value in states.values(one)})
+    return values.value_asked(tokens, own)[1]
+
+
+def _own_state(
+    tokens: list[Token], known: list[str], states: States
+) -> tuple[list[str], set[int]] | None:
+    """Find the subject of 'are you armed?', which is about the robot and names only a value."""
+    words = [token.word for token in tokens]
+    is_of_itself = words[:2] == ['are', 'you'] or (words[:2] == ['is', 'the'] and len(words) > 3)
+    if not is_of_itself or (words[0] == 'is' and tokens[2].term not in _ITSELF):
+        return None
+    named = {
+        one: at
+        for one in known
+        if values.is_of_a_robot(states.values(one))
+        and (at := _names_a_value(tokens, [one], states))
+    }
+    itself = {at for at, token in enumerate(tokens) if token.term in _ITSELF}
+    return (list(named), itself) if len(named) == 1 else None
 
 
 def _as_frame(token: Token) -> Token:

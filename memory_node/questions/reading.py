@@ -25,6 +25,8 @@ FAMILIES = (
     ('position', 'visit', 'unvisited'),
     ('digest', 'incidents', 'doing', 'contents', SIGHTING),
 )
+ORDINALS = {'second': 1, 'third': 2, 'fourth': 3, 'fifth': 4}
+NTH = '#nth'
 _ORDERS = {
     'earliest': lexicon.words('first earliest oldest initial initially original originally'),
     'nearest': lexicon.words('nearest closest'),
@@ -66,6 +68,7 @@ class Reading:
         stored: The words that some episode has.
         origin: The words of a place that a way is to start from.
         respelt: The misspelt words that were taken for the names of things.
+        ordinal: How many occasions to pass over, for 'the second time'. Read it with `nth`.
         heeded: The terms that an answer has looked for with `says`. Copies share it.
     """
 
@@ -92,6 +95,7 @@ class Reading:
     stored: set[int] = field(default_factory=set)
     origin: set[int] = field(default_factory=set)
     threshold: Threshold | None = None
+    ordinal: int = 0
     skipped: tuple[str, ...] = ()
     heeded: set[str] = field(default_factory=set)
 
@@ -100,6 +104,11 @@ class Reading:
         wanted = {terms.token(word).term for word in words.split()}
         self.heeded.update(wanted)
         return any(t.term in wanted for at, t in enumerate(self.tokens) if at not in self.sought)
+
+    def nth(self) -> int:
+        """Return `ordinal`, and note that the answer has heeded it."""
+        self.heeded.add(NTH)
+        return self.ordinal
 
     @property
     def interrogative(self) -> str:
@@ -113,8 +122,8 @@ class Reading:
     @property
     def counts_things(self) -> bool:
         """Whether it asks how many things, and not how many times."""
-        is_of_times = self.says('time sighting occasion report')
-        return self.form == 'count' and self.says('many') and not is_of_times
+        is_of_times = self.says('time often frequently sighting occasion report observation entry')
+        return self.form == 'count' and not is_of_times
 
     @property
     def is_yes_or_no(self) -> bool:

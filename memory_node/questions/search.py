@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from memory_node.episode import Episode
+from memory_node.episode import SIGHTINGS, Episode
 from memory_node.errors import ModelError
+from memory_node.query import Filters
 from memory_node.questions import classifier, evidence
 from memory_node.questions.classifier import OTHER
 from memory_node.questions.evidence import Cosines, Support
@@ -98,6 +99,12 @@ def _not_found(
     best = next((one.support for one in ranked if not one.support.objection), None)
     with inquiry.reader.snapshot() as snapshot:
         is_elsewhere = all(snapshot.has_word(reading.tokens[at].term) for at in reading.sought)
+        # With no camera, detector or note, it was in no position to know of things.
+        is_blind = not snapshot.count(Filters(kinds=SIGHTINGS, namespaces=inquiry.namespaces))
+    if is_blind and literal.visited and not is_elsewhere:
+        return replace(
+            answer, summary='The robot was there, but memory has no sighting of anything.'
+        )
     is_close = best is not None and not best.missing
     if best and cosines and not is_elsewhere:
         chance = evidence.probability(best.features(cosines, reading.form))

@@ -26,7 +26,7 @@ def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
     """Tell what came just before or after something."""
     if split := around(inquiry, reading):
         return split
-    if not reading.sought and (reading.place or reading.says('from')):
+    if not reading.sought and (reading.place or reading.says('from this')):
         return visits.neighbour(inquiry, reading)
     own = {n: p for n, p in reading.sought.items() if reading.tokens[n].word not in _ANYTHING}
     anchors = _anchors(inquiry, replace(reading, sought=own))

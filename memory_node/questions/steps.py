@@ -100,8 +100,9 @@ def _tell(
         events = inquiry.recall(_ERROR, **inquiry.bounds(reading), kinds=['event'], order='latest')
         shown += [hit.episode for hit in events.hits if hit.matches]
     shown.sort(key=lambda one: one.stamp, reverse=order != 'earliest')
+    shown = shown[reading.nth() :]
     if not shown:
-        return inquiry.listing([], f'{nothing(reading)}None is recorded there.', understood)
+        return inquiry.listing([], f'{nothing(reading)}No such step is recorded.', understood)
     is_recovery = bool(found) and found[0][0].part == RECOVERY
     is_of_handling = reading.kind == 'lesson' or reading.says('try')
     if found and (reading.interrogative == 'why' if is_recovery else is_of_handling):

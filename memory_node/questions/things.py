@@ -15,7 +15,6 @@ from memory_node.reader import resolve
 from memory_node.results import Answer
 from memory_node.text import wording
 
-_OF_SIGHTINGS = 'time often frequently sighting occasion report observation entry'
 # The words that ask for each kind of change
 CHANGES = {
     MOVED: 'move shift relocate displace',
@@ -33,7 +32,7 @@ def thing(inquiry: Inquiry, reading: Reading) -> Answer:
     if reading.form == 'when' and (changed := _when_it_changed(inquiry, reading)):
         return changed
     is_timed = reading.when.since is not None or reading.when.until is not None
-    counts_objects = reading.form == 'count' and not reading.says(_OF_SIGHTINGS)
+    counts_objects = reading.counts_things
     is_of_now = (reading.kind == THING or counts_objects) and not is_timed
     if is_timed and counts_objects and (counted := _counted_in_span(inquiry, reading)):
         return counted
@@ -85,7 +84,7 @@ def place(inquiry: Inquiry, reading: Reading) -> Answer:
 def _between(inquiry: Inquiry, one: Episode, other: str, understood: str) -> Answer:
     with inquiry.reader.snapshot() as snapshot:
         named = snapshot.places.named(other, inquiry.namespaces)
-    at = one.pose or one.geo
+    at = one.target or one.pose or one.geo
     metres = distance(at, named.centre) if at and named else None
     if metres is None:
         return unsure('Their positions cannot be compared.', understood)

@@ -9,6 +9,9 @@ from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
 
 # Each line has ways to say one thing, and then ways to say its opposite.
+_OF_A_ROBOT = """
+    armed / disarmed; airborne, flying, in the air, in flight / landed, on the ground, grounded
+"""
 _OPPOSITES = """
     clear, open, reopened, passable, free, unblocked, unobstructed, accessible, traversable,
     drivable, usable, ok, okay, fine, get through, go through, drive through, pass through
@@ -29,7 +32,7 @@ _SCALES = [
         for side, some in enumerate(line.split('/'))
         for value in some.split(',')
     }
-    for line in _OPPOSITES.split(';')
+    for line in f'{_OPPOSITES};{_OF_A_ROBOT}'.split(';')
 ]
 
 
@@ -39,6 +42,12 @@ def agree(asked: str, value: str) -> bool | None:
     if asked == value:
         return True
     return next((s[asked] == s[value] for s in _SCALES if asked in s and value in s), None)
+
+
+def is_of_a_robot(own: Iterable[str]) -> bool:
+    """Tell whether a subject's values are ones that people say of the robot as a whole."""
+    scales = _SCALES[-1 - _OF_A_ROBOT.count(';') :]
+    return any(_plain(value) in scale for value in own for scale in scales)
 
 
 def value_asked(tokens: list[Token], own: list[str]) -> tuple[str, set[int]]:

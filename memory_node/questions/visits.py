@@ -79,8 +79,13 @@ def neighbour(inquiry: Inquiry, reading: Reading) -> Answer:
     pairs = [(a, b) for a, b in pairwise(stays) if a.place == reading.place != b.place]
     if not pairs:
         return unsure(f'No stay is known {reading.kind} one in {reading.place}.', understood)
-    pick = min if reading.order == 'earliest' else max
-    _, stay = pick(pairs, key=lambda pair: pair[0].since)
+    pairs.sort(key=lambda pair: pair[0].since, reverse=reading.order != 'earliest')
+    if reading.order == 'earliest':  # The first stay there may have none before it.
+        own = [one for one in story.stays if one.place == reading.place][reading.nth() :]
+        pairs = [pair for pair in pairs if own and pair[0] is own[0]]
+    if not pairs:
+        return unsure(f'No stay is known {reading.kind} that one in {reading.place}.', understood)
+    stay = pairs[0][1]
     summary = f'{stay.place}, from {inquiry.moment(stay.since)}.'
     return Answer('found', [], 1, summary, story.complete, understood=understood)
 
@@ -92,7 +97,10 @@ def _stays(inquiry: Inquiry, reading: Reading, story: Story) -> Answer:
         summary = f'{nothing(reading)}The robot has not been in {place}.'
         answer = Answer('none', [], 0, summary, visited=False)
         return answer if story.complete and place not in story.unchecked else doubted(answer, _GAPS)
-    stay, count = stays[0 if reading.order == 'earliest' else -1], story.visits[place]
+    count = story.visits[place]
+    if reading.nth() >= len(stays) or (reading.nth() and count > len(stays)):
+        return unsure(f'Memory knows of {wording.counted(len(stays), "stay")} in {place}.')
+    stay = stays[reading.nth() if reading.order == 'earliest' else -1]
     until = ', and still is' if stay.ongoing else f', for {wording.span(stay.until - stay.since)}'
     told = f'the robot was in {place} from {inquiry.moment(stay.since)}{until}'
     if form == 'when' and reading.says('leave left exit'):

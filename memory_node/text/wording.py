@@ -124,7 +124,9 @@ def at(episode: Episode) -> Pose | None:
 
 def where(episode: Episode) -> str:
     """Say where an episode was, with a space in front; nothing if that is not known."""
-    place = at(episode) or episode.geo
+    place: Pose | Geo | None = at(episode) or episode.geo
+    if place is episode.pose and place and 'odom' in place.frame:  # It means nothing next time.
+        place = episode.geo or place
     is_keyframe = episode.kind == 'observation' and 'image' in episode.attachments
     is_view = not episode.target and (episode.kind == OBJECT or is_keyframe)
     return f' {"seen from" if is_view else "at"} {position(place)}' if place else ''
