@@ -99,7 +99,8 @@ class PerceptionContext:
         writer: Returns the way into the logbook.
         now: When the message being read arrived.
         identity: For a latched message, what is the same each time that it is delivered.
-        goal_claims: Callbacks that tell whether a goal's episode accounts for a logger's errors.
+        on_log: Callbacks for each log message, with its topic and its level as in ROS 2. One that
+            returns True has accounted for it.
         on_episode: Callbacks for each episode as it is emitted.
         on_frame: Callbacks for each sampled camera frame, with its topic, time and message.
     """
@@ -117,7 +118,7 @@ class PerceptionContext:
     now: float = 0.0
     identity: str = ''
     neighbours: Neighbours = field(default_factory=Neighbours)
-    goal_claims: list[Callable[[str], bool]] = field(default_factory=list)
+    on_log: list[Callable[[str, Any, int], bool]] = field(default_factory=list)
     on_episode: list[Callable[[PendingEpisode], None]] = field(default_factory=list)
     on_frame: list[Callable[[str, float, Any], None]] = field(default_factory=list)
 

@@ -153,13 +153,17 @@ def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
                 'namespaces': inquiry.namespaces,
             }
             found = inquiry.memory.lesson(failure.subject or '*', **by_then)
+    if found is None and reading.sought and reading.action:
+        return doubted(
+            lesson(inquiry, replace(reading, sought={})), f'"{reading.text}" was not checked.'
+        )
     if found is None and _is_place(reading):  # It is then where something else went wrong.
         return incidents(inquiry, replace(reading, form='list'))
     if found is None:
         answer = inquiry.listing(
             [], f'No failure of {subject or "any action"} is remembered.', understood
         )
-        is_open = reading.sought or (reading.place and _may_be_missing(inquiry, reading))
+        is_open = reading.sought or reading.place  # Much that goes wrong there is no action.
         return replace(answer, verdict='uncertain') if is_open else answer
     summary = found.summary
     if reading.form == 'why' and found.failure.reasoning:

@@ -59,8 +59,20 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
     kind, opener, asking = first.kind, first.opener, first.interrogative
     if kind == 'state' and first.form == 'what' and first.value and opener == 'what':
         return reading.as_kind('cause')  # 'What blocked the corridor?'
-    if kind == 'before' and opener == 'where' and first.says('move'):
+    if (
+        kind == 'digest'
+        and first.says('see saw seen spot notice')
+        and first.says('thing everything')
+    ):
+        return replace(reading, form='list').as_kind('contents')
+    if kind == 'before' and asking == 'where' and first.says('move was') and first.sought:
         return replace(reading, form='where').as_kind(SIGHTING)
+    if (
+        first.form != 'count'
+        and ' '.join(one.word for one in first.tokens[:2]) == 'how many'
+        and kind == OTHER
+    ):
+        return replace(reading, form='count').as_kind(SIGHTING)
     is_bare = all(token.kind is Class.FUNCTION for token in first.tokens) and first.where != Where()
     if (is_bare and opener == 'what') or _WHAT_IS_THERE.match(first.question):
         listed = replace(reading, form='list', sureness=1.0).as_kind('contents')
@@ -80,6 +92,20 @@ def _by_what_is_sought(first: Reading) -> Reading | None:
     kind, nouns = first.kind, first.nouns
     if kind in (THING, SIGHTING) and nouns in _ANY_THING and first.form in ('where', 'list'):
         return replace(first, kind='contents', sought={})
+    if (
+        kind in (THING, SIGHTING)
+        and nouns in _THE_SITE
+        and first.interrogative in ('which', 'what')
+    ):
+        return replace(
+            first, kind=OTHER, sureness=0.0, sought={}
+        )  # Its parts, and no sighting of it
+    if (
+        kind in (THING, SIGHTING)
+        and nouns.rpartition(' ')[2] == 'speed'
+        and not first.stored & first.sought.keys()
+    ):
+        return replace(first, kind=OTHER)  # It is no thing, to be found absent.
     if kind in _SURVEYS and nouns in _THE_SITE:
         first.heeded.add(terms.token(nouns).term)
         return replace(first, sought={})

@@ -102,9 +102,8 @@ def _not_found(
         # With no camera, detector or note, it was in no position to know of things.
         is_blind = not snapshot.count(Filters(kinds=SIGHTINGS, namespaces=inquiry.namespaces))
     if is_blind and literal.visited and not is_elsewhere:
-        return replace(
-            answer, summary='The robot was there, but memory has no sighting of anything.'
-        )
+        why = 'but memory has no sighting of anything, so it may have no way to see'
+        return replace(answer, summary=f'The robot has been there and did not see it, {why}.')
     is_close = best is not None and not best.missing
     if best and cosines and not is_elsewhere:
         chance = evidence.probability(best.features(cosines, reading.form))

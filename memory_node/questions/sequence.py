@@ -18,6 +18,7 @@ _GIVES_REASON = re.compile(r'\b(?:because|due to|owing to|caused by|\w+ed (?:by|
 _SIDES = SIDES | {'since': 'after'}
 _SAME_EVENT = 120.0  # Seconds
 _ANYTHING = ('entry', 'record', 'episode', 'event', 'thing')
+_HITTING = ('hit', 'crash', 'crashed', 'bump', 'bumped', 'collide', 'collided')
 _MEANWHILE = ('when', 'while', 'during', 'time')
 _OF_A_MOMENT = ('position', 'battery', 'doing', 'state')
 
@@ -70,7 +71,12 @@ def timed(inquiry: Inquiry, reading: Reading) -> Reading:
     if at is None or not (event := {n: p for n, p in reading.sought.items() if n > at}):
         return reading
     clause = replace(reading, kind=SIGHTING, sought=event, order='', place='')
-    anchors = _anchors(inquiry, clause)
+    is_of_an_impact = clause.nouns in _HITTING
+    anchors = (
+        inquiry.recall(labels=['impact'], order='latest')
+        if is_of_an_impact
+        else _anchors(inquiry, clause)
+    )
     if anchors.verdict != 'found' or not anchors.hits:
         raise UnanswerableError(f'Memory does not know when "{clause.text}" was.')
     anchor, side = anchors.hits[0].episode, _SIDES.get(tokens[at].word, '')
@@ -103,8 +109,38 @@ def cause(inquiry: Inquiry, reading: Reading) -> Answer:
         if _GIVES_REASON.search(one.text) and abs(one.stamp - anchor.stamp) < _SAME_EVENT:
             summary = f'By its own account: {inquiry.describe(one)}.'
             return inquiry.listing([one], summary, understood)
+    if things := _in_the_way(inquiry, anchor):
+        names = wording.listed([one.subject for one in things], len(things))
+        summary = (
+            f'{wording.what(anchor)}: seen there meanwhile, and gone now that it is clear: {names}.'
+        )
+        return inquiry.listing([*things, anchor], summary, understood)
     summary = f'No cause of {wording.what(anchor)} is recorded; these came just before it.'
     return replace(inquiry.listing(context.before, summary, understood), verdict='uncertain')
+
+
+def _in_the_way(inquiry: Inquiry, report: Episode) -> list[Episode]:
+    """Return the objects that were in a blockage, and have left it now that it has cleared."""
+    with inquiry.reader.snapshot() as snapshot:
+        blocking = snapshot.config.blocking_states
+        place = snapshot.places.named(report.subject, inquiry.namespaces)
+    near = report.target or (place and place.name)
+    if report.state.casefold() not in blocking or not near:
+        return []
+    state = inquiry.memory.state(report.subject, namespaces=inquiry.namespaces)
+    if not state.known or state.value.casefold() in blocking:
+        return []
+    radius = report.extent if report.target or not place else place.bounds()[1]
+    then, now = (
+        inquiry.memory.locate(near=near, radius=radius, at=at, namespaces=inquiry.namespaces)
+        for at in (state.since, None)  # They may have been seen only after the report.
+    )
+    still = {hit.episode.id for hit in now.hits[: now.count]}
+    return [
+        hit.episode
+        for hit in then.hits[: then.count]
+        if hit.episode.id not in still and hit.episode.last_seen >= report.stamp
+    ]
 
 
 def _anchors(inquiry: Inquiry, reading: Reading) -> Answer:

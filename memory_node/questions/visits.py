@@ -1,7 +1,6 @@
 """Answers about where the robot is and has been."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
@@ -76,16 +75,17 @@ def neighbour(inquiry: Inquiry, reading: Reading) -> Answer:
     story, understood = inquiry.story(reading)
     stays = story.stays if reading.kind == 'after' else story.stays[::-1]
     reading = replace(reading, place=reading.place or inquiry.situation(None)[0].place)
-    pairs = [(a, b) for a, b in pairwise(stays) if a.place == reading.place != b.place]
-    if not pairs:
-        return unsure(f'No stay is known {reading.kind} one in {reading.place}.', understood)
+    # Each stay there, with the next one elsewhere
+    pairs = [
+        (stay, next((one for one in stays[at:] if one.place != stay.place), None))
+        for at, stay in enumerate(stays)
+        if stay.place == reading.place
+    ]
     pairs.sort(key=lambda pair: pair[0].since, reverse=reading.order != 'earliest')
-    if reading.order == 'earliest':  # The first stay there may have none before it.
-        own = [one for one in story.stays if one.place == reading.place][reading.nth() :]
-        pairs = [pair for pair in pairs if own and pair[0] is own[0]]
-    if not pairs:
-        return unsure(f'No stay is known {reading.kind} that one in {reading.place}.', understood)
-    stay = pairs[0][1]
+    others = [other for _, other in pairs[reading.nth() :]]
+    stay = next(iter(others) if reading.order == 'earliest' else filter(None, others), None)
+    if stay is None:
+        return unsure(f'No stay is known {reading.kind} one in {reading.place}.', understood)
     summary = f'{stay.place}, from {inquiry.moment(stay.since)}.'
     return Answer('found', [], 1, summary, story.complete, understood=understood)
 

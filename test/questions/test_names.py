@@ -144,4 +144,7 @@ def test_a_quiet_place_is_not_summed_up_as_a_thing_unseen(memory):
     for tick in range(100):
         robot.send('/odom', odometry(START + tick / 10, Pose(tick / 10, 0)), START + tick / 10)
     assert 'nothing happening' in memory.ask('What happened at the shed?').summary
-    assert 'did not see it' in memory.ask('Was there a rake at the shed?').summary
+    blind = memory.ask('Was there a rake at the shed?')
+    assert blind.verdict == 'uncertain' and 'did not see it' in blind.summary
+    memory.remember('A wheelbarrow', pose=Pose(1, 0))
+    assert memory.ask('Was there a rake at the shed?').verdict == 'none'

@@ -59,3 +59,21 @@ def test_a_word_that_no_step_shows_lowers_the_verdict(ask):
 def test_a_place_that_was_never_reached_was_tried(ask):
     answer = ask("Why couldn't you get to the tool cage?")
     assert answer.verdict == 'found' and 'no valid path' in answer.summary
+
+
+@pytest.mark.parametrize(
+    ('question', 'opening'),
+    [
+        ('Where did it go after leaving the charger the second time?', 'aisle 2'),
+        ('Where did it go after leaving the charger the first time?', 'loading bay'),
+        ('Which place were you in before this one?', 'aisle 2'),
+        ('How far is the charger from the loading bay?', '10.0 m'),
+    ],
+)
+def test_places_are_told_in_their_order_and_apart(ask, question, opening):
+    answer = ask(question)
+    assert answer.verdict == 'found' and answer.summary.startswith(opening)
+
+
+def test_an_occasion_that_was_not_looked_for_lowers_the_verdict(ask):
+    assert ask('When did you get stuck the second time?').verdict == 'uncertain'

@@ -30,8 +30,6 @@ _MAX_ENDED = 256
 _MAX_SERVERS = 256
 _MAX_STALLS = 16
 _CLOCK_JUMP = 86_400.0
-_ROS1_LOG = 'rosgraph_msgs/msg/Log'
-_ROS1_LEVELS = {1: 10, 2: 20, 4: 30, 8: 40, 16: 50}
 
 
 class Actions(Sense):
@@ -50,9 +48,8 @@ class Actions(Sense):
         self._to_revise: set[GoalEpisode] = set()
         self._awaiting_result: deque[ActionGoal] = deque(maxlen=_MAX_ENDED)
         self._ticked = context.now
-        self._claimed = ''
         context.on_episode.append(self._on_episode)
-        context.goal_claims.append(lambda logger: logger == self._claimed)
+        context.on_log.append(self._read_log)
 
     def asks_for(self, topic: str) -> bool:
         """Ask for the topics of the actions that the settings name."""
@@ -76,10 +73,6 @@ class Actions(Sense):
             callback = self._read_goal_pose
         elif topic.endswith('/plan') and kind == 'nav_msgs/msg/Path':
             callback = self._read_plan
-        elif kind in ('rcl_interfaces/msg/Log', _ROS1_LOG):
-            original = topic.removesuffix('_agg')
-            is_repeat = original != topic and original in info.others
-            return [] if is_repeat else [_LogReader(topic, context, self, kind == _ROS1_LOG)]
         else:
             return []
         return [CallbackReader(topic, context, callback)]
@@ -106,23 +99,6 @@ class Actions(Sense):
             entry.goal.add_error(error)
             self._navigations.add_missed(entry.goal, missed)
             entry.revise()
-
-    def add_log(self, topic: str, message: Any, level: int) -> bool:
-        """Read a log line. Return whether it tells of a goal."""
-        context, self._claimed = self.context, ''
-        owner = nav2.server_of(message.name)
-        line = owner and nav2.read_line(owner[1], level, message.msg.strip())
-        if not (owner and line) or context.neighbours.why_foreign_log(topic, message.name):
-            return False
-        namespace, stamp = owner[0], seconds(getattr(message, 'header', message).stamp)
-        time = context.clocks.time(f'{topic} {message.name}', stamp, context.now)
-        if line.kind == 'recovery' and f'{namespace}/{line.words}' in self._servers:
-            return True  # Its status tells of it.
-        if line.kind in ('begin', 'end') and (logged := self._logged_server(namespace, topic)):
-            logged.read(line, min(time, context.now), stamp)
-        if self._navigations.add_line(*owner, line, time):
-            self._claimed = message.name
-        return bool(self._claimed)
 
     def tick(self) -> None:
         """Shift running goals if the clock jumped, and revise the episodes that are waiting."""
@@ -245,18 +221,17 @@ class Actions(Sense):
         namespace = topic.removesuffix('/plan').partition('/move_base/')[0]
         self._navigations.add_plan(namespace, message)
 
-
-class _LogReader(TopicReader):
-    """Passes the log on to `Actions`."""
-
-    def __init__(
-        self, topic: str, context: PerceptionContext, actions: Actions, is_ros1: bool
-    ) -> None:
-        super().__init__(topic, context)
-        self._actions, self._is_ros1 = actions, is_ros1
-
-    def read(self, message: Any) -> str | None:
-        level = message.level[0] if isinstance(message.level, bytes) else int(message.level)
-        level = _ROS1_LEVELS.get(level, 0) if self._is_ros1 else level
-        is_taken = self._actions.add_log(self.topic, message, level)
-        return None if is_taken or level >= 40 else 'not an error'
+    def _read_log(self, topic: str, message: Any, level: int) -> bool:
+        """Read a log line. Return whether it tells of a goal."""
+        context = self.context
+        owner = nav2.server_of(message.name)
+        line = owner and nav2.read_line(owner[1], level, message.msg.strip())
+        if not (owner and line) or context.neighbours.why_foreign_log(topic, message.name):
+            return False
+        namespace, stamp = owner[0], seconds(getattr(message, 'header', message).stamp)
+        time = context.clocks.time(f'{topic} {message.name}', stamp, context.now)
+        if line.kind == 'recovery' and f'{namespace}/{line.words}' in self._servers:
+            return True  # Its status tells of it.
+        if line.kind in ('begin', 'end') and (logged := self._logged_server(namespace, topic)):
+            logged.read(line, min(time, context.now), stamp)
+        return self._navigations.add_line(*owner, line, time)

@@ -36,6 +36,7 @@ _FLAPS_WITHIN = 60.0
 _MAX_SETTLING = 600.0
 
 # Logs
+_ERROR, _FATAL = 40, 50
 _OUR_LOGGER = re.compile(r'memory_node($|\.)')
 _SAME_ERROR_GAP = 65.0
 _MAX_LOGGERS = 500
@@ -222,25 +223,23 @@ def _described(status: Any, level: str) -> Fields:
 class LogReader(Buffered, TopicReader):
     """rcl_interfaces/Log. Lines with one cause are one episode."""
 
-    error_level, fatal_level = 40, 50
-
     def __init__(self, topic: str, context: PerceptionContext) -> None:
         super().__init__(topic, context)
         self._loggers: dict[tuple[str, bool], _Causes] = {}
 
     def read(self, message: Any) -> str | None:
         """Store an error, or count its repeat."""
-        level, name = as_int(message.level), message.name
-        line = message.msg.strip()[:_MAX_LINE_LENGTH]
-        if level < self.error_level:
+        level, name = self._level(message), message.name
+        is_taken = any(take(self.topic, message, level) for take in self.context.on_log)
+        if is_taken and level < _FATAL:
+            return None
+        if level < _ERROR:
             return 'not an error'
         if _OUR_LOGGER.search(name):
             return "memory_node's own log"
         if reason := self.context.neighbours.why_foreign_log(self.topic, name):
             return reason
-        fatal = level >= self.fatal_level
-        if not fatal and any(claims(name) for claims in self.context.goal_claims):
-            return 'part of a goal'
+        fatal, line = level >= _FATAL, message.msg.strip()[:_MAX_LINE_LENGTH]
         logger = name if (name, fatal) in self._loggers or len(self._loggers) < _MAX_LOGGERS else ''
         if (logger, fatal) not in self._loggers:
             self._loggers[logger, fatal] = _Causes(self.context, self.topic)
@@ -259,6 +258,9 @@ class LogReader(Buffered, TopicReader):
         fields = bad_event(label, name, text, importance, file=where)
         return None if causes.store(cause, time, fields) else 'part of a flood'
 
+    def _level(self, message: Any) -> int:
+        return as_int(message.level)
+
     def _parts(self) -> Iterable[Buffered]:
         return self._loggers.values()
 
@@ -266,4 +268,5 @@ class LogReader(Buffered, TopicReader):
 class Ros1LogReader(LogReader):
     """rosgraph_msgs/Log."""
 
-    error_level, fatal_level = 8, 16
+    def _level(self, message: Any) -> int:
+        return 10 * as_int(message.level).bit_length()  # Its levels are 1, 2, 4, 8 and 16.
