@@ -176,6 +176,14 @@ class Store:
             if not owner.evict(excess, _MAX_EVICTED_AT_ONCE):
                 raise self._full()
             self._write(self.queue.head(self.budget.file, 0))
+        self._rewrite('shrink')
+
+    def compact(self) -> None:
+        """Write the file anew without its free pages, which still hold what was deleted."""
+        with self._committing:
+            self._rewrite('compact')
+
+    def _rewrite(self, purpose: str) -> None:
         try:
             self._environment.copy_compacted(self.path / folder.SPARE)
             folder.sync(self.path / folder.SPARE)
@@ -184,7 +192,7 @@ class Store:
             folder.sync(self.path)
         except (OSError, lmdb.Error) as error:
             (self.path / folder.SPARE).unlink(missing_ok=True)
-            raise StoreFullError(f'cannot shrink the store {self.path}: {error}') from None
+            raise StoreFullError(f'cannot {purpose} the store {self.path}: {error}') from None
         self._environment.reopen(self.budget.file)
 
     def _open_to_read(self) -> None:
