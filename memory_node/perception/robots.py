@@ -1,6 +1,7 @@
 """Which topics, log lines and diagnostics belong to other robots in the ROS domain."""
 
 import re
+import time
 from collections.abc import Iterable, Mapping
 
 HARDWARE_TYPES = ('nav_msgs/', 'sensor_msgs/', 'tf2_msgs/', 'px4_msgs/')
@@ -9,6 +10,7 @@ _SHARED_TOPICS = ('/rosout', '/diagnostics')
 _SERIAL_SUFFIX = re.compile(r'\d+|_[a-z]$')
 
 _UNKNOWN = '_NODE_NAMESPACE_UNKNOWN_'  # What ROS says until it has discovered a publisher's node
+_DISCOVERY_TIME = 5.0  # A publisher that is unknown for longer may have no node.
 ANOTHER_ROBOT = 'of another robot'
 _DOUBTFUL = 'may be of another robot'
 
@@ -84,6 +86,7 @@ class Neighbours:
         self._robots: set[str] = set()
         self._their_topics: set[str] = set()
         self._publishers: dict[str, set[tuple[str, str]]] = {}
+        self._discovering_until: dict[str, float] = {}
         self._senders: dict[str, tuple[set[str], set[str]]] = {}
 
     def update(self, namespace: str, foreign: dict[str, str]) -> None:
@@ -116,6 +119,8 @@ class Neighbours:
         if now != before:
             self._publishers[topic] = now
             self._senders.pop(topic, None)
+            is_unknown = any(namespace == _UNKNOWN for namespace, _ in now)
+            self._discovering_until[topic] = time.monotonic() + _DISCOVERY_TIME if is_unknown else 0
 
     def why_foreign_log(self, topic: str, logger: str) -> str | None:
         """Return why a logger is not this robot's, if it is not."""
@@ -138,6 +143,8 @@ class Neighbours:
         if any(_begins_with(robot, name, hardware_id) for robot in self._robots):
             return ANOTHER_ROBOT
         ours, theirs = self._senders_on(topic)
+        if not theirs and time.monotonic() < self._discovering_until.get(topic, 0):
+            return _DOUBTFUL  # The publisher may prove to be the first of another robot.
         if not theirs or (node in ours and node not in theirs and '' not in theirs):
             return None
         if _begins_with(self._our_robot(topic), name, hardware_id):

@@ -1,6 +1,11 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 from perception.sensors.sensor_messages import diagnostics, log
 from robot import START
+
+from memory_node.perception import robots
 
 ODOM = 'nav_msgs/msg/Odometry'
 STATUS = diagnostics(0, 0).__msgtype__
@@ -62,3 +67,13 @@ def test_logs_are_told_apart_before_the_other_robot_has_a_topic(robot):
     for name in ('robot2.planner', 'robot10.nav.planner', 'robot1.planner', 'doors'):
         robot.perception.feed('/rosout', log(START, 'No path', name=name), START)
     assert {episode.subject for episode in robot.episodes()} == {'robot1.planner', 'doors'}
+
+
+def test_an_undiscovered_publisher_casts_doubt_for_a_while_with_no_robot_known(robot, monkeypatch):
+    robot.perception.choose(TYPES, '/robot1')
+    unknown = [('_NODE_NAMESPACE_UNKNOWN_', '_NODE_NAME_UNKNOWN_')]
+    robot.perception.neighbours.hear_from('/diagnostics', unknown)
+    assert report(robot, 'lift: load') == []
+    later = time.monotonic() + 6
+    monkeypatch.setattr(robots, 'time', SimpleNamespace(monotonic=lambda: later))
+    assert report(robot, 'lift: load') == ['lift: load']
