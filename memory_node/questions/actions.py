@@ -31,6 +31,10 @@ _FAILING = (
     'fail failure abort wrong error stop miss not never unable unsuccessful give trouble problem '
     'short struggle'
 )
+_SUCCEEDING = (
+    'succeed success successful successfully complete finish done work ok okay fine reach manage '
+    'make made through well right'
+)
 _BEFORE_A_NOUN = lexicon.words('the that this your its last latest recent first previous')
 _AT_ONCE = 3.0  # Seconds
 _DESCRIBED = {'failed': 'failed', 'unsuccessful': 'failed', 'successful': 'succeeded'}
@@ -61,6 +65,13 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     own = {at: p for at, p in reading.sought.items() if words[at] not in _OWN}
     reading = with_subject(inquiry, replace(reading, sought=own))
     if outcome == 'failed' and reading.form == 'whether' and not reading.says(_FAILING):
+        outcome = ''
+    is_of_goals = any(word.removesuffix('s') in ('job', 'goal', 'trip', 'task') for word in words)
+    if (
+        (outcome, reading.form) == ('succeeded', 'count')
+        and is_of_goals
+        and not reading.says(_SUCCEEDING)
+    ):
         outcome = ''
     reading.heeded.update(token.term for token in reading.tokens if token.word in _OWN)
     if reading.form == 'why' and outcome != 'canceled':
@@ -300,7 +311,7 @@ def _is_of_attempts(reading: Reading) -> bool:
     is_a_noun = (
         start and not _is_place(reading) and reading.tokens[start - 1].word in _BEFORE_A_NOUN
     )
-    return reading.says('try attempt goal') or bool(is_a_noun)
+    return reading.says('try attempt goal trip run job') or bool(is_a_noun)
 
 
 def _is_place(reading: Reading) -> bool:

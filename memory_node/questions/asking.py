@@ -20,7 +20,7 @@ from memory_node.questions import (
 from memory_node.questions.classifier import OTHER
 from memory_node.questions.examples import words_of
 from memory_node.questions.inquiry import Inquiry, UnanswerableError, doubted, unsure
-from memory_node.questions.operators import is_vague, marks_of_kind, unheeded
+from memory_node.questions.operators import is_only_of_motion, is_vague, marks_of_kind, unheeded
 from memory_node.questions.parsing import read
 from memory_node.questions.reading import NTH, SIGHTING, THING, Reading
 from memory_node.results import Answer
@@ -99,6 +99,20 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
     kind = reading.kind
     if (reading.when.since or 0) > inquiry.now:
         raise UnanswerableError('That time has not come yet.')
+    reading, trip = sequence.on_the_way(inquiry, reading)
+    if (
+        trip
+        and trip.outcome != 'succeeded'
+        and reading.interrogative == 'why'
+        and not reading.sought
+    ):
+        return inquiry.listing(
+            [trip], f'{inquiry.describe(trip)}.', f'recall(subject={trip.subject!r})'
+        )
+    if trip and kind in ('failure', 'attempt', 'visit'):
+        kind = SIGHTING if reading.sought else 'incidents'
+        form = 'list' if reading.form == 'why' else reading.form
+        reading = replace(reading, kind=kind, form=form)
     reading = sequence.timed(inquiry, reading) if kind in _CLOSED else reading
     if (of_steps := steps.answer(inquiry, reading)) and of_steps.verdict != 'uncertain':
         at = unheeded(reading)
@@ -108,7 +122,7 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
     at = None if found.verdict == 'uncertain' else unheeded(reading)
     if at is not None:
         found = doubted(found, f'"{reading.tokens[at].word}" was not understood.')
-    elif kind in _CLOSED and reading.sought:
+    elif kind in _CLOSED and reading.sought and not is_only_of_motion(reading):
         found = doubted(found, f'"{reading.text}" was not checked.')
     elif reading.ordinal and NTH not in reading.heeded:
         found = doubted(found, 'Which occasion is meant was not checked.')

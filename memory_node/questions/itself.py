@@ -13,7 +13,6 @@ from memory_node.text import terms, wording
 
 _REPORTS = {terms.token(word).term for word in ('error', 'warning', 'alarm')}
 _LAST_GOAL = re.compile(r'\b(?:last|latest) (?:trip|goal|job|task|leg|attempt)\b', re.I)
-_ON_THE_WAY = re.compile(r'\b(?:getting|going|driving|way|trip)(?: back)? to\b', re.I)
 _FULL = 0.95
 _MOSTLY_HEARD = 0.8  # Of the time: enough of an IMU to say that nothing was hit
 
@@ -120,12 +119,6 @@ def incidents(inquiry: Inquiry, reading: Reading) -> Answer:
     """List failures and severe events."""
     if _LAST_GOAL.search(reading.question) and (goal := inquiry.situation(None)[0].last_action):
         reading = replace(reading, when=When(goal.stamp, goal.last_seen))
-    elif reading.place and _ON_THE_WAY.search(reading.question):
-        trips = inquiry.recall(subject=reading.place, kinds=['action'], order='latest').hits
-        if not trips:
-            return unsure(f'No trip to {reading.place} is remembered.')
-        goal = trips[0].episode
-        reading = replace(reading, place='', when=When(goal.stamp, goal.last_seen))
     for at, token in enumerate(reading.tokens):  # A log's errors are asked for by that name.
         if token.term in _REPORTS:
             form = 'whether' if reading.is_yes_or_no else reading.form.replace('what', 'when')

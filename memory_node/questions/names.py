@@ -35,6 +35,12 @@ def restored(text: str, snapshot: Snapshot) -> str:
     return _SOMEWHERE.sub(lambda found: _whole_place(found, snapshot), text)
 
 
+def spaced(text: str, snapshot: Snapshot) -> str:
+    """Write 'toolcage' as 'tool cage', if a place is named so."""
+    joined = {''.join(name): place.name for name, place in snapshot.places.current().items()}
+    return re.sub(r'\w{5,}', lambda word: joined.get(word[0].lower(), word[0]), text)
+
+
 def named_in(tokens: list[Token], keys: Iterable[str]) -> tuple[str, set[int]]:
     """Return the longest subject whose words are all there, and where they stand."""
     said = [token.term for token in tokens]

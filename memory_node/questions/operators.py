@@ -29,7 +29,7 @@ _OPERATORS = {
         'before after': ('before', 'after', 'lesson', 'cause'),
         'most least fewest longest shortest fastest slowest quickest furthest farthest': (),
         'fail failed canceled cancelled': (*OF_ACTIONS, 'incidents', 'states', 'state', 'cause'),
-        'who whose average': (),
+        'who whose average fast': (),
     }.items()
     for word in words.split()
 }
@@ -38,6 +38,7 @@ _ANY_ACTION = (
     'goal trip job task mission attempt action fail failure fix problem wrong learn lesson '
     'longest shortest quickest'
 )
+_OF_MOTION = lexicon.words('go went gone drive drove driven stood standing parked yourself itself')
 _EVERYDAY = 8  # Kinds. A word that frames so many belongs to any.
 
 
@@ -50,6 +51,12 @@ def unheeded(reading: Reading) -> int | None:
         if is_open and (_is_operator(reading, token, after) or _is_foreign(reading, before, token)):
             return at
     return None
+
+
+def is_only_of_motion(reading: Reading) -> bool:
+    """Tell whether all that is left of a question about the track is a verb for being there."""
+    is_of_the_track = reading.kind in ('visit', 'position', 'unvisited', 'distance')
+    return is_of_the_track and set(reading.nouns.split()) <= _OF_MOTION and bool(reading.nouns)
 
 
 def is_vague(reading: Reading) -> bool:

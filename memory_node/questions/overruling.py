@@ -16,6 +16,7 @@ OF_THE_PAST = re.compile(r'\b(?:did|was|were)\b', re.I)
 _WHAT_IS_THERE = re.compile(
     r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
 )
+_WHAT_BLOCKED = re.compile(r'\W*what (?:blocked|was in (?:the|your|its) way)\b', re.I)
 _AUXILIARIES = lexicon.words('is are was were did has have')
 _TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
 _ANY_THING = lexicon.words('thing things object objects item items everything')
@@ -30,7 +31,7 @@ _SURVEYS = ('changes', 'unvisited', 'visit', 'incidents', 'digest', 'contents')
 def reconsidered(reading: Reading, kind: str) -> Reading:
     """Return a question as of the kind that the classifier chose, or of a better one."""
     first = reading.as_kind((kind in _TOLD_BY_SIDE and _side(reading)) or kind)
-    if form := _of_state(first):
+    if not _WHAT_BLOCKED.match(first.question) and (form := _of_state(first)):
         return replace(reading, form=form).as_kind('state')
     if of_its_way := _of_the_next_place(first):
         return of_its_way
@@ -57,6 +58,11 @@ def _of_the_next_place(first: Reading) -> Reading | None:
 
 def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
     kind, opener, asking = first.kind, first.opener, first.interrogative
+    if _WHAT_BLOCKED.match(first.question) and kind != 'cause':
+        words = [at for at, token in enumerate(first.tokens) if token.word in ('blocked', 'way')]
+        tokens = [terms.token('blocked') if at in words else t for at, t in enumerate(first.tokens)]
+        sought = dict.fromkeys(words[:1], 1.0)
+        return replace(first, kind='cause', form='what', tokens=tokens, sought=sought, sureness=1.0)
     if kind == 'state' and first.form == 'what' and first.value and opener == 'what':
         return reading.as_kind('cause')  # 'What blocked the corridor?'
     if (
@@ -90,6 +96,7 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
 
 def _by_what_is_sought(first: Reading) -> Reading | None:
     kind, nouns = first.kind, first.nouns
+    is_of_speed = nouns.endswith('speed') and not first.stored & first.sought.keys()
     if kind in (THING, SIGHTING) and nouns in _ANY_THING and first.form in ('where', 'list'):
         return replace(first, kind='contents', sought={})
     if (
@@ -100,16 +107,14 @@ def _by_what_is_sought(first: Reading) -> Reading | None:
         return replace(
             first, kind=OTHER, sureness=0.0, sought={}
         )  # Its parts, and no sighting of it
-    if (
-        kind in (THING, SIGHTING)
-        and nouns.rpartition(' ')[2] == 'speed'
-        and not first.stored & first.sought.keys()
-    ):
+    if kind in (THING, SIGHTING) and is_of_speed:
         return replace(first, kind=OTHER)  # It is no thing, to be found absent.
     if kind in _SURVEYS and nouns in _THE_SITE:
         first.heeded.add(terms.token(nouns).term)
         return replace(first, sought={})
-    if kind == OTHER and len(first.sought) == len(first.tokens) <= 2:  # A name, and no more
+    if (
+        kind == OTHER and len(first.sought) == len(first.tokens) <= 2 and not is_of_speed
+    ):  # A name, and no more
         return replace(first, kind=THING, form='where')
     if kind == 'route' and nouns == 'distance':
         return replace(first, kind='place', sought={})

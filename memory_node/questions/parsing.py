@@ -17,7 +17,7 @@ from memory_node.encoders.manifest import model_dir
 from memory_node.encoders.text import TextEncoder
 from memory_node.errors import ModelError
 from memory_node.places import Place
-from memory_node.questions import amounts, classifier, names, spelling, values, when, where
+from memory_node.questions import amounts, classifier, framing, names, spelling, values, when, where
 from memory_node.questions.classifier import OTHER, Classifier
 from memory_node.questions.examples import ACTION, FRAME, PLACE, SUBJECT, VALUE, Heading, words_of
 from memory_node.questions.overruling import OF_THE_PAST, reconsidered
@@ -45,11 +45,6 @@ _NOT_IN = re.compile(
     r'\b(?:outside(?: of)?|out of|beyond|away from|not (?:in|at|inside))(?= )', re.I
 )
 _POSSESSIVE = re.compile(r"\b(\w+)'s (?=\w)")
-_ON_BEHALF = re.compile(  # Whoever asks is not what is sought.
-    r"^(?!wh|how|is |did |does |do |any|the robot )(?:[\w']+ ){1,2}(?:asks|is asking|wonders"
-    r'|(?:wants|needs|would like) to know|(needs|is looking for))\b',
-    re.I,
-)
 _ALL_ALONG = re.compile(  # As good as no time
     r'\b(?:since (?:(?:you|it|we) (?:started|began)|the (?:start|beginning))(?=\W*$)'
     r'|at the (?:minute|mo)\b|as we speak|altogether|dated\b|at all\b(?! times))',
@@ -59,7 +54,6 @@ _OF_A_FIGURE = re.compile(
     r'(?:is|was|did|has|have)\b.*\b(?:batter|charge|drive|driven|travel|cover|gone?)', re.I
 )
 _NTH_TIME = re.compile(rf'\b({"|".join(ORDINALS)})(?= (?:time|visit|stay|stop)\b)', re.I)
-_CALLED_OFF = re.compile(r'\bcalled off\b', re.I)
 _ITSELF = {
     terms.token(word).term for word in ('robot', 'drone', 'now', 'still', 'right', 'current')
 }
@@ -107,11 +101,10 @@ def _by_rules(
     is_word: spelling.Dictionary | None,
     namespaces: tuple[str, ...],
 ) -> Reading:
-    text = ' '.join(question.replace('\u2019', "'").split())
-    text = _ON_BEHALF.sub(lambda found: 'I need' if found[1] else 'tell me', text)
+    text = names.spaced(framing.bare(question), snapshot)
     text, respelt = spelling.corrected(text, snapshot, is_word)
     ordinal = next((ORDINALS[word.lower()] for word in _NTH_TIME.findall(text)), 0)
-    text = _NTH_TIME.sub('first', _CALLED_OFF.sub('canceled', text))
+    text = _NTH_TIME.sub('first', text)
     time, text = when.take(_ALL_ALONG.sub('', text), snapshot.now)
     text = _POSSESSIVE.sub(
         lambda found: found[0] if _binds(found[1], snapshot) else f'{found[1]} with ', text

@@ -8,6 +8,7 @@ from memory_node.questions import visits
 from memory_node.questions.inquiry import Inquiry, UnanswerableError, unsure
 from memory_node.questions.reading import SIDES, SIGHTING, Reading
 from memory_node.questions.search import search
+from memory_node.questions.sightings import is_picture
 from memory_node.questions.things import thing
 from memory_node.questions.when import When
 from memory_node.recall.surroundings import causes_of
@@ -19,6 +20,12 @@ _SIDES = SIDES | {'since': 'after'}
 _SAME_EVENT = 120.0  # Seconds
 _ANYTHING = ('entry', 'record', 'episode', 'event', 'thing')
 _HITTING = ('hit', 'crash', 'crashed', 'bump', 'bumped', 'collide', 'collided')
+_ON_THE_WAY = re.compile(
+    r'\b(?:(?:on (?:the|its|your) )way|while (?:going|driving))(?: back)? to\b', re.I
+)
+_GETTING_THERE = re.compile(r'\b(?:getting|going|driving|way|trip)(?: back)? to\b', re.I)
+_OF_A_WAY = ('on', 'way', 'to', 'back', 'going', 'driving')
+_OUTCOMES = ('failed', 'succeeded', 'canceled', 'cancelled')
 _MEANWHILE = ('when', 'while', 'during', 'time')
 _OF_A_MOMENT = ('position', 'battery', 'doing', 'state')
 
@@ -36,6 +43,7 @@ def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
     anchor = anchors.hits[0].episode
     context = _context(inquiry, anchor)
     found = context.before if reading.kind == 'before' else context.after
+    found = [one for one in found if not is_picture(one)] or found  # A frame is no event.
     neighbour = inquiry.describe(found[0]) if found else 'nothing remembered'
     summary = f'Just {reading.kind} {wording.what(anchor)} came {neighbour}.'
     return inquiry.listing(found, summary, f'context({anchors.understood}).{reading.kind}')
@@ -61,6 +69,23 @@ def around(inquiry: Inquiry, reading: Reading) -> Answer | None:
     bound = When(until=anchor.stamp - 1e-6) if is_before else When(since=anchor.last_seen + 1e-6)
     order = reading.order or ('latest' if is_before else 'earliest')
     return thing(inquiry, replace(reading, kind=SIGHTING, sought=first, when=bound, order=order))
+
+
+def on_the_way(inquiry: Inquiry, reading: Reading) -> tuple[Reading, Episode | None]:
+    """Turn 'on the way to a place' into the time of a trip there: the last that went otherwise."""
+    pattern = _GETTING_THERE if reading.kind == 'incidents' else _ON_THE_WAY
+    if not (reading.place and pattern.search(reading.question)):
+        return reading, None
+    found = inquiry.recall(subject=reading.place, kinds=['action'], order='latest', reinforce=False)
+    trips = [hit.episode for hit in found.hits][:: -1 if reading.order == 'earliest' else 1]
+    if not trips:
+        return reading, None
+    eventful = (one for one in trips if one.outcome != 'succeeded' or 'troubles' in one.attributes)
+    trip = trips[0] if reading.order else next(eventful, trips[0])
+    reading.says('way trip get go drive back')
+    sought = {at: p for at, p in reading.sought.items() if reading.tokens[at].word not in _OF_A_WAY}
+    when = When(trip.stamp, trip.last_seen)
+    return replace(reading, place='', action='', sought=sought, when=when), trip
 
 
 def timed(inquiry: Inquiry, reading: Reading) -> Reading:
@@ -151,7 +176,11 @@ def _anchors(inquiry: Inquiry, reading: Reading) -> Answer:
         if reading.order == 'earliest' and not reading.says('thing event')
         else 'latest'
     )
-    return search(inquiry, replace(reading, form='when', order=order))
+    ended = {at: 1.0 for at, token in enumerate(reading.tokens) if token.word in _OUTCOMES}
+    reading.heeded.update(reading.tokens[at].term for at in ended)
+    return search(
+        inquiry, replace(reading, form='when', order=order, sought=reading.sought | ended)
+    )
 
 
 def _context(inquiry: Inquiry, anchor: Episode) -> Context:

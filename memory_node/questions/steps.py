@@ -30,7 +30,9 @@ _NAMES = {
 }
 _OF_A_STEP = {
     token.term
-    for token in terms.tokens('recovery error trouble failed during clear take get say try')
+    for token in terms.tokens(
+        'recovery error trouble failed during clear take get say try anywhere itself warning'
+    )
 }
 _HELD_UP = re.compile(
     r'\b(?:unstuck|free[ds]?|(?:going|moving) again|(?:your|it)self (?:out|unstuck|free)'
@@ -91,10 +93,8 @@ def _tell(
     order, form = reading.order or 'latest', reading.form
     if reading.place:  # On the way there, or there
         there = [one for one in found if inquiry.within(reading, [_as_episode(*one)])]
-        is_of_the_way = reading.says('to way trip') and not reading.is_outside
-        found = (
-            [one for one in found if one[1].subject == reading.place] if is_of_the_way else there
-        )
+        bound = [one for one in found if one[1].subject == reading.place and not reading.is_outside]
+        found = (there or bound) if reading.says('in at near') else (bound or there)
     shown = [_as_episode(*one) for one in found]
     if name == _ERROR:
         events = inquiry.recall(_ERROR, **inquiry.bounds(reading), kinds=['event'], order='latest')

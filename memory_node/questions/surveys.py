@@ -49,6 +49,13 @@ def contents(inquiry: Inquiry, reading: Reading) -> Answer:
         return inquiry.listing(found, f'The {told}.', located.understood, skipped=located.skipped)
     if found:
         summary = f'{_tally(found)}; the first is{inquiry.whereabouts(found[0])}.'
+        gone = [hit.episode for hit in located.hits if hit.matches and hit.episode.state == GONE]
+        if (
+            gone
+            and reading.says('saw seen spotted noticed found')
+            and not (beside or reading.excluded or reading.is_outside)
+        ):
+            summary += f' Seen, and now gone: {_tally(gone)}.'
         return inquiry.listing(found, summary, located.understood, skipped=located.skipped)
     if beside:
         return unsure(f'Memory knows of no other thing beside the {beside}.', located.understood)

@@ -77,3 +77,15 @@ def test_places_are_told_in_their_order_and_apart(ask, question, opening):
 
 def test_an_occasion_that_was_not_looked_for_lowers_the_verdict(ask):
     assert ask('When did you get stuck the second time?').verdict == 'uncertain'
+
+
+def test_recoveries_are_counted_as_nav2_counts_them(ask):
+    answer = ask('How many recoveries on the tool cage job?')
+    assert (answer.verdict, answer.count) == ('found', TRUTH['goals'][1]['recoveries'])
+
+
+def test_the_way_to_a_place_is_the_time_of_a_trip_there(ask):
+    assert 'was canceled' in ask('Why did you stop on the way to the loading bay?').summary
+    stuck = ask('When did you get stuck on the way to the charger?')
+    assert stuck.verdict == 'found'
+    assert HELD['held_from'] < stuck.hits[0].episode.stamp < HELD['held_until']

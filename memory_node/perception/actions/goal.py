@@ -65,8 +65,8 @@ class Steps:
             self.troubles[words] += self.add(trouble) or words not in self.troubles
 
     def add(self, step: Step) -> bool:
-        """Put a step on the timeline, unless it only repeats the last, as a second line does."""
-        for last in self.timeline[-1:]:
+        """Put a step on the timeline, unless it is a second line about the same trouble."""
+        for last in self.timeline[-1:] if step.part != RECOVERY else ():
             if last.words == step.words and abs(step.since - last.since) < _AT_ONCE:
                 return False
         self.timeline = sorted([*self.timeline, step], key=lambda one: one.since)[-MAX_STEPS:]
