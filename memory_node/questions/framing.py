@@ -24,6 +24,8 @@ _IDIOMS = tuple(
     (re.compile(rf'\b(?:{pattern})\b', re.I), plain)
     for pattern, plain in (
         (r'called off', 'canceled'),
+        (r'sorry to (?:bother|trouble|disturb) you,? (?:but )?', ''),
+        (r'(?:would|do) you mind telling me|let me know', 'tell me'),
         (r'before (?:(?:you|it) gave|giving) up(?! on)', ''),
         (r'before (?:(?:you|it) gave|giving) up on', 'for'),
         (r'(?:that )?(?:i|we) (?:should|need to|ought to) know(?: about)?(?=\W*$)', ''),

@@ -1,18 +1,15 @@
 """Answers about the robot's shift: its distance, battery, impacts, doings and incidents."""
 
-import re
 from dataclasses import replace
 
 from memory_node.questions.inquiry import Inquiry, doubted, nothing, unsure
 from memory_node.questions.reading import Reading
 from memory_node.questions.sightings import happenings, sighting
 from memory_node.questions.visits import visit
-from memory_node.questions.when import When
 from memory_node.results import Answer, Story
 from memory_node.text import terms, wording
 
 _REPORTS = {terms.token(word).term for word in ('error', 'warning', 'alarm')}
-_LAST_GOAL = re.compile(r'\b(?:last|latest) (?:trip|goal|job|task|leg|attempt)\b', re.I)
 _FULL = 0.95
 _MOSTLY_HEARD = 0.8  # Of the time: enough of an IMU to say that nothing was hit
 
@@ -117,8 +114,6 @@ def digest(inquiry: Inquiry, reading: Reading) -> Answer:
 
 def incidents(inquiry: Inquiry, reading: Reading) -> Answer:
     """List failures and severe events."""
-    if _LAST_GOAL.search(reading.question) and (goal := inquiry.situation(None)[0].last_action):
-        reading = replace(reading, when=When(goal.stamp, goal.last_seen))
     for at, token in enumerate(reading.tokens):  # A log's errors are asked for by that name.
         if token.term in _REPORTS:
             form = 'whether' if reading.is_yes_or_no else reading.form.replace('what', 'when')

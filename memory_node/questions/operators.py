@@ -29,7 +29,7 @@ _OPERATORS = {
         'before after': ('before', 'after', 'lesson', 'cause'),
         'most least fewest longest shortest fastest slowest quickest furthest farthest': (),
         'fail failed canceled cancelled': (*OF_ACTIONS, 'incidents', 'states', 'state', 'cause'),
-        'who whose average fast': (),
+        'who whose average fast carrying': (),
     }.items()
     for word in words.split()
 }

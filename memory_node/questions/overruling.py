@@ -62,6 +62,7 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
         words = [at for at, token in enumerate(first.tokens) if token.word in ('blocked', 'way')]
         tokens = [terms.token('blocked') if at in words else t for at, t in enumerate(first.tokens)]
         sought = dict.fromkeys(words[:1], 1.0)
+        first.heeded.add(terms.token('blocked').term)
         return replace(first, kind='cause', form='what', tokens=tokens, sought=sought, sureness=1.0)
     if kind == 'state' and first.form == 'what' and first.value and opener == 'what':
         return reading.as_kind('cause')  # 'What blocked the corridor?'

@@ -24,6 +24,7 @@ _ON_THE_WAY = re.compile(
     r'\b(?:(?:on (?:the|its|your) )way|while (?:going|driving))(?: back)? to\b', re.I
 )
 _GETTING_THERE = re.compile(r'\b(?:getting|going|driving|way|trip)(?: back)? to\b', re.I)
+_LAST_GOAL = re.compile(r'\b(?:last|latest) (?:trip|goal|job|task|leg|attempt)\b', re.I)
 _OF_A_WAY = ('on', 'way', 'to', 'back', 'going', 'driving')
 _OUTCOMES = ('failed', 'succeeded', 'canceled', 'cancelled')
 _MEANWHILE = ('when', 'while', 'during', 'time')
@@ -72,8 +73,17 @@ def around(inquiry: Inquiry, reading: Reading) -> Answer | None:
 
 
 def on_the_way(inquiry: Inquiry, reading: Reading) -> tuple[Reading, Episode | None]:
-    """Turn 'on the way to a place' into the time of a trip there: the last that went otherwise."""
-    pattern = _GETTING_THERE if reading.kind == 'incidents' else _ON_THE_WAY
+    """Turn 'the last trip' or 'on the way to a place' into the time of that goal.
+
+    Of the trips to a place, it is the last that did not go plainly.
+    """
+    is_of_a_span = reading.kind in ('incidents', 'distance')
+    is_of_the_last = is_of_a_span and not reading.place and _LAST_GOAL.search(reading.question)
+    if is_of_the_last and (goal := inquiry.situation(None)[0].last_action):
+        reading.says('trip goal job task leg attempt')
+        return replace(reading, when=When(goal.stamp, goal.last_seen)), None
+    is_of_a_trip = is_of_a_span or (reading.kind, reading.form) == ('failure', 'why')
+    pattern = _GETTING_THERE if is_of_a_trip else _ON_THE_WAY
     if not (reading.place and pattern.search(reading.question)):
         return reading, None
     found = inquiry.recall(subject=reading.place, kinds=['action'], order='latest', reinforce=False)
@@ -81,6 +91,8 @@ def on_the_way(inquiry: Inquiry, reading: Reading) -> tuple[Reading, Episode | N
     if not trips:
         return reading, None
     eventful = (one for one in trips if one.outcome != 'succeeded' or 'troubles' in one.attributes)
+    if reading.kind == 'distance' and not reading.order:
+        return reading, None  # It may be asking how far it has yet to go.
     trip = trips[0] if reading.order else next(eventful, trips[0])
     reading.says('way trip get go drive back')
     sought = {at: p for at, p in reading.sought.items() if reading.tokens[at].word not in _OF_A_WAY}

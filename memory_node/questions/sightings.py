@@ -111,6 +111,8 @@ def _describes(episode: Episode, reading: Reading) -> bool:
     if reading.says('name brand'):
         return bool(re.search(r'\w [A-Z]', episode.text))
     if reading.says('who') and reading.interrogative == 'who':
+        if 'summary' in episode.attributes:  # An action's status does not say who called it.
+            return False
         # The doer comes before the deed, or after 'by'.
         deed = next((at for at, t in enumerate(words) if t.term in asked and t.term), 0)
         has_doer = any(t in more and t.term != 'see' for t in words[: max(deed, 2)])

@@ -108,7 +108,8 @@ def _stays(inquiry: Inquiry, reading: Reading, story: Story) -> Answer:
             return Answer('none', [], 0, f'It has not left: {told}.')
         left = stays[-2] if stay.ongoing else stay
         told = f'at {inquiry.moment(left.until)}, the robot left {place}'
-    is_of_one = reading.order or reading.says('this current now')
+    is_so_far = stay.ongoing and reading.says('been') and not reading.says('total overall')
+    is_of_one = reading.order or reading.says('this current now') or is_so_far
     total = stay.until - stay.since if is_of_one else story.time_in[place]
     in_all = f' in {count} stays' * (count > 1 and not is_of_one)
     summary = {

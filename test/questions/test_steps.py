@@ -89,3 +89,14 @@ def test_the_way_to_a_place_is_the_time_of_a_trip_there(ask):
     stuck = ask('When did you get stuck on the way to the charger?')
     assert stuck.verdict == 'found'
     assert HELD['held_from'] < stuck.hits[0].episode.stamp < HELD['held_until']
+
+
+def test_the_last_trip_and_this_stay_are_not_the_whole_shift(ask):
+    assert 6.6 < float(ask('How far did you drive on the last trip?').summary.split()[0]) < 8
+    so_far = ask('How long have you been at the loading bay?')
+    assert float(so_far.summary.split()[1]) < 10
+
+
+def test_a_trip_that_did_not_finish_may_have_been_replaced(ask):
+    answer = ask('Why did the first trip to the charger not finish?')
+    assert 'canceled for a newer goal' in answer.summary
