@@ -1,6 +1,7 @@
 """What is worked out from episodes and poses. Each view is one file, and one line in `VIEWS`."""
 
 from memory_node.derived.coverage import Coverage
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.footsteps import Footsteps
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.logbook import Logbook
@@ -18,6 +19,7 @@ from memory_node.derived.viewpoints import Viewpoints
 __all__ = ['VIEWS', 'Lessons', 'Procedures', 'Routes', 'States', 'outcomes_of']
 
 VIEWS: tuple[type[DerivedView], ...] = (
+    Evictions,
     Tallies,
     Trends,
     Track,

@@ -10,6 +10,7 @@ import numpy as np
 
 from memory_node import validation
 from memory_node.corrections import PoseCorrection
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.view import PagedView, ViewKey, ViewTable
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import EARTH_RADIUS, Geo, Pose, distance, frame_key, is_odometry
@@ -50,8 +51,17 @@ class Coverage(PagedView):
     def visited(self, near: Anchor, radius: float, since: float, until: float) -> bool | None:
         """Tell whether the robot was within `radius` of a place, as far as the grid can tell.
 
-        It is None if the robot was only in cells that the edge of a polygon may run through.
+        It is None if the robot was only in cells that the edge of a polygon may run through, or
+        if the visit may be in a tile that was dropped.
         """
+        found = self._visited(near, radius, since, until)
+        dropped = self.snapshot.view(Evictions).latest('view', (self.name,), (), since, until)
+        return found if dropped is None else found or None
+
+    def dropped(self, span: tuple[float, float]) -> None:
+        self.snapshot.view(Evictions).add_dropped(self.name, (span[0], span[1] + _REVISIT))
+
+    def _visited(self, near: Anchor, radius: float, since: float, until: float) -> bool | None:
         centre, extent = (near.centre, near.extent) if isinstance(near, Polygon) else (near, 0.0)
         cell = _GEO_CELL if isinstance(centre, Geo) else _CELL
         middles = (

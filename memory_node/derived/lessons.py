@@ -1,11 +1,13 @@
 """What failed, what was tried next, and what worked."""
 
+import math
 import re
 from dataclasses import replace
 
 import numpy as np
 
 from memory_node.derived.destinations import Destinations
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.tallies import Tallies, Trends
 from memory_node.derived.view import DerivedView
@@ -49,7 +51,16 @@ class Lessons(DerivedView):
                 end += 1
             shown = kept[start : start + 1] + kept[start + 1 : end][-_MAX_TRIED:]
             run, fix = ([attempts[at] for at in some] for some in (shown, kept[end : end + 1]))
-            return self._of_run(run, end - start, fix)
+            evictions, of = snapshot.view(Evictions), ((latest.subject,), (latest.ns,))
+            since, until = run[0].last_seen, fix[0].last_seen if fix else None
+            # With the success that ended it gone, the next one would pass for the fix.
+            lost_fix = evictions.latest('fix', *of, since, until) is not None
+            lesson = self._of_run(run, end - start, [] if lost_fix else fix, lost_fix=lost_fix)
+            others = failures.where(outcome='failed', since=math.nextafter(since, math.inf))
+            if lesson and evictions.may_match(others):
+                summary = f'{lesson.summary} Later failures may have been evicted.'
+                return replace(lesson, summary=summary)
+            return lesson
         return None
 
     def outcomes(self, subject: str, place: str, namespaces: tuple[str, ...]) -> Outcomes:
@@ -114,7 +125,9 @@ class Lessons(DerivedView):
         counts = self.snapshot.view(Tallies).counts
         return {tally.subject for tally, count in counts.items() if count} - {''}
 
-    def _of_run(self, failures: list[Row], count: int, success: list[Row]) -> Lesson | None:
+    def _of_run(
+        self, failures: list[Row], count: int, success: list[Row], *, lost_fix: bool
+    ) -> Lesson | None:
         snapshot = self.snapshot
         first = next(iter(snapshot.read(failures[:1])), None)
         if first is None:
@@ -122,11 +135,8 @@ class Lessons(DerivedView):
         tried = snapshot.read(failures[1:])
         fix = next(iter(snapshot.read(success)), None)
         again = f', and {wording.times(count - 1)} more' if tried else ''
-        ending = (
-            f'what worked was {wording.what(fix, reasoned=True)}'
-            if fix
-            else 'nothing has worked yet'
-        )
+        ending = 'what worked may have been evicted' if lost_fix else 'nothing has worked yet'
+        ending = f'what worked was {wording.what(fix, reasoned=True)}' if fix else ending
         action = wording.action(first) if first.subject else 'An action'
         summary = (
             f'{action} failed {wording.ago(first.last_seen, snapshot.now)} '

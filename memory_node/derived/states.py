@@ -1,8 +1,10 @@
 """What holds for a subject, and what is blocked. Reports count by their time, not by arrival."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.view import DerivedView
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
@@ -33,18 +35,31 @@ class States(DerivedView):
 
     def state(self, subject: str, at: float | None, namespaces: tuple[str, ...]) -> State:
         """Return a subject's state at a time; with None, as last reported."""
-        snapshot, key = self.snapshot, name_key(subject)
-        reports = _REPORTS.where(subjects=(key,), until=at, namespaces=namespaces)
-        rows = snapshot.select(reports, 'oldest')
-        if not rows and not snapshot.count(EVERYTHING.where(subjects=(key,))):
-            keys = shortened_to(key.split(), self.subjects(namespaces))
-            rows = snapshot.select(reports.where(subjects=keys if len(keys) == 1 else ()), 'oldest')
+        snapshot, keys = self.snapshot, [name_key(subject)]
+        reports = _REPORTS.where(subjects=keys, namespaces=namespaces)
+        rows = snapshot.select(reports.where(until=at), 'oldest')
+        if not rows and not snapshot.count(EVERYTHING.where(subjects=keys)):
+            keys = shortened_to(keys[0].split(), self.subjects(namespaces))
+            reports = reports.where(subjects=keys if len(keys) == 1 else ())
+            rows = snapshot.select(reports.where(until=at), 'oldest')
         history = snapshot.read(rows[-_MAX_HISTORY:])
+        evicted = partial(snapshot.view(Evictions).latest, 'state', keys, namespaces, until=at)
         if not history:
+            if evicted() is not None and (snapshot.count(reports) or evicted(surely=True)):
+                return _evicted(subject)
             when = '' if at is None else ' by then'
             return State(subject, summary=f'Nothing was reported about {subject}{when}.')
         newest, last, now = history[-1], rows[-1], snapshot.now
         moment = now if at is None else at
+        # Reports are missing up to this time, so only those after it follow one another.
+        gap = -math.inf if (lost := evicted()) is None else lost
+        if gap >= min(last.last_seen, moment):
+            # The newest report is never evicted, though an older one is newest after a `forget`.
+            is_newest = at is None or len(rows) == snapshot.count(reports)
+            later = math.nextafter(last.last_seen, math.inf)
+            if not is_newest or (later <= moment and evicted(later, surely=True) is not None):
+                return _evicted(newest.subject)
+        history = [one for one in history[:-1] if one.last_seen > gap] + [newest]
         values, stamps, seen, valid = map(rows.field, ('state', 'stamp', 'last_seen', 'valid_for'))
         # A value dates from its last change, or from the last time that it had lapsed.
         start = len(rows) - 1
@@ -60,15 +75,19 @@ class States(DerivedView):
             return State(
                 newest.subject, False, UNKNOWN, since, newest.state, evidence, history, summary
             )
+        holds = f'{newest.subject} {"is" if at is None else "was"} {newest.state}'
+        if lost is not None and (not start or seen[start - 1] <= gap):
+            reported = wording.ago(min(newest.last_seen, moment), now)
+            summary = f'{holds}, as reported {reported}; earlier reports may have been evicted.'
+            return State(newest.subject, True, newest.state, None, '', evidence, history, summary)
         since, previous = min(stamps[start:]), ''
         other = next((n for n in reversed(range(start)) if values[n] != last.state), None)
-        if other is not None:  # A long report may have been interrupted by another.
+        if other is not None and seen[other] > gap:
+            # A long report may have been interrupted by another.
             since = max(since, min(seen[other], newest.last_seen, moment))
             previous = ''.join(one.state for one in snapshot.read(rows[other : other + 1]))
-        summary = (
-            f'{newest.subject} {"is" if at is None else "was"} {newest.state}, since '
-            f'{wording.ago(since, now)}{f"; before that, {previous}" if previous else ""}.'
-        )
+        before = f'; before that, {previous}' if previous else ''
+        summary = f'{holds}, since {wording.ago(since, now)}{before}.'
         return State(
             newest.subject, True, newest.state, since, previous, evidence, history, summary
         )
@@ -117,6 +136,11 @@ class States(DerivedView):
         else:  # A topic's report only has where the robot happened to be when it came.
             return None
         return Obstacle(report, centre, _DEFAULT_EXTENT if extent is None else extent)
+
+
+def _evicted(subject: str) -> State:
+    summary = f'The state of {subject} is unknown: reports of that time may have been evicted.'
+    return State(subject, summary=summary)
 
 
 def shortened_to(said: list[str], keys: list[str]) -> list[str]:

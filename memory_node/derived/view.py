@@ -138,8 +138,11 @@ class PagedView(DerivedView):
         while self._size > min(_MAX_PAGED_BYTES, self.share_of_budget * self.table.budget):
             oldest = min(self.spans, key=lambda key: self.spans[key][1])
             self._size -= self._sizes.pop(oldest)
-            del self.spans[oldest]
             self.table.delete(oldest)
+            self.dropped(self.spans.pop(oldest))
+
+    def dropped(self, span: tuple[float, float]) -> None:
+        """Note that a page has gone to make room."""
 
     @staticmethod
     def checked_page(value: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from memory_node.arrays import Mask, Slots, best
+from memory_node.derived.evictions import Evictions
 from memory_node.draft import Draft
 from memory_node.engine.changes import Change, Changes
 from memory_node.engine.snapshot import LocalSnapshot, SlotRows
@@ -41,13 +42,15 @@ class Evictor:
                 return False
             enough = int(np.searchsorted(np.cumsum(columns['size'].take(slots)), size)) + 1
             slots = slots[:enough]
+            self._list(slots)
             until = float(columns['last_seen'].take(slots).max())
             evicted['count'] += len(slots)
             evicted['until'] = max(until, evicted['until'] or until)
             write = self._deletion(slots.tolist())
+            snapshot.views.add_changes(write)
             self._remove(slots.tolist())
             write.puts.append((Table.META, layout.EVICTED, values.pack(evicted)))
-            # An older copy of a run's record that waits in the queue would undo this one.
+            # An older copy of one of these values that waits in the queue would undo this one.
             waiting = [put for put in write.puts if self._queue.get(*put[:2]) is not None]
             self._queue.push(write, first=True)
             if waiting:
@@ -85,6 +88,12 @@ class Evictor:
                 record['peer'] = True
             self._changes.apply(Change(slot, record, self._deletion(slots), before, summary))
             self._remove(slots)
+
+    def _list(self, slots: Slots) -> None:
+        rows, fixes = list(SlotRows(self._catalog, slots)), set()
+        if any(row.outcome == 'succeeded' for row in rows):
+            fixes = set(slots[strength.fixes(self._snapshot.at()).take(slots)].tolist())
+        self._snapshot.view(Evictions).add(rows, fixes)
 
     def _deletion(self, slots: list[int]) -> Write:
         runs = self._catalog.runs

@@ -37,21 +37,18 @@ class _Table:
 
     def get(self, key: ViewKey) -> Any:
         packed_key = values.pack([self._name, *key])
-        if packed_key in self._deleted:
-            return None
-        packed = self._changes.get(packed_key) or _stored(self._store, packed_key)
+        if packed_key in self._changes or packed_key in self._deleted:
+            packed = self._changes.get(packed_key)
+        else:
+            packed = _stored(self._store, packed_key)
         return values.unpack(packed) if packed else None
 
     def put(self, key: ViewKey, value: Any) -> int:
-        packed_key = values.pack([self._name, *key])
-        self._deleted.discard(packed_key)
-        packed = self._changes[packed_key] = values.pack(value)
+        packed = self._changes[values.pack([self._name, *key])] = values.pack(value)
         return len(packed)
 
     def delete(self, key: ViewKey) -> None:
-        packed_key = values.pack([self._name, *key])
-        self._deleted.add(packed_key)
-        self._changes[packed_key] = None
+        self._changes[values.pack([self._name, *key])] = None
 
 
 class ViewSet:
@@ -97,7 +94,6 @@ class ViewSet:
         forgotten: bool = False,
     ) -> None:
         """Tell the views that one record replaces another, and add what they store to its write."""
-        was_deleted = set(self._deleted) if before else ()
         if before:
             was = records.to_episode(before, self._catalog.runs)
             for view in self._removing:
@@ -106,12 +102,17 @@ class ViewSet:
             episode = episode or records.to_episode(after, self._catalog.runs)
             for view in self._putting:
                 view.put(episode, after)
+        for key, packed in list(self._changes.items()) if before else ():
+            if packed and key not in self._deleted and packed == _stored(self._store, key):
+                del self._changes[key]
+        self.add_changes(write)
+
+    def add_changes(self, write: Write) -> Write:
+        """Add to a write what the views have stored since the last one."""
         for key, packed in self._changes.items():
-            if packed is None:
-                write.drops.append((Table.FIGURES, key))
-            elif not before or key in was_deleted or packed != _stored(self._store, key):
-                write.puts.append((Table.FIGURES, key, packed))
+            self._add(write, key, packed)
         self._changes.clear()
+        return write
 
     def cancel(self, write: Write, slot: int, error: MemoryNodeError) -> None:
         """Cancel a queued write to a slot, and undo in the views what it did."""
@@ -174,16 +175,21 @@ class ViewSet:
             view.restore(tuple(key[1:]), value)
         else:
             self._changes[values.pack(key)] = values.pack(value)
-        self.change(write := Write(), None, None)
-        return write
+        return self.add_changes(Write())
 
     def _queue_changes(self) -> None:
         for key, packed in self._changes.items():
-            if packed is None:
-                self._store.queue.push(Write(drops=[(Table.FIGURES, key)], frees=True))
-            else:
-                self._store.queue.push(Write([(Table.FIGURES, key, packed)]))
+            self._add(write := Write(frees=packed is None), key, packed)
+            self._store.queue.push(write)
         self._changes.clear()
+
+    def _add(self, write: Write, key: bytes, packed: bytes | None) -> None:
+        if packed is None:
+            self._deleted.add(key)
+            write.drops.append((Table.FIGURES, key))
+        else:
+            self._deleted.discard(key)
+            write.puts.append((Table.FIGURES, key, packed))
 
 
 def _stored(store: Store, packed_key: bytes) -> bytes | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memory_node.config import Config
+from memory_node.derived.evictions import Evictions
 from memory_node.engine import Engine, Receipt, RecordReader, Run
 from memory_node.errors import InvalidInputError, LimitError, StoreError
 from memory_node.export.format import EPISODES, HEADER, ExportSource
@@ -146,7 +147,12 @@ class Restorer:
         yield from map(self._episode, export.episodes())
         # After the episodes, because these ranges may also cover some that the export holds.
         yield from (target.restore_evicted(origin, run) for origin, run in runs.items())
-        yield from (target.restore_view_value(key, value) for key, value in export.figures())
+        evictions = None
+        for key, value in export.figures():
+            evictions = value if key == [Evictions.name] else evictions
+            yield target.restore_view_value(key, value)
+        if unlisted := Evictions.unlisted(evictions, export.evicted['until']):
+            yield target.restore_view_value([Evictions.name], unlisted)
         uses = ([u.id.number, u.recalls, *u.newest, *u[3:]] for u in export.uses())
         bonds = ([a.source.number, a.target.number, *a[2:]] for a in export.associations())
         for name, rows in (('summaries', uses), ('bonds', bonds)):

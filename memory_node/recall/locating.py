@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from memory_node.derived.evictions import Evictions
 from memory_node.episode import CHANGE, OBJECT, Episode
 from memory_node.errors import ModelError, TimedOutError
 from memory_node.geometry import Geo, Pose, distance
@@ -131,25 +132,44 @@ class _Search:
             verdict, summary = 'none', f'No {self._name()} is known'
         if self.skipped and not present:
             verdict = 'uncertain'
+        if doubt := self._doubt(is_present=bool(present), is_known=bool(hits)):
+            verdict, summary, goal = 'uncertain', f'{summary}; {doubt}', None
         if waiting:
             summary += f'; {_keyframes(waiting)}'
-        complete, skipped = self.snapshot.evicted_until is None, tuple(self.skipped)
+        complete, skipped = not (doubt or self._has_lost(OBJECT)), tuple(self.skipped)
         return Answer(verdict, hits[:k], len(present), f'{summary}.', complete, skipped, goal=goal)
 
     def without_objects(self, answer: Answer, recalled: Answer) -> Answer:
         """Complete an answer that has no hit with what a recall has found."""
-        answer = replace(answer, visited=recalled.visited)
+        complete = answer.complete and recalled.complete
+        answer = replace(answer, visited=recalled.visited, complete=complete)
         if recalled.count and self.sought.name:
             latest = wording.describe(recalled.hits[0].episode, self.snapshot.now)
             summary = f'{answer.summary[:-1]}; the latest sign of one is {latest}.'
             hits = [replace(hit, matches=False) for hit in recalled.hits]
             return replace(answer, verdict='uncertain', hits=hits, summary=summary)
-        if recalled.visited is False:
+        if recalled.visited is False and complete:
             return replace(answer, summary=recalled.summary)
         if recalled.verdict == 'uncertain' and answer.verdict == 'none':
             summary = f'{answer.summary[:-1]}; {wording.continued(recalled.summary)}'
             return replace(answer, verdict='uncertain', summary=summary, skipped=recalled.skipped)
         return answer
+
+    def _doubt(self, *, is_present: bool, is_known: bool) -> str:
+        """Say how eviction may have made the answer wrong, or return ''."""
+        if not is_present and self._has_lost(OBJECT):
+            return 'some objects were evicted'
+        # An earlier time is told by undoing the changes since.
+        may_differ = is_known or self.where.near is not None
+        if self.asked.at is not None and may_differ and self._has_lost(CHANGE):
+            return 'later changes were evicted'
+        return ''
+
+    def _has_lost(self, kind: str) -> bool:
+        at = None if self.asked.at is None else self.snapshot.stored_time(self.asked.at)
+        span = (at, None) if kind == CHANGE else (None, at)
+        evictions = self.snapshot.view(Evictions)
+        return evictions.latest('kind', (kind,), self.where.namespaces, *span) is not None
 
     def _count_waiting(self) -> int:
         """Count the keyframes that may show more, and note why they have not been read."""

@@ -83,7 +83,7 @@ def _impacts(story: Story, incidents: Sequence[Episode]) -> str:
         shown = incidents[-_MAX_INCIDENTS:]
         is_told = story.impact_count == sum(one in shown for one in story.impacts)
         return '' if is_told else f'{_counted(story.impact_count, "impact")} in all'
-    if 'imu' not in story.heard:
+    if 'imu' not in story.heard or not story.complete:
         return ''
     return f'The IMU felt no impact{_while_heard(story, ("imu",), "it was heard")}'
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memory_node.derived.coverage import Coverage
+from memory_node.derived.evictions import EVICTED, Evictions
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.tallies import outcomes_of
 from memory_node.encoders.encoders import Encoders
@@ -37,14 +38,14 @@ class Search:
         """Return the answer, and the rows of its hits that match."""
         query, visited = self.prepared.query, None
         found = self.snapshot.search(self.prepared)
+        complete = not self.snapshot.view(Evictions).may_match(query.filters)
         if found.total:
             verdict, summary = 'found', _of_matches(found, query.order, self.snapshot.now)
         else:
             visited = self._visited()
             timed = query.filters.since is not None or query.filters.until is not None
-            verdict, summary = _of_no_match(self._doubts(found), visited, timed=timed)
-        since, evicted = query.filters.since, self.snapshot.evicted_until
-        complete = evicted is None or (since is not None and since > evicted)
+            doubts = self._doubts(found) + ([] if complete else [EVICTED])
+            verdict, summary = _of_no_match(doubts, visited, timed=timed)
         skipped = tuple(self.prepared.embeddings.skipped)
         answer = Answer(verdict, found.hits, found.total, summary, complete, skipped, visited)
         return answer, found.used
@@ -58,10 +59,14 @@ class Search:
         found = snapshot.search_attempts(self.prepared, of_goal)
         outcomes, count = outcomes_of(Counter(found.matching.field('outcome'))), len(found.matching)
         skipped = tuple(self.prepared.embeddings.skipped)
-        verdict = 'found' if count else 'uncertain' if skipped else 'none'
-        summary = f'Of {count} like attempts, {wording.ended(outcomes)}.'
-        summary = summary if count else 'No attempt was like this one.'
-        complete = snapshot.evicted_until is None
+        complete = not snapshot.view(Evictions).may_match(query.filters.where(has=('outcome',)))
+        verdict = 'found' if count else 'uncertain' if skipped or not complete else 'none'
+        if count:
+            summary = f'Of {count} like attempts, {wording.ended(outcomes)}.'
+        elif complete:
+            summary = 'No attempt was like this one.'
+        else:
+            summary = 'No stored attempt was like this one, but some were evicted.'
         return Answer(verdict, found.hits, count, summary, complete, skipped, outcomes=outcomes)
 
     def _visited(self) -> bool | None:

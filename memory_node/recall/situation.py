@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.logbook import BATTERY, RECORDING, BatteryReading, Logbook
 from memory_node.derived.travel import OWN, History, Travel
 from memory_node.episode import Episode
@@ -38,6 +39,9 @@ def situation(snapshot: Snapshot, at: float | None, namespaces: tuple[str, ...])
     battery = battery_at(snapshot, history, time, math.inf if at is None else _BATTERY_HOLDS)
     ended = snapshot.select(own.where(until=time, has=('outcome',)), 'newest', _MAX_READ)
     last = snapshot.read([row for row in ended if row.last_seen <= time][:1])
+    since = math.nextafter(last[0].last_seen, math.inf) if last else time
+    if snapshot.view(Evictions).may_match(own.where(since=since, until=time, has=('outcome',))):
+        last = []  # A later one may have been evicted.
     found = Situation(
         time,
         pose,

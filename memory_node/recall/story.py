@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from memory_node import intervals
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.logbook import BATTERY, RECORDING, Logbook
 from memory_node.derived.tallies import outcomes_of
@@ -42,19 +43,19 @@ def story(reader: Reader, span: Filters) -> Story:
         loose = itinerary.add_episodes(snapshot, snapshot.select(own))
         fields, incidents = _happenings(snapshot, own, since, until)
         fields |= _battery(snapshot, history, heard.get(BATTERY, []))
-        evicted = snapshot.evicted_until
+        has_lost = snapshot.view(Evictions).may_match(own)
         covered = intervals.within([*recorded, *_times(loose, fields['changes'])], since, until)
         recorded += intervals.within(_unlogged_runs(loose, history), since, until)
     itinerary.add_tracks(reader)
     recorded = intervals.union(recorded)
-    lost_until = max(history.cut_until, -math.inf if evicted is None else evicted)
+    is_cut = history.cut_until > -math.inf and since <= history.cut_until
     found = Story(
         since=min((start for start, _ in covered), default=None),
         until=max((end for _, end in covered), default=None),
         duration=intervals.length(recorded),
         senses=tuple(heard),
         heard={sense: intervals.length(spans) for sense, spans in heard.items()},
-        complete=lost_until == -math.inf or since > lost_until,
+        complete=not (has_lost or is_cut),
         **fields,
         **itinerary.fields(recorded),
     )

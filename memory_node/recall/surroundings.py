@@ -1,7 +1,9 @@
 """What surrounds an episode, and what is worth knowing unasked where the robot is."""
 
 from collections import Counter
+from dataclasses import replace
 
+from memory_node.derived.evictions import Evictions
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.states import States
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
@@ -16,6 +18,7 @@ _MAX_CHAIN = 100
 _WEEK = 7 * 86_400.0
 _MAX_REMARKS = 7
 _EACH = 3  # Remarks of one sort
+_LOST = 'Nothing to note, but failures, incidents or advice were evicted.'
 _Remark = tuple[str, Episode]
 
 
@@ -77,7 +80,13 @@ def reminders(snapshot: Snapshot, filters: Filters, doing: str) -> Answer:
         remarks += [(wording.what(episode).strip('"'), episode) for episode in found]
     del remarks[_MAX_REMARKS:]
     summary = '; '.join(remark.rstrip('.') for remark, _ in remarks) or 'Nothing to note'
-    return listing(snapshot, (episode for _, episode in remarks), f'{summary}.')
+    failures = [one.where(outcome='failed', since=since) for one in (near, of_task)]
+    sought = (
+        one for one in (*failures, *concluded, severe) if one.subjects is None or one.subjects
+    )
+    complete = not any(map(snapshot.view(Evictions).may_match, sought))
+    answer = listing(snapshot, (one for _, one in remarks), f'{summary}.', complete=complete)
+    return answer if remarks or complete else replace(answer, verdict='uncertain', summary=_LOST)
 
 
 def _failures(snapshot: Snapshot, oldest_first: list[Row], where: str) -> list[_Remark]:
