@@ -1,6 +1,7 @@
 """Where something is: in a ROS frame, or on the Earth."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,7 @@ from memory_node.errors import InvalidInputError
 Quaternion = tuple[float, float, float, float]
 EARTH_RADIUS = 6_371_008.8
 RUN_PREFIX = 'run-'  # Of a map_id that names an odometry run
+_RUN = re.compile(RUN_PREFIX + r'\d+-[0-9a-f]{8}')
 _FARTHEST = 1e9
 
 
@@ -107,6 +109,11 @@ def frame_key(pose: Pose) -> str:
 def is_odometry(frame: str) -> bool:
     """Tell whether a frame's origin is wherever the robot happened to start (REP 105)."""
     return 'odom' in frame.lower().rpartition('/')[2]
+
+
+def is_run(map_id: str) -> bool:
+    """Tell whether a map_id names a run that perception found, in a frame of any name."""
+    return bool(_RUN.match(map_id))
 
 
 def distance(a: Pose | Geo, b: Pose | Geo) -> float | None:

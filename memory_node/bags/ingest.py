@@ -105,6 +105,7 @@ def ingest(
         for name, counts in perception.counts.items():
             report.topics[name].used = counts.stored
             report.topics[name].skipped += counts.skipped
+        report.pose_source = perception.pose_source() if report.read else ''
         if report.read and not report.used:
             report.warn(f'nothing new was stored: {_why_nothing(report)}')
         unfed = partial(Perception, memory, config, live=False, warn=lambda text: None)

@@ -31,10 +31,11 @@ class TopicReport:
 
 @dataclass
 class BagReport:
-    """The counts by topic, and the warnings."""
+    """The counts by topic, the warnings, and for an ingest what placed the robot."""
 
     topics: dict[str, TopicReport]
     warnings: list[str] = field(default_factory=list)
+    pose_source: str = ''
 
     @classmethod
     def of(cls, bag: Bag) -> 'BagReport':
@@ -75,6 +76,7 @@ class BagReport:
                 }
                 for name, topic in self.topics.items()
             },
+            **({'pose_source': self.pose_source} if self.pose_source else {}),
             'warnings': self.warnings,
         }
 
@@ -98,6 +100,8 @@ class BagReport:
             )
         warnings = [Text(f'Warning: {one_line(text)}', style='yellow') for text in self.warnings]
         rows: list[RenderableType] = [table, Text()] if self.topics else []
+        if self.pose_source:
+            rows.append(Text(f'Pose source: {one_line(self.pose_source)}'))
         return Group(*rows, *warnings, Text(one_line(closing)))
 
 

@@ -23,7 +23,7 @@ class Timeline:
 
     The system's clock has jumped when it disagrees with the time since boot. A caller's clock may
     run at any pace, so it has jumped only when it leaves an implausible year for the present.
-    Simulated time never jumps.
+    Simulated time jumps only when `correct` is told so.
     """
 
     def __init__(self, *, simulated: bool) -> None:
@@ -57,7 +57,7 @@ class Timeline:
             jumped = step > _YEAR and expected < _PLAUSIBLE_FROM <= reading
         self._last, self._last_uptime = reading, uptime
         if jumped and not self._simulated:
-            self._correct(expected, step)
+            self.correct(expected, step)
         return reading
 
     def now(self) -> float:
@@ -76,7 +76,8 @@ class Timeline:
     def _read(self) -> float:
         return time.time() if self._clock is None else validation.number('the clock', self._clock())
 
-    def _correct(self, expected: float, step: float) -> None:
+    def correct(self, expected: float, step: float) -> None:
+        """Move the stamps so far, since the clock took a step when it read `expected`."""
         low, high = self._start - _SLACK, expected + _SLACK
         # After a long step forward, a stamp from before it is known for one whenever it is stored.
         before = math.inf if step > high - low else self._next_seq()

@@ -14,7 +14,7 @@ from memory_node.engine.catalog import Catalog
 from memory_node.engine.clock import Timeline
 from memory_node.engine.views import ViewSet
 from memory_node.episode import DEFAULT_NAMESPACE, OBJECT, Episode, is_simulated
-from memory_node.geometry import Pose, is_odometry, on_map
+from memory_node.geometry import Pose, is_odometry, is_run, on_map
 from memory_node.images import REGIONS
 from memory_node.index import filtering, matching, ranking, strength
 from memory_node.index.columns import TRAIT_COLUMNS
@@ -158,7 +158,7 @@ class LocalSnapshot:
     def on_current_map(self, pose: Pose) -> Pose:
         if pose.map_id:
             return pose
-        if not is_odometry(pose.frame):
+        if not self._has_runs(pose.frame):
             return on_map(pose, self.config.map_id) if self.config.map_id else pose
         return on_map(pose, self.run.odometry_runs.get(pose.frame) or self._last_run(pose.frame))
 
@@ -370,6 +370,12 @@ class LocalSnapshot:
             SlotRows(catalog, slots[:0] if total else slots),
             not total and bool(evidence.close.any()),
         )
+
+    def _has_runs(self, frame: str) -> bool:
+        if is_odometry(frame) or frame in self.run.odometry_runs:
+            return True
+        is_map = frame == self.config.map_frame
+        return not is_map and any(map(is_run, self._columns.map_ids(frame).values()))
 
     def _last_run(self, frame: str) -> str:
         """Return the odometry run that is meant by someone with no odometry of their own.

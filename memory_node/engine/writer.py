@@ -27,7 +27,7 @@ from memory_node.engine.records import Receipt, RecordWriter
 from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.engine.usage import Usage
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
-from memory_node.geometry import Geo, Pose, is_odometry
+from memory_node.geometry import Geo, Pose, is_odometry, on_map
 from memory_node.reader import Row, Rows
 from memory_node.storage.runs import Correction
 from memory_node.storage.write_queue import Write
@@ -181,6 +181,11 @@ class EpisodeWriter:
         """Keep later corrections off the poses so far: the clock went back, or the map changed."""
         self._poses.begin_epoch()
 
+    def set_clock(self, before: float, after: float) -> None:
+        """Correct this run's stamps, since a recording's clock was set from one time to another."""
+        with self._catalog.lock:
+            self._run.timeline.correct(before, after - before)
+
     def follow_odometry(self, frame: str, run: str) -> None:
         """Take an odometry run as the one that the robot is in."""
         self._run.odometry_runs[frame] = run
@@ -259,6 +264,8 @@ class EpisodeWriter:
     def _on_current_map(self, pose: Pose) -> Pose:
         if not pose.map_id and is_odometry(pose.frame):
             self._run.odometry_runs.setdefault(pose.frame, f'run-{self._snapshot.origin:016x}')
+        if not pose.map_id and pose.frame not in self._run.odometry_runs:
+            return on_map(pose, self._run.config.map_id)  # Not into a run of an earlier day
         return self._snapshot.on_current_map(pose)
 
     def _fill_in_time_and_namespace(self, drafts: list[Draft]) -> None:

@@ -9,7 +9,7 @@ from memory_node.config import Config
 from memory_node.derived import VIEWS
 from memory_node.engine import Embedding, Run
 from memory_node.episode import CONCLUSIONS, DEFAULT_NAMESPACE, OBJECT, OBJECT_MAP
-from memory_node.geometry import is_odometry
+from memory_node.geometry import is_odometry, is_run
 from memory_node.images import INTERNAL
 from memory_node.storage import record as records
 from memory_node.storage import values
@@ -125,7 +125,8 @@ def _shareable_part(part: Record, written_by: str) -> Record:
     for name in ('pose', 'target'):
         pose = result.get(name)
         # Two robots that start together, as in a simulator, give their odometry runs one name.
-        if pose and is_odometry(pose[_FRAME]) and not _RUN_SUFFIX.search(pose[_MAP_ID]):
+        in_run = pose and (is_odometry(pose[_FRAME]) or is_run(pose[_MAP_ID]))
+        if pose and in_run and not _RUN_SUFFIX.search(pose[_MAP_ID]):
             run = pose[_MAP_ID].encode()[:_MAX_MAP_ID_BYTES].decode(errors='ignore')
             result[name] = [*pose[:_MAP_ID], f'{run}@{written_by[:16]}', *pose[_MAP_ID + 1 :]]
     return result

@@ -246,8 +246,11 @@ class Perception:
 
     def _clock_was_set(self, before: float, after: float) -> None:
         if self._is_recording:  # The engine watches the system's clock by itself.
+            self._engine.writer.set_clock(before, after)
             step = timedelta(seconds=round(after - before))
-            self._warn(f'the clock was set forward by {step} during the recording')
+            self._warn(
+                f'the clock was set forward by {step}; earlier episodes were moved by as much'
+            )
 
     def _log_position(self, time: float) -> None:
         poses, writer = self._context.poses, self._engine.writer

@@ -143,6 +143,13 @@ def test_a_bag_may_be_named_from_the_home_folder(mixed_bag, tmp_path, monkeypatc
     assert ingest(f'~/{mixed_bag.name}', tmp_path / 'store', NO_MODELS).used == 3
 
 
+def test_the_pose_source_is_stated_and_is_no_warning(tmp_path):
+    driven = [(START_NS, cdr(messages.odometry(START_NS / 1e9, Pose(1, 2))))]
+    topics = [('/odom', 'nav_msgs/msg/Odometry', '', driven), ('/notes', STRING, '', said('oil'))]
+    data = run_command(write_mcap_topics(tmp_path / 'a.mcap', topics), tmp_path / 'store').data
+    assert (data['pose_source'], data['warnings']) == ('/odom, in map', [])
+
+
 def test_an_empty_bag_is_reported_plainly(tmp_path):
     data = run_command(write_mcap(tmp_path / 'empty.mcap', []), tmp_path / 'store').data
     assert (data['messages'], data['episodes']) == (0, 0)

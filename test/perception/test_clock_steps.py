@@ -19,10 +19,11 @@ def record(robot, wrong_by, x=lambda t: 1 + t / 2):
 
 
 @pytest.mark.parametrize('wrong_by', [START - 20, 25 * 365 * DAY, 400 * DAY, 600])
-def test_a_clock_that_is_set_in_a_recording_is_noticed_and_the_run_goes_on(open_memory, wrong_by):
+def test_a_clock_that_is_set_in_a_recording_moves_the_earlier_episodes(open_memory, wrong_by):
     robot = Robot(open_memory(use_sim_time=True))
     notes = record(robot, wrong_by)
     assert [one.pose.x for one in notes] == pytest.approx([2.5, 5.95, 9.5])
+    assert [one.stamp - START for one in notes] == pytest.approx([3, 9.9, 17], abs=0.11)
     assert len({one.pose.map_id for one in notes}) == 1
     [warning] = robot.warnings
     assert 'the clock was set' in warning

@@ -158,6 +158,7 @@ class TopicListener:
     def status(self) -> DiagnosticStatus:
         """Report what is subscribed to, what was dropped, what is left out, and what to do."""
         values = {f'advice: {about}': text for about, text in self._advice.items()}
+        values['pose source'] = self.perception.pose_source()
         for topic, subscription in sorted(self.subscriptions.items()):
             counts = self.perception.counts[topic]
             skipped = ''.join(f', {reason}: {count}' for reason, count in counts.skipped.items())

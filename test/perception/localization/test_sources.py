@@ -15,7 +15,7 @@ from perception.localization.bodies import (
 )
 from robot import START, Robot, pose_stamped
 
-from memory_node import Pose
+from memory_node import Config, Memory, Pose
 from memory_node.simulation.messages import header, make, string
 
 DAY = 86_400
@@ -175,3 +175,18 @@ def test_a_trajectory_corrects_the_poses_of_a_run(open_memory):
     path = make('nav_msgs/Path', header(START + 9, 'world'), poses)
     streams = odometry_topic('/odometry', midway, 'world'), ('/path', lambda t: t == 9 and path)
     assert play(robot, *streams) == [('world', 7.5, 1.7)]
+
+
+def test_a_pose_without_a_run_means_the_last_run_of_such_a_frame(store):
+    config = Config(text_model='none', image_model='none')
+    near = {'near': Pose(7.5, 1, frame='camera_init'), 'radius': 1}
+    with Memory.open(store, config) as memory:
+        memory.remember('told', pose=near['near'], stamp=START - DAY)
+    with Memory.open(store, config) as memory:
+        assert [hit.episode.text for hit in memory.recall(**near).hits] == ['told']
+        for start in (0, DAY):
+            robot = Robot(memory)
+            play(robot, odometry_topic('/Odometry', midway, 'camera_init', 'body'), start=start)
+        assert [one.stamp for one in robot.episodes(**near)] == [START + DAY + 7]
+    with Memory.open(store, config, read_only=True) as memory:
+        assert [hit.episode.stamp for hit in memory.recall(**near).hits] == [START + DAY + 7]

@@ -30,6 +30,7 @@ def test_only_published_topics_are_taken_and_the_rest_is_explained(start_node, p
     peer.publisher(Image, '/camera/image_raw')
     assert told(peer, 'left out: /camera/image_raw/compressed', 'no publisher')
     assert told(peer, 'left out: /points', 'no use for sensor_msgs/msg/PointCloud2')
+    assert told(peer, 'pose source', 'none: ')
     assert '/diagnostics' not in peer.values('topics')
 
 
