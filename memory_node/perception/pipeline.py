@@ -132,6 +132,11 @@ class Perception:
         """Tell whether a chosen topic goes to the user's rules or code, which may read anything."""
         return any(reader.reads_any_field for reader in self._readers[topic])
 
+    def is_idle(self, topic: str) -> bool:
+        """Tell whether a chosen topic is not needed for now, as a camera's spare stream is not."""
+        readers = self._readers.get(topic, [])
+        return bool(readers) and all(reader.is_idle for reader in readers)
+
     def sense(self, kind: type[_Sense]) -> _Sense:
         """Return one of the senses."""
         return next(sense for sense in self._senses if isinstance(sense, kind))

@@ -52,6 +52,11 @@ class TopicReader:
         self.topic = topic
         self.context = context
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it can do without its topic's messages for now."""
+        return False
+
     def read(self, message: Any) -> str | None:
         """Read a message. Return the reason if it is skipped in the ordinary way.
 

@@ -34,6 +34,7 @@ _DIAGNOSTICS = 'diagnostic_msgs/msg/DiagnosticArray'
 _CLOCK_GRACE = 3.0
 _MAX_LEFT_OUT_LISTED = 50
 _NO_PUBLISHER = 'no publisher'
+_SPARE = 'another stream of this camera is in use'
 _NOT_INSTALLED = 'is not installed'
 # Topics that are left out for these reasons are listed last.
 _ROUTINE_REASONS = (_NO_PUBLISHER, NO_USE, 'not in topics', 'of another robot')
@@ -134,7 +135,10 @@ class TopicListener:
             if changed and self.graph.types != self._offered:
                 self._choose()
             for topic in list(self._chosen):
-                if thoroughly or topic in changed or topic not in self.subscriptions:
+                if self.perception.is_idle(topic):
+                    if idle := self.subscriptions.pop(topic, None):
+                        idle.close()
+                elif thoroughly or topic in changed or topic not in self.subscriptions:
                     self._subscribe(topic)
             if self.left_out != self._advised_on:
                 self._advise()
@@ -168,7 +172,8 @@ class TopicListener:
             if topic in self.graph.unpublished:
                 values[topic] += ', no publisher now'
         unheard = self.graph.unpublished - self.subscriptions.keys()
-        left_out = sorted((dict.fromkeys(unheard, _NO_PUBLISHER) | self.left_out).items())
+        idle = dict.fromkeys(filter(self.perception.is_idle, self._chosen), _SPARE)
+        left_out = sorted((dict.fromkeys(unheard, _NO_PUBLISHER) | idle | self.left_out).items())
         left_out.sort(key=lambda pair: pair[1].startswith(_ROUTINE_REASONS))
         for topic, reason in left_out[:_MAX_LEFT_OUT_LISTED]:
             values[f'left out: {topic}'] = reason
