@@ -14,6 +14,7 @@ from memory_node.errors import MemoryNodeError, StoreError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception.actions.sense import Actions
+from memory_node.perception.advice import NO_USE
 from memory_node.perception.camera.sense import Cameras
 from memory_node.perception.clock_steps import MIN_STEP, Gap, leaves_the_past
 from memory_node.perception.clocks import Clocks
@@ -28,7 +29,6 @@ from memory_node.perception.notes import Notes
 from memory_node.perception.occupancy import Occupancy
 from memory_node.perception.pending import PendingEpisodes
 from memory_node.perception.robots import ANOTHER_ROBOT, Neighbours
-from memory_node.perception.running import report_running
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.sensors.rules import FieldRules
 from memory_node.perception.sensors.sense import Sensors
@@ -244,7 +244,9 @@ class Perception:
         """Start afresh if the clock has left 1970, or else see whether a recording was paused."""
         if leaves_the_past(before, after):
             self.finish()
+            goals = self.sense(Actions).running()
             self._reset(after, self._context.poses.static_copy(same_runs=True))
+            self.sense(Actions).resume(goals, after - before)
             self._clock_was_set(before, after)
         elif before and self._is_recording:
             self._gap = Gap(before, after, self._context.poses)
@@ -260,7 +262,7 @@ class Perception:
     def _log_position(self, time: float) -> None:
         poses, writer = self._context.poses, self._engine.writer
         writer.add_pose(time, poses.pose(time), poses.geo(time))
-        report_running(self._readers, writer, self._engine.config.ns)
+        self.sense(Actions).report_running(writer, self._engine.config.ns)
 
     def _run_readers(self, topic: str, message: Any) -> None:
         """Give a message to each reader of its topic, and count it as skipped if none uses it."""
@@ -298,7 +300,7 @@ class Perception:
             self._pending.user_defined.add(info.topic)
         if not readers:
             reasons = (answer for answer in answers if isinstance(answer, str))
-            return next(reasons, f'no use for {info.type_name}')
+            return next(reasons, f'{NO_USE} {info.type_name}')
         self._chosen[info.topic], self._readers[info.topic] = info, readers
         return ''
 

@@ -137,7 +137,7 @@ class _Publishers:
         if topic.name == '/clock':
             return "replaced by the replay's clock"
         if topic.encoding not in ROS_ENCODINGS:
-            return self._decoder.why_not(topic)
+            return self._decoder.why_not(topic) or 'not a ROS message'
         if (message_class := _find_class(topic.type_name)) is None:
             return 'type not installed'
         try:

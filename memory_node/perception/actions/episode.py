@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from memory_node.episode import Episode
+from memory_node.engine import EpisodeWriter
+from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Pose
 from memory_node.perception.actions.goal import ActionGoal
 from memory_node.perception.pending import PendingEpisode
@@ -44,6 +45,24 @@ class GoalEpisode:
             self._episode.fields |= fields
         else:
             self._context.pending.amend(self._episode, **fields)
+
+
+def as_running(goal: ActionGoal, writer: EpisodeWriter, ns: str) -> Episode:
+    """Return what stands for a goal while it is under way."""
+    return Episode(
+        writer.id_for(goal_id=goal.id),
+        goal.stamp,
+        'action',
+        goal.summary(),
+        pose=goal.start_pose,
+        geo=goal.geo,
+        target=goal.target,
+        subject=goal.title,
+        labels=(goal.name,),
+        attributes={'action': goal.action, 'goal_id': goal.id},
+        ns=ns or DEFAULT_NAMESPACE,
+        source=goal.source,
+    )
 
 
 def is_complete(known: Episode | None) -> bool:

@@ -168,6 +168,13 @@ class ActionGoal:
             return named
         return told or named or logged
 
+    def shift(self, step: float) -> None:
+        """Move its times, since the clock has been set."""
+        self.noticed += step
+        self.start = self.start and self.start + step
+        for one in self.steps.timeline:
+            one.since, one.until = one.since + step, one.until + step
+
     def add_error(self, error: dict[str, str]) -> None:
         """Take in what its result says, which may be that a newer goal replaced it."""
         self.error = nav2.with_error_name(error) if self.name in nav2.ACTIONS else error

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from memory_node.config.perception import subjects_of
+from memory_node.engine import EpisodeWriter
 from memory_node.perception.actions import nav2
-from memory_node.perception.actions.episode import GoalEpisode, is_complete
+from memory_node.perception.actions.episode import GoalEpisode, as_running, is_complete
 from memory_node.perception.actions.goal import FEEDBACK, STATUS, ActionGoal, is_routine_step
 from memory_node.perception.actions.navigation import Navigations
 from memory_node.perception.actions.results import error_of, missed_waypoints
@@ -81,6 +82,17 @@ class Actions(Sense):
         """Return the goals that are under way, without their steps."""
         return [goal for goal in self._running() if not is_routine_step(goal)]
 
+    def report_running(self, writer: EpisodeWriter, ns: str) -> None:
+        """Tell memory of the goals that are under way, since they are stored only when they end."""
+        writer.set_running([as_running(goal, writer, ns) for goal in self.running()])
+
+    def resume(self, goals: list[ActionGoal], step: float) -> None:
+        """Take over the goals that were running when the clock took a step forward."""
+        for goal in goals:
+            if server := self._servers.get(goal.action):
+                goal.shift(step)
+                server.running[goal.id] = goal
+
     def doing(self) -> str:
         """Return the subject of the newest goal that is running, or ''."""
         newest = max(self.running(), key=lambda goal: goal.stamp, default=None)
@@ -106,8 +118,7 @@ class Actions(Sense):
         step, self._ticked = now - self._ticked, now
         if step > _CLOCK_JUMP:
             for goal in self._running():
-                goal.noticed += step
-                goal.start = goal.start and goal.start + step
+                goal.shift(step)
         while self._just_ended and now - (self._just_ended[0].end or 0) > _JUST_ENDED:
             self._just_ended.popleft()
         self._navigations.expire(now)

@@ -97,18 +97,15 @@ class StatusReader(TopicReader):
         self._finished: set[Any] = set()
         self._last_message: float | None = None
 
-    @property
-    def running(self) -> dict[str, ActionGoal]:
-        """The goals that have begun and not ended."""
-        return self.server.running
-
     def read(self, message: Any) -> None:
         """Begin the goals that are new, then end those that are over or gone."""
         listed = dict(zip(self._keys(message.status_list), message.status_list, strict=True))
         self._finished &= listed.keys()
         current = {k: self._status(one) for k, one in listed.items() if k not in self._finished}
-        for gone in self.running.keys() - {one.id for one in current.values()}:
-            self.server.end(self.running[gone], '', self.context.now)  # The server has restarted.
+        for gone in self.server.running.keys() - {one.id for one in current.values()}:
+            self.server.end(
+                self.server.running[gone], '', self.context.now
+            )  # The server has restarted.
         self._apply(current)
         self._last_message = self.context.now
 
@@ -121,8 +118,8 @@ class StatusReader(TopicReader):
 
     def _apply(self, statuses: dict[Any, _Status]) -> None:
         for one in statuses.values():
-            is_new = one.state in (_ACCEPTED, _ACTIVE) and one.id not in self.running
-            if is_new and len(self.running) < _MAX_RUNNING:
+            is_new = one.state in (_ACCEPTED, _ACTIVE) and one.id not in self.server.running
+            if is_new and len(self.server.running) < _MAX_RUNNING:
                 self._begin(one)
         for key, one in statuses.items():
             if one.state not in ('', _ACCEPTED, _ACTIVE):
@@ -139,7 +136,7 @@ class StatusReader(TopicReader):
 
     def _end(self, status: _Status) -> None:
         now, server, last = self.context.now, self.server, self._last_message
-        if not (goal := self.running.get(status.id)):
+        if not (goal := self.server.running.get(status.id)):
             start = self.context.clocks.time_if_recent(status.stamp, now, _MAX_GOAL_AGE)
             if start and last is not None and start >= last - MAX_STAMP_AHEAD:
                 goal = server.begin(status.id, now, start)  # It came and went between two messages.

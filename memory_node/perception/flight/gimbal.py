@@ -31,10 +31,7 @@ class _GimbalReader(TopicReader):
         level = Transform(_ORIGIN, (0.0, 0.0, math.sin(half), math.cos(half)))
         flu = Transform.from_floats((*_ORIGIN, x, -y, -z, w))
         in_body = Transform(_ORIGIN, body.orientation).inverse() @ level @ flu
-        base = self.context.config.base_frame or 'base_link'
-        if poses.mount(base, time) is None:
-            self.context.warn(f'the gimbal is not used, as the robot is not {base}: set base_frame')
-            return 'base frame unknown'
+        base = poses.body(time)
         poses.add_transform(base, GIMBAL_FRAME, time, (*_ORIGIN, *in_body.rotation))
         return None
 

@@ -228,11 +228,14 @@ class PoseResolver:
             return None
         return Pose(*Transform.of(origin).apply(point), frame=origin.frame, map_id=origin.map_id)
 
+    def body(self, time: float) -> str:
+        """Return the robot's body frame, the one that `pose(time)` is of."""
+        estimate = self._estimate(time)
+        return estimate.body if estimate else self._base.chain[0]
+
     def mount(self, frame: str, time: float) -> Transform | None:
         """Return a tf frame in the robot's body frame, the one that `pose(time)` is of."""
-        estimate = self._estimate(time)
-        body = estimate.body if estimate else self._base.chain[0]
-        return self._tf.lookup_transform(body, frame.lstrip('/'), time)
+        return self._tf.lookup_transform(self.body(time), frame.lstrip('/'), time)
 
     def geo(self, time: float) -> Geo | None:
         """Return the robot's latitude and longitude, or None if no source knows them."""

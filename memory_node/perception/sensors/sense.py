@@ -2,6 +2,7 @@
 
 import re
 
+from memory_node.perception.names import is_of_another_body
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
 from memory_node.perception.sensors.aircraft import Aircraft
 from memory_node.perception.sensors.battery import BatteryReader, Px4BatteryReader
@@ -56,6 +57,8 @@ class Sensors(Sense):
             is_range = _SENSORS.get(info.type_name) is RangeReader
             if is_range and _FACES_DOWN.search(info.topic.lower()):
                 return HEIGHT
+            if info.type_name.endswith('/NavSatFix') and is_of_another_body(info.topic):
+                return []
             original = info.topic.removesuffix('_agg')
             if original != info.topic and info.others.get(original) == info.type_name:
                 return f'repeats {original}'

@@ -1,11 +1,12 @@
-"""The fastest topics' messages, read straight from their bytes.
+"""The fastest and longest topics' messages, read straight from their bytes.
 
 rclpy builds and checks every nested object of a message. These readers give light objects with
 the attributes that the built-in senses read, at a fraction of the cost.
 """
 
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from struct import Struct
 from struct import error as StructError
 from typing import Any
@@ -38,6 +39,14 @@ LaserScan = namedtuple(
     'header angle_min angle_max angle_increment time_increment scan_time range_min range_max '
     'ranges',
 )
+PoseStamped = namedtuple('PoseStamped', 'header pose')
+Path = namedtuple('Path', 'header poses')
+UUID = namedtuple('UUID', 'uuid')
+GoalInfo = namedtuple('GoalInfo', 'goal_id stamp')
+GoalStatus = namedtuple('GoalStatus', 'goal_info status')
+GoalStatusArray = namedtuple('GoalStatusArray', 'status_list')
+# A UUID is bytes, and follows the status before it at once. Its stamp is then padded.
+_FIRST_STATUS, _STATUS = Struct('<16siIb'), Struct('<16s3xiIb')
 _COVARIANCE = Struct('<9d')
 _new: Any = tuple.__new__  # A namedtuple's own constructor is a Python function.
 
@@ -91,6 +100,57 @@ def _scan(data: bytes) -> LaserScan:
     return LaserScan._make((header, *figures, np.frombuffer(data, '<f4', count, at + _SCAN.size)))
 
 
+def _statuses(data: bytes) -> GoalStatusArray:
+    (count,) = _COUNT.unpack_from(data, _START)
+    second, size = _START + 4 + _FIRST_STATUS.size, _STATUS.size
+    listed = [_status(_FIRST_STATUS, data[_START + 4 : second])] if count else []
+    starts = range(second, second + (count - 1) * size, size)
+    return GoalStatusArray(listed + [_status(_STATUS, data[at : at + size]) for at in starts])
+
+
+@lru_cache(maxsize=4096)  # A server may list hundreds of old goals in every message.
+def _status(layout: Struct, data: bytes) -> GoalStatus:
+    uuid, sec, nanosec, status = layout.unpack(data)
+    return GoalStatus(GoalInfo(UUID(uuid), Time(sec, nanosec)), status)
+
+
+class _Poses(Sequence[Any]):
+    """A path's poses, each read when it is asked for. Of a plan only the last is."""
+
+    def __init__(self, data: bytes, at: int) -> None:
+        (count,) = _COUNT.unpack_from(data, at)
+        self._data, self._first, self._count = data, at + 4, count
+        self._second = self._read(self._first)[1] if count else 0
+        self._stride = self._read(self._second)[1] - self._second if count > 1 else 0
+        if count > 1:  # They are evenly spaced if their frame ids are equally long.
+            if self._second + (count - 1) * self._stride > len(data):
+                raise ValueError('too short')
+            lengths: Any = np.ndarray(count - 1, '<u4', data, self._second + 8, (self._stride,))
+            if (lengths != lengths[0]).any():
+                raise ValueError('several frames')
+
+    def __len__(self) -> int:
+        return int(self._count)
+
+    def __getitem__(self, index: Any) -> Any:
+        at = range(self._count)[index]
+        if isinstance(at, range):
+            return [self[one] for one in at]
+        return self._read(self._second + (at - 1) * self._stride if at else self._first)[0]
+
+    def _read(self, at: int) -> tuple[PoseStamped, int]:
+        header, at = _header(self._data, at)
+        at += (_START - at) % 8
+        v = _POSE.unpack_from(self._data, at)
+        pose = Pose(_new(Vector3, v[:3]), _new(Quaternion, v[3:]))
+        return PoseStamped(header, pose), at + _POSE.size
+
+
+def _path(data: bytes) -> Path:
+    header, at = _header(data, _START)
+    return Path(header, _Poses(data, at + -at % 4))
+
+
 def _header(data: bytes, at: int) -> tuple[Header, int]:
     sec, nanosec, length = _HEAD.unpack_from(data, at)
     at += _HEAD.size
@@ -112,4 +172,6 @@ READERS: dict[str, Callable[[bytes], Any]] = {
     'sensor_msgs/msg/Imu': _imu,
     'sensor_msgs/msg/LaserScan': _scan,
     'tf2_msgs/msg/TFMessage': _transforms,
+    'nav_msgs/msg/Path': _path,
+    'action_msgs/msg/GoalStatusArray': _statuses,
 }

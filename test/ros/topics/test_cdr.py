@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
-from nav_msgs.msg import Odometry
+from action_msgs.msg import GoalStatusArray
+from nav_msgs.msg import Odometry, Path
+from perception.actions.goal_messages import identity
 from rclpy.serialization import deserialize_message, serialize_message
+from robot import pose_stamped
 from sensor_msgs.msg import Imu, LaserScan
 from tf2_msgs.msg import TFMessage
 
@@ -9,7 +12,9 @@ from memory_node import Pose
 from memory_node.ros.topics import cdr
 from memory_node.simulation import messages
 
-KINDS = dict(zip(cdr.READERS, (Odometry, Imu, LaserScan, TFMessage), strict=True))
+KINDS = dict(
+    zip(cdr.READERS, (Odometry, Imu, LaserScan, TFMessage, Path, GoalStatusArray), strict=True)
+)
 
 
 def sample(type_name, frame):
@@ -17,6 +22,14 @@ def sample(type_name, frame):
     if KINDS[type_name] is TFMessage:
         each = [messages.transform(7.25, pose, frame * n).transforms[0] for n in (1, 2, 3)]
         return messages.make(type_name, each)
+    if KINDS[type_name] is Path:
+        poses = [pose_stamped(n, Pose(n, 2, yaw=n, frame=f'm{frame}')) for n in range(4)]
+        return messages.make(type_name, messages.header(7.25, frame), poses)
+    if KINDS[type_name] is GoalStatusArray:
+        stamp = messages.header(7.25).stamp
+        infos = [messages.make('action_msgs/GoalInfo', identity(n), stamp) for n in (1, 2, 3)]
+        listed = [messages.make('action_msgs/GoalStatus', info, 4) for info in infos]
+        return messages.make(type_name, listed)
     message = {
         Odometry: messages.odometry(7.25, pose, 0.5, -0.25, frame),
         Imu: messages.imu(7.25, (1.0, 2.0, 3.0), 4.0),
@@ -30,7 +43,9 @@ def check_same(light, whole):
     if hasattr(light, '_fields'):
         for name in light._fields:
             check_same(getattr(light, name), getattr(whole, name))
-    elif isinstance(light, list):
+    elif isinstance(light, bytes):
+        assert light == bytes(whole)
+    elif isinstance(light, list) or hasattr(light, '_stride'):
         for pair in zip(light, whole, strict=True):
             check_same(*pair)
     else:
@@ -53,3 +68,10 @@ def test_big_endian_or_truncated_bytes_are_left_to_rclpy(type_name):
     assert cdr.read(type_name, bytes(serialize(message, type_name, little_endian=False))) is None
     data = bytes(serialize(message, type_name))
     assert not any(cdr.read(type_name, data[:length]) for length in range(len(data) - 4))
+
+
+def test_a_path_in_several_frames_is_left_to_rclpy():
+    poses = [pose_stamped(0, Pose(1, 2, frame=frame)) for frame in ('map', 'map', 'x' * 9, 'map')]
+    path = messages.make('nav_msgs/Path', messages.header(0, 'map'), poses)
+    data = bytes(messages.TYPES.serialize_cdr(path, 'nav_msgs/msg/Path'))
+    assert cdr.read('nav_msgs/msg/Path', data) is None
