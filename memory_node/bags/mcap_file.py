@@ -18,6 +18,7 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.records import Channel, ChunkIndex, Schema, Statistics
 
+from memory_node.bags.compression import decompress
 from memory_node.bags.contents import (
     BagFile,
     BagTopic,
@@ -25,7 +26,6 @@ from memory_node.bags.contents import (
     FileContents,
     RawMessage,
     Warn,
-    decompress,
     parse_qos,
 )
 from memory_node.errors import InvalidInputError
@@ -162,9 +162,9 @@ class McapFile(BagFile):
         name_end = _CHUNK.size + name_length
         method = chunk[_CHUNK.size : name_end].decode(errors='replace')
         try:
-            plain = decompress(chunk[name_end + 8 :], method)
+            plain = decompress(chunk[name_end + 8 :], method, size if whole else size or None)
         except InvalidInputError as error:
-            if whole:
+            if whole or name_end <= len(chunk):
                 self._warn(f'a chunk is left out: {error}')
             return b''
         if whole and (len(plain) != size or (crc and zlib.crc32(plain) != crc)):

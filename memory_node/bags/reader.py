@@ -14,17 +14,15 @@ from typing import Any
 import yaml
 
 from memory_node.bags import mcap_file, ros1_file, sqlite_file, ulog_file
+from memory_node.bags.compression import ZSTD_MAGIC, decompress_message, unpacked
 from memory_node.bags.contents import (
     ROS_ENCODINGS,
-    ZSTD_MAGIC,
     BagFile,
     BagTopic,
     RawMessage,
     Warn,
-    decompress,
     in_time_order,
     merge_qos,
-    unpacked,
 )
 from memory_node.errors import InvalidInputError
 
@@ -117,7 +115,8 @@ class Bag:
             raise InvalidInputError(f'its messages are {" and ".join(sorted(encodings))}, not ROS')
         if next(self.messages(), None) is None:
             if self.warnings:
-                raise InvalidInputError(f'no message is readable ({self.warnings[0]})')
+                cause = next((one for one in self.warnings if 'left out:' in one), self.warnings[0])
+                raise InvalidInputError(f'no message is readable ({cause})')
             self._warn('the bag is empty: it holds 0 messages')
 
     def _add(self, path: Path) -> None:
@@ -144,7 +143,11 @@ class Bag:
                 for message in file.messages(plain):
                     # No CDR message starts like this, so metadata.yaml is not needed to tell.
                     if message.data[:4] == ZSTD_MAGIC and message.topic.encoding == 'cdr':
-                        message = message._replace(data=decompress(message.data, 'zstd'))
+                        try:
+                            message = message._replace(data=decompress_message(message.data))
+                        except InvalidInputError as error:
+                            warn(f'a message on {message.topic.name} is left out: {error}')
+                            continue
                     yield message
         except _UNREADABLE as error:
             warn(f'reading stopped early: {_cause(error)}')

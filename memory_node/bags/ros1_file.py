@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from memory_node.bags.compression import decompress
 from memory_node.bags.contents import (
     BagFile,
     BagTopic,
@@ -20,7 +21,6 @@ from memory_node.bags.contents import (
     Qos,
     RawMessage,
     Warn,
-    decompress,
 )
 from memory_node.errors import InvalidInputError
 
@@ -120,12 +120,13 @@ class Ros1File(BagFile):
         if chunk.op != _CHUNK:
             return
         method = chunk.fields.get(b'compression', b'').decode(errors='replace')
-        try:
-            plain = decompress(chunk.data, method)
+        size = _number(chunk.fields.get(b'size', b''))
+        try:  # A chunk that was left open declares nothing.
+            plain = decompress(chunk.data, method, size if chunk.whole else size or None)
         except InvalidInputError as error:
             self._warn(f'a chunk is left out: {error}')
             return
-        if chunk.whole and len(plain) != _number(chunk.fields.get(b'size', b'')):
+        if chunk.whole and len(plain) != size:
             self._warn('a chunk is damaged; some of its messages are lost')
         yield from (inner for inner in _records(io.BytesIO(plain), 0, len(plain)) if inner.whole)
 
