@@ -1,9 +1,12 @@
 """The LMDB environment of one folder, shared by every user of it in this process."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import lmdb
@@ -14,6 +17,8 @@ from memory_node.storage.layout import Table
 
 _MAX_TABLES = 64
 _CHUNKS_PER_TRANSACTION = 250
+_BYTES_PER_COPY = 16 * 2**20
+_TOUCH = values.pack('touch')
 _DAMAGE = (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.IncompatibleError)
 # LMDB 1.0 files do not open in the py-lmdb that ROS distributions ship.
 _OLD_FILE_FORMAT: dict[str, Any] = (
@@ -39,6 +44,22 @@ def open_lmdb(path: Path, map_size: int | None, **options: Any) -> Any:
     )
 
 
+def _new_lmdb(file: Path, map_size: int) -> Any:
+    """Create an LMDB file under any name. With `subdir=False`, its header would say so for good."""
+    file.unlink(missing_ok=True)
+    with TemporaryDirectory(prefix='memory_node_') as beside:
+        Path(beside, folder.DATA).symlink_to(file.absolute())
+        return lmdb.open(
+            beside,
+            map_size=map_size,
+            mode=0o600,
+            max_dbs=_MAX_TABLES,
+            lock=False,
+            sync=False,
+            **_OLD_FILE_FORMAT,
+        )
+
+
 class Environment:
     """An open LMDB file. LMDB allows one per path and process, so readers share the writer's."""
 
@@ -47,10 +68,13 @@ class Environment:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._data = str(path / folder.DATA)
         self.page_size = 0
         self.tables: dict[Table, Any] = {}
         self._env: Any = None
-        self._inode = 0
+        self._file = 0, 0
+        self._successor: tuple[int, int] | None = None  # A copy that is about to replace it
+        self._map_size: int | None = None
         self._users = 0
         self._reading = threading.RLock()
 
@@ -95,7 +119,7 @@ class Environment:
         with self._reading:
             if self._env is not None:
                 self._env.close()
-            writable = map_size is not None
+            writable, opened = map_size is not None, _identity(self._data)
             try:
                 self._env = open_lmdb(self.path, map_size)
                 self.tables = {t: self._env.open_db(t.value, create=writable) for t in Table}
@@ -110,7 +134,11 @@ class Environment:
                         f'cannot open the store {self.path}: it is read-only ({error})'
                     ) from None
                 raise StoreError(f'cannot open the store {self.path}: {error}') from None
-            self._inode = (self.path / folder.DATA).stat().st_ino
+            self._file, self._successor, self._map_size = (
+                opened or _identity(self._data) or (0, 0),
+                None,
+                map_size,
+            )
 
     @contextmanager
     def reading(self, *, buffers: bool = False) -> Iterator[Any]:
@@ -133,10 +161,28 @@ class Environment:
             record = values.get(txn, self.tables[Table.EPISODES], record_key)
             return record, values.get_unchecked(txn, self.tables[Table.BLOBS], key)
 
-    def writing(self) -> Any:
-        """Begin the write transaction, first freeing the pages that killed readers hold."""
+    @contextmanager
+    def writing(self) -> Iterator[Any]:
+        """Hold the write transaction, first freeing the pages that killed readers hold."""
+        self.require_in_place()
+        if self._successor and self._successor == _identity(self._data):  # It failed halfway.
+            self.reopen(self._map_size)
         self._env.reader_check()
-        return self._env.begin(write=True)
+        with self._env.begin(write=True) as txn:
+            yield txn
+        self.require_in_place()
+
+    def displaced(self) -> str:
+        """Return a message if the open file is no longer the one at the store's path; or ''."""
+        with self._reading:
+            found = _identity(self._data)
+            in_place = found is not None and found in (self._file, self._successor)
+        return '' if in_place else folder.displacement(self.path)
+
+    def require_in_place(self) -> None:
+        """Raise if it is `displaced`. LMDB would go on writing a file that nobody can find."""
+        if message := self.displaced():
+            raise folder.DisplacedStoreError(message)
 
     def has_old_reader(self) -> bool:
         """Tell whether an older read transaction keeps the writer from reusing pages."""
@@ -147,15 +193,15 @@ class Environment:
 
     def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
         """Yield a table's keys and values, over many short transactions. Damaged is None."""
-        return values.join(self._chunks(table))
+        return values.join(self._chunks(table.value))
 
     def version(self) -> tuple[int, int]:
         """Return the inode and the last transaction id. A replaced file is reopened first."""
         with self._reading:
-            data = self.path / folder.DATA
-            if data.exists() and data.stat().st_ino != self._inode:
+            replaced = _identity(self._data) not in (None, self._file)
+            if replaced and self.path not in folder.WriterLock.held:
                 self.reopen(None)
-            return self._inode, self._env.info()['last_txnid']
+            return self._file[1], self._env.info()['last_txnid']
 
     def used_bytes(self) -> int:
         """Return the size of the pages that hold data."""
@@ -166,13 +212,54 @@ class Environment:
 
     def reached_bytes(self) -> int:
         """Return the high-water mark: how far into the file LMDB has ever written."""
+        self.require_in_place()  # The caller is about to grow the file at the path.
         return int((self._env.info()['last_pgno'] + 1) * self.page_size)
 
     def copy_compacted(self, file: Path) -> None:
-        """Write the data alone, without free pages, to a new file."""
-        file.touch(0o600)
-        with file.open('wb') as out:
-            self._env.copyfd(out.fileno(), compact=True)
+        """Write the data alone to a new file that can take this one's place. Nobody may commit.
+
+        LMDB's own compacting copy would keep deleted keys in its branch pages.
+        """
+        self.require_in_place()
+        with _new_lmdb(file, 2 * self.reached_bytes() + _BYTES_PER_COPY) as copy:
+            with self.reading() as txn:
+                names = list(txn.cursor().iternext(values=False))
+            for name in names:
+                chunks, table = self._chunks(name), copy.open_db(name)
+                while batch := list(islice(chunks, _BYTES_PER_COPY // self.page_size)):
+                    with copy.begin(write=True) as txn:
+                        txn.cursor(table).putmulti(batch, append=True)
+            self._match_transactions(copy)
+            os.truncate(file, (copy.info()['last_pgno'] + 1) * copy.stat()['psize'])
+        self._successor = _identity(str(file))
+
+    def _match_transactions(self, copy: Any) -> None:
+        """Make a copy fit the lock file, which lives on while another process has it open.
+
+        LMDB numbers the next transaction from the lock file, and picks one of a file's two meta
+        pages by that number's parity. So both must have all the data, the parity must agree, and
+        the copy must not be ahead.
+        """
+
+        def last(env: Any) -> int:
+            return int(env.info()['last_txnid'])
+
+        def touch(env: Any) -> None:
+            table = env.open_db(Table.META.value)
+            with env.begin(write=True) as txn:
+                values.put(txn, table, _TOUCH, b'', self.page_size)
+
+        touch(copy)
+        while last(self._env) < last(copy):
+            touch(self._env)
+        if (last(self._env) - last(copy)) % 2:
+            touch(copy)
+
+    def _table(self, name: bytes, txn: Any) -> Any:
+        try:
+            return self.tables[Table(name)]
+        except ValueError:  # A later release's
+            return self._env.open_db(name, txn=txn, create=False)
 
     def _begin(self, buffers: bool) -> Any:
         try:
@@ -181,11 +268,11 @@ class Environment:
             self.reopen(None)
             return self._env.begin(buffers=buffers)
 
-    def _chunks(self, table: Table) -> Iterator[tuple[bytes, bytes]]:
+    def _chunks(self, name: bytes) -> Iterator[tuple[bytes, bytes]]:
         resume: bytes | None = b'\0'
         while resume is not None:
             batch: list[tuple[bytes, bytes]] = []
-            with self.reading() as txn, txn.cursor(self.tables[table]) as cursor:
+            with self.reading() as txn, txn.cursor(self._table(name, txn)) as cursor:
                 found, resume = cursor.set_range(resume), None
                 for key, chunk in cursor if found else ():
                     # A value is never split between transactions.
@@ -194,3 +281,12 @@ class Environment:
                         break
                     batch.append((key, chunk))
             yield from batch
+
+
+def _identity(file: str) -> tuple[int, int] | None:
+    """Return a file's device and inode, or None if it is absent."""
+    try:
+        found = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino

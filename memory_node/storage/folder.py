@@ -8,8 +8,9 @@ import os
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import ClassVar
 
-from memory_node.errors import StoreError, StoreFullError
+from memory_node.errors import StoreError, StoreFullError, UnavailableError
 
 FORMAT = 1
 DATA = 'data.mdb'
@@ -52,6 +53,10 @@ class UnwritableStoreError(StoreError):
     """The store's files, or its disk, are read-only."""
 
 
+class DisplacedStoreError(StoreError, UnavailableError):
+    """The open store is no longer at its path. Perception counts what it refuses, and goes on."""
+
+
 def failure(path: Path, doing: str, error: OSError) -> StoreError:
     """Convert an `OSError` into a `StoreError` that names the store."""
     kind = StoreError
@@ -62,6 +67,11 @@ def failure(path: Path, doing: str, error: OSError) -> StoreError:
     ):
         kind = UnwritableStoreError
     return kind(f'cannot {doing} the store {path}: {error.strerror or error}')
+
+
+def displacement(path: Path) -> str:
+    """Say that an open store is no longer at its path."""
+    return f'the store {path} was removed, moved or replaced while it was open'
 
 
 def read_marker(path: Path, *, whole: bool = True) -> Marker | None:
@@ -187,7 +197,10 @@ def has_writer(path: Path) -> bool:
 class WriterLock:
     """The one writer's lock. Its file holds the writer's process id until a clean close."""
 
+    held: ClassVar[set[Path]] = set()  # By this process
+
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._file = _open_private(path / _WRITER_LOCK, os.O_RDWR | os.O_CREAT)
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -199,6 +212,10 @@ class WriterLock:
             error.address = os.pread(self._file, 4096, _PID_LINE).decode(errors='replace')
             os.close(self._file)
             raise error from None
+        if path in self.held:  # Its lock file is gone, and it would share the new store's LMDB.
+            os.close(self._file)
+            raise StoreError(f'{displacement(path)}; close it before opening it again')
+        self.held.add(path)
         self.was_unclean = bool(self._holder())
 
     def mark_in_use(self) -> None:
@@ -217,6 +234,7 @@ class WriterLock:
         with contextlib.suppress(OSError):  # The disk may have turned read-only.
             if clean:
                 os.pwrite(self._file, b' ' * 10, 0)
+        self.held.discard(self._path)
         os.close(self._file)
 
     def _holder(self) -> str:
