@@ -56,11 +56,12 @@ class _LazyModule:
 if TYPE_CHECKING:
     from memory_node import consolidation, derived, engine, language, recall
     from memory_node.questions import asking
+    from memory_node.storage import runs
 else:
     consolidation, derived = _LazyModule('consolidation'), _LazyModule('derived')
     engine, recall = _LazyModule('engine'), _LazyModule('recall')
     language = _LazyModule('language')
-    asking = _LazyModule('questions.asking')
+    asking, runs = _LazyModule('questions.asking'), _LazyModule('storage.runs')
 
 
 class Memory:
@@ -356,13 +357,14 @@ class Memory:
         namespaces, k, started = self._reading(namespaces), check_k(k), time.monotonic()
         options = here, namespaces, k, reinforce, deadline
         encoder = asking.local_model(self._engine.encoders)
-        answer = asking.answer(asking.Inquiry(self, self._reader, encoder, *options), question)
-        if self._engine.language is None:
-            return answer
-        left = deadline and max(0.0, deadline + started - time.monotonic())
-        return language.second_reading(
-            self, question, answer, here=here, namespaces=namespaces, k=k, deadline=left
-        )
+        with runs.times_as_stored():  # 'In the last hour' is counted from the store's present.
+            answer = asking.answer(asking.Inquiry(self, self._reader, encoder, *options), question)
+            if self._engine.language is None:
+                return answer
+            left = deadline and max(0.0, deadline + started - time.monotonic())
+            return language.second_reading(
+                self, question, answer, here=here, namespaces=namespaces, k=k, deadline=left
+            )
 
     def state(self, subject: str, *, at: Timestamp = None, namespaces: Names = None) -> State:
         """Tell what holds for a subject now, or held `at` a time: a door open, a corridor blocked.

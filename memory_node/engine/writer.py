@@ -9,8 +9,6 @@ import time
 from collections.abc import Sequence
 from typing import cast
 
-import numpy as np
-
 from memory_node.corrections import PoseCorrection
 from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.draft import Draft, goal_key, key_in
@@ -24,12 +22,12 @@ from memory_node.engine.eviction import Evictor
 from memory_node.engine.objects import REGIONS, ObjectWriter
 from memory_node.engine.poses import PoseCorrector
 from memory_node.engine.records import Receipt, RecordWriter
+from memory_node.engine.run_times import RunTimes
 from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.engine.usage import Usage
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Geo, Pose, is_odometry, on_map
 from memory_node.reader import Row, Rows
-from memory_node.storage.runs import Correction
 from memory_node.storage.write_queue import Write
 
 _OF_A_REPORT = {'target', 'extent', 'subject', 'text', 'state'}
@@ -55,16 +53,17 @@ class EpisodeWriter:
         self._evictor = Evictor(snapshot, self._changes)
         self.objects = ObjectWriter(snapshot, self._changes, self._evictor, encoders)
         catalog.store.shrink(self._evictor)
+        self._times = RunTimes(snapshot, self._changes, self._usage, self.objects, self.commit_soon)
         period = snapshot.config.commit_period
         self._committer = Committer(catalog.store, self._evictor, self._save_kept_back, period)
         jobs = self.objects.jobs()
         self._embedder = Embedder(catalog, self._changes, encoders, tagger, snapshot.config, jobs)
-        self._run.timeline.on_correction = self._correct_times
         self.records = RecordWriter(snapshot, self._changes)
         self.sleeping = threading.Lock()
 
     def add(self, drafts: list[Draft], *, durable: bool) -> list[str]:
         """Store new episodes and return their ids. This is the write path."""
+        self._require_folder()
         self._fill_in_map(drafts)
         self._fill_in_time_and_namespace(drafts)
         self._check_dimensions(drafts)
@@ -87,8 +86,10 @@ class EpisodeWriter:
 
     def amend(self, episode_id: str, draft: Draft, *, durable: bool) -> None:
         """Add to an episode."""
+        self._require_folder()
         self._fill_in_map([draft])
         with self._snapshot:  # Reads the clock, so that an earlier step does not move its times.
+            self._times.note()
             write = self._changes.amend(episode_id, draft)
             if write and draft.fields.keys() & _OF_A_REPORT and not draft.measured:
                 self.objects.report(episode_id, again=True)
@@ -137,6 +138,7 @@ class EpisodeWriter:
         """Tell the derived views where the robot was at a reading of the clock."""
         with self._catalog.lock:
             time = self._snapshot.stored_time(reading)
+            self._times.note(time)
             self._changes.begin_run()  # It says whose clock the track is on.
             self._logbook.hear(RECORDING, time)
             if pose:
@@ -208,7 +210,9 @@ class EpisodeWriter:
     def errors(self) -> tuple[str, list[str]]:
         """Return why the last background commit failed, if it did, and why models are failing."""
         backlogs = self._embedder.backlogs.values()
-        return self._committer.last_error, [one.last_error for one in backlogs if one.last_error]
+        environment = self._catalog.store.environment
+        failure = (environment and environment.displaced()) or self._committer.last_error
+        return failure, [one.last_error for one in backlogs if one.last_error]
 
     def commit(self, promised: Sequence[Receipt] = ()) -> None:
         """Return when all that is queued is on disk. Raises if one of `promised` was refused."""
@@ -226,6 +230,7 @@ class EpisodeWriter:
 
     def flush(self, timeout: float | None) -> None:
         """Return when all that is stored now is embedded and on disk."""
+        self._require_folder()
         until = None if timeout is None else time.monotonic() + timeout
         pending = [(backlog, backlog.pending()) for backlog in self._embedder.backlogs.values()]
         self._finish_views()
@@ -243,6 +248,7 @@ class EpisodeWriter:
         """Stop the threads and commit what is queued."""
         self._embedder.close()
         self._committer.stop()
+        self._times.close()
         self._finish_views()
         self.objects.save(final=True)
         self._committer.commit()
@@ -250,6 +256,10 @@ class EpisodeWriter:
     @property
     def _logbook(self) -> Logbook:
         return self._snapshot.view(Logbook)
+
+    def _require_folder(self) -> None:
+        if environment := self._catalog.store.environment:
+            environment.require_in_place()
 
     def _finish_views(self) -> None:
         with self._catalog.lock:
@@ -271,6 +281,7 @@ class EpisodeWriter:
     def _fill_in_time_and_namespace(self, drafts: list[Draft]) -> None:
         with self._catalog.lock:
             reading = self._run.timeline.reading()
+            self._times.note()
         for draft in drafts:
             draft.defaults['stamp'] = reading
             if self._run.config.ns not in ('', DEFAULT_NAMESPACE):
@@ -298,16 +309,3 @@ class EpisodeWriter:
             self._usage.save()
             self.objects.save()
             self._snapshot.views.save()
-
-    def _correct_times(self, corrections: list[Correction], moved: Correction) -> None:
-        catalog, columns = self._catalog, self._catalog.index.columns
-        catalog.runs.set_corrections(corrections)
-        self._changes.save_run()
-        self._usage.shift(moved.low, moved.high, moved.offset)
-        self._snapshot.views.correct(moved.low, moved.high, moved.offset)
-        self.objects.correct_times(moved.low, moved.high, moved.offset)
-        affected = (columns['last_seen'] >= moved.low) & (columns['stamp'] <= moved.high)
-        for slot in np.flatnonzero(affected & columns['alive']).tolist():
-            if record := catalog.record(slot):
-                catalog.put(slot, record)
-        self._committer.hurry()

@@ -7,6 +7,9 @@ import bisect
 import math
 import re
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +24,7 @@ _CHANGES_PER_RUN = 2**40
 _MAX_EVICTED_RANGES = 256
 MAX_KNOTS = 512  # Of one epoch's pose correction; and of a run's earlier epochs together
 MAX_EPOCHS = 256
+_AS_STORED = ContextVar('as_stored', default=False)
 # Sorted ranges of sequence numbers. Each is [first, last], inclusive, and may end with a change.
 Ranges = list[list[int]]
 
@@ -53,6 +57,19 @@ class Correction(NamedTuple):
     high: float
     offset: float
     before: float
+
+
+@contextmanager
+def times_as_stored() -> Iterator[None]:
+    """Take this thread's query times as on the stored timeline, not as readings of the clock.
+
+    While a run's start is a guess, the two differ, and a time may lie on either.
+    """
+    token = _AS_STORED.set(True)
+    try:
+        yield
+    finally:
+        _AS_STORED.reset(token)
 
 
 class Runs:
@@ -108,6 +125,8 @@ class Runs:
 
     def corrected(self, written_by: Id, stamp: float) -> float:
         """Apply a run's clock corrections to a stamp."""
+        if written_by.seq > self.seq and written_by.origin == self.origin and _AS_STORED.get():
+            return stamp
         record = self.records.get(written_by.origin)
         for low, high, offset, before in record.get('corrections', ()) if record else ():
             if low <= stamp <= high and written_by.seq < before:
@@ -121,6 +140,29 @@ class Runs:
             run['corrections'] = [list(one) for one in corrections]
             run['revision'] = run.get('revision', 0) + 1
             run['change'] = self.next_change(own=True)
+
+    def spans(self) -> list[tuple[int, float, float]]:
+        """Return the earlier runs on this robot's own clock, newest first, each with its span."""
+        found = []
+        for origin in self.lineage():
+            match self.records[origin].get('span'):
+                case [float(first), float(until)] if origin != self.origin:
+                    found.append((origin, first, until))
+        return found
+
+    def set_span(self, origin: int, first: float, until: float) -> None:
+        """Record when a run started, and a time that its clock has not passed."""
+        self.records[origin]['span'] = [first, until]
+
+    def move(self, origin: int, move: Correction) -> None:
+        """Correct an earlier run, or take its last correction back if this is the reverse."""
+        run = self.records[origin]
+        earlier = run.get('corrections', [])
+        is_reverse = move.offset > 0 and earlier and earlier[-1][2] == -move.offset
+        run['corrections'] = earlier[:-1] if is_reverse else [*earlier, list(move)]
+        run['revision'] = run.get('revision', 0) + 1
+        run['change'] = self.next_change(own=True)
+        self.set_span(origin, *(time + move.offset for time in run['span']))
 
     def pose_corrections(self, origin: int) -> dict[int, PoseCorrection]:
         """Return what a run's measured poses are corrected by, by epoch."""

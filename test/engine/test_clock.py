@@ -3,6 +3,8 @@ import time
 import pytest
 from waiting import until
 
+from memory_node.engine import clock as system_clock
+
 NOW = 1_750_000_000.0
 
 
@@ -69,3 +71,103 @@ def test_what_is_not_durable_is_found_at_once_and_on_disk_within_the_period(open
     assert memory.recall('topic').hits[0].episode.id == id
     reader = open_memory(read_only=True)
     assert until(lambda: len(reader)) == 1
+
+
+DAY = 86_400
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Sets the system's clock some seconds off the true time, which it returns."""
+    real = time.time
+    monkeypatch.setattr(system_clock, '_adjtimex', lambda _: 5)
+
+    def set_to(offset):
+        monkeypatch.setattr(time, 'time', lambda: real() + offset)
+        return real()
+
+    return set_to
+
+
+def report(open_memory, value):
+    with open_memory() as memory:
+        return memory.get(memory.remember(value, subject='corridor', state=value))
+
+
+@pytest.mark.parametrize('behind', [30, 2400, 3 * DAY, 400 * DAY])
+def test_a_run_that_boots_behind_is_the_newer_and_right_once_set(open_memory, set_clock, behind):
+    now = set_clock(0)
+    first = report(open_memory, 'clear')
+    set_clock(-behind)
+    with open_memory() as memory:
+        second = memory.remember('blocked', subject='corridor', state='blocked')
+        assert memory.state('corridor').value == 'blocked'
+        assert memory.recall(since=time.time() - 10).hits[0].episode.id == second
+        set_clock(600)
+        assert memory.get(second).stamp == pytest.approx(now + 600, abs=10)
+    memory = open_memory()
+    assert memory.get(first.id).stamp == first.stamp
+    assert memory.get(second).stamp == pytest.approx(now + 600, abs=10)
+
+
+def test_runs_that_stay_behind_keep_their_order_and_the_earlier_stamps(open_memory, set_clock):
+    stored = []
+    for offset, value in [(0, 'a'), (-2400, 'b'), (-2500, 'c'), (-100, 'd'), (0, 'e')]:
+        now = set_clock(offset)
+        stored.append(report(open_memory, value))
+    memory = open_memory()
+    assert order(memory) == list('abcde') and [memory.get(one.id) for one in stored] == stored
+    assert stored[-1].stamp == pytest.approx(now, abs=2)
+
+
+def test_a_question_counts_back_from_the_guessed_present(open_memory, set_clock):
+    report(open_memory, 'clear')
+    set_clock(-2400)
+    memory = open_memory()
+    memory.remember('a pallet')
+    assert memory.ask('Did you see a pallet in the last 10 minutes?').verdict == 'found'
+
+
+def test_runs_that_were_far_ahead_are_moved_back(open_memory, set_clock):
+    stored = []
+    for offset, value in [(-DAY, 'a'), (3000 * DAY, 'b'), (3000 * DAY, 'c'), (0, 'd'), (0, 'e')]:
+        now = set_clock(offset)
+        stored.append(report(open_memory, value))
+    memory = open_memory(read_only=True)
+    assert order(memory) == list('abcde') and memory.state('corridor').value == 'e'
+    assert memory.get(stored[0].id) == stored[0]
+    assert [memory.get(one.id).stamp for one in stored[1:]] == pytest.approx([now] * 4, abs=20)
+
+
+@pytest.mark.parametrize('at_the_start', [True, False])
+def test_a_synchronised_clock_is_believed(open_memory, set_clock, monkeypatch, at_the_start):
+    set_clock(7200)
+    report(open_memory, 'clear')
+    now, state = set_clock(0), [0 if at_the_start else 5]
+    monkeypatch.setattr(system_clock, '_adjtimex', lambda _: state[0])
+    memory = open_memory()
+    memory.remember('blocked', subject='corridor', state='blocked')
+    state[0] = 0
+    assert order(memory) == ['clear', 'blocked']
+    assert [hit.episode.stamp for hit in memory.recall(since=0).hits] == pytest.approx(
+        [now] * 2, abs=10
+    )
+
+
+def test_a_system_that_always_boots_at_one_time_stops_doubting_its_past(open_memory, set_clock):
+    for day in range(3):
+        set_clock(-400 * DAY)
+        with open_memory() as memory:
+            id = memory.remember('booted')
+            before_it_is_set = memory.get(id).stamp
+            now = set_clock(day * DAY)
+            assert memory.get(id).stamp == pytest.approx(now + day * DAY, abs=10)
+    assert before_it_is_set == pytest.approx(now + DAY, abs=10)
+
+
+def test_a_callers_stamp_in_the_future_does_not_move_the_next_run(open_memory, set_clock):
+    now = set_clock(0)
+    with open_memory() as memory:
+        planned = memory.remember('delivery', stamp=now + 100)
+    assert report(open_memory, 'clear').stamp == pytest.approx(now, abs=10)
+    assert open_memory().get(planned).stamp == now + 100
