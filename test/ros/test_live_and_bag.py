@@ -1,5 +1,7 @@
 """What the node makes of a replayed bag is what `ingest` makes of the file."""
 
+from pathlib import Path
+
 import pytest
 from robot import START, scenery
 
@@ -49,3 +51,23 @@ def test_a_quick_run_of_different_photos_is_all_stored(start_node, client, tmp_p
     replay(tmp_path / 'bag')
     client.flush()
     assert client.recall(kinds='observation').count == 20
+
+
+def test_nav2s_goals_have_the_same_destinations_and_causes(
+    start_node, client, open_memory, tmp_path
+):
+    bag, other = Path(__file__).parents[1] / 'data' / 'nav2_warehouse', tmp_path / 'ingested'
+    start_node(use_sim_time=True)
+    replay(bag, rate=8)
+    client.flush()
+    ingest(bag, other, Config(text_model='none', image_model='none'))
+
+    def goals(memory):
+        hits = memory.recall(kinds='action', order='earliest', k=200).hits
+        return [
+            (one.outcome, one.target and (one.target.x, one.target.y), one.attributes.get('cause'))
+            for one in (hit.episode for hit in hits)
+        ]
+
+    assert goals(client) == goals(open_memory(path=other))
+    assert goals(client)[1] == ('failed', (14.3, 10.3), 'no valid path')

@@ -19,13 +19,14 @@ from memory_node.perception.actions.status import (
     StatusReader,
     uuid_text,
 )
-from memory_node.perception.clocks import seconds
+from memory_node.perception.clocks import MAX_STAMP_AHEAD, seconds
 from memory_node.perception.localization.sense import GOAL_POSES
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import CallbackReader, PerceptionContext, Sense, TopicReader
 from memory_node.perception.topics import TopicInfo, matches
 
 _LATE_FEEDBACK = 0.5
+_MAX_LOG_DELAY = 60.0
 _JUST_ENDED = 3.0
 _MAX_ENDED = 256
 _MAX_SERVERS = 256
@@ -240,9 +241,11 @@ class Actions(Sense):
         if not (owner and line) or context.neighbours.why_foreign_log(topic, message.name):
             return False
         namespace, stamp = owner[0], seconds(getattr(message, 'header', message).stamp)
-        time = context.clocks.time(f'{topic} {message.name}', stamp, context.now)
+        # In a simulation the log keeps the wall clock, whose pace against ours is unsteady.
+        is_ours = -MAX_STAMP_AHEAD <= context.now - stamp <= _MAX_LOG_DELAY
+        time = min(stamp, context.now) if is_ours else context.now
         if line.kind == 'recovery' and f'{namespace}/{line.words}' in self._servers:
             return True  # Its status tells of it.
         if line.kind in ('begin', 'end') and (logged := self._logged_server(namespace, topic)):
-            logged.read(line, min(time, context.now), stamp)
+            logged.read(line, time, stamp)
         return self._navigations.add_line(*owner, line, time)

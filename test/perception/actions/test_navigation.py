@@ -359,3 +359,14 @@ def test_a_result_can_say_that_a_goal_was_replaced(robot):
     [goal] = goals(robot)
     assert (goal.outcome, goal.importance) == ('canceled', pytest.approx(0.4))
     assert counts(robot.memory.outcomes()) == (0, 0, 1)
+
+
+def test_a_log_on_the_wall_clock_reaches_the_goals_of_a_slow_simulation(robot):
+    for number, (t, wall) in enumerate([(0, 0), (10, 40), (20, 50)], 1):
+        status(robot, t, (number, t, EXECUTING), action=NAVIGATE)
+        text = 'Begin navigating from current location (0.00, 0.00) to (9.00, 0.00)'
+        stamp = header(START + 86_400 + wall).stamp
+        line = make('rcl_interfaces/Log', stamp, INFO, 'bt_navigator', text, '', '', 0)
+        robot.send('/rosout', line, START + t + 0.01)
+        status(robot, t + 5, (number, t, ABORTED), action=NAVIGATE)
+    assert [goal.subject for goal in goals(robot)] == ['bay'] * 3
