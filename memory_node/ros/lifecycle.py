@@ -18,6 +18,7 @@ _HEARTBEAT_TIMEOUT = 4.0  # Nav2's default. It is only informative: each end has
 _MAX_STALL = 30.0
 _MANAGER_SERVICE = 'nav2_msgs/srv/ManageLifecycleNodes'
 _DISCOVERY = 1.0  # A request can arrive before the graph says whose client sent it.
+_CHECK_TIMEOUT = 2.0  # How long Nav2's manager waits for the state after a transition
 
 
 class ChangeStateHandler:
@@ -25,16 +26,31 @@ class ChangeStateHandler:
 
     def __init__(self, node: LifecycleNode) -> None:
         self._node = node
-        # rclpy has no public way to either.
-        self._machine, service = node._state_machine, node._service_change_state  # noqa: SLF001
-        self._change, service.callback = service.callback, self._handle
+        self._check_due = 0.0
+        # rclpy has no public way to these.
+        self._machine = node._state_machine  # noqa: SLF001
+        change, get = node._service_change_state, node._service_get_state  # noqa: SLF001
+        self._change, change.callback = change.callback, self._handle
+        self._get, get.callback = get.callback, self._get_state
+
+    @property
+    def awaits_check(self) -> bool:
+        """Whether a manager is about to ask for the state, and aborts if the reply is slow."""
+        return time.monotonic() < self._check_due
+
+    def _get_state(self, request: Any, response: Any) -> Any:
+        self._check_due = 0.0
+        return self._get(request, response)
 
     def _handle(self, request: Any, response: Any) -> Any:
         id, label = request.transition.id, request.transition.label
         state, state_label = self._machine.current_state
         legal = {one[1] if label else one[0] for one in self._machine.available_transitions}
         if (label or id) in legal:
-            return self._change(request, response)
+            response = self._change(request, response)
+            if _managers_of(self._node):
+                self._check_due = time.monotonic() + _CHECK_TIMEOUT
+            return response
         is_configure = label == 'configure' if label else id == Transition.TRANSITION_CONFIGURE
         is_configured = state in (State.PRIMARY_STATE_INACTIVE, State.PRIMARY_STATE_ACTIVE)
         if is_configure and is_configured and (manager := self._await_new_manager()):

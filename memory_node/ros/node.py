@@ -171,6 +171,8 @@ class MemoryNode(LifecycleNode):
                 handlers.close()
 
     def _tick(self) -> None:
+        if self._change_state.awaits_check:  # The first tick subscribes, which can take seconds.
+            return
         self._ticks += 1
         if self._listener:
             self._guarded(self._listener.tick)
