@@ -14,7 +14,7 @@ _PAUSE = 0.0005  # Long enough for a waiting thread to take a snapshot
 def run(engine: Engine, stop: Callable[[], bool] = bool) -> Consolidation:
     """Run one cycle: conclude first, while all the evidence is there, and then make room.
 
-    It ends early once `stop()` is true. What it has done by then stands.
+    It ends early once `stop()` is true, or an episode is forgotten. What it has done stands.
     """
     writer, cycle = engine.writer, Cycle(engine)
     passes = [procedures.run, insights.run]
@@ -23,7 +23,7 @@ def run(engine: Engine, stop: Callable[[], bool] = bool) -> Consolidation:
     with writer.sleeping:
         finished = True
         for _ in (piece for one in passes for piece in one(cycle)):
-            if stop():
+            if stop() or cycle.is_outdated():
                 finished = False
                 break
             writer.keep_up()

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from typing import Any, TypeVar
 
 from memory_node import draft
-from memory_node.derived.retractions import Retractions
+from memory_node.derived.retractions import CONCLUDED, Retractions
 from memory_node.engine import Engine
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.query import Filters
@@ -28,6 +28,13 @@ class Cycle:
         self.text_space = engine.encoders.text.space if engine.encoders.text else ''
         self.counts: Counter[str] = Counter()
         self.concluded: list[str] = []
+        with self.reader.snapshot() as snapshot:
+            self._forgotten = snapshot.view(Retractions).forgotten
+
+    def is_outdated(self) -> bool:
+        """Tell whether an episode was forgotten since it began. What it has read may quote that."""
+        with self.reader.snapshot() as snapshot:
+            return snapshot.view(Retractions).forgotten != self._forgotten
 
     def select(self, filters: Filters, order: RowOrder = 'any', limit: int | None = None) -> Rows:
         """Select rows in a snapshot of their own."""
@@ -54,14 +61,15 @@ class Cycle:
 
         Lists and maps are replaced too. One that someone has forgotten is not stored again.
         """
-        if self.is_undone(key):
-            return
-        conclusion = draft.of_episode({'key': key, 'source': 'consolidate', **fields})
-        if known := self.writer.id_for(key, ns=DEFAULT_NAMESPACE):
-            self.writer.restate(known, conclusion)
-        else:
-            self.concluded += self.writer.add([conclusion], durable=False)
-            self.counts[f'{fields["kind"]}s'] += 1
+        conclusion = draft.of_episode({'key': key, 'source': CONCLUDED, **fields})
+        with self.reader.snapshot():
+            if self.is_undone(key) or self.is_outdated():
+                return
+            if known := self.writer.id_for(key, ns=DEFAULT_NAMESPACE):
+                self.writer.restate(known, conclusion)
+            else:
+                self.concluded += self.writer.add([conclusion], durable=False)
+                self.counts[f'{fields["kind"]}s'] += 1
 
     def withdraw(self, key: str) -> None:
         """Delete a conclusion that the evidence no longer bears out. It may be made again."""

@@ -66,7 +66,7 @@ def merge_routine(cycle: Cycle) -> Iterator[None]:
                     some = [
                         r for r in repeats[at : at + _AT_ONCE] if _is_free(snapshot, r, found[r])
                     ]
-                    if some:
+                    if some and not cycle.is_outdated():
                         excess -= sum(row.size for row in some)
                         cycle.counts['summaries'] += not merged
                         cycle.counts['merged'] += len(some)

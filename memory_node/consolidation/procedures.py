@@ -12,7 +12,6 @@ from memory_node.text.gist import Gist
 
 _MAX_FAILURES = 5000  # Of one subject in one cycle; earlier cycles have counted the older ones.
 _AT_ONCE = 4
-_IMPORTANCE = {'observed': 0.6, 'suggested': 0.75}
 
 
 def run(cycle: Cycle) -> Iterator[None]:
@@ -65,20 +64,7 @@ def _learn(cycle: Cycle, log: ActionLog, ns: str, subject: str) -> Iterator[None
 
 def _store(cycle: Cycle, ns: str, subject: str, ledger: Ledger) -> None:
     ledger.close_oldest()
-    cycle.conclude(
-        ledger.key,
-        kind='procedure',
-        ns=ns,
-        subject=subject,
-        text=ledger.sentence(subject),
-        importance=_IMPORTANCE[ledger.earned],
-        links=[('evidence', id) for id in ledger.evidence],
-        attributes={
-            'successes': str(ledger.successes),
-            'failures': str(ledger.failures),
-            'ledger': ledger.packed(),
-        },
-    )
+    cycle.conclude(ledger.key, kind='procedure', ns=ns, subject=subject, **ledger.fields(subject))
 
 
 class _Ledgers:
@@ -108,9 +94,9 @@ class _Ledgers:
             return
         for vain, other in self._runs.pop(trial.run, ()):
             if other is not ledger:
-                ledger.correct(f'Did not work: {", then ".join(vain.steps)}')
+                ledger.correct('Did not work', vain.steps)
                 if other.successes:
-                    other.correct(f'Had to follow: {", then ".join(trial.steps)}')
+                    other.correct('Had to follow', trial.steps)
 
     def wordings(self, ledger: Ledger) -> Iterator[str]:
         """Yield the keys that a procedure has, or would have had in slightly other words."""

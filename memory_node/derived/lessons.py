@@ -9,7 +9,7 @@ import numpy as np
 from memory_node.derived.destinations import Destinations
 from memory_node.derived.evictions import Evictions
 from memory_node.derived.procedures.offering import Procedures
-from memory_node.derived.tallies import Tallies, Trends
+from memory_node.derived.tallies import Tallies, Trends, outcomes_of
 from memory_node.derived.view import DerivedView
 from memory_node.query import EVERYTHING, Filters
 from memory_node.reader import Row
@@ -66,7 +66,10 @@ class Lessons(DerivedView):
     def outcomes(self, subject: str, place: str, namespaces: tuple[str, ...]) -> Outcomes:
         """Return the tallies of a subject, of a place, or of both."""
         meant = self.meant_by(subject) if subject else None
-        found = self.snapshot.view(Tallies).outcomes(meant, place, namespaces)
+        tallies = self.snapshot.view(Tallies)
+        found = tallies.outcomes(meant, place, namespaces)
+        if meant and tallies.has_folded:
+            found = self._at_least_stored(found, meant, place, namespaces)
         if bool(subject) == bool(place):
             return found
         of, keys = ('place', {name_key(place)}) if meant is None else ('subject', meant)
@@ -80,7 +83,10 @@ class Lessons(DerivedView):
 
     def subjects(self) -> list[str]:
         """Return the `name_key` of each subject that has actions, evicted ones included."""
-        return sorted(map(name_key, self._names()))
+        keys = set(map(name_key, self._names()))
+        if self.snapshot.view(Tallies).has_folded:  # Then only its episodes may name a subject.
+            keys.update(filter(None, self.snapshot.count_by('subject', _ENDED)))
+        return sorted(keys)
 
     def meant_by(self, subject: str) -> set[str]:
         """Return the subjects that a name is short for. An action's stands for its destinations."""
@@ -96,18 +102,24 @@ class Lessons(DerivedView):
 
         Failing both, and if it is no label, it stands for those that have all its words.
         """
-        key, known = name_key(subject), self.subjects()
-        if key in known:
+        key, is_folded = name_key(subject), self.snapshot.view(Tallies).has_folded
+        if key and is_folded and self.snapshot.count(_ENDED.where(subjects=(key,))):
+            return {key}
+        if key in (known := self.subjects()):
             return {key}
         longer = {name for name in known if name.startswith(f'{key} ')}
         if longer or not key or self.snapshot.has_label(key):
             return longer
-        return {name_key(name) for name in self._names() if _has_all(name, key.split())}
+        names = {one: one for one in known} | self.own_names()
+        return {one for one, name in names.items() if _has_all(name, key.split())}
 
     def own_name(self, key: str) -> str:
         """Return a subject of actions as it was written."""
         names = (tally.subject for tally in self.snapshot.view(Tallies).counts)
-        return next((name for name in names if name_key(name) == key), key)
+        if name := next((name for name in names if name_key(name) == key), ''):
+            return name
+        newest = self.snapshot.select(_ENDED.where(subjects=(key,)), 'newest', 1)
+        return next((episode.subject for episode in self.snapshot.read(newest)), key)
 
     def own_names(self) -> dict[str, str]:
         """Return all the subjects of actions as they were written, by `name_key`."""
@@ -122,8 +134,19 @@ class Lessons(DerivedView):
         return any('action' in one.attributes for one in snapshot.read(newest))
 
     def _names(self) -> set[str]:
-        counts = self.snapshot.view(Tallies).counts
-        return {tally.subject for tally, count in counts.items() if count} - {''}
+        return {tally.subject for tally in self.snapshot.view(Tallies).counts} - {''}
+
+    def _at_least_stored(
+        self, tallied: Outcomes, subjects: set[str], place: str, namespaces: tuple[str, ...]
+    ) -> Outcomes:
+        """Make up for tallies that were folded away, with the actions that are still stored."""
+        actions = _ENDED.where(subjects=subjects, namespaces=namespaces)
+        if named := self.snapshot.places.named(place, namespaces):
+            actions.near, actions.radius = named.bounds()
+        counts = self.snapshot.count_by('outcome', actions) if named or not place else {}
+        stored = outcomes_of(counts)
+        totals = [one.succeeded + one.failed + one.canceled for one in (stored, tallied)]
+        return stored if totals[0] > totals[1] else tallied
 
     def _of_run(
         self, failures: list[Row], count: int, success: list[Row], *, lost_fix: bool

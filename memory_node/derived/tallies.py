@@ -1,8 +1,9 @@
 """How actions ended, counted apart from their episodes so that eviction cannot bias a rate."""
 
+import heapq
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from memory_node import validation
@@ -13,6 +14,11 @@ from memory_node.results import Outcomes
 from memory_node.text.terms import name_key
 
 _MAX_NAME_BYTES = 148  # So that three of them fit in a key
+ANY_HOUR = -1
+_OTHERS = ' (others)'  # Ends the name under which subjects that start alike are counted together
+_SHARE_OF_BUDGET, _MAX_BYTES, _OVERHEAD = 0.03, 2**20, 50
+_AT_ONCE = 24
+_TRENDS_SHARE, _TREND_BYTES, _MAX_TRENDS = 0.01, 200, 2000
 _KEPT = 10
 _RECENT, _BAD = 5, 3
 _WEIGHT_OF_OLDER = 0.7
@@ -21,7 +27,7 @@ _SAME_TIME = 1e-3
 
 
 class Tally(NamedTuple):
-    """What an action is counted under. `hour` is the local hour of the day."""
+    """What an action is counted under. `hour` is the local hour of the day, or `ANY_HOUR`."""
 
     ns: str
     subject: str
@@ -29,15 +35,42 @@ class Tally(NamedTuple):
     hour: int
     outcome: str
 
+    @property
+    def size(self) -> int:
+        """About its bytes on disk."""
+        return _OVERHEAD + len(f'{self.ns}{self.subject}{self.place}'.encode())
+
+    def folded(self) -> Iterator['Tally']:
+        """Yield itself, and then ever wider tallies that take it in."""
+        yield self
+        yield (wider := self._replace(hour=ANY_HOUR))
+        while wider.subject:
+            yield (wider := wider._replace(subject=_shortened(wider.subject)))
+        yield wider._replace(place='')
+
 
 class Tallies(DerivedView):
-    """How many actions there have been of each `Tally`."""
+    """How many actions there have been of each `Tally`.
+
+    Beyond a share of the budget, the rarest are folded into wider ones, so every total holds.
+
+    Attributes:
+        has_folded: Some subjects may no longer be counted under their own names.
+    """
 
     name = 'tally'
 
     def __init__(self, table: ViewTable, snapshot: Snapshot) -> None:
         super().__init__(table, snapshot)
         self.counts: Counter[Tally] = Counter()
+        self.has_folded = False
+        self._size = 0
+        self._emptied: list[Tally] = []  # The first release kept them, with their names.
+        self._stuck_at = 0  # A size that folding could not bring down
+
+    def of_named(self) -> dict[Tally, int]:
+        """Return the counts of the subjects that are not folded in with others."""
+        return {t: count for t, count in self.counts.items() if not t.subject.endswith(_OTHERS)}
 
     def outcomes(
         self, subjects: set[str] | None, place: str, namespaces: Sequence[str]
@@ -50,7 +83,7 @@ class Tallies(DerivedView):
         spelt: dict[str, str] = {}
         wanted_place = place and name_key(place)
         for tally, count in self.counts.items():
-            if not count or (namespaces and tally.ns not in namespaces):
+            if namespaces and tally.ns not in namespaces:
                 continue
             if subjects is not None and name_key(tally.subject) not in subjects:
                 continue
@@ -66,7 +99,10 @@ class Tallies(DerivedView):
         return outcomes_of(total, **by)
 
     def load(self, key: ViewKey, value: Any, size: int) -> None:
-        self.counts[Tally(*key)] = value
+        if value:
+            self._set(Tally(*key), value)
+        else:
+            self._emptied.append(Tally(*key))
 
     def mark(self, episode: Episode) -> Any:
         if not episode.outcome:
@@ -76,32 +112,140 @@ class Tallies(DerivedView):
         return [*(_cut(name, _MAX_NAME_BYTES) for name in names), hour, episode.outcome]
 
     def put(self, episode: Episode, record: Mapping[str, Any]) -> None:
-        self._count(record, 1)
+        if mark := record.get(self.name):
+            self._add(Tally(*mark), 1)
 
     def remove(self, episode: Episode, record: Mapping[str, Any], *, forgotten: bool) -> None:
-        self._count(record, -1)
+        if mark := record.get(self.name):
+            own = Tally(*mark)
+            # A place that was forgotten has left the tallies, but perhaps not every record.
+            wider = (*own.folded(), *own._replace(place='').folded())
+            if tally := next((one for one in wider if one in self.counts), None):
+                self._add(tally, -1)
+
+    def trim(self) -> Iterator[None]:
+        if self._emptied:
+            yield from self._drop_emptied()
+        limit = min(_MAX_BYTES, _SHARE_OF_BUDGET * self.table.budget)
+        if self._size > max(limit, 1.1 * self._stuck_at):
+            # Names matter more than hours, but hours are left some of the room.
+            yield from self._fold_names(0.5 * limit)
+            yield from self._fold_hours(0.8 * limit)
+            self._stuck_at = self._size if self._size > limit else 0
+
+    def forget_place(self, key: str) -> Iterator[None]:
+        there = [tally for tally in self.counts if name_key(tally.place) == key]
+        yield from self._move((tally, tally._replace(place='')) for tally in there)
+
+    def save(self) -> None:
+        for _ in self._drop_emptied():
+            pass
 
     @classmethod
     def check(cls, key: list[Any], value: Any) -> None:
-        *names, hour, outcome = validation.as_list('a tally', key, 5, 5)
+        cls.check_mark(key, ANY_HOUR)
+        validation.as_int('a count', value)
+
+    @staticmethod
+    def check_mark(mark: Any, first_hour: int = 0) -> None:
+        """Raise `InvalidInputError` for what is not a tally."""
+        *names, hour, outcome = validation.as_list('a tally', mark, 5, 5)
         for name in (*names, outcome):
             validation.word('a name in a tally', name)
-        validation.as_int('the hour', hour, 0, 23)
-        validation.as_int('a count', value)
+        validation.as_int('the hour', hour, first_hour, 23)
 
     def restore(self, key: ViewKey, value: Any) -> None:
         # A node may have counted on since an import that was cut short.
-        super().restore(key, max(value, self.counts[Tally(*key)]))
+        if value > self.counts[Tally(*key)]:
+            super().restore(key, value)
 
-    def _count(self, record: Mapping[str, Any], step: int) -> None:
-        if mark := record.get(self.name):
-            tally = Tally(*mark)
-            self.counts[tally] = max(0, self.counts[tally] + step)
-            self.table.put(tally, self.counts[tally])
+    def _set(self, tally: Tally, count: int) -> None:
+        self._size += tally.size * (bool(count) - (tally in self.counts))
+        self.has_folded |= tally.hour == ANY_HOUR
+        if count:
+            self.counts[tally] = count
+        else:
+            del self.counts[tally]
+
+    def _add(self, tally: Tally, step: int) -> None:
+        self._set(tally, count := self.counts[tally] + step)
+        if count:
+            self.table.put(tally, count)
+        else:
+            self.table.delete(tally)
+
+    def _move(self, moves: Iterable[tuple[Tally, Tally]]) -> Iterator[None]:
+        at = 0
+        for at, (tally, wider) in enumerate(moves, 1):
+            count = self.counts[tally]
+            self._add(tally, -count)
+            self._add(wider, count)
+            if at % _AT_ONCE == 0:
+                yield
+        if at % _AT_ONCE:
+            yield
+
+    def _drop_emptied(self) -> Iterator[None]:
+        while self._emptied:
+            for tally in self._emptied[-_AT_ONCE:]:
+                if tally not in self.counts:
+                    self.table.delete(tally)
+            del self._emptied[-_AT_ONCE:]
+            yield
+
+    def _by_subject(self) -> dict[tuple[str, str], list[Tally]]:
+        """Group the tallies by namespace and `name_key`, the oldest group first."""
+        groups = defaultdict(list)
+        for tally in self.counts:
+            groups[tally.ns, name_key(tally.subject)].append(tally)
+        return groups
+
+    def _fold_names(self, room: float) -> Iterator[None]:
+        """Shorten the rarest subjects, until the tallies would fit `room` without their hours."""
+        totals: Counter[tuple[str, str]] = Counter()
+        # By subject: what its tallies are to become, and which ones each of those takes in
+        planned: dict[tuple[str, str], dict[Tally, list[Tally]]] = defaultdict(dict)
+        for name, tallies in self._by_subject().items():
+            for tally in tallies:
+                planned[name].setdefault(tally._replace(hour=ANY_HOUR), []).append(tally)
+                totals[name] += self.counts[tally]
+        size = sum(tally.size for group in planned.values() for tally in group)
+        rarest = [(total, age, name) for age, (name, total) in enumerate(totals.items())]
+        heapq.heapify(rarest)
+        while size > room and rarest:
+            total, _, name = heapq.heappop(rarest)
+            if total != totals[name] or not name[1]:  # It has grown since, or has no name to lose.
+                continue
+            for tally, parts in planned.pop(name).items():
+                wider = tally._replace(subject=_shortened(tally.subject))
+                group = planned[into := (tally.ns, name_key(wider.subject))]
+                size += wider.size * (wider not in group) - tally.size
+                group.setdefault(wider, []).extend(parts)
+                totals[into] += sum(map(self.counts.__getitem__, parts))
+                heapq.heappush(rarest, (totals[into], len(self.counts), into))
+            del totals[name]
+        moves = [
+            (part, tally._replace(place='') if size > room and not tally.subject else tally)
+            for group in planned.values()
+            for tally, parts in group.items()
+            for part in parts
+            if part.subject != tally.subject or (size > room and part.place and not part.subject)
+        ]
+        yield from self._move(moves)
+
+    def _fold_hours(self, room: float) -> Iterator[None]:
+        groups = sorted(self._by_subject().values(), key=lambda g: sum(self.counts[t] for t in g))
+        for tallies in groups:
+            if self._size > room and len(tallies) > 1:
+                timed = [tally for tally in tallies if tally.hour != ANY_HOUR]
+                yield from self._move((one, one._replace(hour=ANY_HOUR)) for one in timed)
 
 
 class Trends(DerivedView):
-    """This robot's last few outcomes, with their times, for each subject and for each place."""
+    """This robot's last few outcomes, with their times, for each subject and for each place.
+
+    Beyond a share of the budget, those that have been idle the longest are dropped.
+    """
 
     name = 'trend'
 
@@ -159,6 +303,22 @@ class Trends(DerivedView):
                     self._replace(key, name, ended[:at] + ended[at + 1 :])
                     break
 
+    def trim(self) -> Iterator[None]:
+        limit = min(_MAX_TRENDS, _TRENDS_SHARE * self.table.budget / _TREND_BYTES)
+        if len(self._runs) > limit:
+            # Those with one outcome go first, so that subjects used once push out no others.
+            weight = {key: (len(run) > 1, run[-1][0]) for key, (_, run) in self._runs.items()}
+            dropped = sorted(weight, key=weight.__getitem__)[: -int(0.8 * limit)]
+            for at in range(0, len(dropped), _AT_ONCE):
+                for key in dropped[at : at + _AT_ONCE]:
+                    self._replace(key, '', [])
+                yield
+
+    def forget_place(self, key: str) -> Iterator[None]:
+        for one in [one for one in self._runs if one[1:] == ('place', _cut(key, 200))]:
+            self._replace(one, '', [])
+            yield
+
     def correct(self, low: float, high: float, offset: float) -> None:
         for key, (name, ended) in list(self._runs.items()):
             if wrong := {when for when, _ in ended if low <= when <= high} - self._inherited:
@@ -196,6 +356,14 @@ def outcomes_of(counts: Mapping[str, int], **more: Any) -> Outcomes:
     """Make `Outcomes` of a count for each outcome."""
     succeeded, failed, canceled = (counts.get(outcome, 0) for outcome in OUTCOMES)
     return Outcomes(succeeded, failed, canceled, **more)
+
+
+def _shortened(subject: str) -> str:
+    """Drop a subject's numbers, or else its last word: 'deliver order 17' is 'deliver order'."""
+    words = subject.removesuffix(_OTHERS).split()
+    kept = [word for word in words if not any(map(str.isdecimal, word))]
+    kept = kept if len(kept) < len(words) else words[:-1]
+    return ' '.join(kept) + _OTHERS if kept else ''
 
 
 def _cut(name: str, size: int) -> str:

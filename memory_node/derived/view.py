@@ -1,6 +1,6 @@
 """The protocol of a derived view, and the storage that it is given."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Protocol
 
 from memory_node import validation
@@ -66,6 +66,14 @@ class DerivedView:
 
     def evict(self, row: Row) -> None:
         """Note that an episode goes to make room. What was derived from it still holds."""
+
+    def trim(self) -> Iterator[None]:
+        """Make room in its table before a `put`. What it changes up to each yield is one write."""
+        yield from ()
+
+    def forget_place(self, key: str) -> Iterator[None]:
+        """Drop the name of a place that was forgotten, given by `name_key`. Yields as `trim`."""
+        yield from ()
 
     def add_position(self, time: float, position: Pose | Geo) -> None:
         """Take in where the robot was."""

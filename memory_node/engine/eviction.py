@@ -6,6 +6,7 @@ from memory_node.arrays import Mask, Slots, best
 from memory_node.derived.evictions import Evictions
 from memory_node.draft import Draft
 from memory_node.engine.changes import Change, Changes
+from memory_node.engine.forgetting import Forgetting
 from memory_node.engine.snapshot import LocalSnapshot, SlotRows
 from memory_node.errors import MemoryNodeError
 from memory_node.index import filtering, strength
@@ -31,6 +32,7 @@ class Evictor:
         self._snapshot, self._changes = snapshot, changes
         self._catalog, self._columns = snapshot.catalog, snapshot.catalog.index.columns
         self._queue = snapshot.catalog.store.queue
+        Forgetting(snapshot, changes)
 
     def evict(self, size: int, most: int) -> bool:
         """Queue the deletion of the first episodes to go, ahead of all other writes."""

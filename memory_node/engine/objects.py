@@ -51,7 +51,13 @@ class ObjectWriter:
         self._map = ObjectMap(snapshot, self._records, Scorer(encoders))
         self._unwritten: dict[int, Write] = {}  # By number: the regions that the store may refuse
         self._catalog.watchers.append(self)
-        changes.after_forget = self._map.forget
+        earlier = changes.after_forget
+
+        def after_forget(episode: Episode) -> None:
+            earlier(episode)
+            self._map.forget(episode)
+
+        changes.after_forget = after_forget
 
     def observe(self, look: Look, sightings: list[Sighting]) -> list[str]:
         """Add a detector's look, whose time is a reading of the clock. See `ObjectMap.observe`."""

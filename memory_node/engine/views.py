@@ -1,5 +1,6 @@
 """The derived views of one store: their tables, and telling them of each change."""
 
+from collections.abc import Iterator
 from typing import Any, cast
 
 from memory_node import derived
@@ -64,10 +65,9 @@ class ViewSet:
         }
         self._by_name = {view.name: view for view in self.by_class.values()}
         # Most views leave most hooks alone, and these run for every episode or pose.
-        self._marking, self._putting, self._removing, self._evicting, self._following = (
-            [v for c, v in self.by_class.items() if getattr(c, h) is not getattr(DerivedView, h)]
-            for h in ('mark', 'put', 'remove', 'evict', 'add_position')
-        )
+        self._marking, self._putting, self._removing = map(self._with, ('mark', 'put', 'remove'))
+        self._evicting, self._trimming = self._with('evict'), self._with('trim')
+        self._following = self._with('add_position')
         for packed_key, packed in self._store.scan(Table.FIGURES):
             name, *key = values.unpack(packed_key) if packed else ('',)
             if packed and (view := self._by_name.get(name)):
@@ -94,6 +94,8 @@ class ViewSet:
         forgotten: bool = False,
     ) -> None:
         """Tell the views that one record replaces another, and add what they store to its write."""
+        for view in self._trimming if after and not self._changes else ():
+            self._queue_steps(view.trim())
         if before:
             was = records.to_episode(before, self._catalog.runs)
             for view in self._removing:
@@ -133,6 +135,11 @@ class ViewSet:
         """Tell the views that an episode goes to make room."""
         for view in self._evicting:
             view.evict(row)
+
+    def forget_place(self, key: str) -> None:
+        """Tell the views that no place has a name any more, and queue what that changes."""
+        for view in self.by_class.values():
+            self._queue_steps(view.forget_place(key))
 
     def add_position(self, time: float, position: Pose | Geo) -> None:
         """Tell the views where the robot was."""
@@ -176,6 +183,14 @@ class ViewSet:
         else:
             self._changes[values.pack(key)] = values.pack(value)
         return self.add_changes(Write())
+
+    def _with(self, hook: str) -> list[DerivedView]:
+        default = getattr(DerivedView, hook)
+        return [view for cls, view in self.by_class.items() if getattr(cls, hook) is not default]
+
+    def _queue_steps(self, steps: Iterator[None]) -> None:
+        for _ in steps:
+            self._store.queue.push(self.add_changes(Write(frees=True)))
 
     def _queue_changes(self) -> None:
         for key, packed in self._changes.items():

@@ -107,7 +107,7 @@ class ExportSource:
     def _episode(self, line: Any) -> SyncRecord:
         item = SyncRecord(checks.record(as_map('a line', line).get('record')))
         if (tally := item.record.get(Tallies.name)) is not None:
-            Tallies.check(tally, 0)
+            Tallies.check_mark(tally)
             _check_length([Tallies.name, *tally])
         listed = records.listed(item.record)
         for name, path in as_map('files', line.get('files', {})).items():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from memory_node.derived.tallies import Tallies
 from memory_node.engine import RecordReader, Run
 from memory_node.errors import InvalidInputError, StoreError
 from memory_node.export.format import (
@@ -54,7 +55,7 @@ def _write(stored: RecordReader, folder: Path) -> dict[str, int]:
     counts = {EPISODES: write_lines(folder / EPISODES, episodes)}
     rest = {
         RUNS: (_run(*pair) for pair in sorted(source.runs().items())),
-        FIGURES: ({'key': key, 'value': value} for key, value in stored.view_values()),
+        FIGURES: ({'key': key, 'value': value} for key, value in _figures(stored)),
         USES: (
             RecallHistory(id, recalls, newest, practice, helped, misled)._asdict() | {'id': str(id)}
             for id, (recalls, *newest, practice, helped, misled) in stored.uses()
@@ -75,6 +76,11 @@ def _write(stored: RecordReader, folder: Path) -> dict[str, int]:
     }
     write_lines(folder / HEADER, [header])  # Last, so that an unfinished export has none
     return {'episodes': counts[EPISODES], 'damaged': stored.damaged}
+
+
+def _figures(stored: RecordReader) -> Iterator[tuple[list[Any], Any]]:
+    """Leave out tallies of 0, in which the first release kept the names of forgotten actions."""
+    return ((key, value) for key, value in stored.view_values() if value or key[0] != Tallies.name)
 
 
 def _episode(item: SyncRecord, folder: Path) -> dict[str, Any]:

@@ -161,6 +161,10 @@ def _outcomes(snapshot: Snapshot, *groups: Rows) -> Outcomes:
     for (subject, outcome), count in counts.items():
         by_subject[subject][outcome] = count
     names = snapshot.view(Lessons).own_names()
+    for rows in groups:  # The tallies may have folded a subject's name away.
+        keys = rows.field('subject')
+        unnamed = {key: rows[at] for at, key in enumerate(keys) if key and key not in names}
+        names |= {name_key(one.subject): one.subject for one in snapshot.read(unnamed.values())}
     return outcomes_of(
         sum(by_subject.values(), Counter()),
         by_subject={names.get(key, key): outcomes_of(of) for key, of in by_subject.items() if key},

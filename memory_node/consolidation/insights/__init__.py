@@ -11,6 +11,7 @@ from memory_node.consolidation.cycle import Cycle, Sliced
 from memory_node.consolidation.insights.candidates import of_failures, of_recurrences
 from memory_node.consolidation.insights.history import History, event_clusters
 from memory_node.consolidation.insights.patterns import Gate, Pattern, Split
+from memory_node.derived.retractions import CONCLUDED
 from memory_node.geometry import Geo
 from memory_node.query import Filters
 
@@ -54,7 +55,7 @@ def run(cycle: Cycle) -> Iterator[None]:
 def _standing(cycle: Cycle) -> Sliced[dict[str, Mapping[str, str]]]:
     """Return the attributes of the insights that earlier cycles made, by key."""
     found = yield from cycle.read(cycle.select(Filters(kinds='insight', lacks=('from_peer',))))
-    ours = (one.attributes for _, one in found if one.source == 'consolidate')
+    ours = (one.attributes for _, one in found if one.source == CONCLUDED)
     return {
         stated['key']: stated for stated in ours if stated.get('key', '').startswith('insight|')
     }

@@ -26,7 +26,7 @@ from memory_node.consolidation.insights.patterns import (
     Population,
     calendar,
 )
-from memory_node.derived.tallies import Tally
+from memory_node.derived.tallies import ANY_HOUR, Tally
 from memory_node.episode import CONCLUSIONS, Episode
 from memory_node.query import Filters
 from memory_node.text import gist
@@ -78,6 +78,10 @@ def _table(
     """Return a case for each action that is read, and cases for what else the tallies hold."""
     attempts = Filters(namespaces=ns, outcomes=_ENDED, subjects=keys)
     latest, horizon = history.newest(attempts, _MAX_READ)
+    if any(tally.hour == ANY_HOUR for tally in tallies):
+        # Folded tallies cannot make up for what is missing, so only the whole part is used.
+        since = math.nextafter(horizon, math.inf)
+        latest, tallies = history.newest(attempts.where(since=since), _MAX_READ)[0], {}
     places: dict[tuple[str, int, bool], Counter[str]] = defaultdict(Counter)
     for tally, count in tallies.items():
         places[name_key(tally.subject), tally.hour, tally.outcome == 'failed'][tally.place] += count

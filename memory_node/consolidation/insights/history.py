@@ -44,7 +44,7 @@ class History:
         self.cycle = cycle
         with cycle.reader.snapshot() as snapshot:
             self.namespaces = list(snapshot.count_by('ns', EVERYTHING))
-            self.tallies: dict[Tally, int] = dict(snapshot.view(Tallies).counts)
+            self.tallies: dict[Tally, int] = snapshot.view(Tallies).of_named()
             self.places: list[Place] = list(snapshot.places.current().values())
             self.horizon = -np.inf if snapshot.evicted_until is None else snapshot.evicted_until
 

@@ -17,6 +17,7 @@ _MAX_LISTED = 200
 _MAX_CORRECTIONS = 8
 _MAX_EVIDENCE = 24
 _SUGGESTED_FROM = 3
+_IMPORTANCE = {'observed': 0.6, 'suggested': 0.75}
 _SUGGESTED = LEVELS.index('suggested')
 
 
@@ -92,11 +93,17 @@ class Ledger:
             self.failures += 1
         return True
 
-    def correct(self, correction: str) -> None:
+    def correct(self, lead: str, steps: list[str]) -> None:
         """Note what did not work, or what had to follow."""
+        correction = f'{lead}: {", then ".join(steps)}'
         known = any(gist.of(correction) == gist.of(one) for one in self.corrections)
         if not known and len(self.corrections) < _MAX_CORRECTIONS:
             self.corrections.append(correction[:300])
+
+    @staticmethod
+    def steps_in(correction: str) -> list[str]:
+        """Return the steps that a correction names."""
+        return correction.partition(': ')[2].split(', then ')
 
     def close_oldest(self) -> None:
         """Keep the list of uses short."""
@@ -104,6 +111,16 @@ class Ledger:
         if len(times) > _MAX_LISTED:
             self.closed_until = times[-_MAX_LISTED - 1]
             self.counted = {id: v for id, v in self.counted.items() if v[1] > self.closed_until}
+
+    def fields(self, subject: str) -> dict[str, Any]:
+        """Return the fields of its episode that follow from it."""
+        counts = {'successes': str(self.successes), 'failures': str(self.failures)}
+        return {
+            'text': self.sentence(subject),
+            'importance': _IMPORTANCE[self.earned],
+            'links': [('evidence', id) for id in self.evidence],
+            'attributes': counts | {'ledger': self.packed()},
+        }
 
     def sentence(self, subject: str) -> str:
         """Say what it is."""

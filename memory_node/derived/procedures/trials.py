@@ -23,7 +23,7 @@ _USUAL_SHARE = 0.15
 _LONGEST_PAUSE = 3600  # After this, an attempt is a retry only if links say so.
 _LONGEST_STEP = 120
 _LONGEST_CHAIN = 3 * MAX_STEPS
-_NOT_DONE = ('observation', 'event', 'state', 'place', 'summary')
+NOT_DONE = ('observation', 'event', 'state', 'place', 'summary')
 _NOT_FAILED = Filters(outcomes=('', 'succeeded', 'canceled'))
 ATTEMPTS = Filters(outcomes=('failed', 'succeeded'))
 
@@ -190,7 +190,7 @@ def _linked(snapshot: Snapshot, failure: Episode, retry: Episode) -> tuple[list[
                 waiting.append(other)
     if any(id in found for id in _targets(retry)):
         joined = any(failure.id in _targets(one) for one in found.values())
-    steps = [one for one in list(found.values())[2:] if one.kind not in _NOT_DONE]
+    steps = [one for one in list(found.values())[2:] if one.kind not in NOT_DONE]
     steps = [one for one in steps if one.outcome in ('', 'succeeded')]
     return sorted(steps, key=lambda one: (one.stamp, len(one.id), one.id)), joined
 
