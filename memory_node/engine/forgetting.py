@@ -1,5 +1,6 @@
 """What follows `forget`: nothing that was concluded or counted keeps the episode's words."""
 
+import random
 import re
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,10 +16,12 @@ from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.episode import CONCLUSIONS, OBJECT_MAP, Episode
 from memory_node.errors import LimitError, UnavailableError
 from memory_node.query import EVERYTHING
+from memory_node.reader import Row
 from memory_node.text import gist
 from memory_node.text.terms import name_key
 
 _MAX_READ = 200  # In search of another episode that says the same
+_MAY_BE_CUT = 90  # Characters. A longer quote may end in the middle of a word.
 _NAMED = re.compile(r'^"(.*)" happened |after "(.*)"; otherwise ')  # An insight's event
 _QUOTED = ('label', 'name', 'value', 'place')  # Among an insight's attributes
 
@@ -29,14 +32,14 @@ class _Conclusion:
 
     Attributes:
         cited: The ids of those that it lists. It may rest on others as well.
-        quotes: Each text that it repeats, with the id of an episode last found to say it, or ''.
+        quotes: Each text that it repeats.
         event: The name of the events that an insight counts, or ''.
     """
 
     episode: Episode
     ledger: Ledger | None
     cited: set[str]
-    quotes: dict[str, str] = field(default_factory=dict)
+    quotes: set[str] = field(default_factory=set)
     event: str = ''
 
     @classmethod
@@ -52,7 +55,7 @@ class _Conclusion:
             found.event = _plain(named[1] or named[2] or '') if named else ''
             siblings = stated.get('siblings', '').removesuffix(' and others').split(', ')
             quotes = [*siblings, *(stated.get(name, '') for name in _QUOTED)]
-        found.quotes = dict.fromkeys(filter(None, map(_plain, (episode.subject, *quotes))), '')
+        found.quotes = set(map(_plain, (episode.subject, *quotes))) - {''}
         return found
 
 
@@ -67,6 +70,8 @@ class Forgetting:
         self._snapshot, self._changes = snapshot, changes
         self._known: dict[int, _Conclusion] = {}  # By handle, so that many forgets read each once
         self._knows_all = False
+        self._sources: dict[str, Row | None] = {}  # By quote: an episode that says it
+        self._random = random.Random(0)
         snapshot.catalog.watchers.append(self)
         changes.after_forget = self._after_forget
 
@@ -98,6 +103,8 @@ class Forgetting:
             handles = self._snapshot.select(EVERYTHING.where(kinds=CONCLUSIONS)).field('handle')
             read = catalog.episodes([handle for handle in handles if handle not in known])
             known.update((handle, _Conclusion.of(one)) for handle, one in read.items())
+            quoted = set().union(*(one.quotes for one in known.values()))
+            self._sources = {quote: self._sources.get(quote) for quote in quoted}
             self._knows_all = True
         return [one for one in known.values() if one.episode.source == CONCLUDED]
 
@@ -168,22 +175,22 @@ class Forgetting:
 
     def _unsupported(self, one: _Conclusion, quotes: list[str]) -> set[str]:
         """Return those of its quotes that no stored episode says."""
-        snapshot = self._snapshot
         for quote in quotes:
-            if one.quotes[quote] and snapshot.find(one.quotes[quote]):
-                continue
-            # The last word may have been cut short.
-            words = quote.rpartition(' ')[0] if len(quote) > 90 else quote
-            worded = EVERYTHING.where(words=words, not_kinds=CONCLUSIONS)
-            links = (link.id for link in reversed(one.episode.links))
-            rows = chain(
-                filter(None, map(snapshot.find, links)),
-                snapshot.select(worded, 'newest', _MAX_READ),
-            )
-            episodes = (other for row in rows for other in snapshot.read([row]))
-            saying = (other.id for other in episodes if quote in _said(other))
-            one.quotes[quote] = next(saying, '')
-        return {quote for quote in quotes if not one.quotes[quote]}
+            known = self._sources.get(quote)
+            if not (known and self._snapshot.catalog.holds(known)):
+                self._sources[quote] = self._source_of(quote, one.episode)
+        return {quote for quote in quotes if not self._sources[quote]}
+
+    def _source_of(self, quote: str, conclusion: Episode) -> Row | None:
+        """Find any episode that says a quote. One picked at random is seldom the next to go."""
+        snapshot = self._snapshot
+        words = quote.rpartition(' ')[0] if len(quote) > _MAY_BE_CUT else quote
+        worded = snapshot.select(EVERYTHING.where(words=words, not_kinds=CONCLUSIONS))
+        some = self._random.sample(range(len(worded)), min(len(worded), _MAX_READ))
+        cited = filter(None, (snapshot.find(link.id) for link in conclusion.links))
+        rows = chain((worded[at] for at in some), cited)
+        saying = (row for row in rows for one in snapshot.read([row]) if quote in _said(one))
+        return next(saying, None)
 
     def _withdraw(self, one: _Conclusion) -> None:
         """Delete it on the peers too, which hold the same words."""
