@@ -12,7 +12,7 @@ Slots = NDArray[np.intp]
 Scores = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 _Array = TypeVar('_Array', bound=NDArray[Any])
-_MAPPED = range(2**13, 2**24)  # Bytes
+_MAPPED = range(2**13, 2**25)  # Bytes
 
 
 def with_room(array: _Array, rows: int) -> _Array:
@@ -38,6 +38,13 @@ def _zeros(shape: tuple[int, ...], dtype: Any) -> Any:
     if size not in _MAPPED:
         return np.zeros(shape, dtype)
     return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), dtype).reshape(shape)
+
+
+def overwrite(array: NDArray[Any], slots: NDArray[Any], values: NDArray[Any]) -> None:
+    """Set an array at some slots, without touching the pages on which nothing changes."""
+    bits = f'u{array.itemsize}'  # So that NaN equals itself
+    differs = array.take(slots).view(bits) != values.view(bits)
+    array[slots[differs]] = values[differs]
 
 
 def pick(array: _Array, slots: Slots) -> _Array:

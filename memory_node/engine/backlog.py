@@ -165,6 +165,7 @@ class Backlog:
             with self._changed:
                 if columns['number'][slot] == number:
                     columns[job.wanted][slot] = False
+                    self._catalog.passed_over.add(slot)
                 self._changed.notify_all()
         except Exception as error:  # Were the thread to end, a flush would wait for ever.
             with self._changed:

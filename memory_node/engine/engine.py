@@ -13,6 +13,7 @@ from memory_node.encoders.spaces import holds_cells
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine.clock import Clock, Timeline
 from memory_node.engine.reader import EpisodeReader
+from memory_node.engine.sealing import Sealer
 from memory_node.engine.snapshot import RunState
 from memory_node.engine.writer import EpisodeWriter
 from memory_node.episode import OBJECT
@@ -36,6 +37,7 @@ class Engine:
         self.path = path
         self.read_only = read_only
         self._writer: EpisodeWriter | None = None
+        self._sealer: Sealer | None = None
         with ExitStack() as undo:
             self.encoders = Encoders(config)
             undo.callback(self.encoders.close)
@@ -50,7 +52,9 @@ class Engine:
             self.reader = EpisodeReader(self._store, self._run, clock)
             self._fix_text_dimension()
             if not read_only:
+                self._sealer = Sealer(self.reader._local().catalog)
                 self._writer = EpisodeWriter(self.reader._local(), self.encoders, self.tagger)
+                self._sealer.start()
             undo.pop_all()
 
     @property
@@ -118,6 +122,8 @@ class Engine:
                 'degraded': bool(trouble),
             }
             warnings = [*warnings, *snapshot.view(Trends).warnings(snapshot.now)]
+        if self._sealer and self._sealer.last_error:
+            warnings.append(self._sealer.last_error)
         if store.damaged:
             warnings.append(f'{len(store.damaged)} damaged values were left out; see memctl check')
         return figures | {
@@ -144,5 +150,8 @@ class Engine:
             if self._writer:
                 self._writer.close()
         finally:
-            self.encoders.close()
-            self._store.close()
+            with ExitStack() as rest:
+                rest.callback(self._store.close)
+                rest.callback(self.encoders.close)
+                if self._sealer:
+                    self._sealer.close()

@@ -18,7 +18,7 @@ _CHEAP_RELOAD = 0.25
 
 
 class EpisodeReader:
-    """Reads one open store. Beside a writer in another process, it reloads after each commit."""
+    """Reads one open store. Beside a writer in another process, it follows each commit."""
 
     def __init__(self, store: Store, run: RunState, clock: Clock | None) -> None:
         self._store, self._run = store, run
@@ -62,7 +62,8 @@ class EpisodeReader:
         if store.read_only and not self._snapshot.is_held():
             started = time.monotonic()
             if store.version() != self._snapshot.catalog.version and started >= self._reload_after:
-                self._snapshot = self._load()
+                if not self._snapshot.follow():
+                    self._snapshot = self._load()
                 took = time.monotonic() - started
                 self._reload_after = started + 5 * took if took > _CHEAP_RELOAD else 0
         return self._snapshot

@@ -1,4 +1,4 @@
-"""The `Snapshot` of a store on this computer, answered from the indexes in RAM."""
+"""The `Snapshot` of a store on this computer, answered from its indexes."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -123,6 +123,13 @@ class LocalSnapshot:
     def is_held(self) -> bool:
         """Tell whether this thread is inside it."""
         return bool(self._depth) and self._holder == threading.get_ident()
+
+    def follow(self) -> bool:
+        """See `Catalog.follow`."""
+        with self.catalog.lock:
+            if followed := self.catalog.follow():
+                self.origin, self.views = self.catalog.runs.origin, ViewSet(self.catalog, self)
+            return followed
 
     def at(self) -> IndexAt:
         """Return what ranking and strength read."""
@@ -360,7 +367,7 @@ class LocalSnapshot:
         drawn = self._index.columns['drawn'].take(matching_slots)
         counted = matching_slots[~drawn] if drawn.any() and not drawn.all() else matching_slots
         total = len(counted)
-        if self._index.spans:
+        if self._index.summaries:
             total = int(filtering.counts(self._index, counted, query.filters).sum())
         return Matches(
             hits,

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node import summary
-from memory_node.arrays import Mask, Slots, with_room
+from memory_node.arrays import Mask, Slots, overwrite, with_room
 from memory_node.episode import OBJECT_MAP, Episode
 from memory_node.geometry import frame_key
 from memory_node.reader import Row
+from memory_node.storage.index_files import Arrays
 from memory_node.text.terms import name_key
 
-_TYPES = {
+TYPES: dict[str, Any] = {
     'alive': np.bool_,
     'number': np.int64,  # Id.number
     'seq': np.int64,
@@ -35,12 +36,14 @@ _TYPES = {
     'x': np.float64,  # Of the target if there is one, else of the pose
     'y': np.float64,
     'z': np.float32,
+    'measured': np.float64,  # When that position was, if a correction can move it; else 0
     'latitude': np.float64,  # NaN for no position
     'longitude': np.float64,
     'extent': np.float32,
     'importance': np.float32,
     'witnessed': np.bool_,  # The robot was there, or saw it from where it was
     'from_peer': np.bool_,
+    'amended_later': np.bool_,  # By another run, whose corrections then apply too
     'seen_count': np.uint32,
     'stands_for': np.uint32,  # The episodes merged into a summary; 1 for any other
     'merged_kind': np.int32,  # The code of their kind; 0 for any other
@@ -61,8 +64,9 @@ _TYPES = {
 }
 _MAX_FOUND = 2048
 _TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion', 'wants_regions', 'wants_object')
-_CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame')
-_ROW = [(name, name in _CODED) for name in Row._fields[1:]]
+_CLEARED = ('alive', 'number', 'key', 'tracked', 'wants_reading', *_TO_EMBED)
+CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame', 'merged_kind')
+_ROW = [(name, name in CODED) for name in Row._fields[1:]]
 TRAIT_COLUMNS: dict[str, str] = {
     **{name: name for name in ('state', 'outcome', 'key', 'pinned', 'from_peer', 'witnessed')},
     'position': 'frame',
@@ -86,16 +90,22 @@ class Columns:
     """`columns['stamp']` is an array over all slots so far; `alive` says which are in use."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Hold nothing."""
         self.slots = 0
         self.count = 0
         self.tracked = 0  # How many of those are objects and changes
         self.namespaces: set[str] = set()  # All that have been in use
         self._arrays: dict[str, NDArray[Any]] = {
-            name: np.zeros(0, dtype) for name, dtype in _TYPES.items()
+            name: np.zeros(0, dtype) for name, dtype in TYPES.items()
         }
         self._codes = {'': 0}
         self._names = ['']
+        self.damaged: set[int] = set()  # Slots that are neither in use nor free
         self._free: list[int] = []
+        self._changed = np.zeros(0, np.bool_)  # By slot: since `changed_rows`
         self._used = dict(self._arrays)  # The same, cut to `slots`
         self._in_use: Slots | None = None
         self._untracked: Slots | None = None
@@ -160,7 +170,7 @@ class Columns:
     def field(self, name: str, slots: Slots) -> list[Any]:
         """Return one field of the rows of some slots."""
         values: list[Any] = (slots if name == 'handle' else self._arrays[name].take(slots)).tolist()
-        return list(map(self._names.__getitem__, values)) if name in _CODED else values
+        return list(map(self._names.__getitem__, values)) if name in CODED else values
 
     def map_ids(self, frame: str) -> dict[int, str]:
         """Return the maps that a frame has been used with, by their code in the `frame` column."""
@@ -171,37 +181,35 @@ class Columns:
 
     def free_slot(self) -> int:
         """Return the lowest slot that is not in use. It is taken only by `put`."""
-        while self._free and self._arrays['alive'][self._free[0]]:
+        alive = self._arrays['alive']
+        while self._free and (alive[self._free[0]] or self._free[0] in self.damaged):
             heapq.heappop(self._free)
         return self._free[0] if self._free else self.slots
 
+    def extend(self, slots: int) -> None:
+        """Add free slots until there are so many."""
+        if slots > self.slots:
+            self._reach(slots - 1)
+            self._free.append(slots - 1)
+
     def set_aside(self, slot: int) -> None:
-        """Add slots up to `slot`, which alone is not free: it is in use, or holds damaged data."""
-        if slot >= self.slots:
-            if slot >= len(self._arrays['alive']):
-                self._arrays = {n: with_room(array, slot + 1) for n, array in self._arrays.items()}
-            self._free += range(self.slots, slot)  # Larger than all before, so still a heap
-            self.slots = slot + 1
+        """Keep a slot that holds damaged data from being used."""
+        self._reach(slot)
+        self.damaged.add(slot)
 
     def put(self, slot: int, episode: Episode, **others: float) -> None:
         """Fill a slot from an episode, and the columns that no field gives from `others`."""
         is_fresh = slot >= self.slots
-        self.set_aside(slot)
+        self._reach(slot)
         self.namespaces.add(episode.ns)
-        place = episode.target or episode.pose
         row = {
-            'stamp': episode.stamp,
-            'last_seen': episode.last_seen,
+            **self._when_and_where(episode),
             'valid_for': math.inf if episode.valid_for is None else min(episode.valid_for, 1e30),
             'kind': self._coded(episode.kind),
             'subject': self._coded(episode.subject and name_key(episode.subject)),
             'state': self._coded(episode.state.strip().casefold()),
             'outcome': self._coded(episode.outcome),
             'ns': self._coded(episode.ns),
-            'frame': self._coded(frame_key(place)) if place else 0,
-            'x': place.x if place else 0,
-            'y': place.y if place else 0,
-            'z': place.z if place else 0,
             'latitude': episode.geo.latitude if episode.geo else math.nan,
             'longitude': episode.geo.longitude if episode.geo else math.nan,
             'extent': min(episode.extent or 0, 1e30) if episode.source == OBJECT_MAP else 0,
@@ -220,15 +228,16 @@ class Columns:
             self.count, self._in_use, self._untracked = self.count + 1, None, None
         if step := bool(row['tracked']) - self._arrays['tracked'].item(slot):
             self.tracked, self._untracked = self.tracked + step, None
-        for name, value in row.items():
-            if value or not is_fresh:  # A column of zeros then takes no memory.
-                self._arrays[name][slot] = value
+        self._set(slot, row, is_fresh=is_fresh)
+
+    def move(self, slot: int, episode: Episode) -> None:
+        """Set only the columns that a correction of the clock or of poses can change."""
+        self._set(slot, self._when_and_where(episode))
 
     def clear(self, slot: int) -> None:
         """Free a slot."""
         self.tracked -= self._arrays['tracked'].item(slot)
-        for name in ('alive', 'number', 'key', 'tracked', 'wants_reading', *_TO_EMBED):
-            self._arrays[name][slot] = 0
+        self._set(slot, dict.fromkeys(_CLEARED, 0))
         self.count, self._in_use, self._untracked = self.count - 1, None, None
         heapq.heappush(self._free, slot)
 
@@ -255,6 +264,70 @@ class Columns:
         numbers = self._arrays['number'].take(slots).tolist()
         seqs = self._arrays['seq'].take(slots).tolist()
         return [f'{n - seq:016x}-{seq}' for n, seq in zip(numbers, seqs, strict=True)]
+
+    def changed_rows(self) -> tuple[Arrays, dict[int, str]]:
+        """Return the rows that have changed since the last call, and the names that they use.
+
+        A free slot's row is all zeros, and a column of zeros is left out.
+        """
+        slots = np.flatnonzero(self._changed)
+        self._changed[slots] = False
+        rows, free = {'slots': slots.astype(np.int32)}, ~self['alive'].take(slots)
+        for name, column in self._arrays.items():
+            values = column.take(slots)
+            values[free] = 0
+            if values.any():
+                rows[name] = values
+        codes = {code for name in CODED for code in np.unique(rows.get(name, 0)).tolist()}
+        return rows, {code: self._names[code] for code in codes}
+
+    def attach(self, arrays: Arrays, slots: int, names: dict[int, str]) -> None:
+        """Start from arrays that were saved, of which `slots` rows are filled."""
+        self._names = [names.get(code, '') for code in range(max(names, default=0) + 1)]
+        self._codes |= {name: code for code, name in names.items()}
+        self.slots = slots
+        self.rebase(arrays)
+        alive = self['alive']
+        self.count, self.tracked = (int(np.count_nonzero(one)) for one in (alive, self['tracked']))
+        self._free = np.flatnonzero(~alive).tolist()
+        self.namespaces = set(map(self.name, np.bincount(self['ns']).nonzero()[0].tolist())) - {''}
+
+    def rebase(self, arrays: Arrays) -> None:
+        """Move to other arrays, which hold all that `changed_rows` has given."""
+        slots = np.flatnonzero(self._changed)
+        for name, old in self._arrays.items():
+            new = self._arrays[name] = with_room(arrays[name], self.slots)
+            overwrite(new, slots, old.take(slots))
+            self._used[name] = new[: self.slots]
+        self._changed = with_room(self._changed, len(self._arrays['alive']))
+
+    def _reach(self, slot: int) -> None:
+        """Add slots up to `slot`, which alone is not free."""
+        if slot >= self.slots:
+            if slot >= len(self._arrays['alive']):
+                self._arrays = {n: with_room(array, slot + 1) for n, array in self._arrays.items()}
+                self._changed = with_room(self._changed, len(self._arrays['alive']))
+            self._free += range(self.slots, slot)  # Larger than all before, so still a heap
+            self.slots = slot + 1
+
+    def _set(self, slot: int, row: dict[str, Any], *, is_fresh: bool = False) -> None:
+        self._changed[slot] = True
+        arrays = self._arrays
+        for name, value in row.items():
+            # A page that is never written takes no memory: it is zeros, or mapped from a file.
+            if value if is_fresh else value != arrays[name].item(slot):
+                arrays[name][slot] = value
+
+    def _when_and_where(self, episode: Episode) -> dict[str, Any]:
+        place = episode.target or episode.pose
+        return {
+            'stamp': episode.stamp,
+            'last_seen': episode.last_seen,
+            'frame': self._coded(frame_key(place)) if place else 0,
+            'x': place.x if place else 0,
+            'y': place.y if place else 0,
+            'z': place.z if place else 0,
+        }
 
     def _coded(self, name: str) -> int:
         code = self._codes.setdefault(name, len(self._names))

@@ -34,7 +34,7 @@ def select(index: Index, filters: Filters) -> Slots:
     if among is not None and not len(among):
         return among
     tested = columns if among is None else ColumnSubset(columns, among)
-    masks = _by_columns(tested, filters, merged=bool(index.spans))
+    masks = _by_columns(tested, filters, merged=bool(index.summaries))
     if filters.has or filters.lacks or filters.labels or filters.words:
         masks += (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
     if not masks and among is None and filters.near is None:
@@ -43,7 +43,7 @@ def select(index: Index, filters: Filters) -> Slots:
         masks.append(~tested['tracked'])
     passes = reduce(np.logical_and, masks, tested['alive'])
     slots = passes.nonzero()[0] if among is None else among[passes]
-    if index.spans and (filters.since is not None or filters.until is not None):
+    if index.summaries and (filters.since is not None or filters.until is not None):
         slots = slots[counts(index, slots, filters) != 0]
     if filters.near is None:
         return slots
@@ -141,7 +141,7 @@ def counts(index: Index, slots: Slots, filters: Filters) -> NDArray[np.float64]:
     until = math.inf if filters.until is None else filters.until
     cut = (columns['stamp'].take(slots) < since) | (columns['last_seen'].take(slots) > until)
     for at in np.flatnonzero(cut & (found > 1)).tolist():
-        starts, ends = index.spans[slots[at]].T
+        starts, ends = index.spans(slots.item(at)).T
         inside = ((ends >= since) & (starts <= until)).sum()
         found[at] = inside if inside or len(starts) == found[at] else math.nan
     return found

@@ -1,8 +1,9 @@
 """All the indexes of one store, changed together."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ from memory_node.images import IMAGE
 from memory_node.index.columns import Columns, key_hash
 from memory_node.index.postings import Postings
 from memory_node.index.uses import Uses
-from memory_node.index.vectors import Vectors
+from memory_node.index.vector_segments import SegmentedVectors
+from memory_node.places import KIND as PLACE
 from memory_node.places import Places
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
@@ -26,6 +28,7 @@ from memory_node.text.terms import Token
 DRAWN = 'memory_node/language'  # The source of what a language model draws from notes
 READ_AS = 'read_as'  # Of a note's record: its `note_digest` when that model read it
 _GIST_BUCKETS = 2**16
+_MAX_CACHED = 8192
 _STILL_RARE = 3
 _RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees
 STEPS = np.array([-2, -1, 1, 2])
@@ -35,22 +38,34 @@ _EDGE = np.full(2, -1, np.int32)
 class Index:
     """Columns, words, labels, links, places, vectors and uses. The caller keeps threads apart.
 
-    `revision` rises whenever an episode is put or removed.
+    `revision` rises whenever an episode is put or removed. `read` gives the episode of a slot,
+    for the little that is not kept in arrays.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[int], Episode | None] = lambda slot: None) -> None:
+        self._read = read
         self.columns = Columns()
+        self.places = Places()
+        self.uses = Uses()
+        self.revision = 0
+        self.clear()
+
+    def clear(self) -> None:
+        """Take every episode out, but keep their uses."""
+        for slot in np.flatnonzero(self.columns.any_of('kind', (PLACE,))).tolist():
+            self.places.remove(slot)
+        self.columns.reset()
+        self.revision += 1
         self.words = Postings()
         self.labels = Postings()
         self.links = Postings()  # By the id that is linked to
-        self.places = Places()
-        self.vectors: dict[str, Vectors] = {}
-        self.uses = Uses()
-        self.spans: dict[int, NDArray[np.float64]] = {}  # By slot: `summary.spans_of`
-        self.revision = 0
+        self.vectors: dict[str, SegmentedVectors] = {}
+        self.summaries = 0  # How many slots stand for several episodes
         self.current: Slots | None = None  # The newest reports of states, until any report changes
         self._gists = np.zeros(_GIST_BUCKETS, np.uint32)
-        self._linked_to: dict[int, tuple[int, ...]] = {}  # By slot: the numbers of ids
+        # By slot, as far as they have been asked for: `summary.spans_of`, and the numbers of ids
+        self._spans: dict[int, NDArray[np.float64]] = {}
+        self._linked_to: dict[int, tuple[int, ...]] = {}
         self._order: tuple[int, TimeOrder] | None = None
 
     def put(self, slot: int, record: Record, episode: Episode) -> None:
@@ -80,6 +95,9 @@ class Index:
             key=key_hash(record['key']) if 'key' in record else 0,
             size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
             gist=meaning,
+            measured=_measured(record, 'target' if episode.target else 'pose'),
+            amended_later='amendments' in record
+            and any(records.id_of(one).origin != identity.origin for one in record['amendments']),
             from_peer='peer' in record,
             drawn=episode.source == DRAWN,
             wants_reading=_wants_reading(record, episode),
@@ -95,16 +113,41 @@ class Index:
             has_motion=record.get('has_motion', False),
         )
         self.places.put(slot, episode)
-        if summary.count_of(episode) > 1:
-            self.spans[slot] = np.array(summary.spans_of(episode)).reshape(-1, 2)
+        self.summaries += self.columns['stands_for'].item(slot) > 1
         if tokens:
             self.words.add(slot, phrases.roles(tokens))
         if episode.labels:
             self.labels.add(slot, _once(map(terms.name_key, episode.labels)))
         if episode.links:
             self.links.add(slot, _once(link.id for link in episode.links))
-            ids = (Id.parse(link.id) for link in episode.links)
-            self._linked_to[slot] = tuple(one.number for one in ids if one)
+
+    def move(self, slot: int, episode: Episode) -> None:
+        """Take an indexed episode's times and position anew."""
+        self.revision += 1
+        self.current = None
+        self.columns.move(slot, episode)
+        self.places.put(slot, episode)
+        self._spans.pop(slot, None)
+
+    def attached(self) -> None:
+        """Work out the rest, once the columns have been attached to their files."""
+        columns = self.columns
+        gists = np.bincount(columns['gist'].astype(np.uint16), minlength=_GIST_BUCKETS)
+        gists[0] -= columns.slots - columns.count
+        self._gists = gists.astype(np.uint32)
+        self.summaries = int(np.count_nonzero(columns['stands_for'] > 1))
+        self.uses.reset(columns.slots)
+        for slot in np.flatnonzero(columns.any_of('kind', (PLACE,))).tolist():
+            if episode := self._read(slot):
+                self.places.put(slot, episode)
+
+    def spans(self, slot: int) -> NDArray[np.float64]:
+        """Return when a summary's episodes began and ended, as far as it has kept that."""
+        if slot not in self._spans:
+            episode = self._read(slot)
+            found = np.array(summary.spans_of(episode) if episode else ()).reshape(-1, 2)
+            _cache(self._spans, slot, found)
+        return self._spans[slot]
 
     def remove(self, slot: int) -> None:
         """Take an episode out of every index."""
@@ -143,7 +186,7 @@ class Index:
         """
         if not self.links.documents:
             return []
-        outward = (self.columns.find('number', number) for number in self._linked_to.get(slot, ()))
+        outward = (self.columns.find('number', number) for number in self._outward(slot))
         (own_id,) = self.columns.ids(np.array([slot]))
         inward = self.links.find(own_id).slots.tolist() if own_id in self.links else []
         tracked = self.columns['tracked']
@@ -156,12 +199,22 @@ class Index:
             self._order = self.revision, TimeOrder(self.columns)
         return self._order[1]
 
+    def _outward(self, slot: int) -> tuple[int, ...]:
+        if slot >= len(self.links.length) or not self.links.length[slot]:
+            return ()
+        if slot not in self._linked_to:
+            episode = self._read(slot)
+            ids = (Id.parse(link.id) for link in episode.links) if episode else ()
+            _cache(self._linked_to, slot, tuple(one.number for one in ids if one))
+        return self._linked_to[slot]
+
     def _remove_terms(self, slot: int) -> None:
+        self.summaries -= self.columns['stands_for'].item(slot) > 1
         self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
         if self.columns['state'][slot] and not self.columns['tracked'][slot]:
             self.current = None
         self._linked_to.pop(slot, None)
-        self.spans.pop(slot, None)
+        self._spans.pop(slot, None)
         for postings in (self.words, self.labels, self.links):
             postings.remove(slot)
 
@@ -216,6 +269,12 @@ def _wants_reading(record: Record, episode: Episode) -> bool:
     return record[READ_AS] != note_digest(episode) if READ_AS in record else is_free_note(episode)
 
 
+def _measured(record: Record, name: str) -> float:
+    """Return when a record's 'pose' or 'target' was measured, or 0 if it was given."""
+    last = next((part for part in reversed(records.parts(record)) if name in part), record)
+    return float(last.get(records.MEASURED, {}).get(name, (0, 0))[1])
+
+
 def _gist(episode: Episode, tokens: list[Token]) -> int:
     """Hash what an episode says. 'Battery 41%' and 'Battery 87%' agree; aisles 3 and 4 do not."""
     said = [token.term for at, token in enumerate(tokens) if not phrases.is_measure(tokens, at)]
@@ -226,6 +285,12 @@ def _gist(episode: Episode, tokens: list[Token]) -> int:
 def _searched(episode: Episode, text: str, labels: list[str]) -> str:
     """Add the fields to the passage. A subject is a phrase of its own, whatever the text says."""
     return '\n'.join(filter(None, (text, episode.subject, episode.state, *labels)))
+
+
+def _cache(cache: dict[int, Any], slot: int, value: Any) -> None:
+    if len(cache) >= _MAX_CACHED:
+        cache.clear()
+    cache[slot] = value
 
 
 def _once(names: Iterable[str]) -> dict[str, tuple[int, int]]:

@@ -102,7 +102,7 @@ def weigh(index: Index, slots: Slots, prepared: PreparedQuery, config: Config) -
         evidence = evidence.joined(_by_tag(index, slots, parsed.thing))
     if parsed.place:
         _confine(evidence, index, slots, parsed, query.place_radius)
-    if index.spans:  # A summary that did not keep its times may or may not be in the span.
+    if index.summaries:  # A summary that did not keep its times may or may not be in the span.
         untimed = np.isnan(filtering.counts(index, slots, query.filters))
         evidence.close = evidence.close | (evidence.matches & untimed)
         evidence.matches = evidence.matches & ~untimed

@@ -1,15 +1,18 @@
 """The inverted index: which slots hold a term and how often, BM25 over it, and phrase tests."""
 
+import hashlib
 import math
 from array import array
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memory_node.arrays import Mask, Scores, Slots, pick, with_room
+from memory_node.index.segments import Picks, Segment, Segments, gathered
 from memory_node.prepared_query import Word
+from memory_node.storage.index_files import Arrays
 from memory_node.text import phrases
 from memory_node.text.lexicon import Class
 
@@ -34,21 +37,28 @@ _NOBODY = Holders(np.zeros(0, np.intp), np.zeros(0, np.uint32), np.zeros(0, np.u
 class Postings:
     """An inverted index in flat arrays, which take a fraction of the memory of dicts.
 
-    Entries name a document number, never a slot. Removing a document only retires its number, so
-    it needs neither the old text nor a search; retired entries are swept out when they are many.
+    The tail's entries name a document number, never a slot. Removing a document only retires its
+    number, so it needs neither the old text nor a search; retired entries are swept out when they
+    are many. A segment has the sorted hashes of its `terms`, and where each one's `entries` start.
     """
+
+    fan_in = 4
 
     def __init__(self) -> None:
         self.documents = 0
         self.total_length = 0
         self.length = np.zeros(0, np.uint32)  # By slot
+        self.segments = Segments()
+        self._clear_tail()
+
+    def _clear_tail(self) -> None:
         self._entries: dict[str, array[int]] = {}
-        self._slot = np.zeros(0, np.intp)  # By document number; -1 once retired
-        self._number = np.zeros(0, np.int32)  # By slot
-        self._issued = 0
+        self._slot: Slots = np.zeros(0, np.intp)  # By document number; -1 once retired
+        self._number: NDArray[np.int32] = np.zeros(0, np.int32)  # By slot
+        self._issued: int = 0
 
     def __contains__(self, term: str) -> bool:
-        return term in self._entries
+        return term in self._entries or any(len(found) for found, _ in self._sealed(term))
 
     def add(self, slot: int, terms: Mapping[str, tuple[int, int]]) -> None:
         """Index the terms of a slot that has none, each with its count and its role."""
@@ -73,22 +83,89 @@ class Postings:
         """Drop a slot's terms, if it has any."""
         if slot >= len(self.length) or not self.length[slot]:
             return
-        self._slot[self._number[slot]] = -1
+        if not self.segments.remove(slot):
+            self._slot[self._number[slot]] = -1
         self.documents -= 1
         self.total_length -= int(self.length[slot])
         self.length[slot] = 0
-        if self._issued > 1.5 * self.documents + 1000:
+        if self._issued > 1.5 * (self.documents - self.segments.count) + 1000:
             self._sweep()
 
     def find(self, term: str) -> Holders:
         """Return who holds a term."""
+        newer = self._in_tail(term)
+        if not self.segments.count or not (sealed := list(self._sealed(term))):
+            return newer
+        entries, roles = sealed[0] if len(sealed) == 1 else _joined(sealed)
+        older = Holders((entries >> _COUNT_BITS).astype(np.intp), entries & _MAX_COUNTED, roles)
+        if not len(newer.slots):
+            return older
+        return Holders(*_joined([older, newer]))
+
+    def freeze(self) -> None:
+        """See `Segmented`."""
+        slots = self._slot[: self._issued]
+        if (slots >= 0).any():
+            terms = np.array(list(map(_hashed, self._entries)), np.uint64)
+            terms = terms.repeat([len(held) // 2 for held in self._entries.values()])
+            pairs = np.frombuffer(b''.join(self._entries.values()), np.uint32).reshape(-1, 2)
+            holders = slots.take(pairs[:, 0] >> _COUNT_BITS)
+            live = holders >= 0
+            entries = holders.astype(np.uint32) << _COUNT_BITS | pairs[:, 0] & _MAX_COUNTED
+            slots = np.sort(slots[slots >= 0])
+            rows = {'slots': slots.astype(np.int32), 'lengths': self.length.take(slots)}
+            self.segments.add(Segment(rows | _by_term(terms[live], entries[live], pairs[live, 1])))
+        self._clear_tail()
+
+    def attach(self, saved: list[tuple[Segment, Mask]]) -> None:
+        """See `Segmented`."""
+        for segment, live in saved:
+            self.segments.add(segment, live)
+            self.length = with_room(self.length, len(self.segments.owner))
+            self.length[segment.slots[live]] = segment.arrays['lengths'][live]
+        self.documents, self.total_length = self.segments.count, int(self.length.sum())
+
+    def merged(self, picks: Picks, beside: list[Segment]) -> Arrays:
+        """See `Segmented`."""
+        found = []
+        for segment, rows in picks:
+            arrays, picked = segment.arrays, np.zeros(segment.slots[-1] + 1, np.bool_)
+            picked[segment.slots.take(rows)] = True
+            at = np.flatnonzero(picked.take(arrays['entries'] >> _COUNT_BITS))
+            terms = arrays['terms'].take(arrays['starts'].searchsorted(at, 'right') - 1)
+            found.append((terms, arrays['entries'].take(at), arrays['roles'].take(at)))
+        return gathered(picks, 'lengths') | _by_term(*_joined(found))
+
+    def sealed_bytes(self) -> int:
+        """See `Segmented`."""
+        newer = self.documents - self.segments.count
+        of_each = 8 + 8 * self.total_length // max(1, self.documents)
+        return self.segments.live_bytes() + newer * of_each + 12 * len(self._entries)
+
+    def _sealed(self, term: str) -> Iterator[tuple[NDArray[np.uint32], NDArray[np.uint32]]]:
+        """Yield a term's live entries and their roles, from each segment that has it."""
+        if not self.segments.count:
+            return
+        hashed = np.uint64(_hashed(term))
+        for segment in self.segments.all.values():
+            arrays = segment.arrays
+            at = arrays['terms'].searchsorted(hashed)
+            if at < len(arrays['terms']) and arrays['terms'][at] == hashed:
+                span = slice(*arrays['starts'][at : at + 2].tolist())
+                entries, roles = arrays['entries'][span], arrays['roles'][span]
+                if segment.dead:
+                    live = self.segments.owner.take(entries >> _COUNT_BITS) == segment.number
+                    entries, roles = entries[live], roles[live]
+                yield entries, roles
+
+    def _in_tail(self, term: str) -> Holders:
         held = self._entries.get(term)
         if held is None:
             return _NOBODY
         # A copy, since an array that lends its buffer out cannot grow.
         entries, roles = np.frombuffer(held, np.uint32).reshape(-1, 2).T.copy()
         slots = self._slot.take((entries >> _COUNT_BITS).astype(np.intp))
-        if self._issued != self.documents:
+        if self._issued != self.documents - self.segments.count:
             live = slots >= 0
             slots, entries, roles = slots[live], entries[live], roles[live]
         return Holders(slots, entries & _MAX_COUNTED, roles)
@@ -113,6 +190,28 @@ class Postings:
         self._slot = self._slot[: self._issued][live]
         self._issued = len(self._slot)
         self._number[self._slot] = np.arange(self._issued)
+
+
+def _joined(rows: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple(np.concatenate(arrays) for arrays in zip(*rows, strict=True))
+
+
+def _hashed(term: str) -> int:
+    digest = hashlib.blake2b(term.encode(errors='surrogatepass'), digest_size=8).digest()
+    return int.from_bytes(digest, 'big')
+
+
+def _by_term(terms: NDArray[Any], entries: NDArray[Any], roles: NDArray[Any]) -> dict[str, Any]:
+    """Group entries by the hash of their term, which is given for each."""
+    order = terms.argsort(kind='stable')
+    terms = terms.take(order)
+    starts = np.flatnonzero(np.concatenate(([True], terms[1:] != terms[:-1], [True])))
+    return {
+        'terms': terms.take(starts[:-1]),
+        'starts': starts.astype(np.uint32),
+        'entries': entries.take(order),
+        'roles': roles.take(order),
+    }
 
 
 def bm25(postings: Postings, found: Sequence[Holders], slots: int) -> Scores:

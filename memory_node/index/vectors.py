@@ -1,5 +1,6 @@
 """The vectors of one space, as int8 for a SIMD scan, and two layouts that scan faster still."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numkong
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node.arrays import Mask, Scores, Slots, best, with_room
+from memory_node.storage.index_files import Arrays
 from memory_node.validation import Vector
 
 _ROWS = 2048
@@ -15,7 +17,7 @@ _WORDS_AT_ONCE = 2**17  # The working set of one pass stays in the processor's c
 # Tiles are the fastest scan while they fit in the processor's cache, but double the memory.
 # Beyond that, a shortlist by signs wins.
 _TILES_FROM = 2048
-_SHORTLIST_FROM = 30_000
+SHORTLIST_FROM = 30_000
 _SHORTLIST_DIMENSIONS = 128
 _ROWS_AT_ONCE = 512
 
@@ -36,16 +38,16 @@ class PackedTiles:
 
     def dots(self, rows: NDArray[np.int8], query: NDArray[np.int8]) -> NDArray[np.float32]:
         """Return each row's dot product with a query."""
-        dots = np.empty(len(rows), np.float32)
+        products = np.empty(len(rows), np.float32)
         whole = len(rows) // _ROWS * _ROWS
         if whole < len(rows):  # The last rows change with every episode, so they are not packed.
-            dots[whole:] = np.asarray(numkong.dot(rows[whole:], query)).reshape(-1)
+            products[whole:] = np.asarray(numkong.dot(rows[whole:], query)).reshape(-1)
         for tile, start in enumerate(range(0, whole, _ROWS)):
             if tile not in self._tiles:
                 self._tiles[tile] = numkong.dots_pack(rows[start : start + _ROWS], dtype='int8')
             found = numkong.dots_packed(query[None], self._tiles[tile])
-            dots[start : start + _ROWS] = np.asarray(found)[0]
-        return dots
+            products[start : start + _ROWS] = np.asarray(found)[0]
+        return products
 
 
 class BinaryIndex:
@@ -58,6 +60,31 @@ class BinaryIndex:
         self._mean = mean
         self._words = -(-len(mean) // 64)
         self._codes = self._empty(0)
+
+    @classmethod
+    def of(cls, codes: NDArray[np.int8], scale: Scores, mean: Vector | None) -> 'BinaryIndex':
+        """Take the signs of quantised rows, by default about the mean of a sample of them."""
+        if mean is None:
+            sample = slice(None, None, max(1, len(codes) // _ROWS_AT_ONCE))
+            mean = (codes[sample] * scale[sample, None]).mean(axis=0)
+        signs = cls(mean)
+        signs._codes = signs._empty(len(codes))
+        for at in range(0, len(codes), _ROWS_AT_ONCE):
+            rows = slice(at, at + _ROWS_AT_ONCE)
+            signs.put(at, codes[rows] * scale[rows, None])
+        return signs
+
+    @classmethod
+    def over(cls, arrays: Arrays) -> 'BinaryIndex':
+        """Undo `arrays`, without a copy."""
+        signs = cls(arrays['mean'])
+        signs._codes = arrays['signs'] if 'signs' in arrays else arrays['signs_by_word'].T
+        return signs
+
+    def arrays(self) -> Arrays:
+        """Return the mean, and the codes in the order that they have in memory."""
+        codes = {'signs_by_word': self._codes.T} if _HAS_BIT_COUNT else {'signs': self._codes}
+        return {'mean': self._mean, **codes}
 
     def put(self, row: int, vectors: Vector) -> None:
         """Set the codes of rows from `row` on."""
@@ -76,9 +103,8 @@ class BinaryIndex:
         """Return the Hamming distance from a query to each of the first `rows` rows."""
         code = self._encode(query[None])
         if not _HAS_BIT_COUNT:
-            found = numkong.hamming(
-                self._codes[:rows].view(np.uint8), code[0].view(np.uint8), dtype='uint1'
-            )
+            codes = np.ascontiguousarray(self._codes[:rows])
+            found = numkong.hamming(codes.view(np.uint8), code[0].view(np.uint8), dtype='uint1')
             return np.asarray(found).astype(np.uint16)
         distances = np.empty(rows, np.uint16)
         step = _WORDS_AT_ONCE // self._words
@@ -101,8 +127,7 @@ class BinaryIndex:
 class Vectors:
     """Unit vectors by slot. Rows stay packed, so that a scan reads no gaps."""
 
-    def __init__(self, dimension: int, made_of: str = '') -> None:
-        self.made_of = made_of  # What our model read: 'text' or an attachment; '' for a caller's
+    def __init__(self, dimension: int) -> None:
         self.dimension = dimension
         self._count = 0
         self._codes = np.zeros((0, dimension), np.int8)
@@ -130,19 +155,29 @@ class Vectors:
 
     def add(self, slots: list[int], vectors: Vector) -> None:
         """Add the vectors of slots that have none."""
+        start = self._count
+        self.add_rows(slots, *_quantise(vectors))
+        if self._signs:
+            self._signs.put(start, vectors)
+
+    def arrays(self) -> Arrays:
+        """Return the `slots`, `codes` and `scale` of the rows, without a copy."""
+        held: Arrays = {'slots': self._slot, 'codes': self._codes, 'scale': self._scale}
+        return {name: array[: self._count] for name, array in held.items()}
+
+    def add_rows(self, slots: Any, codes: NDArray[np.int8], scale: Scores) -> None:
+        """Add rows as `arrays` gives them, before any search."""
         start, end = self._count, self._count + len(slots)
         self._codes = with_room(self._codes, end)
         self._scale = with_room(self._scale, end)
         self._slot = with_room(self._slot, end)
-        self._row = with_room(self._row, max(slots) + 1)
-        self._codes[start:end], self._scale[start:end] = _quantise(vectors)
+        self._row = with_room(self._row, max(slots, default=0) + 1)
+        self._codes[start:end], self._scale[start:end] = codes, scale
         self._slot[start:end] = slots
         self._row[slots] = np.arange(start + 1, end + 1)
         self._count, self._all_in_order = end, None
         self._added_since_signs += len(slots)
-        self._tiles.changed(0 if start < _SHORTLIST_FROM <= end else start, end)
-        if self._signs:
-            self._signs.put(start, vectors)
+        self._tiles.changed(0 if start < SHORTLIST_FROM <= end else start, end)
 
     def remove(self, slot: int) -> None:
         """Drop a slot's vector, if it has one, and move the last row into the gap."""
@@ -186,42 +221,33 @@ class Vectors:
         count = self._count if rows is None else len(rows)
         if not count:
             return np.zeros(0, np.intp), np.zeros(0, np.float32)
-        finalists = self._shortlisted(query, k, rows, count)
-        if finalists is None:
-            finalists = best(self._scan(query, rows), _finalists(k))
-            finalists = finalists if rows is None else rows[finalists]
+        last = self._shortlisted(query, k, rows, count)
+        if last is None:
+            last = best(self._scan(query, rows), finalists(k))
+            last = last if rows is None else rows[last]
         # The unrounded query removes half of the rounding error, which reorders close ties.
-        cosines = self._codes.take(finalists, axis=0).astype(np.float32) @ query
-        cosines *= self._scale.take(finalists)
+        cosines = self._codes.take(last, axis=0).astype(np.float32) @ query
+        cosines *= self._scale.take(last)
         top = best(cosines, k)
-        return self._slot.take(finalists[top]).astype(np.intp), np.minimum(cosines[top], 1)
+        return self._slot.take(last[top]).astype(np.intp), np.minimum(cosines[top], 1)
 
     def _shortlisted(self, query: Vector, k: int, rows: Slots | None, count: int) -> Slots | None:
         """Return the best rows among those nearest by signs, or None where that does not pay."""
-        size = max(40 * k, count // 50, 400)
-        worthwhile = count >= max(_SHORTLIST_FROM, self._count // 3)
-        if not worthwhile or self.dimension < _SHORTLIST_DIMENSIONS or 4 * size > count:
+        size = shortlist_size(k, count, self._count, self.dimension)
+        if not size:
             return None
         distances = self._fresh_signs().distances(query, self._count)
-        if rows is not None:
-            distances = distances.take(rows)
-        within = np.cumsum(np.bincount(distances))
-        near = np.flatnonzero(distances <= int(np.searchsorted(within, size)))
-        shortlist = near if rows is None else rows[near]
-        top = best(self._scan(query, shortlist), _finalists(k))
-        # Signs say little about a query that is unlike all that is stored. That shows as winners
-        # from the far end of the shortlist, and then others lie beyond it.
-        ahead = within[distances[near[top]]]
-        return shortlist[top] if ahead[:k].max() < size / 2 and ahead.mean() < size / 5 else None
+        if rows is None:
+            return best_of_shortlist(distances, size, k, lambda near: self._scan(query, near))
+        among = rows
+        top = best_of_shortlist(distances[rows], size, k, lambda at: self._scan(query, among[at]))
+        return None if top is None else rows[top]
 
     def _fresh_signs(self) -> BinaryIndex:
         """Return the signs, made anew once half the rows came after their mean was taken."""
         if self._signs is None or 2 * self._added_since_signs > self._count:
-            sample = np.arange(0, self._count, max(1, self._count // _ROWS_AT_ONCE))
-            self._signs = BinaryIndex(self._restored(sample).mean(axis=0))
-            for at in range(0, self._count, _ROWS_AT_ONCE):
-                rows = np.arange(at, min(at + _ROWS_AT_ONCE, self._count))
-                self._signs.put(at, self._restored(rows))
+            held = self.arrays()
+            self._signs = BinaryIndex.of(held['codes'], held['scale'], None)
             self._added_since_signs = 0
         return self._signs
 
@@ -234,25 +260,52 @@ class Vectors:
         return restored
 
     def _scan(self, query: Vector, rows: Slots | None) -> Scores:
-        step = float(np.abs(query).max()) / 127
-        code = np.rint(query / step).astype(np.int8)
-        tiled = _TILES_FROM <= self._count < _SHORTLIST_FROM
+        code, step = query_code(query)
+        tiled = _TILES_FROM <= self._count < SHORTLIST_FROM
         if rows is not None and len(rows) < self._count // (5 if tiled else 2):
-            cosines = _dots(self._codes.take(rows, axis=0), code) * self._scale.take(rows)
+            cosines = dots(self._codes.take(rows, axis=0), code) * self._scale.take(rows)
         else:
             codes = self._codes[: self._count]
-            cosines = self._tiles.dots(codes, code) if tiled else _dots(codes, code)
+            cosines = self._tiles.dots(codes, code) if tiled else dots(codes, code)
             cosines *= self._scale[: self._count]
             cosines = cosines if rows is None else cosines.take(rows)
         cosines *= step
         return cosines
 
 
-def _dots(codes: NDArray[np.int8], query: NDArray[np.int8]) -> Scores:
+def shortlist_size(k: int, count: int, total: int, dimension: int) -> int:
+    """Return how many of `count` rows, among a `total`, to pick by signs; 0 if it does not pay."""
+    size = max(40 * k, count // 50, 400)
+    worthwhile = count >= max(SHORTLIST_FROM, total // 3, 4 * size)
+    return size if worthwhile and dimension >= _SHORTLIST_DIMENSIONS else 0
+
+
+def best_of_shortlist(
+    distances: NDArray[np.uint16], size: int, k: int, scan: Callable[[Slots], Scores]
+) -> Slots | None:
+    """Return the positions that `scan` scores best of the nearest by signs; None if in doubt."""
+    within = np.cumsum(np.bincount(distances))
+    near = np.flatnonzero(distances <= int(np.searchsorted(within, size)))
+    top = near[best(scan(near), finalists(k))]
+    # Signs say little about a query that is unlike all that is stored. That shows as winners
+    # from the far end of the shortlist, and then others lie beyond it.
+    ahead = within[distances[top]]
+    return top if ahead[:k].max() < size / 2 and ahead.mean() < size / 5 else None
+
+
+def query_code(query: Vector) -> tuple[NDArray[np.int8], float]:
+    """Round a query to int8. Returns that, and the size of one step."""
+    step = float(np.abs(query).max()) / 127
+    return np.rint(query / step).astype(np.int8), step
+
+
+def dots(codes: NDArray[np.int8], query: NDArray[np.int8]) -> Scores:
+    """Return each row's dot product with a query."""
     return np.asarray(numkong.dot(codes, query), np.float32).reshape(-1)
 
 
-def _finalists(k: int) -> int:
+def finalists(k: int) -> int:
+    """Return how many rows to score again with the unrounded query, for the best `k`."""
     return k + k // 2 + 8
 
 

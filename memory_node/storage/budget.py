@@ -8,14 +8,20 @@ _SMALL_FILES = 2**16  # The marker and the two lock files; also a multiple of an
 
 @dataclass(frozen=True)
 class DiskBudget:
-    """The byte limits that follow from `disk_budget_mb`."""
+    """The byte limits that follow from `disk_budget_mb`, with `index` bytes for the index files."""
 
     mb: float
+    index: int = 0
+
+    @property
+    def total(self) -> int:
+        """The maximum size of the data file and the index files together."""
+        return (int(self.mb * MIB) // _SMALL_FILES - 1) * _SMALL_FILES
 
     @property
     def file(self) -> int:
         """The maximum size of the data file."""
-        return (int(self.mb * MIB) // _SMALL_FILES - 1) * _SMALL_FILES
+        return (self.total - self.index) // _SMALL_FILES * _SMALL_FILES
 
     @property
     def reserve(self) -> int:

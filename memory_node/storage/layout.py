@@ -30,6 +30,9 @@ class Table(Enum):
     __hash__ = object.__hash__  # Enum's own is slow, and tables are keys on every write.
 
 
+INDEXED = (Table.EPISODES, Table.VECTORS)  # What the indexes are made from
+
+
 def slot_key(slot: int) -> bytes:
     """Return a record's key, which is also the start of its vectors' and blobs' keys."""
     return _SLOT.pack(slot)

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
@@ -12,17 +12,19 @@ import lmdb
 
 from memory_node.config.memory import NEW_STORE_BUDGET_MB
 from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
-from memory_node.storage import folder, values
+from memory_node.storage import folder, index_files, values
 from memory_node.storage.budget import MIB, DiskBudget
 from memory_node.storage.environment import Environment
+from memory_node.storage.journal import Journal, Position, is_journal
 from memory_node.storage.layout import Table
-from memory_node.storage.recovery.check import damaged_pages
+from memory_node.storage.recovery.check import damaged_pages, damaged_structure
 from memory_node.storage.recovery.salvage import SalvageReader
 from memory_node.storage.write_queue import Write, WriteQueue
 
 _PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
 _MAX_EVICTED_AT_ONCE = 100
 _WAIT_FOR_READERS = 5.0
+_SHARE_STEPS = 2048
 _TOUCH = values.pack('touch')
 
 
@@ -46,6 +48,9 @@ class Store:
         fault: Why the store is open read-only, in salvage mode; '' for an undamaged one.
         refusal: Why the last new episode was refused; '' once one has been stored again.
         damaged: The tables and keys of the values that were found to fail their CRC.
+        changed: The slots that have been written since the last `mark`.
+        sealing: Held while the index files change. Take it before any other lock.
+        after_commit, after_compact: Called when that is done, with no lock held.
     """
 
     def __init__(
@@ -61,7 +66,13 @@ class Store:
         self.refusal = ''
         self.damaged: set[tuple[Table, bytes]] = set()
         self.queue = WriteQueue()
+        self.changed: set[int] = set()
+        self.sealing = threading.Lock()
+        self.after_commit: Callable[[], None] = lambda: None
+        self.after_compact: Callable[[], None] = lambda: None
+        self._problems: list[str] | None = []  # Of its pages; None until they are checked
         self._committing = threading.Lock()
+        self.budget: DiskBudget
         self._source: Environment | SalvageReader
         try:
             if fault:
@@ -88,7 +99,10 @@ class Store:
         with self._committing:
             self._source.release()
             if not self.read_only:
-                self.writer_lock.release(clean=not self.damaged)
+                clean = not (self.damaged or self._problems)
+                if clean and not self._environment.displaced():
+                    index_files.note_closed(self.path)
+                self.writer_lock.release(clean=clean)
 
     def get(self, table: Table, key: bytes) -> bytes | None:
         """Return one value."""
@@ -129,8 +143,45 @@ class Store:
         """Return the size of the data on disk, without the room that is allocated ahead."""
         return self._source.used_bytes()
 
+    def changed_since(self, position: Position) -> tuple[list[int], Position] | None:
+        """See `Journal.since`."""
+        return Journal(self.environment).since(position) if self.environment else None
+
+    def mark(self, keep: Position | None) -> Position:
+        """Return a position after which every commit is in the journal. See `Journal.mark`."""
+        with self._committing:
+            self._require_sound_pages()
+            try:
+                self._allocate(self._environment.reached_bytes() + MIB // 4)
+                with self._environment.writing() as txn:
+                    position = Journal(self._environment).mark(txn, keep)
+            except (OSError, lmdb.Error) as error:
+                raise StoreError(f'cannot write the store {self.path}: {error}') from None
+            self.changed = set()
+            return position
+
+    def share_budget(self, index_bytes: int) -> None:
+        """Divide the budget between data and index files, as they stand to each other now.
+
+        Room that the data use is taken a little at a time, so that no commit evicts much for it.
+        """
+        total, used = self.budget.total, self.used_bytes() + self.queue.size
+        share = total * index_bytes // (index_bytes + used + used // 9 + 1)
+        unused = self.budget.index + max(0, self.budget.data - used + total // _SHARE_STEPS)
+        if (room := self.index_room()) >= 0:  # Otherwise it is about to shrink anyway.
+            share = min(share, max(room, unused))
+        self.budget = DiskBudget(self.budget.mb, share)
+
+    def index_room(self) -> int:
+        """Return the bytes of the budget that the data file has not taken."""
+        with contextlib.suppress(OSError):  # LMDB grows the file itself if a reader holds pages.
+            return self.budget.total - (self.path / folder.DATA).stat().st_size
+        return 0
+
     def trouble(self) -> str:
         """Return why the store cannot take new episodes, or ''."""
+        if self._problems:
+            return str(folder.DamagedStoreError(self.path, self._problems[0]))
         if self.fault or self.refusal or self.read_only:
             return self.fault or self.refusal
         with contextlib.suppress(OSError):
@@ -164,13 +215,15 @@ class Store:
                         owner.give_up(write, error)
                 if not promised:
                     raise
+        if last is not None:
+            self.after_commit()
         for write in promised:
             if write.error:
                 raise write.error
 
     def shrink(self, owner: StoreOwner) -> None:
         """Bring a file that was made under a larger budget within this one."""
-        if self._allocated <= self.budget.file:
+        if self._allocated <= self.budget.total:
             return
         while (excess := self.used_bytes() - self.budget.data) > 0:
             if not owner.evict(excess, _MAX_EVICTED_AT_ONCE):
@@ -179,12 +232,21 @@ class Store:
         self._rewrite('shrink')
 
     def compact(self) -> None:
-        """Write the file anew without its free pages, which still hold what was deleted."""
-        with self._committing:
-            self._rewrite('compact')
+        """Write the file anew without its free pages, which still hold what was deleted.
+
+        So do the index files, which are therefore deleted, and written anew.
+        """
+        try:
+            with self.sealing, self._committing:
+                self._rewrite('compact')
+        finally:
+            self.after_compact()
 
     def _rewrite(self, purpose: str) -> None:
+        self._environment.require_in_place()
+        self._require_sound_pages()
         try:
+            index_files.discard(self.path)
             self._environment.copy_compacted(self.path / folder.SPARE)
             folder.sync(self.path / folder.SPARE)
             self._record_size((self.path / folder.SPARE).stat().st_size)
@@ -193,14 +255,17 @@ class Store:
         except (OSError, lmdb.Error) as error:
             (self.path / folder.SPARE).unlink(missing_ok=True)
             raise StoreFullError(f'cannot {purpose} the store {self.path}: {error}') from None
-        self._environment.reopen(self.budget.file)
+        self._environment.reopen(self.budget.total)
 
     def _open_to_read(self) -> None:
         marker = folder.read_marker(self.path)
         if marker is None:
             raise StoreError(f'there is no store at {self.path}')
         self.budget = DiskBudget(marker.budget_mb)
-        if not Environment.is_open(self.path):
+        is_watched = index_files.manifest_version(self.path) and folder.has_writer(self.path)
+        if not (
+            Environment.is_open(self.path) or is_watched or index_files.is_as_closed(self.path)
+        ):
             self._check_pages(thorough=False)
         try:
             self._source = self._environment = Environment.acquire(self.path, None)
@@ -222,10 +287,20 @@ class Store:
         if problems := damaged_pages(self.path, thorough=thorough):
             raise folder.DamagedStoreError(self.path, problems[0])
 
+    def _require_sound_pages(self) -> None:
+        """Make the check that opening has put off. Writing would spread any damage."""
+        if self._problems is None:
+            try:
+                self._problems = damaged_structure(self.path)
+            except OSError as error:
+                raise folder.failure(self.path, 'read', error) from None
+        if self._problems:
+            raise folder.DamagedStoreError(self.path, self._problems[0])
+
     def _check_essentials(self) -> None:
         """Raise if the spaces or the runs are damaged: vectors and stamps depend on them."""
         for table in (Table.META, Table.RUNS):
-            if any(value is None for _, value in self.scan(table)):
+            if any(value is None and not is_journal(table, key) for key, value in self.scan(table)):
                 name = table.value.decode()
                 raise folder.DamagedStoreError(self.path, f'a value in {name} fails its CRC')
 
@@ -247,7 +322,10 @@ class Store:
                 (self.path / folder.DATA).unlink(missing_ok=True)
                 self._allocated = 0
             else:
-                self._check_pages(thorough=self.writer_lock.was_unclean)
+                if self.writer_lock.was_unclean or not index_files.is_as_closed(self.path):
+                    self._check_pages(thorough=self.writer_lock.was_unclean)
+                else:  # That reads the whole file, so the first answers do not wait for it.
+                    self._problems = None
                 self._allocated = (self.path / folder.DATA).stat().st_size
             self.writer_lock.mark_in_use()
             # An oversized file needs room to delete in before it can be shrunk.
@@ -288,6 +366,7 @@ class Store:
 
     def _write(self, batch: list[Write]) -> None:
         """Commit the first writes of the queue."""
+        self._require_sound_pages()
         changed = (
             sum(w.size for w in batch)
             + 8 * sum(w.episodes for w in batch) * self._environment.page_size
@@ -325,7 +404,10 @@ class Store:
 
     def _transact(self, batch: list[Write]) -> None:
         environment = self._environment
+        slots = set().union(*(write.slots for write in batch))
+        self.changed |= slots
         with environment.writing() as txn:
+            Journal(environment).append(txn, slots)
             for write in batch:
                 for table, prefix in write.drops:
                     values.drop(txn, environment.tables[table], prefix)

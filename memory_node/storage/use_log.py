@@ -28,6 +28,7 @@ class UseLog:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._first: bytes | None = None
         self._next = 0
         self._logged = 0
         self._checkpointed = 0
@@ -35,11 +36,24 @@ class UseLog:
     def read(self) -> Iterator[Entry]:
         """Yield the entries, oldest first."""
         for key, value in self._store.scan(Table.USES):
+            self._first = self._first or key
             self._next = int.from_bytes(key, 'big') + 1
             if value is not None:
                 entry = values.unpack(value)
                 self._count(entry)
                 yield entry
+
+    def read_on(self) -> list[Entry] | None:
+        """Return what another process has added since; None if the log must be read anew."""
+        entries = []
+        try:
+            while packed := self._store.get(Table.USES, self._next.to_bytes(8, 'big')):
+                entries.append(values.unpack(packed))
+                self._next += 1
+            # A checkpoint deletes all before it.
+            return entries if self._first and self._store.get(Table.USES, self._first) else None
+        except values.DamagedValueError:
+            return None
 
     @property
     def is_long(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from memory_node.errors import MemoryNodeError
-from memory_node.storage.layout import Table
+from memory_node.storage.layout import INDEXED, Table, slot_of
 
 
 @dataclass(eq=False, slots=True)
@@ -32,6 +32,12 @@ class Write:
         return max(1, len(self.drops) // 3)
 
     @property
+    def slots(self) -> set[int]:
+        """The slots whose record or vectors it changes."""
+        put = {slot_of(key) for table, key, _ in self.puts if table in INDEXED}
+        return put | {slot_of(key) for table, key in self.drops if table in INDEXED}
+
+    @property
     def size(self) -> int:
         """The bytes of its values."""
         return sum(len(value) for _, _, value in self.puts)
@@ -45,6 +51,7 @@ class WriteQueue:
         self._writes: deque[Write] = deque()
         self._latest: dict[tuple[Table, bytes], bytes] = {}
         self._owners: Counter[int | None] = Counter()
+        self._cancelled: set[int] = set()
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -81,6 +88,11 @@ class WriteQueue:
         with self._lock:
             return [owner for owner in self._owners if owner is not None]
 
+    def unsettled(self) -> set[int]:
+        """Return the slots of the writes that wait, and of those that were cancelled."""
+        with self._lock:
+            return self._cancelled.union(*(write.slots for write in self._writes))
+
     def head(self, max_bytes: int, overhead: int) -> list[Write]:
         """Return the first writes, up to `max_bytes` with `overhead` for each; at least one."""
         batch: list[Write] = []
@@ -107,6 +119,7 @@ class WriteQueue:
             later = [w for w in waiting[at + 1 :] if w.owner == write.owner is not None]
             for cancelled in (write, *later):
                 cancelled.error = error
+                self._cancelled |= cancelled.slots
                 self._retire(cancelled)
             self._writes = deque(w for w in waiting if not w.done)
             self._latest = _newest_values(self._writes)

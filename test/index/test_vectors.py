@@ -21,7 +21,7 @@ def data(kind, count, random):
 @pytest.mark.parametrize('scan', ['tiles', 'signs', 'signs without NumPy 2'])
 def test_the_top_ten_are_the_exact_ones_through_removals_and_filters(kind, scan, monkeypatch):
     if scan != 'tiles':
-        monkeypatch.setattr(scans, '_SHORTLIST_FROM', 4000)
+        monkeypatch.setattr(scans, 'SHORTLIST_FROM', 4000)
     if scan == 'signs without NumPy 2':
         monkeypatch.setattr('memory_node.index.vectors._HAS_BIT_COUNT', False)
     random = np.random.default_rng(1)

@@ -78,6 +78,17 @@ def original(tmp_path_factory):
 
 
 @pytest.fixture
+def small_segments(monkeypatch):
+    """Has a store of a few episodes sealed, merged and mapped as a large one is."""
+    monkeypatch.setattr('memory_node.engine.sealing.MIN_EPISODES', 1)
+    monkeypatch.setattr('memory_node.engine.sealing.TAIL', 3)
+    monkeypatch.setattr('memory_node.engine.sealing.TAIL_AT_CLOSE', 2)
+    monkeypatch.setattr('memory_node.index.segments.FULL', 8)
+    monkeypatch.setattr('memory_node.index.vectors.SHORTLIST_FROM', 3)
+    monkeypatch.setattr('memory_node.index.column_files._BASE_PER_LATER_ROW', 1.5)
+
+
+@pytest.fixture
 def memctl(store, capsys):
     """Runs a command on the test's store. Gives the status, the JSON and the errors."""
 

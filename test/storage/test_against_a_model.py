@@ -9,9 +9,16 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from memory_node import Config, Memory, NotFoundError, Pose
+from memory_node.memory import engine_of
 from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.check import check
 from memory_node.storage.recovery.repair import repair
@@ -148,8 +155,53 @@ class StoreAndModel(RuleBasedStateMachine):
         return {id for id, fields in self.model.items() if passes(fields)}
 
 
-TestStoreAndModel = StoreAndModel.TestCase
-TestStoreAndModel.settings = settings(
+class SealedStoreAndModel(StoreAndModel):
+    """The same with index files, and with a reader that stays open and follows."""
+
+    def __init__(self):
+        super().__init__()
+        self.follower = None
+
+    def teardown(self):
+        self.close_follower()
+        super().teardown()
+
+    def close_follower(self):
+        if self.follower:
+            self.follower.close()
+        self.follower = None
+
+    @rule(through=st.sampled_from((None, None, None, back_up, repair)))
+    def reopen(self, through):
+        self.close_follower()
+        super().reopen(through)
+
+    @holds_any
+    @rule()
+    def seal(self):
+        engine_of(self.memory)._sealer._seal_if_due(0)  # With whatever is still queued
+        assert (self.path / 'index' / 'manifest').exists()
+        assert not self.memory.stats()['warnings']
+
+    @rule()
+    def follow(self):
+        self.memory.flush()
+        self.follower = self.follower or Memory.open(self.path, CONFIG, read_only=True)
+        engine_of(self.follower).reader._reload_after = 0
+        self.compare(self.follower)
+
+    @rule(number=SOME)
+    def lose_a_file(self, number):
+        with engine_of(self.memory)._store.sealing:
+            if files := sorted(self.path.glob('index/*')):
+                files[number % len(files)].unlink()
+
+    @rule()
+    def compact(self):
+        engine_of(self.memory)._store.compact()
+
+
+SETTINGS = settings(
     max_examples=15 * ROUNDS,
     stateful_step_count=30,
     derandomize=True,
@@ -157,3 +209,11 @@ TestStoreAndModel.settings = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+
+
+def test_a_store_agrees_with_the_model():
+    run_state_machine_as_test(StoreAndModel, settings=SETTINGS)
+
+
+def test_a_sealed_store_agrees_with_the_model(small_segments):
+    run_state_machine_as_test(SealedStoreAndModel, settings=SETTINGS)

@@ -17,6 +17,7 @@ from memory_node.errors import InvalidInputError, StoreError
 from memory_node.storage import folder, layout, values
 from memory_node.storage.budget import MIB, DiskBudget
 from memory_node.storage.environment import Environment, open_lmdb
+from memory_node.storage.journal import is_journal
 from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 
@@ -54,7 +55,9 @@ class NewStore:
         self._uncommitted = 0
 
     def put(self, table: Table, key: bytes, value: bytes) -> None:
-        """Write a value."""
+        """Write a value, unless it is the journal's: the new store has no index files."""
+        if is_journal(table, key):
+            return
         values.put(self.txn, self.tables[table], key, value, self._page_size)
         self._uncommitted += len(value) + len(key)
         if self._uncommitted > _BYTES_PER_COMMIT:  # LMDB holds a transaction's pages in RAM.

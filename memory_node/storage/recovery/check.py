@@ -88,6 +88,20 @@ def damaged_pages(path: Path, *, thorough: bool) -> list[str]:
                 broken = broken_value_pages(
                     pages, broken.intersection(IntegrityScan(pages).value_pages)
                 )
+    return _described(broken)
+
+
+def damaged_structure(path: Path) -> list[str]:
+    """Return what is wrong with the trees of a file that the caller keeps from being written."""
+    with closing(LmdbFile(path / folder.DATA)) as pages:
+        scan = IntegrityScan(pages)
+        quick = len(scan.value_pages) <= _MAX_QUICK_CHECK_PAGES
+        return scan.problems or _described(
+            broken_value_pages(pages, scan.value_pages if quick else ())
+        )
+
+
+def _described(broken: set[int]) -> list[str]:
     return [f'page {number} has a broken header' for number in sorted(broken)]
 
 

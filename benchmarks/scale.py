@@ -1,0 +1,153 @@
+"""A store of a million episodes beside one of 10,000: opening, private memory and recall.
+
+The stores are built once, in `--folder`, and kept. Each is measured in fresh processes on one
+core, by CPU time, with the files in the page cache.
+"""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from benchmarks.timing import pin_to_one_core
+from memory_node import Config, Memory, Pose
+
+CONFIG = Config(text_model='none', image_model='none', disk_budget_mb=8192)
+_DIMENSION, _TOPICS, _BATCH = 384, 2000, 1000
+_START = 1.75e9
+_RECALLS = 20
+_RECALLS_BY: dict[str, dict[str, Any]] = {'words and vector': {}, 'words': {'embedding': None}}
+_WAYS = {  # Whether it is read-only, and whether the code is loaded
+    'The writer': (False, False),
+    'A reader': (True, False),
+    'A reader whose code is loaded': (True, True),
+}
+_THINGS = (
+    *('pallet', 'forklift', 'ladder', 'barrel', 'crate', 'trolley', 'cone', 'door', 'shelf'),
+    *('spill', 'cable', 'person', 'helmet', 'box', 'scanner', 'charger', 'bin', 'hose', 'sign'),
+    *('drum', 'cart', 'bag', 'chair', 'toolbox', 'extinguisher'),
+)
+_LOOKS = (
+    *('red', 'blue', 'green', 'yellow', 'broken', 'empty'),
+    *('wet', 'tall', 'small', 'heavy', 'open', 'dusty'),
+)
+_DOING = ('blocking', 'beside', 'behind', 'near', 'under', 'inside', 'facing')
+_WHERE = ('aisle', 'dock', 'bay', 'corridor', 'gate', 'ramp', 'office', 'lift')
+_KINDS = ('observation', 'observation', 'observation', 'event', 'note')
+
+
+def _vectors(random: np.random.Generator, count: int) -> Any:
+    """Return vectors that share a common part and gather in topics, as embeddings do."""
+    fixed = np.random.default_rng(0)
+    shape, common = fixed.normal(size=(48, _DIMENSION)), fixed.normal(size=_DIMENSION)
+    topics = fixed.normal(size=(_TOPICS, 48))[random.integers(_TOPICS, size=count)]
+    latent = topics + 0.6 * random.normal(size=topics.shape)
+    return 4 * common + latent @ shape + 3 * random.normal(size=(count, _DIMENSION))
+
+
+def _episodes(first: int) -> Iterator[dict[str, Any]]:
+    random = np.random.default_rng(first + 1)
+    for number, vector in enumerate(_vectors(random, _BATCH), first):
+        thing, other, look, doing, where, kind = (
+            words[random.integers(len(words))]
+            for words in (_THINGS, _THINGS, _LOOKS, _DOING, _WHERE, _KINDS)
+        )
+        text = f'a {look} {thing} {doing} the {other} in {where} {random.integers(1, 60)}'
+        episode = {
+            'text': text + (f', order {number}' if number % 10 == 0 else ''),
+            'kind': kind,
+            'stamp': _START + 10 * number,
+            'pose': Pose(*random.uniform(0, 100, 2)),
+            'embedding': vector,
+        }
+        if number % 50 == 0:
+            episode |= {'subject': f'{where} door', 'state': ('open', 'shut')[random.integers(2)]}
+        elif number % 20 == 1:
+            episode |= {'subject': f'fetch {thing}', 'outcome': 'succeeded', 'labels': [look]}
+        yield episode
+
+
+def build(path: Path, size: int) -> None:
+    """Fill a store, or go on with one that was begun."""
+    with Memory.open(path, CONFIG) as memory:
+        for first in range(len(memory), size, _BATCH):
+            memory.remember_many(_episodes(first))
+
+
+def _private_mb() -> float:
+    status = Path('/proc/self/status').read_text()
+    return int(status.split('RssAnon:')[1].split()[0]) * 1024 / 1e6
+
+
+def _questions(count: int) -> list[dict[str, Any]]:
+    random = np.random.default_rng(2**32)
+    return [
+        {'text': f'{random.choice(_LOOKS)} {random.choice(_THINGS)}', 'embedding': vector}
+        for vector in _vectors(random, count)
+    ]
+
+
+def measure(path: Path, *, read_only: bool, warm: bool) -> dict[str, float]:
+    """Open a store and ask it. With `warm`, an empty one has loaded the code beforehand."""
+    pin_to_one_core()
+    first, *questions = _questions(_RECALLS + 1)
+    if warm:
+        with tempfile.TemporaryDirectory() as folder, Memory.open(folder, CONFIG) as memory:
+            memory.recall(**first)
+    start = time.process_time()
+    with Memory.open(path, CONFIG, read_only=read_only) as memory:
+        answer = memory.recall(**first, reinforce=False)
+        figures = {'first answer, s': time.process_time() - start}
+        assert answer.verdict == 'found' and answer.complete
+        for name, left_out in _RECALLS_BY.items():
+            times = []
+            for question in questions:
+                start = time.process_time()
+                memory.recall(**question | left_out, reinforce=False)
+                times.append(time.process_time() - start)
+            figures[f'recall by {name}, ms'] = 1000 * median(times)
+        return figures | {'private memory, MB': _private_mb()}
+
+
+def _in_new_process(call: Any, *arguments: Any, **options: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as pool:
+        return pool.submit(call, *arguments, **options).result()
+
+
+def main() -> None:
+    """Build what is missing, and print each figure at both sizes."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--folder', type=Path, required=True)
+    parser.add_argument('--sizes', type=int, nargs=2, default=(10_000, 1_000_000))
+    parser.add_argument('--rounds', type=int, default=3)
+    args = parser.parse_args()
+    paths = [args.folder / str(size) for size in args.sizes]
+    for path, size in zip(paths, args.sizes, strict=True):
+        _in_new_process(build, path, size)
+    print(f'{"":32}{args.sizes[0]:>10,}{args.sizes[1]:>11,}   ratio')
+    for title, (read_only, warm) in _WAYS.items():
+        runs = [
+            [_in_new_process(measure, path, read_only=read_only, warm=warm) for path in paths]
+            for _ in range(args.rounds)
+        ]
+        print(title)
+        for name in runs[0][0]:
+            small, large = (median(run[at][name] for run in runs) for at in (0, 1))
+            print(f'  {name:30}{small:10.2f}{large:11.2f}{large / small:8.1f}', flush=True)
+    for path in paths:
+        with Memory.open(path, CONFIG, read_only=True) as memory:
+            files = sum(file.stat().st_size for file in path.glob('index/*')) / 2**20
+            print(
+                f'{len(memory):,}: {memory.stats()["used_mb"]:.0f} MiB, and {files:.0f} of indexes'
+            )
+
+
+if __name__ == '__main__':
+    main()
