@@ -76,7 +76,7 @@
       </profiles>
     </enclave>
 
-    <!-- Also forgets, approves, consolidates, sets parameters and drives the lifecycle. -->
+    <!-- Also forgets, erases, approves, consolidates, sets parameters and drives the lifecycle. -->
     <enclave path="/memory/operator">
       <profiles>
         <profile ns="/" node="operator">

@@ -25,7 +25,7 @@ from typing import (
     overload,
 )
 
-from memory_node import images, signals, validation
+from memory_node import erasing, images, signals, validation
 from memory_node.episode import check_fields, check_position
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
@@ -120,6 +120,8 @@ class Call:
         large: Its result may be large, so the node builds it on a worker thread.
         here_is_robot: Without `here`, the node gives the robot's position.
         long_running: A client waits for the reply for as long as the node is there.
+        guard: It deletes, so this checks its arguments before a client sends them, and the node
+            refuses a request that sets anything else.
         command: memctl has a command for it.
         tool: The arguments of its MCP tool, if it has one. A tool only reads, and returns a type
             that `cli.mcp_replies.REPLIES` lists.
@@ -138,6 +140,7 @@ class Call:
     large: bool = False
     here_is_robot: bool = False
     long_running: bool = False
+    guard: Callable[[Mapping[str, Any]], object] | None = None
     command: bool = True
     tool: tuple[str, ...] = ()
 
@@ -183,11 +186,13 @@ class Call:
         checked = dict(given.get('fields', {}))
         for name, argument in self.arguments.items():
             value = given.get(name, argument.default)
-            if argument.type == 'flag' and not argument.required:
+            if argument.type == 'flag' and not (argument.required or self.guard):
                 value = bool(value)
             may_be_none = argument.default in (None, '') and not argument.required
             if value is not None or not may_be_none:
                 checked[name] = argument.check(name, value)
+        if self.guard:
+            self.guard(checked)
         return checked
 
 
@@ -290,6 +295,14 @@ class Calls:
     attachment = _call(Memory.attachment, via='get', command=False)
     image = _call(Memory.image, via='get', command=False)
     forget = _call(Memory.forget, writes=True, own_only=True, command=False)
+    erase = _call(
+        Memory.erase,
+        srv='Recall',
+        writes=True,
+        own_only=True,
+        long_running=True,
+        guard=erasing.filters_of,
+    )
     flush = _call(Memory.flush, long_running=True, command=False)
 
     def _invoke(self, call: Call, arguments: dict[str, Any]) -> Any:

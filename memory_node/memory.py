@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from memory_node import draft, images, signals, validation
+from memory_node import draft, erasing, images, signals, validation
 from memory_node.config import Config
 from memory_node.episode import OUTCOMES, Episode, check_position
 from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
@@ -179,10 +179,64 @@ class Memory:
 
     def forget(self, id: EpisodeId) -> None:
         """Delete an episode for good, unless `Config.allow_forget` is off."""
-        if not self._engine.config.allow_forget:
-            raise UnavailableError('forget is switched off: allow_forget is false')
+        self._require_allowed('forget')
         self._require(id, self._scope.own)
         self._engine.writer.forget(id)
+
+    def erase(
+        self,
+        text: str = '',
+        *,
+        near: Pose | Geo | str | None = None,
+        radius: float | None = None,
+        since: Timestamp = None,
+        until: Timestamp = None,
+        kinds: Names = None,
+        labels: Names = None,
+        subject: str | None = None,
+        outcome: Annotated[str | None, OUTCOMES] = None,
+        namespaces: Names = None,
+        state: str | None = None,
+        not_kinds: Names = None,
+        k: int = 10,
+        yes: bool = False,
+    ) -> Answer:
+        """Delete all that passes some filters, and leave none of its bytes in the store's folder.
+
+        It forgets each episode, on other robots too, and then writes the store's file anew.
+        `count` is how many pass. Without `yes` nothing is deleted, and the hits are the newest.
+
+        Args:
+            text: Only episodes with all of these words. No model is asked.
+            radius: Metres around `near`; by default `near_radius`.
+            labels: Only episodes with all of these labels.
+            subject: Only episodes about this, such as 'north corridor' or 'dock'.
+            outcome: Only actions that ended this way.
+            state: Only reports of this value, such as 'open'.
+            not_kinds: Only episodes of none of these kinds.
+            k: The most episodes to show.
+            yes: Really delete them.
+        """
+        given: dict[str, Any] = {
+            'text': text,
+            'near': near,
+            'radius': radius,
+            'since': since,
+            'until': until,
+        }
+        given |= {'kinds': kinds, 'labels': labels, 'subject': subject, 'outcome': outcome}
+        given |= {'namespaces': namespaces, 'state': state, 'not_kinds': not_kinds}
+        filters, k = erasing.filters_of(given), check_k(k)
+        own = Scope(self._scope.own, self._scope.own or self._scope.readable)
+        filters.namespaces = own.reading(filters.namespaces) or self._reading(None)
+        if validation.flag('yes', yes):
+            self._require_allowed('erase')
+            count = self._engine.writer.erase(lambda snapshot: erasing.select(snapshot, filters))
+            return Answer('found' if count else 'none', [], count, f'Erased {_episodes(count)}.')
+        with self._reader.snapshot() as snapshot:
+            rows = erasing.select(snapshot, filters)
+            hits, count = snapshot.as_hits(snapshot.read(rows[:k])), len(rows)
+        return Answer('found' if count else 'none', hits, count, f'Would erase {_episodes(count)}.')
 
     def flush(self, timeout: float | None = None) -> None:
         """Return when all that was stored before this call is embedded and on disk.
@@ -588,6 +642,10 @@ class Memory:
         with self._reader.snapshot() as snapshot:
             return snapshot.world()
 
+    def _require_allowed(self, deleting: str) -> None:
+        if not self._engine.config.allow_forget:
+            raise UnavailableError(f'{deleting} is switched off: allow_forget is false')
+
     def _require(self, id: EpisodeId, namespaces: tuple[str, ...]) -> None:
         """Raise if the caller is limited to some namespaces, and this episode is in another."""
         if namespaces:
@@ -603,6 +661,10 @@ class Memory:
         if not new.merges:
             new.key = draft.key_in(new.fields.get('ns') or self._engine.config.ns, new.key)
         return new
+
+
+def _episodes(count: int) -> str:
+    return f'{count} episode{"s" * (count != 1)}'
 
 
 def _name(what: str, value: str) -> str:

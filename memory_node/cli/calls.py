@@ -1,4 +1,4 @@
-"""A command for each declared call. Three have more to do than the call itself."""
+"""A command for each declared call. Four have more to do than the call itself."""
 
 import argparse
 import time
@@ -14,6 +14,7 @@ from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
 from memory_node.derived.track import Track
 from memory_node.episode import OUTCOMES
+from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.questions import asking
@@ -28,7 +29,7 @@ _LOOK_BACK = 200
 
 def commands() -> list[Command]:
     """Return the commands, in the order of the calls."""
-    special = {one.name: one for one in (_remember, _ask, _feedback)}
+    special = {one.name: one for one in (_remember, _ask, _feedback, _erase)}
     return [
         special.get(name) or Command(name, _summary(call), partial(_add, call), partial(_run, call))
         for name, call in CALLS.items()
@@ -136,6 +137,25 @@ def _remember(args: argparse.Namespace, config: Config) -> CommandResult:
         if (args.image or args.audio) and isinstance(memory, Memory):
             memory.flush()
     return CommandResult({'id': episode_id}, episode_id)
+
+
+@command(partial(_add, CALLS['erase']))
+def _erase(args: argparse.Namespace, config: Config) -> CommandResult:
+    """Delete all that passes some filters, and leave none of its bytes in the store's folder."""
+    if args.text and not all(map(str.strip, args.text)):
+        raise InvalidInputError('the filter text is empty')
+    with access.open_to_read(args.store, config) as memory:
+        asked = arguments.read(args, _flags(CALLS['erase']), access.now(memory))
+        yes = asked.pop('yes')
+        answer, config = memory.erase(**asked), engine_of(memory).config
+    if yes:
+        with access.open_to_write(args.store, config) as memory:
+            answer = memory.erase(**asked, yes=True)
+    data = {'erased': yes, 'count': answer.count, 'summary': answer.summary}
+    episodes = [hit.episode for hit in answer.hits]
+    summary = answer.summary + ('' if yes else ' Nothing was deleted: add --yes.')
+    shown = output.episodes_view(summary, (('', one) for one in episodes))
+    return CommandResult(data | {'episodes': output.as_data(episodes)}, shown)
 
 
 def _feedback_arguments(parser: argparse.ArgumentParser) -> None:

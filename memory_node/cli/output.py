@@ -126,13 +126,13 @@ def _answer_view(answer: Answer) -> RenderableType:
 
 
 def _state_view(state: State) -> RenderableType:
-    return _episodes_view(state.summary, ((one.state, one) for one in reversed(state.history)))
+    return episodes_view(state.summary, ((one.state, one) for one in reversed(state.history)))
 
 
 def _situation_view(situation: Situation) -> RenderableType:
     rows = [('doing', episode) for episode in situation.doing]
     rows += [('last', situation.last_action)] if situation.last_action else []
-    return _episodes_view(situation.summary, rows)
+    return episodes_view(situation.summary, rows)
 
 
 def _story_view(story: Story) -> RenderableType:
@@ -142,19 +142,19 @@ def _story_view(story: Story) -> RenderableType:
     for stay in story.stays[-_MAX_STAYS:]:
         took = wording.duration(stay.until - stay.since) + (', and still there' * stay.ongoing)
         stays.add_row(plain(stay.place), wording.clock_time(stay.since), took)
-    return Group(_episodes_view(story.summary, rows), *([stays] if story.stays else []))
+    return Group(episodes_view(story.summary, rows), *([stays] if story.stays else []))
 
 
 def _lesson_view(lesson: Lesson) -> RenderableType:
     rows = [('failure', lesson.failure), *(('tried', attempt) for attempt in lesson.tried)]
     rows += [('fix', lesson.fix)] if lesson.fix else []
-    return _episodes_view(lesson.summary, rows)
+    return episodes_view(lesson.summary, rows)
 
 
 def _route_view(route: Route) -> RenderableType:
     """The route's poses are only in the JSON."""
     reports = (('blocked by', one) for state in route.blocked_by for one in state.evidence[:1])
-    return _episodes_view(route.summary, [('action', route.action), *reports])
+    return episodes_view(route.summary, [('action', route.action), *reports])
 
 
 def _outcomes_view(outcomes: Outcomes) -> RenderableType:
@@ -176,7 +176,7 @@ def _context_view(context: Context, episode: Episode) -> RenderableType:
         *(('after', other) for other in context.after),
         *(('linked', other) for other in context.chain),
     ]
-    return _episodes_view(f'Around {episode.id}:', rows)
+    return episodes_view(f'Around {episode.id}:', rows)
 
 
 def _consolidation_view(done: Consolidation, concluded: Iterable[Episode]) -> RenderableType:
@@ -185,10 +185,10 @@ def _consolidation_view(done: Consolidation, concluded: Iterable[Episode]) -> Re
         f'Merged: {done.merged}, into {done.summaries} new summaries. '
         f'Attachments shed: {done.shed}.'
     )
-    return _episodes_view(summary, ((episode.kind, episode) for episode in concluded))
+    return episodes_view(summary, ((episode.kind, episode) for episode in concluded))
 
 
-def _episodes_view(summary: str, rows: Iterable[tuple[str, Episode]]) -> RenderableType:
+def episodes_view(summary: str, rows: Iterable[tuple[str, Episode]]) -> RenderableType:
     """Return a sentence, and a table of episodes, each with its role."""
     table = _table('', 'What', 'When and where', 'Id')
     for role, episode in rows:

@@ -6,7 +6,7 @@ A change shows in the indexes at once, and is queued for the disk. No method may
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from memory_node.corrections import PoseCorrection
@@ -18,6 +18,7 @@ from memory_node.engine.catalog import wrong_dimension
 from memory_node.engine.changes import Changes
 from memory_node.engine.commit import Committer
 from memory_node.engine.embedding import Embedder
+from memory_node.engine.erasure import Eraser
 from memory_node.engine.eviction import Evictor
 from memory_node.engine.objects import REGIONS, ObjectWriter
 from memory_node.engine.poses import PoseCorrector
@@ -27,7 +28,7 @@ from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.engine.usage import Usage
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Geo, Pose, is_odometry, on_map
-from memory_node.reader import Row, Rows
+from memory_node.reader import Row, Rows, Snapshot
 from memory_node.storage.write_queue import Write
 
 _OF_A_REPORT = {'target', 'extent', 'subject', 'text', 'state'}
@@ -60,6 +61,8 @@ class EpisodeWriter:
         self._embedder = Embedder(catalog, self._changes, encoders, tagger, snapshot.config, jobs)
         self.records = RecordWriter(snapshot, self._changes)
         self.sleeping = threading.Lock()
+        self._eraser = Eraser(snapshot, self._changes, self._committer)
+        self._eraser.resume()
 
     def add(self, drafts: list[Draft], *, durable: bool) -> list[str]:
         """Store new episodes and return their ids. This is the write path."""
@@ -105,6 +108,16 @@ class EpisodeWriter:
         """Delete an episode, on disk too, and have peers delete it."""
         self._changes.forget(episode_id, own=True)
         self._committer.commit()
+
+    def erase(self, choose: Callable[[Snapshot], Rows]) -> int:
+        """Forget the chosen episodes, leave none of their bytes, and return how many they were."""
+        self._require_folder()
+        with self._snapshot as snapshot:
+            self.objects.save(final=True)  # What is kept back must be there to be chosen.
+            rows = choose(snapshot)
+            self._eraser.begin(rows)
+        self._eraser.finish()
+        return len(rows)
 
     def discard(self, episode_id: str) -> None:
         """Delete an episode as eviction does, with no mark that it was meant to be forgotten."""
@@ -208,11 +221,12 @@ class EpisodeWriter:
         return self._catalog.store.used_bytes(), self._catalog.store.budget.data
 
     def errors(self) -> tuple[str, list[str]]:
-        """Return why the last background commit failed, if it did, and why models are failing."""
+        """Return why the last background commit failed, if it did, and any other warnings."""
         backlogs = self._embedder.backlogs.values()
         environment = self._catalog.store.environment
         failure = (environment and environment.displaced()) or self._committer.last_error
-        return failure, [one.last_error for one in backlogs if one.last_error]
+        warnings = [*(one.last_error for one in backlogs), self._eraser.unfinished]
+        return failure, list(filter(None, warnings))
 
     def commit(self, promised: Sequence[Receipt] = ()) -> None:
         """Return when all that is queued is on disk. Raises if one of `promised` was refused."""

@@ -68,3 +68,13 @@ def test_a_broken_config_file_is_named(tmp_path):
     (tmp_path / 'c.yaml').write_text('a: [')
     with pytest.raises(InvalidInputError, match=r'c\.yaml is not YAML'):
         settings.load(str(tmp_path / 'c.yaml'), [])
+
+
+def test_erase_needs_a_filter_and_yes(memctl):
+    memctl('remember', 'Ann came', '--label', 'private')
+    memctl('remember', 'a pallet')
+    assert memctl('erase', '--yes')[0] == memctl('erase', '', '--kind', 'note', '--yes')[0] == 1
+    _, out, _ = memctl('erase', '--label', 'private')
+    assert 'Would erase 1 episode.' in out and '--yes' in out and 'Ann came' in out
+    assert memctl('erase', '--label', 'private', '--yes')[:2] == (0, 'Erased 1 episode.\n')
+    assert memctl('stats', '--json')[1]['episodes'] == 1

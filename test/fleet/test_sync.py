@@ -450,3 +450,16 @@ def test_a_change_that_was_numbered_anew_after_a_repair_keeps_its_number(open_me
     engine.writer.records.reindex(row_of(memory, id))
     ((number, _, row),), until = engine.reader.records.changes(0, 10)
     assert (row.id, number) == (id, until)
+
+
+def test_an_erasure_reaches_a_peer_that_was_away_and_does_not_come_back(fleet):
+    a, b = fleet.robot('a'), fleet.robot('b')
+    a.remember_many([{'text': 'Ann came'}, {'text': 'a pallet'}])
+    left = b.remember('Ann left')
+    fleet.run(10)
+    fleet.only()
+    assert a.erase('Ann', yes=True).count == 2
+    b.amend(left, labels=['late'])
+    fleet.heal()
+    fleet.run(20)
+    assert texts(a) == texts(b) == ['a pallet']

@@ -1,4 +1,4 @@
-"""memctl mcp and memctl report, as a node comes and goes on their store."""
+"""memctl mcp, report and erase, as a node comes and goes on their store."""
 
 import json
 import os
@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import pytest
+
+from memory_node import InvalidInputError, Pose
 
 MEMCTL = ['-m', 'memory_node.cli']
 NO_MODELS = ['--set', 'text_model=none', '--set', 'image_model=none']
@@ -52,3 +54,24 @@ def test_a_report_is_written_while_the_node_runs(start_node, client, store, tmp_
     assert json.loads(subprocess.check_output(command))['episodes'] == 1
     assert 'Pallet across the aisle' in out.read_text()
     assert client.get(client.remember('Still writing')).text == 'Still writing'
+
+
+def test_memctl_erases_through_the_node(start_node, client, store):
+    start_node()
+    client.remember('zqx came', labels=['private'], pose=Pose(1, 1), ns='a')
+    client.remember('a pallet', pose=Pose(1, 1))
+
+    def erase(*words):
+        command = [sys.executable, *MEMCTL, 'erase', *words, '--store', store, '--json', *NO_MODELS]
+        return json.loads(subprocess.check_output(command))
+
+    for refused in ({}, {'subject': '', 'kinds': 'note'}, {'namespaces': 'a'}):
+        with pytest.raises(InvalidInputError):
+            client.scoped('b', read='a').erase(yes=True, **refused)
+    assert client.scoped('b', read='a').erase('zqx', yes=True).count == 0
+    assert client.erase('zqx').count == 1
+    assert erase('--label', 'private')['episodes'][0]['text'] == 'zqx came'
+    assert erase('--label', 'private', '--near', '1,1', '--since', '1h', '--yes')['count'] == 1
+    assert not any(b'zqx' in file.read_bytes() for file in store.rglob('*') if file.is_file())
+    client.remember('another pallet')
+    assert client.recall('pallet').count == 2

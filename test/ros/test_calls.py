@@ -201,3 +201,12 @@ def test_an_argument_without_a_field_travels_in_extra(start_node, client, peer):
             srv.Outcomes, 'outcomes', extra=[msg.KeyValue(key='near', value=wrong)]
         )
         assert response.error_code == msg.ErrorCode.INVALID_INPUT
+
+
+@pytest.mark.parametrize(
+    'fields',
+    [{'like': 'an id'}, {'radius': 1.0}, {'extra': [msg.KeyValue(key='robot', value='a')]}],
+)
+def test_erase_refuses_a_field_that_it_would_ignore(fields):
+    with pytest.raises(InvalidInputError):
+        read_request(CALLS['erase'], CALL_SERVICES['erase'].Request(kinds=['note'], **fields))

@@ -13,7 +13,7 @@ from memory_node.ros.client import MemoryClient
 from memory_node.ros.sync import inbox_of
 
 POLICY = ElementTree.parse(Path(__file__).parents[2] / 'config' / 'sros2_policy.xml')
-OPERATOR_ONLY = {'forget', 'approve', 'consolidate', 'change_state', 'set_parameters'}
+OPERATOR_ONLY = {'forget', 'erase', 'approve', 'consolidate', 'change_state', 'set_parameters'}
 
 
 def may(who, verb, name):
@@ -52,7 +52,7 @@ def test_the_policy_fits_the_node_and_its_client(start_node, client, peer):
     assert [one for one in of_node if not may('node', *one)] == []
     assert [one for one in of_client if not may('operator', *one)] == []
     denied = {name.rpartition('/')[2] for verb, name in of_client if not may('planner', verb, name)}
-    assert denied == {'forget', 'approve', 'consolidate'}
+    assert denied == {'forget', 'erase', 'approve', 'consolidate'}
     for service in OPERATOR_ONLY:
         name = f'/memory_node/{service}'
         assert ('reply', name) in of_node

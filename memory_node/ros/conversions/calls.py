@@ -53,7 +53,8 @@ def write_request(call: Call, arguments: Mapping[str, Any], scope: Scope) -> Any
         values['attachments'] = [values.pop('name', images.IMAGE)]
     request = CALL_SERVICES[service].Request()
     if 'namespaces' in call.arguments:
-        values['namespaces'] = scope.reading(values.get('namespaces'))
+        allowed = Scope(scope.own, scope.own) if call.own_only and scope.own else scope
+        values['namespaces'] = allowed.reading(values.get('namespaces'))
     elif 'id' in call.arguments:
         values['namespaces'] = scope.own if call.own_only else scope.readable
     extra = {
@@ -68,6 +69,8 @@ def write_request(call: Call, arguments: Mapping[str, Any], scope: Scope) -> Any
 def read_request(call: Call, request: Any) -> dict[str, Any]:
     """Return the arguments that a request gives. An empty field leaves an argument's default."""
     arguments = {}
+    if call.guard:
+        _refuse_others(call, request)
     for name, argument in call.arguments.items():
         if hasattr(request, name):
             value = messages.read(request, name)
@@ -126,6 +129,26 @@ def subscribe_request(name: str, query: StandingQuery) -> Any:
 def query_of(request: Any) -> StandingQuery:
     """Return the query of a Subscribe request."""
     return StandingQuery.of(**{field: messages.read(request, field) for field in _QUERY_FIELDS})
+
+
+def _refuse_others(call: Call, request: Any) -> None:
+    """Refuse a request that sets what its call would ignore: it may be meant to narrow it."""
+    default, of_position = type(request)(), {'frame', 'map_id', 'near_geo', 'near_place'}
+    others = [
+        name
+        for name in request.get_fields_and_field_types()
+        if name.removeprefix('has_') not in {*call.arguments, *of_position, 'extra'}
+        and getattr(request, name) != getattr(default, name)
+    ]
+    others += [
+        e.key for e in request.extra if e.key not in call.arguments or hasattr(request, e.key)
+    ]
+    if others:
+        raise InvalidInputError(f'{call.name} does not take {validation.shown(others[0])}')
+    for name in request.get_fields_and_field_types():
+        is_set = getattr(request, name) != getattr(default, name)
+        if is_set and not getattr(request, f'has_{name}', True):
+            raise InvalidInputError(f'{name} is given without has_{name}')
 
 
 def _remember_fields(arguments: Mapping[str, Any], *, amends: bool) -> dict[str, Any]:

@@ -67,14 +67,18 @@ class CallHandlers:
         if call.name in self._special:
             return self._special[call.name](request, response)
         arguments = read_request(call, request)
+        if call.guard:  # What has arrived on topics, and waits for its pose, must go as well.
+            self._settle_topics()
         if call.here_is_robot and 'here' not in arguments:
             arguments['here'] = self._position()
         memory = self._scoped(request) if 'id' in call.arguments else self._memory
 
         def work() -> None:
             result = getattr(memory, call.name)(**arguments)
-            if isinstance(result, Answer) and 'k' in arguments:
+            if isinstance(result, Answer) and 'k' in arguments and not call.guard:
                 self.last_answer = result
+            elif arguments.get('yes'):  # It may show what was just deleted.
+                self.last_answer = None
             write_response(call, response, result)
 
         return self._executor_for(call, arguments), work
