@@ -38,6 +38,18 @@ class StoreSettings:
         validation.flag,
         'Whether episodes may be deleted on request, including a request from another robot.',
     )
+    image_max_age_days: float | None = setting(
+        None,
+        partial(validation.number, low=1e-4, high=1e6),
+        "The age at which an episode's images are dropped, in days. The episode and its vectors "
+        'stay. If unset, age drops none.',
+    )
+    no_image_places: tuple[str, ...] = setting(
+        (),
+        lines,
+        'The names of the places in which no image is kept. If there are any, neither is an image '
+        'whose position is unknown.',
+    )
     map_id: str = setting(
         '',
         validation.word,

@@ -20,6 +20,7 @@ from memory_node.engine.commit import Committer
 from memory_node.engine.embedding import Embedder
 from memory_node.engine.erasure import Eraser
 from memory_node.engine.eviction import Evictor
+from memory_node.engine.image_retention import ImageRetention
 from memory_node.engine.objects import REGIONS, ObjectWriter
 from memory_node.engine.poses import PoseCorrector
 from memory_node.engine.records import Receipt, RecordWriter
@@ -38,6 +39,7 @@ class EpisodeWriter:
     """Stores episodes, and runs the threads that embed and commit them.
 
     Attributes:
+        images: Keeps out and drops the images that the settings do not allow.
         objects: Feeds the object map.
         records: Stores raw records that were made elsewhere, for sync and import.
         sleeping: Held by the one consolidation cycle that may run.
@@ -63,6 +65,7 @@ class EpisodeWriter:
         self.sleeping = threading.Lock()
         self._eraser = Eraser(snapshot, self._changes, self._committer)
         self._eraser.resume()
+        self.images = ImageRetention(snapshot, self._changes, self._awaits_model, self.keep_up)
 
     def add(self, drafts: list[Draft], *, durable: bool) -> list[str]:
         """Store new episodes and return their ids. This is the write path."""
@@ -73,10 +76,13 @@ class EpisodeWriter:
         ids: list[str] = []
         writes: list[Write] = []
         for draft in drafts:
+            withheld = self.images.withhold(draft, self._merges_into(draft))
             if durable and not self._changes.id_for(draft.key):
                 self._embedder.embed_now(draft)  # Otherwise its backlog embeds it later.
             self._embedder.weigh_drives(draft)
             episode_id, write = self._changes.insert(draft)  # Indexed and queued: it can be found.
+            if write or draft.merges:
+                self.images.hold(episode_id, withheld)
             if write and 'target' in draft.fields and 'target' not in draft.measured:
                 self.objects.report(episode_id, again=False)
             ids.append(episode_id)
@@ -93,7 +99,9 @@ class EpisodeWriter:
         self._fill_in_map([draft])
         with self._snapshot:  # Reads the clock, so that an earlier step does not move its times.
             self._times.note()
+            withheld = self.images.withhold(draft, episode_id)
             write = self._changes.amend(episode_id, draft)
+            self.images.hold(episode_id, withheld)
             if write and draft.fields.keys() & _OF_A_REPORT and not draft.measured:
                 self.objects.report(episode_id, again=True)
         self._commit_and_embed([write] if write else [], durable=durable)
@@ -154,8 +162,10 @@ class EpisodeWriter:
             self._times.note(time)
             self._changes.begin_run()  # It says whose clock the track is on.
             self._logbook.hear(RECORDING, time)
+            pose = pose and self._on_current_map(pose)
+            self.images.add_position(time, pose, geo)
             if pose:
-                self._snapshot.views.add_position(time, self._on_current_map(pose))
+                self._snapshot.views.add_position(time, pose)
             if geo:
                 self._snapshot.views.add_position(time, geo)
 
@@ -226,7 +236,7 @@ class EpisodeWriter:
         environment = self._catalog.store.environment
         failure = (environment and environment.displaced()) or self._committer.last_error
         warnings = [*(one.last_error for one in backlogs), self._eraser.unfinished]
-        return failure, list(filter(None, warnings))
+        return failure, [*filter(None, warnings), *self.images.warnings()]
 
     def commit(self, promised: Sequence[Receipt] = ()) -> None:
         """Return when all that is queued is on disk. Raises if one of `promised` was refused."""
@@ -251,6 +261,7 @@ class EpisodeWriter:
         self._committer.commit()  # Safe on disk even if a model then fails
         for backlog, numbers in pending:
             backlog.wait(numbers, until)
+        self.images.sweep()
         self.objects.save(final=True)
         if texts := self._embedder.backlogs.get(
             'text'
@@ -260,6 +271,7 @@ class EpisodeWriter:
 
     def close(self) -> None:
         """Stop the threads and commit what is queued."""
+        self.images.stop()
         self._embedder.close()
         self._committer.stop()
         self._times.close()
@@ -317,6 +329,14 @@ class EpisodeWriter:
             self._committer.hurry()
         for backlog in self._embedder.backlogs.values():
             backlog.wake()
+
+    def _merges_into(self, draft: Draft) -> str:
+        return self._changes.id_for(draft.key) if draft.merges else ''
+
+    def _awaits_model(self, slot: int) -> bool:
+        """Tell whether a model that is working has yet to read a slot."""
+        is_failing = any(backlog.last_error for backlog in self._embedder.backlogs.values())
+        return not is_failing and self._embedder.awaits(slot)
 
     def _save_kept_back(self) -> None:
         with self._catalog.lock:

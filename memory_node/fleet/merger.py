@@ -67,7 +67,8 @@ class Merger:
         with self._reader.snapshot():
             _, record = self._stored.find(identity) or (0, None)
             if record and records.listed(record).get(name) == listing:
-                self._writer.records.put(record, draft_of(record, {name: data}), set())
+                self._writer.images.screen(record, draft := draft_of(record, {name: data}))
+                self._writer.records.put(record, draft, set())
         self._writer.keep_up()
 
     def merge_run(self, origin: int, clock: Run) -> None:
@@ -132,6 +133,7 @@ class Merger:
             set() if merged.get('shed') else {*records.absent(merged), *stale_ours} - stale_theirs
         )
         draft = draft_of(merged, {n: d for n, d in item.attachments.items() if n in lacking})
+        self._writer.images.screen(merged, draft)
         for space, (of, vector) in item.vectors.items():
             source = of or _caller_vector(space)
             lacks = row is None or source in stale_ours or not stored.has_vector(row, space)

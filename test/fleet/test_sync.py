@@ -463,3 +463,11 @@ def test_an_erasure_reaches_a_peer_that_was_away_and_does_not_come_back(fleet):
     fleet.heal()
     fleet.run(20)
     assert texts(a) == texts(b) == ['a pallet']
+
+
+def test_a_peers_image_of_a_private_place_is_not_kept(fleet):
+    a, b = fleet.robot('a'), fleet.robot('b', sync_attachments=True, no_image_places=['ward'])
+    b.remember('ward', kind='place', pose=Pose(10, 10))
+    ids = [a.remember('a look', image=scenery(at), pose=Pose(at, at)) for at in (1, 10)]
+    fleet.run(30)
+    assert [list(b.get(id).attachments) for id in ids] == [['image'], []]
