@@ -1,4 +1,4 @@
-"""Thirty simulated days in a store with a tenth of the room that they need."""
+"""Thirty simulated days in a store with a tenth of the room that they need; or a thinner year."""
 
 import argparse
 import random
@@ -12,7 +12,8 @@ from typing import Any
 from benchmarks import notes
 from memory_node import Config, Memory, Pose
 
-_START, _DAY, _DAYS = 1_750_032_000.0, 86_400, 30
+_START, _DAY = 1_750_032_000.0, 86_400
+_YEAR_SCALE, _YEAR_MB = 0.1, 24  # The share of a day's routine, and the budget
 _FRAME_BYTES = 12_000
 _FRAMES, _NOTES, _BEATS, _GOALS = 500, 150, 200, 60  # A day
 _INCIDENTS = ('collision', 'emergency stop', 'dropped load', 'wheel slip', 'near miss')
@@ -29,43 +30,53 @@ Fields = dict[str, Any]
 class Month:
     """The stream, and the truth about it. Each incident, failure and leak has a name of its own."""
 
-    def __init__(self, seed: int) -> None:
-        self._random = random.Random(seed)
-        self._notes = iter(notes.warehouse(_NOTES * _DAYS, seed))
+    def __init__(self, seed: int, days: int = 30, scale: float = 1, things: int = 0) -> None:
+        """Make `days` with `scale` times the usual routine, and `things` new objects in each."""
+        self._random, self._scale, self._things = random.Random(seed), scale, things
+        self._notes = iter(notes.warehouse(_NOTES * days, seed))
+        self.beats = self._scaled(_BEATS) * days
+        self.objects: dict[str, Pose] = {}
         self.incidents: list[str] = []
         self.failures: list[str] = []
         self.leaks: list[str] = []
-        self.days = [self._timed(day, list(self._day(day))) for day in range(_DAYS)]
+        self.days = [self._timed(day, list(self._day(day))) for day in range(days)]
         stream = [fields for day in self.days for fields in day]
         self.states = {one['subject']: one['state'] for one in stream if 'state' in one}
         self.outcomes = Counter(
             (one['subject'], one['outcome']) for one in stream if 'outcome' in one
         )
 
+    def _scaled(self, count: int) -> int:
+        return round(count * self._scale)
+
     def _day(self, day: int) -> Iterator[Fields]:
         luck = self._random
         frame = {'attachments': {'frame': bytes(_FRAME_BYTES)}}
-        yield from ({'kind': 'observation', **frame} for _ in range(_FRAMES))
-        yield from ({'text': next(self._notes)} for _ in range(_NOTES))
-        for _ in range(_BEATS):
+        yield from ({'kind': 'observation', **frame} for _ in range(self._scaled(_FRAMES)))
+        yield from ({'text': next(self._notes)} for _ in range(self._scaled(_NOTES)))
+        for _ in range(self._scaled(_BEATS)):
             yield {'text': f'Battery at {luck.randint(20, 99)}%', 'pose': Pose(1, 1)}
-        for _ in range(_GOALS):
+        for _ in range(self._scaled(_GOALS)):
             task = luck.choice(_TASKS)
             if luck.random() < 0.08:
                 self.failures.append(text := f'{task} failed with error {len(self.failures)}')
                 yield {'text': text, 'subject': task, 'outcome': 'failed', **frame}
             else:
                 yield {'text': f'{task} finished', 'subject': task, 'outcome': 'succeeded'}
-        for _ in range(luck.randint(1, 5)):
+        for _ in range(luck.randint(1, 5) if self._scale == 1 else luck.random() < 3 * self._scale):
             self.incidents.append(text := f'{luck.choice(_INCIDENTS)} {len(self.incidents)}')
             window = {'attachments': {f'frame {n}': bytes(_FRAME_BYTES) for n in range(5)}}
             yield {'kind': 'event', 'text': text, 'importance': luck.uniform(0.8, 1), **window}
         for _ in range(3):
             self.leaks.append(text := f'Leak under valve {len(self.leaks)}')
             yield {'text': text}
-        for _ in range(20):  # Some doors are last reported on the first days.
+        for _ in range(self._things):
+            name = f'pallet {len(self.objects)}'
+            self.objects[name] = Pose(3 * (len(self.objects) % 20), 3 * (len(self.objects) // 20))
+            yield {'text': name, 'target': self.objects[name]}
+        for _ in range(self._scaled(20)):  # Some doors are last reported on the first days.
             yield {
-                'subject': f'door {luck.randrange(day, 60)}',
+                'subject': f'door {luck.randrange(min(day, 30), 60)}',
                 'state': luck.choice(('open', 'shut')),
             }
 
@@ -100,6 +111,10 @@ def examine(month: Month, memory: Memory) -> dict[str, list[bool]]:
         hits = memory.recall(text, order='latest', reinforce=False).hits
         return any(hit.episode.text == text for hit in hits)
 
+    def is_located(name: str, place: Pose) -> bool:
+        answer = memory.locate(name)
+        return answer.verdict == 'found' and answer.hits[0].episode.target == place
+
     counted = memory.recall('battery', near=Pose(1, 1), radius=0, reinforce=False).count
     return {
         'incidents': [is_found(text) for text in (*month.incidents, *month.failures)],
@@ -108,16 +123,36 @@ def examine(month: Month, memory: Memory) -> dict[str, list[bool]]:
             getattr(memory.outcomes(task), outcome) == count
             for (task, outcome), count in month.outcomes.items()
         ],
-        'routine': [n < counted for n in range(_BEATS * _DAYS)],
+        'objects': [is_located(name, place) for name, place in month.objects.items()],
+        'routine': [n < counted for n in range(month.beats)],
         'leaks': [is_found(text) for text in month.leaks],
     }
+
+
+def year(seed: int) -> None:
+    """Print what is still answered after a year with a tenth of the routine."""
+    stream = Month(seed, 365, _YEAR_SCALE, things=1)
+    with tempfile.TemporaryDirectory() as folder:
+        with live(stream, Path(folder), {'disk_budget_mb': _YEAR_MB}, sleeps=False) as memory:
+            right, kept = examine(stream, memory), len(memory)
+        size = sum(file.stat().st_size for file in Path(folder).rglob('*') if file.is_file())
+    print(
+        f'{kept:,} of {sum(map(len, stream.days)):,} episodes in {size / 2**20:.2f} of {_YEAR_MB} MiB'
+    )
+    for kind in ('incidents', 'states', 'objects', 'rates'):
+        print(f'{kind:10}{sum(right[kind]):6} of {len(right[kind])}')
 
 
 def main() -> None:
     """Print the share of questions answered under each policy."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--seed', type=int, default=0)
-    month = Month(parser.parse_args().seed)
+    parser.add_argument('--year', action='store_true', help='simulate 365 days')
+    args = parser.parse_args()
+    if args.year:
+        year(args.seed)
+        return
+    month = Month(args.seed)
     with tempfile.TemporaryDirectory() as folder:
         with live(
             month, Path(folder), {'eviction': 'none', 'disk_budget_mb': 400}, sleeps=False

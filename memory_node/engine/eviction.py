@@ -8,9 +8,11 @@ from memory_node.draft import Draft
 from memory_node.engine.changes import Change, Changes
 from memory_node.engine.forgetting import Forgetting
 from memory_node.engine.snapshot import LocalSnapshot, SlotRows
+from memory_node.episode import INCIDENT_IMPORTANCE, OBJECT
 from memory_node.errors import MemoryNodeError
 from memory_node.index import filtering, strength
 from memory_node.index.index import IndexAt
+from memory_node.objects.tracked import PRESENT
 from memory_node.retention import Floats
 from memory_node.storage import layout, values
 from memory_node.storage import record as records
@@ -19,6 +21,7 @@ from memory_node.storage.runs import Id
 from memory_node.storage.write_queue import Write
 
 _FRESH_SHARE = 0.1
+_INCIDENTS_SHARE, _OBJECTS_SHARE = 0.5, 0.25
 _LARGE = 20
 _AS_WEAK = 0.05
 _WEAK_SHARE = 0.2
@@ -120,16 +123,35 @@ def first_to_go(at: IndexAt, busy: Mask, most: int) -> Slots:
     seen = columns['last_seen'].take(slots)
     merit = seen
     if policy == 'weakest' and len(slots):
-        merit = strength.strengths(at, slots, strength.fixes(at))
+        fixes = strength.fixes(at)
+        merit = strength.strengths(at, slots, fixes)
         # However strong the old ones are, what has just happened can still be asked about.
-        merit = merit + (seen > np.quantile(seen, 1 - _FRESH_SHARE))
-        if len(slots) > _LARGE * most:
+        spared = (seen > np.quantile(seen, 1 - _FRESH_SHARE)) | _lasting(at, slots, merit, fixes)
+        merit = merit + spared
+        if len(slots) > _LARGE * most and np.count_nonzero(~spared) > most:
             return _side_by_side(slots, merit, most)
     if len(slots) > most:
         weak = merit <= merit[best(-merit, most)[-1]]
         slots, merit, seen = slots[weak], merit[weak], seen[weak]
     chosen: Slots = slots[np.lexsort((columns['seq'].take(slots), seen, merit))[:most]]
     return chosen
+
+
+def _lasting(at: IndexAt, slots: Slots, merit: Floats, fixes: Mask) -> Mask:
+    """Mark the incidents and the present objects, which matter however old they are.
+
+    Only the strongest of each within a share of the store count, so a flood crowds out no others.
+    """
+    columns = at.index.columns
+    incidents = columns['importance'] >= np.float32(INCIDENT_IMPORTANCE)
+    incidents |= columns.any_of('outcome', ('failed',)) | fixes
+    objects = columns.any_of('kind', (OBJECT,)) & columns.any_of('state', (PRESENT,))
+    sizes, marked = columns['size'].take(slots), np.zeros(len(slots), np.bool_)
+    for mask, share in ((incidents, _INCIDENTS_SHARE), (objects, _OBJECTS_SHARE)):
+        some = np.flatnonzero(mask.take(slots))
+        some = some[np.argsort(-merit[some])]
+        marked[some[np.cumsum(sizes[some]) <= share * sizes.sum()]] = True
+    return marked
 
 
 def _side_by_side(slots: Slots, merit: Floats, most: int) -> Slots:

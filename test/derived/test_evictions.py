@@ -190,3 +190,19 @@ def test_the_list_stays_small_and_covers_all_that_went(open_memory, clock):
 def test_a_spoilt_list_is_refused(value):
     with pytest.raises(InvalidInputError):
         Evictions.check([], value)
+
+
+@pytest.mark.parametrize('flood', [{}, {'outcome': 'failed'}], ids=['of notes', 'of failures'])
+def test_old_incidents_and_present_objects_outlast_what_is_newer(open_memory, clock, flood):
+    memory = open_memory(clock=clock, disk_budget_mb=1)
+    memory.remember('a ladder', target=SPOT)
+    memory.remember('a collision', kind='event', importance=0.8)
+    clock.time += 700 * DAY
+    for batch in range(15):
+        clock.time += 60
+        memory.remember_many(
+            {'text': f'aisle {batch} {n} {"x" * 900}', 'importance': 0.7, **flood}
+            for n in range(50)
+        )
+    assert memory.stats()['evicted'] > 100 and memory.locate('ladder').verdict == 'found'
+    assert memory.recall('collision').verdict == ('uncertain' if flood else 'found')
