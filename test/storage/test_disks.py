@@ -84,6 +84,18 @@ def has_no_room_for_a_backup(disk, store):
     assert not (disk / 'copy').exists()
 
 
+def has_no_room_for_an_erasure(disk, store):
+    with Memory.open(store, CONFIG) as memory:
+        memory.remember('zqx')
+        fill(disk)
+        with pytest.raises(StoreError, match='not finished'):
+            memory.erase('zqx', yes=True)
+        assert memory.get(memory.remember('more')).text == 'more'
+    (disk / 'filler').unlink()
+    with Memory.open(store, CONFIG) as memory:
+        assert len(memory) == 2 and b'zqx' not in (store / 'data.mdb').read_bytes()
+
+
 def is_read_only(disk, store):
     make_read_only(disk)
     with pytest.raises(StoreError, match='Read-only file system'):
@@ -99,6 +111,7 @@ def is_read_only(disk, store):
 CASES = [
     *(fills_while_writing, is_full_at_the_start_and_then_freed, has_no_room_for_the_lock_files),
     *(has_no_room_for_a_new_store, has_no_room_for_a_backup, is_read_only),
+    has_no_room_for_an_erasure,
 ]
 
 
