@@ -136,9 +136,8 @@ def year(seed: int) -> None:
         with live(stream, Path(folder), {'disk_budget_mb': _YEAR_MB}, sleeps=False) as memory:
             right, kept = examine(stream, memory), len(memory)
         size = sum(file.stat().st_size for file in Path(folder).rglob('*') if file.is_file())
-    print(
-        f'{kept:,} of {sum(map(len, stream.days)):,} episodes in {size / 2**20:.2f} of {_YEAR_MB} MiB'
-    )
+    total = sum(map(len, stream.days))
+    print(f'{kept:,} of {total:,} episodes in {size / 2**20:.2f} of {_YEAR_MB} MiB')
     for kind in ('incidents', 'states', 'objects', 'rates'):
         print(f'{kind:10}{sum(right[kind]):6} of {len(right[kind])}')
 
