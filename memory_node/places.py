@@ -136,6 +136,8 @@ class Places:
         if episode.outcome and 'action' in episode.attributes:
             if destination := episode.attributes.get('destination'):
                 return destination
+            if 'legs' in episode.attributes:  # Each of those has counted for its own place.
+                return ''
             if episode.target or (NAVIGATION in episode.labels and episode.outcome != 'succeeded'):
                 positions = [episode.target]
         elif episode.outcome:

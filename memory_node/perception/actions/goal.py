@@ -199,6 +199,7 @@ class ActionGoal:
             'troubles': '; '.join(f'{words}: {n}' for words, n in steps.troubles.items()),
             'recoveries': ', '.join(steps.recoveries),
             TIMELINE: packed(steps.timeline, self.stamp),
+            'legs': str(steps.legs or ''),
             'missed_waypoints': ', '.join(map(str, sorted(steps.missed))),
             'missed_places': '; '.join(steps.missed_places),
             'feedback': '' if self.feedback is None else as_text(self.feedback),

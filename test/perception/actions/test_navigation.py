@@ -318,6 +318,7 @@ def test_a_tour_that_succeeds_keeps_the_waypoints_that_it_missed(robot):
     assert tour.text == 'follow waypoints succeeded after 12.1 s; missed 1 waypoint: cage'
     assert tour.attributes['missed_waypoints'] == '0' and tour.valence < 0
     assert counts(robot.memory.outcomes('navigation')) == (1, 1, 0)
+    assert counts(robot.memory.outcomes(place='bay')) == (1, 0, 0)
 
 
 @pytest.mark.parametrize(
