@@ -13,6 +13,7 @@ from memory_node.images import IMAGE
 from memory_node.query import check_space
 from memory_node.validation import Vector
 
+Attachments = dict[str, tuple[bytes, str]]  # By name: the data and the media type
 _OPAQUE = 'application/octet-stream'
 _WAV_TYPES = ('audio/x-wav', 'audio/wave', 'audio/vnd.wave')
 _CONTENT = ('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'attributes')
@@ -30,7 +31,7 @@ class Draft:
     """Episode fields, attachments as data and media type, and vectors by space."""
 
     fields: dict[str, Any]
-    attachments: dict[str, tuple[bytes, str]] = field(default_factory=dict)
+    attachments: Attachments = field(default_factory=dict)
     vectors: dict[str, Vector] = field(default_factory=dict)
     made_of: dict[str, str] = field(default_factory=dict)  # By space: what our model of it read
     own_vector: bool = False
@@ -44,40 +45,16 @@ class Draft:
 
 def of_changes(arguments: Mapping[str, Any]) -> Draft:
     """Check the arguments that `remember` and `amend` share."""
-    rest = dict(arguments)
-    image, attachments = rest.pop('image', None), rest.pop('attachments', None)
-    embedding, audio = rest.pop('embedding', None), rest.pop('audio', None)
-    space = check_space(rest.pop('space', None), embedding)
-    measured = {}
-    for name in ('pose', 'target'):
-        if isinstance(rest.get(name), MeasuredPose):
-            rest[name], measured[name] = rest[name]
-    draft = Draft(check_fields(rest), measured=measured)
-    if attachments is not None:
-        draft.attachments = _attachments(attachments)
-    if image is None and IMAGE in draft.attachments:
-        image = draft.attachments[IMAGE][0]
-    if image is not None:
-        draft.attachments[IMAGE] = images.as_file(image)
-    _add_signals(draft, audio)
-    size = sum(len(data) for data, _ in draft.attachments.values())
-    if size > validation.MAX_ATTACHMENT_BYTES:
-        raise LimitError(
-            f'attachments are {size} bytes; the limit is {validation.MAX_ATTACHMENT_BYTES}'
-        )
-    if embedding is not None:
-        draft.vectors[space] = validation.unit_vector(embedding)
-        draft.own_vector = True
-    return draft
+    return _checked(dict(arguments))
 
 
 def of_episode(arguments: Mapping[str, Any]) -> Draft:
     """Check the arguments of a new episode, and give it a kind if it has none."""
-    if not isinstance(arguments, Mapping):
+    if not isinstance(arguments, (dict, Mapping)):  # The abstract class is slow to test.
         raise InvalidInputError(f'an episode must be a dict, not {validation.shown(arguments)}')
     rest = dict(arguments)
     key, goal_id = rest.pop('key', None), rest.pop('goal_id', None)
-    draft = of_changes(rest)
+    draft = _checked(rest)
     draft.key = '' if key is None else validation.text('key', key)
     if goal_id is not None:
         if draft.key:
@@ -102,7 +79,8 @@ def refuse_grants(draft: Draft) -> Draft:
         raise InvalidInputError("the kind 'procedure' is made by consolidate alone")
     if draft.fields.get('source') == OBJECT_MAP:
         raise InvalidInputError(f'the source {OBJECT_MAP!r} is for the objects that memory tracks')
-    if any(name.startswith('approval') for name in draft.fields.get('attributes', ())):
+    attributes = draft.fields.get('attributes')
+    if attributes and any(name.startswith('approval') for name in attributes):
         raise InvalidInputError("attributes that start with 'approval' are set by approve alone")
     return draft
 
@@ -122,6 +100,39 @@ def goal_key(goal_id: Any) -> str:
         raise InvalidInputError(
             f'goal_id must be a UUID, not {validation.shown(goal_id)}'
         ) from None
+
+
+def _checked(rest: dict[str, Any]) -> Draft:
+    """Check arguments, which are used up."""
+    image, attachments = rest.pop('image', None), rest.pop('attachments', None)
+    embedding, audio = rest.pop('embedding', None), rest.pop('audio', None)
+    space = check_space(rest.pop('space', None), embedding)
+    measured = {}
+    for name in ('pose', 'target'):
+        if isinstance(rest.get(name), MeasuredPose):
+            rest[name], measured[name] = rest[name]
+    draft = Draft(check_fields(rest), measured=measured)
+    if attachments is not None or image is not None or audio is not None:
+        _attach(draft, attachments, image, audio)
+    if embedding is not None:
+        draft.vectors[space] = validation.unit_vector(embedding)
+        draft.own_vector = True
+    return draft
+
+
+def _attach(draft: Draft, attachments: Any, image: Any, audio: Any) -> None:
+    if attachments is not None:
+        draft.attachments = _attachments(attachments)
+    if image is None and IMAGE in draft.attachments:
+        image = draft.attachments[IMAGE][0]
+    if image is not None:
+        draft.attachments[IMAGE] = images.as_file(image)
+    _add_signals(draft, audio)
+    size = sum(len(data) for data, _ in draft.attachments.values())
+    if size > validation.MAX_ATTACHMENT_BYTES:
+        raise LimitError(
+            f'attachments are {size} bytes; the limit is {validation.MAX_ATTACHMENT_BYTES}'
+        )
 
 
 def _add_signals(draft: Draft, audio: Any) -> None:
@@ -147,7 +158,7 @@ def _kind_of(draft: Draft) -> str:
     return 'observation' if IMAGE in draft.attachments else 'note'
 
 
-def _attachments(given: Any) -> dict[str, tuple[bytes, str]]:
+def _attachments(given: Any) -> Attachments:
     if not isinstance(given, Mapping):
         raise InvalidInputError(
             f'attachments must map names to bytes, not {validation.shown(given)}'

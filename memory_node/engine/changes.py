@@ -2,9 +2,12 @@
 
 import itertools
 import zlib
-from collections.abc import Callable, Set
+from collections import defaultdict
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from memory_node import signals, validation
 from memory_node.draft import Draft
@@ -23,6 +26,7 @@ from memory_node.storage.runs import Id
 from memory_node.storage.write_queue import Write
 from memory_node.validation import Vector
 
+Stored = tuple[str, Write | None]  # An id; and no write, if its key was stored before
 _MAX_QUEUED = 96 * MIB
 _MAX_RECORD_BYTES = MIB
 
@@ -37,6 +41,7 @@ class Change:
         stale: What has changed, of 'text' and the attachments. The vectors made of it are dropped.
         own: It is this robot's news, and is not only passed on from another.
         derived: The derived views already hold it, as in an export that is being restored.
+        outdated: The spaces of the dropped vectors, once it has been applied.
     """
 
     slot: int
@@ -47,6 +52,7 @@ class Change:
     stale: Set[str] = frozenset()
     own: bool = True
     derived: bool = False
+    outdated: Sequence[str] = ()
 
 
 class Changes:
@@ -60,35 +66,26 @@ class Changes:
 
     def apply(self, change: Change) -> Write:
         """Make a change. Nothing has changed if this raises."""
-        record, write = change.record, change.write
-        write.owner = records.number_of(record)
-        self._add_attachments(change)
-        outdated = self._drop_vectors(change.slot, write, change.stale)
-        episode = self._finish_record(change)
-        self._encode(change)
-        self._check_room(write)
-        if not change.derived:
-            self._views.change(write, change.before, record, episode)
-        self._store.queue.push(write)
-        self._update_indexes(change, episode, outdated)
-        return write
+        self._apply_but_for_vectors(change)
+        self._index_vectors(change.slot, change.draft, change.outdated)
+        return change.write
 
-    def insert(self, draft: Draft) -> tuple[str, Write | None]:
-        """Store a new episode. Returns its id, and no write if its key was stored before."""
+    def insert(self, drafts: list[Draft]) -> list[Stored]:
+        """Store new episodes, until one raises. A draft that `merges` must come alone."""
+        stored: list[Stored] = []
+        added: list[Change] = []
         with self._catalog.lock:
-            if known := self.id_for(draft.key):
-                return known, self.amend(known, draft) if draft.merges else None
-            part = records.new_part(
-                draft.defaults | draft.fields, draft.measured, self._catalog.runs
-            )
-            record = {'id': str(self.next_id()), **part}
-            if draft.key:
-                record['key'] = draft.key
-            if 'target' in part:
-                record[records.SIGHTED] = True
-            _list_attachments(record, record, draft)
-            slot = self._index.columns.free_slot()
-            return record['id'], self.apply(Change(slot, record, Write(grows=True), None, draft))
+            try:
+                for draft in drafts:
+                    if known := self.id_for(draft.key):
+                        stored.append((known, self.amend(known, draft) if draft.merges else None))
+                    else:
+                        self._apply_but_for_vectors(change := self._new(draft))
+                        added.append(change)
+                        stored.append((change.record['id'], change.write))
+            finally:
+                self._index_new_vectors(added)
+        return stored
 
     def amend(self, episode_id: str, draft: Draft) -> Write | None:
         """Add to an episode. Returns no write if that changes nothing."""
@@ -210,6 +207,32 @@ class Changes:
         self.begin_run()
         return self._catalog.runs.next_id()
 
+    def _new(self, draft: Draft) -> Change:
+        part = records.new_part(draft.defaults | draft.fields, draft.measured, self._catalog.runs)
+        record = {'id': str(self.next_id()), **part}
+        if draft.key:
+            record['key'] = draft.key
+        if 'target' in part:
+            record[records.SIGHTED] = True
+        _list_attachments(record, record, draft)
+        return Change(self._index.columns.free_slot(), record, Write(grows=True), None, draft)
+
+    def _apply_but_for_vectors(self, change: Change) -> None:
+        """Queue a change, and index all of it but its vectors, which are quicker in groups."""
+        record, write = change.record, change.write
+        write.owner = records.number_of(record)
+        if change.draft.attachments:
+            self._add_attachments(change)
+        if change.stale:
+            change.outdated = self._drop_vectors(change.slot, write, change.stale)
+        episode = self._finish_record(change)
+        self._encode(change)
+        self._check_room(write)
+        if not change.derived:
+            self._views.change(write, change.before, record, episode)
+        self._store.queue.push(write)
+        self._catalog.put(change.slot, record, episode)
+
     def _add_attachments(self, change: Change) -> None:
         for name, (data, _) in change.draft.attachments.items():
             held = change.record.setdefault('blobs', {})
@@ -219,7 +242,7 @@ class Changes:
 
     def _drop_vectors(self, slot: int, write: Write, stale: Set[str]) -> list[str]:
         """Have a write drop the vectors that were made of what it changes. Returns their spaces."""
-        spaces = self._catalog.spaces.all if stale else []
+        spaces = self._catalog.spaces.all
         numbers = [number for number, space in enumerate(spaces) if space.get('of') in stale]
         write.drops += [(Table.VECTORS, layout.part_key(slot, number)) for number in numbers]
         return [spaces[number]['name'] for number in numbers]
@@ -253,17 +276,21 @@ class Changes:
             write.puts.append((Table.VECTORS, layout.part_key(slot, number), packed))
 
     def _check_room(self, write: Write) -> None:
-        self._store.check_fits(write.size)
+        self._store.check_fits(write.measure())
         if self._store.queue.size > _MAX_QUEUED:
             raise UnavailableError(
                 f'{_MAX_QUEUED // MIB} MiB wait to be written; the disk is slow or full'
             )
 
-    def _update_indexes(self, change: Change, episode: Episode, outdated: list[str]) -> None:
-        self._catalog.put(change.slot, change.record, episode)
-        self._index_vectors(change.slot, change.draft, outdated)
+    def _index_new_vectors(self, added: list[Change]) -> None:
+        by_space: dict[str, dict[int, Vector]] = defaultdict(dict)
+        for change in added:
+            for space, vector in change.draft.vectors.items():
+                by_space[space][change.slot] = vector
+        for space, vectors in by_space.items():
+            self._catalog.index_vectors(space, list(vectors), np.array(list(vectors.values())))
 
-    def _index_vectors(self, slot: int, draft: Draft, outdated: list[str]) -> None:
+    def _index_vectors(self, slot: int, draft: Draft, outdated: Sequence[str]) -> None:
         for space in (*outdated, *draft.vectors):
             if (vectors := self._index.vectors.get(space)) is not None and slot in vectors:
                 vectors.remove(slot)

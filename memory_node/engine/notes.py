@@ -90,7 +90,7 @@ class NoteReader:
         self._end_states(note, found)
         for fact in found:
             if not (fact.state and self._is_reported(fact.subject, note.ns)):
-                self._changes.insert(self._draft(note, fact))
+                self._changes.insert([self._draft(note, fact)])
         self._changes.apply(
             Change(slot, before | {READ_AS: read.digest}, Write(), before, own=False)
         )

@@ -6,16 +6,16 @@ A change shows in the indexes at once, and is queued for the disk. No method may
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 from memory_node.corrections import PoseCorrection
 from memory_node.derived.logbook import RECORDING, Logbook
-from memory_node.draft import Draft, goal_key, key_in
+from memory_node.draft import Attachments, Draft, goal_key, key_in
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine.catalog import wrong_dimension
-from memory_node.engine.changes import Changes
+from memory_node.engine.changes import Changes, Stored
 from memory_node.engine.commit import Committer
 from memory_node.engine.embedding import Embedder
 from memory_node.engine.erasure import Eraser
@@ -33,6 +33,7 @@ from memory_node.reader import Row, Rows, Snapshot
 from memory_node.storage.write_queue import Write
 
 _OF_A_REPORT = {'target', 'extent', 'subject', 'text', 'state'}
+_AT_ONCE = 100  # Queries wait while a group is stored.
 
 
 class EpisodeWriter:
@@ -75,18 +76,13 @@ class EpisodeWriter:
         self._check_dimensions(drafts)
         ids: list[str] = []
         writes: list[Write] = []
-        for draft in drafts:
-            withheld = self.images.withhold(draft, self._merges_into(draft))
-            if durable and not self._changes.id_for(draft.key):
-                self._embedder.embed_now(draft)  # Otherwise its backlog embeds it later.
-            self._embedder.weigh_drives(draft)
-            episode_id, write = self._changes.insert(draft)  # Indexed and queued: it can be found.
-            if write or draft.merges:
-                self.images.hold(episode_id, withheld)
-            if write and 'target' in draft.fields and 'target' not in draft.measured:
-                self.objects.report(episode_id, again=False)
-            ids.append(episode_id)
-            writes += [write] if write else []
+        for group in _in_groups(drafts):
+            withheld = [self.images.withhold(draft, self._merges_into(draft)) for draft in group]
+            self._embed_and_weigh(group, durable=durable)
+            stored = self._changes.insert(group)  # Indexed and queued: they can be found.
+            self._hold_images_and_report_objects(group, stored, withheld)
+            ids += [episode_id for episode_id, _ in stored]
+            writes += [write for _, write in stored if write]
             if self._committer.is_behind:
                 self._commit_and_embed(writes, durable=durable)
                 writes = []
@@ -322,6 +318,21 @@ class EpisodeWriter:
                 if dimensions.setdefault(space, len(vector)) != len(vector):
                     raise wrong_dimension(space, len(vector), dimensions[space])
 
+    def _embed_and_weigh(self, drafts: list[Draft], *, durable: bool) -> None:
+        for draft in drafts:
+            if durable and not self._changes.id_for(draft.key):
+                self._embedder.embed_now(draft)  # Otherwise its backlog embeds it later.
+            self._embedder.weigh_drives(draft)
+
+    def _hold_images_and_report_objects(
+        self, drafts: list[Draft], stored: list[Stored], withheld: list[Attachments]
+    ) -> None:
+        for draft, (episode_id, write), images in zip(drafts, stored, withheld, strict=True):
+            if images and (write or draft.merges):
+                self.images.hold(episode_id, images)
+            if write and 'target' in draft.fields and 'target' not in draft.measured:
+                self.objects.report(episode_id, again=False)
+
     def _commit_and_embed(self, writes: list[Write], *, durable: bool) -> None:
         if durable:
             self._committer.commit(writes)
@@ -343,3 +354,19 @@ class EpisodeWriter:
             self._usage.save()
             self.objects.save()
             self._snapshot.views.save()
+
+
+def _in_groups(drafts: list[Draft]) -> Iterator[list[Draft]]:
+    """Group the drafts, in order. One that may be large, or may act on others, goes alone."""
+    group: list[Draft] = []
+    for draft in drafts:
+        is_alone = draft.attachments or draft.merges or 'target' in draft.fields
+        if group and (is_alone or len(group) == _AT_ONCE):
+            yield group
+            group = []
+        if is_alone:
+            yield [draft]
+        else:
+            group.append(draft)
+    if group:
+        yield group

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -19,7 +20,7 @@ from memory_node.storage.journal import Journal, Position, is_journal
 from memory_node.storage.layout import Table
 from memory_node.storage.recovery.check import damaged_pages, damaged_structure
 from memory_node.storage.recovery.salvage import SalvageReader
-from memory_node.storage.write_queue import Write, WriteQueue
+from memory_node.storage.write_queue import Write, WriteQueue, slots_of
 
 _PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
 _MAX_EVICTED_AT_ONCE = 100
@@ -404,15 +405,24 @@ class Store:
 
     def _transact(self, batch: list[Write]) -> None:
         environment = self._environment
-        slots = set().union(*(write.slots for write in batch))
+        slots = slots_of(batch)
         self.changed |= slots
+        puts: dict[Table, dict[bytes, bytes]] = defaultdict(dict)
+
+        def put_all(table: Table) -> None:
+            if waiting := puts.pop(table, None):
+                values.put_many(txn, environment.tables[table], waiting, environment.page_size)
+
         with environment.writing() as txn:
             Journal(environment).append(txn, slots)
             for write in batch:
                 for table, prefix in write.drops:
+                    put_all(table)
                     values.drop(txn, environment.tables[table], prefix)
                 for table, key, value in write.puts:
-                    values.put(txn, environment.tables[table], key, value, environment.page_size)
+                    puts[table][key] = value
+            for table in list(puts):
+                put_all(table)
 
     def _allocate(self, needed: int) -> None:
         if min(needed, self.budget.file) > self._allocated:

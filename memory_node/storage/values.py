@@ -7,7 +7,7 @@ table may be the start of another.
 
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgpack
@@ -49,6 +49,25 @@ def put(txn: Any, table: Any, key: bytes, value: bytes, page_size: int) -> None:
         txn.put(chunk_key, crc.to_bytes(4, 'big') + body, db=table)
     while txn.delete(key + _INDEX.pack(count), db=table):
         count += 1
+
+
+def put_many(txn: Any, table: Any, pairs: Mapping[bytes, bytes], page_size: int) -> None:
+    """Write values by key. Those that are short and new, as most are, take one call in all."""
+    room = page_size - _PAGE_HEADER - _CHUNK_HEADER.size
+    chunks = []
+    for key, value in pairs.items():
+        if len(value) > room:
+            put(txn, table, key, value, page_size)
+        else:
+            chunk_key, body = key + _FIRST, b'\0' + value
+            crc = zlib.crc32(body, zlib.crc32(chunk_key))
+            chunks.append((chunk_key, crc.to_bytes(4, 'big') + body))
+    with txn.cursor(table) as cursor:
+        _, added = cursor.putmulti(chunks, overwrite=False)
+    if added < len(chunks):
+        for key, value in pairs.items():
+            if len(value) <= room:
+                put(txn, table, key, value, page_size)
 
 
 def get(txn: Any, table: Any, key: bytes) -> bytes | None:

@@ -1,8 +1,8 @@
 """Writes that wait for their commit, and can be read meanwhile."""
 
 import threading
-from collections import Counter, deque
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from memory_node.errors import MemoryNodeError
@@ -23,24 +23,28 @@ class Write:
     owner: int | None = None
     grows: bool = False
     frees: bool = False
+    size: int = 0  # The bytes of its values, once it is queued
     done: bool = False
     error: MemoryNodeError | None = None
 
     @property
     def episodes(self) -> int:
         """About how many episodes it touches. Removing one takes three drops."""
-        return max(1, len(self.drops) // 3)
+        return len(self.drops) // 3 or 1
 
-    @property
-    def slots(self) -> set[int]:
-        """The slots whose record or vectors it changes."""
-        put = {slot_of(key) for table, key, _ in self.puts if table in INDEXED}
-        return put | {slot_of(key) for table, key in self.drops if table in INDEXED}
+    def measure(self) -> int:
+        """Bring `size` up to date, and return it."""
+        size = 0
+        for _, _, value in self.puts:
+            size += len(value)
+        self.size = size
+        return size
 
-    @property
-    def size(self) -> int:
-        """The bytes of its values."""
-        return sum(len(value) for _, _, value in self.puts)
+
+def slots_of(writes: Collection[Write]) -> set[int]:
+    """Return the slots whose record or vectors some writes change."""
+    put = {slot_of(key) for write in writes for table, key, _ in write.puts if table in INDEXED}
+    return put | {slot_of(key) for write in writes for of, key in write.drops if of in INDEXED}
 
 
 class WriteQueue:
@@ -50,7 +54,7 @@ class WriteQueue:
         self.size = 0
         self._writes: deque[Write] = deque()
         self._latest: dict[tuple[Table, bytes], bytes] = {}
-        self._owners: Counter[int | None] = Counter()
+        self._owners: dict[int | None, int] = {}  # How many writes each has here
         self._cancelled: set[int] = set()
         self._lock = threading.Lock()
 
@@ -64,8 +68,8 @@ class WriteQueue:
                 self._writes.appendleft(write)
             else:
                 self._writes.append(write)
-            self.size += write.size
-            self._owners[write.owner] += 1
+            self.size += write.measure()
+            self._owners[write.owner] = self._owners.get(write.owner, 0) + 1
             for table, key, value in write.puts:
                 self._latest[table, key] = value
 
@@ -91,7 +95,7 @@ class WriteQueue:
     def unsettled(self) -> set[int]:
         """Return the slots of the writes that wait, and of those that were cancelled."""
         with self._lock:
-            return self._cancelled.union(*(write.slots for write in self._writes))
+            return self._cancelled | slots_of(self._writes)
 
     def head(self, max_bytes: int, overhead: int) -> list[Write]:
         """Return the first writes, up to `max_bytes` with `overhead` for each; at least one."""
@@ -119,7 +123,7 @@ class WriteQueue:
             later = [w for w in waiting[at + 1 :] if w.owner == write.owner is not None]
             for cancelled in (write, *later):
                 cancelled.error = error
-                self._cancelled |= cancelled.slots
+                self._cancelled |= slots_of([cancelled])
                 self._retire(cancelled)
             self._writes = deque(w for w in waiting if not w.done)
             self._latest = _newest_values(self._writes)
@@ -127,9 +131,8 @@ class WriteQueue:
     def _retire(self, write: Write) -> None:
         write.done = True
         self.size -= write.size
-        self._owners[write.owner] -= 1
-        if not self._owners[write.owner]:
-            del self._owners[write.owner]
+        if others := self._owners.pop(write.owner) - 1:
+            self._owners[write.owner] = others
         for table, key, value in write.puts:
             if self._latest.get((table, key)) is value:
                 del self._latest[table, key]
