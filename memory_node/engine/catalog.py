@@ -234,7 +234,8 @@ class Catalog:
         is_new = episode is not None or slot >= self.index.columns.slots
         episode = episode or records.to_episode(record, self.runs)
         self.index.put(slot, record, episode)
-        if self.runs.seq:  # Until this run has written, no pose is of its epoch.
+        # Until this run has written, no pose is of its epoch.
+        if self.runs.seq and (episode.pose or episode.target or slot < len(self.measured_at)):
             self._note_measured(slot, record, episode)
         if is_new:
             self.index.columns['change'][slot] = record.get('change', 0)

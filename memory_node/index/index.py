@@ -23,6 +23,7 @@ from memory_node.storage import record as records
 from memory_node.storage.record import Record
 from memory_node.storage.runs import Id
 from memory_node.text import phrases, terms
+from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
 
 DRAWN = 'memory_node/language'  # The source of what a language model draws from notes
@@ -30,6 +31,7 @@ READ_AS = 'read_as'  # Of a note's record: its `note_digest` when that model rea
 _GIST_BUCKETS = 2**16
 _MAX_CACHED = 8192
 _STILL_RARE = 3
+_NUMBER = Class.NAME
 _RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees
 STEPS = np.array([-2, -1, 1, 2])
 _EDGE = np.full(2, -1, np.int32)
@@ -271,13 +273,19 @@ def _wants_reading(record: Record, episode: Episode) -> bool:
 
 def _measured(record: Record, name: str) -> float:
     """Return when a record's 'pose' or 'target' was measured, or 0 if it was given."""
+    if records.MEASURED not in record and 'amendments' not in record:
+        return 0.0
     last = next((part for part in reversed(records.parts(record)) if name in part), record)
     return float(last.get(records.MEASURED, {}).get(name, (0, 0))[1])
 
 
 def _gist(episode: Episode, tokens: list[Token]) -> int:
     """Hash what an episode says. 'Battery 41%' and 'Battery 87%' agree; aisles 3 and 4 do not."""
-    said = [token.term for at, token in enumerate(tokens) if not phrases.is_measure(tokens, at)]
+    said = [
+        term
+        for at, (_, term, kind) in enumerate(tokens)
+        if kind is not _NUMBER or not phrases.is_measure(tokens, at)
+    ]
     fields = (episode.kind, episode.ns, episode.source, episode.outcome, *sorted(episode.labels))
     return zlib.crc32('\0'.join((*fields, *said)).encode())
 

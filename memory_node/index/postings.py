@@ -70,14 +70,17 @@ class Postings:
         self._number = with_room(self._number, slot + 1)
         self.length = with_room(self.length, slot + 1)
         self._slot[number], self._number[slot] = slot, number
-        self.length[slot] = length = sum(count for count, _ in terms.values())
+        length, tail, document = 0, self._entries, number << _COUNT_BITS
+        for term, (count, role) in terms.items():
+            entries = tail.get(term)
+            if entries is None:
+                entries = tail[term] = array('I')
+            entries.append(document | (count if count < _MAX_COUNTED else _MAX_COUNTED))
+            entries.append(role)
+            length += count
+        self.length[slot] = length
         self.documents += 1
         self.total_length += length
-        for term, (count, role) in terms.items():
-            entries = self._entries.get(term)
-            if entries is None:
-                entries = self._entries[term] = array('I')
-            entries.extend((number << _COUNT_BITS | min(count, _MAX_COUNTED), role))
 
     def remove(self, slot: int) -> None:
         """Drop a slot's terms, if it has any."""

@@ -1,6 +1,7 @@
 """How a disk budget is divided between data and the room that LMDB needs to work."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 MIB = 2**20
 _SMALL_FILES = 2**16  # The marker and the two lock files; also a multiple of any page size
@@ -28,7 +29,7 @@ class DiskBudget:
         """Kept free: a commit copies each page that it changes, so even deleting needs room."""
         return max(self.file // 10, min(8 * MIB, self.file * 3 // 10))
 
-    @property
+    @cached_property
     def data(self) -> int:
         """Eviction keeps the pages in use below this."""
         return self.file - self.reserve
