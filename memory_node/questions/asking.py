@@ -10,6 +10,7 @@ from memory_node.questions import (
     actions,
     classifier,
     itself,
+    losses,
     sequence,
     states,
     steps,
@@ -66,7 +67,7 @@ def answer(inquiry: Inquiry, question: str) -> Answer:
     """Answer a question."""
     reading = read(question, inquiry.reader, inquiry.encoder, inquiry.namespaces)
     try:
-        found = _answer(inquiry, reading)
+        found = losses.allowed_for(inquiry, reading, _answer(inquiry, reading))
     except (UnanswerableError, NotFoundError, LimitError) as why:
         found = unsure(str(why), f'{reading.kind}({reading.text!r})')
     summary = found.summary + ''.join(

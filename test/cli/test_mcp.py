@@ -184,6 +184,19 @@ def test_a_state_is_found_lapsed_or_never_reported(serve, memory):
     assert llm('state', subject='gate')['verdict'] == 'none'
 
 
+def test_an_evicted_failure_or_report_is_uncertain(serve, open_memory):
+    memory = open_memory(disk_budget_mb=1, eviction='oldest')
+    memory.remember('dock failed', subject='dock', outcome='failed', stamp=1e9)
+    memory.remember(subject='lift', state='broken', stamp=1e9)
+    memory.remember(subject='lift', state='working', stamp=1e9 + 60)
+    for _ in range(20):
+        memory.remember(kind='frame', attachments={'a': bytes(50_000)})
+    llm = serve()
+    assert llm('lesson', subject='dock')['verdict'] == 'uncertain'
+    assert llm('state', subject='lift', at=1e9 + 5)['verdict'] == 'uncertain'
+    assert llm('state', subject='gate')['verdict'] == 'none'
+
+
 def test_a_lesson_keeps_its_fix_and_never_half_a_procedure(serve, memory):
     told = ['Docking failed: lost marker'] * 4 + ['Docked after backing up and slowing down']
     for at, text in enumerate(told):

@@ -206,3 +206,52 @@ def test_old_incidents_and_present_objects_outlast_what_is_newer(open_memory, cl
         )
     assert memory.stats()['evicted'] > 100 and memory.locate('ladder').verdict == 'found'
     assert memory.recall('collision').verdict == ('uncertain' if flood else 'found')
+
+
+@pytest.mark.parametrize(
+    'question',
+    [
+        'has docking ever failed?',
+        'how many times did docking fail?',
+        'why did docking fail?',
+        'how often was the gate open?',
+        'did anything happen in the kitchen?',
+        'when did you first see a crate?',
+        'how many times did docking succeed?',
+    ],
+)
+def test_a_question_that_evicted_episodes_bear_on_is_uncertain(memory, clock, question):
+    memory.remember(kind='place', subject='kitchen', pose=SPOT, extent=3)
+    memory.remember('a crate', kind='observation', pose=SPOT)
+    for outcome, state in (('failed', 'open'), ('succeeded', 'shut')):
+        clock.time += 60
+        memory.remember(f'dock {outcome}', subject='dock', outcome=outcome, pose=SPOT)
+        memory.remember(subject='gate', state=state)
+    assert memory.ask(question).verdict == 'found'
+    crowd_out(memory, clock)
+    memory.remember('a crate', kind='observation', pose=Pose(30, 30))
+    memory.remember('docked', subject='dock', outcome='succeeded', pose=Pose(30, 30))
+    answer = memory.ask(question)
+    assert (answer.verdict, answer.complete) == ('uncertain', False)
+    assert 'evicted' in answer.summary and not answer.summary.startswith('No.')
+
+
+def test_questions_that_eviction_does_not_touch_stay_sure(memory, clock):
+    memory.remember('dock failed', subject='dock', outcome='failed')
+    memory.remember(subject='gate', state='shut')
+    crowd_out(memory, clock)
+    clock.time += DAY
+    memory.remember('docked', subject='dock', outcome='succeeded')
+    assert memory.ask('did the last docking work?').summary.startswith('Yes')
+    assert memory.ask('is the gate shut?').summary.startswith('Yes')
+    assert memory.ask('did docking fail in the last hour?').verdict == 'none'
+    assert memory.ask('what is the success rate of docking?').outcomes.failed == 1
+
+
+def test_a_failure_that_outlasts_a_later_success_is_not_the_last_attempt(memory, clock):
+    memory.remember('dock failed', subject='dock', outcome='failed', pinned=True)
+    clock.time += 60
+    memory.remember('docked', subject='dock', outcome='succeeded')
+    crowd_out(memory, clock)
+    assert memory.ask('did the last docking work?').verdict == 'uncertain'
+    assert memory.ask('has docking ever failed?').summary.startswith('Yes')
