@@ -212,7 +212,7 @@ class Inquiry:
 
 def doubted(answer: Answer, why: str) -> Answer:
     """Lower an answer's verdict, and say why first. A yes or a no is no longer claimed."""
-    rest = re.sub(r'^(?:Yes|No)[:.,] ', '', answer.summary)
+    rest = re.sub(r'^(?:Yes|No|0 times)[:.,] ', '', answer.summary)
     return replace(
         answer, verdict='uncertain', summary=f'{why} {wording.capitalised(rest)}', goal=None
     )

@@ -27,14 +27,8 @@ def allowed_for(inquiry: Inquiry, reading: Reading, answer: Answer) -> Answer:
             return answer
         answer = replace(answer, complete=False)
         first = answer.hits[0].episode if answer.hits else None
-        is_count = reading.form == 'count' or reading.kind == 'rate'
-        if (
-            answer.verdict == 'none'
-            or first is None
-            or is_count
-            or reading.ordinal
-            or reading.says(_OF_ALL)
-        ):
+        is_count = reading.form == 'count' or reading.kind == 'rate' or reading.ordinal
+        if answer.verdict == 'none' or first is None or is_count or reading.says(_OF_ALL):
             is_open = True
         elif reading.form == 'whether' and reading.kind != 'attempt' and not reading.order:
             is_open = False  # One is enough for a yes.
