@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
 from memory_node import draft, erasing, images, signals, validation
 from memory_node.config import Config
@@ -62,6 +63,27 @@ else:
     engine, recall = _LazyModule('engine'), _LazyModule('recall')
     language = _LazyModule('language')
     asking, runs = _LazyModule('questions.asking'), _LazyModule('storage.runs')
+
+
+_Method = TypeVar('_Method', bound=Callable[..., Any])
+
+
+def _even_while_rebuilding(method: _Method, *, by_id: bool = False) -> _Method:
+    """Let a call answer while the indexes are being rebuilt. Any other waits for that to end."""
+
+    @wraps(method)
+    def call(self: 'Memory', /, *args: Any, **kwargs: Any) -> Any:
+        waits = not by_id and kwargs.get('deadline') is None
+        work = partial(method, self, *args, **kwargs)
+        result, unread = engine_of(self).reader.attempt(work, waits=waits)
+        return recall.doubted(result, unread) if unread else result
+
+    return cast(_Method, call)
+
+
+def _by_id(method: _Method) -> _Method:
+    """An episode is found by its id whether or not it has been indexed."""
+    return _even_while_rebuilding(method, by_id=True)
 
 
 class Memory:
@@ -249,6 +271,7 @@ class Memory:
         if not self._engine.read_only:
             self._engine.writer.flush(seconds)
 
+    @_even_while_rebuilding
     def recall(
         self,
         text: str = '',
@@ -325,6 +348,7 @@ class Memory:
                 self._engine.writer.reinforce(used, together=query.has_content)
         return answer
 
+    @_even_while_rebuilding
     def locate(
         self,
         text: str = '',
@@ -382,10 +406,15 @@ class Memory:
         vector, k = validation.unit_vector(embedding), check_k(k)
         space = check_space(space, vector)
         filters = Filters(near, radius, since, until, kinds, labels, subject, outcome)
-        with self._reader.snapshot() as snapshot:
-            filters.namespaces = self._scope.reading(namespaces) or snapshot.world()
-            return snapshot.nearest(vector, space, k, resolve(snapshot, filters))
 
+        def search() -> list[tuple[str, float]]:
+            with self._reader.snapshot() as snapshot:
+                filters.namespaces = self._scope.reading(namespaces) or snapshot.world()
+                return snapshot.nearest(vector, space, k, resolve(snapshot, filters))
+
+        return self._engine.reader.retried(search)
+
+    @_even_while_rebuilding
     def ask(
         self,
         question: str,
@@ -420,6 +449,7 @@ class Memory:
                 self, question, answer, here=here, namespaces=namespaces, k=k, deadline=left
             )
 
+    @_even_while_rebuilding
     def state(self, subject: str, *, at: Timestamp = None, namespaces: Names = None) -> State:
         """Tell what holds for a subject now, or held `at` a time: a door open, a corridor blocked.
 
@@ -504,6 +534,7 @@ class Memory:
             actions = lessons.actions(subject, resolve(snapshot, filters))
             return derived.outcomes_of(snapshot.count_by('outcome', actions))
 
+    @_even_while_rebuilding
     def attempts(
         self,
         goal: str = '',
@@ -551,6 +582,7 @@ class Memory:
             row = require(snapshot, id)
             return recall.context(snapshot, row, check_k(k), of_kinds, self._scope.readable)
 
+    @_even_while_rebuilding
     def reminders(
         self, here: Pose | Geo | None = None, *, doing: str = '', namespaces: Names = None
     ) -> Answer:
@@ -612,6 +644,7 @@ class Memory:
         with self._reader.snapshot() as snapshot:
             return snapshot.view(derived.Procedures).get(id)
 
+    @_by_id
     def get(self, id: EpisodeId) -> Episode:
         """Return an episode.
 
@@ -622,6 +655,7 @@ class Memory:
         with self._reader.snapshot() as snapshot:
             return snapshot.get(id)
 
+    @_by_id
     def attachment(self, id: EpisodeId, name: str) -> bytes:
         """Return the data of one of an episode's attachments."""
         self._require(id, self._scope.readable)
@@ -649,12 +683,16 @@ class Memory:
     def _require(self, id: EpisodeId, namespaces: tuple[str, ...]) -> None:
         """Raise if the caller is limited to some namespaces, and this episode is in another."""
         if namespaces:
-            with self._reader.snapshot() as snapshot:
-                ns = require(snapshot, id).ns
+            ns = self._namespace_of(id)
             if ns not in self._scope.readable:
                 raise not_found(id)
             if ns not in namespaces:
                 raise InvalidInputError(f'{id} is in {ns!r}, which this caller may only read')
+
+    @_by_id
+    def _namespace_of(self, id: EpisodeId) -> str:
+        with self._reader.snapshot() as snapshot:
+            return require(snapshot, id).ns
 
     def _draft(self, arguments: Mapping[str, Any]) -> draft.Draft:
         new = draft.refuse_grants(draft.of_episode(self._scope.writing(arguments)))

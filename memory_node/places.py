@@ -94,6 +94,10 @@ class Places:
         if self._by_handle.pop(handle, None):
             self._by_name = None
 
+    def clear(self) -> None:
+        """Drop them all."""
+        self._by_handle, self._by_name = {}, None
+
     def current(self) -> dict[tuple[str, ...], Place]:
         """Return the places by their spelling."""
         if self._by_name is None:

@@ -18,18 +18,23 @@ from memory_node.storage.folder import SecondWriterError
 _WAIT_FOR_WRITER = 5.0
 
 
-def open_to_read(store: str, config: Config) -> Memory:
-    """Open read-only. In a store made from bags or a simulator, now is its latest moment."""
+def open_to_read(store: str, config: Config, *, whole: bool = True) -> Memory:
+    """Open read-only. In a store made from bags or a simulator, now is its latest moment.
+
+    With `whole` it waits for a rebuild of the indexes: a single call has no later chance.
+    """
     memory = Memory.open(store, config, read_only=True)
-    if memory.stats()['simulated'] and not config.use_sim_time:
+    if not config.use_sim_time and engine_of(memory).reader.is_simulated():
         memory.close()
-        return Memory.open(store, replace(config, use_sim_time=True), read_only=True)
+        memory = Memory.open(store, replace(config, use_sim_time=True), read_only=True)
+    if whole:
+        engine_of(memory).reader.rebuilder.finish()
     return memory
 
 
 def now(memory: Memory) -> float:
     """Return the current time by that memory's clock."""
-    with engine_of(memory).reader.snapshot() as snapshot:
+    with engine_of(memory).reader.partial_snapshot() as snapshot:
         return snapshot.now
 
 
@@ -49,7 +54,7 @@ def open_to_write(store: str, config: Config) -> Any:
 
 def open_to_change(store: str, config: Config) -> Any:
     """Return `open_to_write` for a store that must exist, with now as `open_to_read` has it."""
-    with open_to_read(store, config) as memory:
+    with open_to_read(store, config, whole=False) as memory:
         config = engine_of(memory).config
     return open_to_write(store, config)
 
@@ -84,7 +89,7 @@ class StoreSession:
             if self._reader and not self._is_current(self._reader):
                 self._reader.close()
                 self._reader = None
-            self._reader = self._reader or open_to_read(self._store, self._config)
+            self._reader = self._reader or open_to_read(self._store, self._config, whole=False)
             self._written = None
             yield self._scoped(self._reader)
 
@@ -103,7 +108,7 @@ class StoreSession:
 
         The reader of a large store catches up with the writer only now and then.
         """
-        simulated = self._config.use_sim_time or reader.stats()['simulated']
+        simulated = self._config.use_sim_time or engine_of(reader).reader.is_simulated()
         same_clock = simulated == engine_of(reader).config.use_sim_time
         return bool(same_clock and (self._written is None or _holds(reader, self._written)))
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from memory_node.arrays import Slots
+from memory_node.arrays import Slots, with_room
 from memory_node.encoders.server import ServerDownError
 from memory_node.engine.catalog import Catalog
 from memory_node.episode import INCIDENT_IMPORTANCE
@@ -62,7 +62,10 @@ class Backlog:
         self._failures: Counter[int] = Counter()
         self._failed = 0  # How many tries have failed in all
         self._awaited: list[Any] = []
-        self._inherited = self._numbers_by_slot()
+        self._inherited = np.zeros(1, np.int64)  # By slot: the number of what waited at the start
+        with self._changed:
+            self._inherit(None)
+            catalog.after_reading.append(self._inherit)
         self._thread = threading.Thread(target=self._run, name=f'memory-{job.of}', daemon=True)
         self._work.set()
         self._thread.start()
@@ -180,6 +183,8 @@ class Backlog:
     def _next(self) -> int | None:
         columns = self._catalog.index.columns
         slots = self._untried()
+        if self._catalog.unread:  # Old work may build on what is unread, and so may any note.
+            slots = slots[:0] if self._job.remote else slots[self._is_fresh(slots)]
         if not len(slots):
             return None
         if self._awaited:
@@ -202,14 +207,12 @@ class Backlog:
         slots = self.waiting()
         return slots[~np.isin(self._numbers(slots), self._given_up())] if self._failures else slots
 
-    def _numbers_by_slot(self) -> Any:
-        """Return the number of each slot that waits, and 0 for the others up to the last."""
-        with self._changed:
-            slots = self.waiting()
-            numbers = self._numbers(slots)
-        by_slot = np.zeros(slots.max(initial=0) + 1, numbers.dtype)
-        by_slot[slots] = numbers
-        return by_slot
+    def _inherit(self, among: Slots | None) -> None:
+        if len(slots := self.waiting(among)):
+            self._inherited = with_room(self._inherited, int(slots.max()) + 2)
+            self._inherited[slots] = self._numbers(slots)
+        if not self._catalog.unread:
+            self._work.set()
 
     def _is_fresh(self, slots: Slots) -> Any:
         return self._numbers(slots) != self._inherited.take(slots, mode='clip')

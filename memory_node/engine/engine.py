@@ -1,6 +1,6 @@
 """An open memory: the store, the models, and the reader and the writer over them."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from memory_node.derived.tallies import Trends
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.spaces import holds_cells
 from memory_node.encoders.tagger import ZeroShotTagger
+from memory_node.engine import rebuilding
 from memory_node.engine.clock import Clock, Timeline
 from memory_node.engine.reader import EpisodeReader
 from memory_node.engine.sealing import Sealer
@@ -53,8 +54,12 @@ class Engine:
             self._fix_text_dimension()
             if not read_only:
                 self._sealer = Sealer(self.reader._local().catalog)
-                self._writer = EpisodeWriter(self.reader._local(), self.encoders, self.tagger)
+                self._writer = EpisodeWriter(self.reader, self.encoders, self.tagger)
+                self._sealer.after_damage = self.reader.rebuilder.start
+                self.reader.rebuilder.after_step = self._sealer.keep_up
                 self._sealer.start()
+            if self.reader.unread:
+                self.reader.rebuilder.start()
             undo.pop_all()
 
     @property
@@ -81,16 +86,18 @@ class Engine:
 
     def stats(self) -> dict[str, Any]:
         """Return figures about the store and the models as plain data."""
+        return self.reader.attempt(self._stats, waits=True)[0]
+
+    def _stats(self) -> dict[str, Any]:
         encoders, store = self.encoders, self._store
         warnings, trouble = encoders.warnings(), store.trouble()
-        with self.reader._local() as snapshot:
+        with self.reader.snapshot(), self.reader._local() as snapshot:
             catalog, index = snapshot.catalog, snapshot.catalog.index
             if self._writer:
                 of_commit, of_models = self._writer.errors()
                 trouble, warnings = of_commit or trouble, [*warnings, *of_models]
-            slots = index.columns.untracked()
+            slots, unread = index.columns.untracked(), catalog.unread
             latest = catalog.latest() if len(slots) else None
-            origin = latest.origin if latest else snapshot.views.last_recorded()[1]
             models = encoders.text, encoders.image, encoders.regions
             waiting = [
                 index.unembedded(wanted, model.space)
@@ -105,14 +112,14 @@ class Engine:
             figures = {
                 'store': str(store.path),
                 'format': FORMAT,
-                'episodes': len(slots),
+                'episodes': len(slots) + catalog.reserved,
                 'kinds': index.columns.count_by('kind', slots),
                 'pictures': int(index.columns['has_image'].sum()),
                 'objects': snapshot.count(EVERYTHING.where(kinds=(OBJECT,), has=('tracked',))),
                 'pinned': int(index.columns['pinned'].take(slots).sum()),
                 'earliest': float(index.columns['stamp'].take(slots).min()) if latest else None,
                 'latest': latest and latest.last_seen,
-                'simulated': bool(origin and catalog.runs.is_simulated(origin)),
+                'simulated': self.reader.is_simulated(),
                 'spaces': {s: n for s, n in snapshot.spaces().items() if s not in internal},
                 'backlog': len(np.unique(np.concatenate(waiting))) if waiting else 0,
                 'unwritten': len(store.queue),
@@ -122,6 +129,8 @@ class Engine:
                 'degraded': bool(trouble),
             }
             warnings = [*warnings, *snapshot.view(Trends).warnings(snapshot.now)]
+        if unread:
+            warnings.append(f'answers are incomplete: {rebuilding.progress(unread)}')
         if self._sealer and self._sealer.last_error:
             warnings.append(self._sealer.last_error)
         if store.damaged:
@@ -145,7 +154,17 @@ class Engine:
         """Commit what is queued, and release the models and the store."""
         if self._run.closed:
             return
-        self._run.closed = True
+        rebuilder = self.reader.rebuilder
+        try:
+            if self._writer and rebuilder.is_worth_waiting_for(self.reader.unread):
+                with suppress(StoreError):
+                    rebuilder.finish()  # So that the next start has whole files
+        finally:
+            self._run.closed = True
+            rebuilder.stop()
+            self._release()
+
+    def _release(self) -> None:
         try:
             if self._writer:
                 self._writer.close()

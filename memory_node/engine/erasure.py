@@ -6,7 +6,7 @@ may hold the very words that are to go.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import groupby
 
@@ -35,9 +35,10 @@ class Eraser:
         self._finishing = threading.Lock()
         self._begun = 0
 
-    def resume(self) -> None:
+    def resume(self, index_all: Callable[[], None]) -> None:
         """Finish an erasure that was broken off. If it fails again, the store still opens."""
         if self._store.get(Table.META, _UNDER_WAY) is not None:
+            index_all()
             self.begin(SlotRows(self._catalog, np.zeros(0, np.intp)))
             with suppress(StoreError):
                 self.finish()

@@ -23,6 +23,7 @@ from memory_node.storage.write_queue import Write
 _FRESH_SHARE = 0.1
 _INCIDENTS_SHARE, _OBJECTS_SHARE = 0.5, 0.25
 _LARGE = 20
+_SAMPLE = 8  # Unread episodes to weigh for each that goes
 _AS_WEAK = 0.05
 _WEAK_SHARE = 0.2
 _BLOCK = 16  # The records of about so many slots share a page.
@@ -41,8 +42,7 @@ class Evictor:
         """Queue the deletion of the first episodes to go, ahead of all other writes."""
         columns, evicted = self._columns, self._catalog.evicted
         with self._snapshot as snapshot:
-            busy = np.isin(columns['number'], self._queue.owners())
-            slots = first_to_go(snapshot.at(), busy, most)
+            slots = self._choose(most)
             if not len(slots):
                 return False
             enough = int(np.searchsorted(np.cumsum(columns['size'].take(slots)), size)) + 1
@@ -93,6 +93,19 @@ class Evictor:
                 record['peer'] = True
             self._changes.apply(Change(slot, record, self._deletion(slots), before, summary))
             self._remove(slots)
+
+    def _choose(self, most: int) -> Slots:
+        """While the indexes are being rebuilt, choose among the routine episodes that they have."""
+        catalog, columns, at = self._catalog, self._columns, self._snapshot.at()
+        while catalog.unread and at.config.eviction != 'none':
+            catalog.read_on(_SAMPLE * most, lowest=True)
+            if catalog.unread:
+                spared = np.isin(columns['number'], self._queue.owners()) | columns['tracked']
+                spared |= (columns['outcome'] != 0) | (columns['change'] >= catalog.first_change)
+                spared |= columns['importance'] >= np.float32(INCIDENT_IMPORTANCE)
+                if len(slots := first_to_go(at, spared, most)):
+                    return slots
+        return first_to_go(at, np.isin(columns['number'], self._queue.owners()), most)
 
     def _list(self, slots: Slots) -> None:
         rows, fixes = list(SlotRows(self._catalog, slots)), set()

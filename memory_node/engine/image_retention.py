@@ -162,7 +162,7 @@ class ImageRetention:
                     del self._held[id]
             places, days = self._private_places(), snapshot.config.image_max_age_days
             changed, self._changed = self._changed, set()
-            moved = places != self._places_checked
+            moved, is_whole = places != self._places_checked, not self._catalog.unread
             among = _WITH_ATTACHMENTS.where(handles=None if moved else sorted(changed))
             suspects = snapshot.select(among) if places else ()
             old = snapshot.select(_WITH_ATTACHMENTS.where(until=now - days * DAY)) if days else ()
@@ -172,7 +172,7 @@ class ImageRetention:
                 if any(self._is_inside(one) for one in snapshot.read([row])):
                     self._drop(row)
             yield
-        self._places_checked = places
+        self._places_checked = places if is_whole else []
         for row in old:
             with self._catalog.lock:
                 if row.handle in self._imageless or self._awaits_model(row.handle):

@@ -152,9 +152,9 @@ class ObjectWriter:
     def _find(self, keyframe: Keyframe) -> tuple[Findings, list[Row]]:
         found = self._finder.find(keyframe)
         with self._snapshot as snapshot:
-            earlier = (
-                repeats.earlier_views(snapshot, keyframe.episode) if keyframe.calibration else []
-            )
+            # An episode that is still unread may link to one of them.
+            may_shed = keyframe.calibration and not self._catalog.unread
+            earlier = repeats.earlier_views(snapshot, keyframe.episode) if may_shed else []
             most = snapshot.config.keyframe_change
         same = (
             one for one in earlier if repeats.is_repeat(one, keyframe.image, found.regions, most)

@@ -59,7 +59,9 @@ class RecordReader:
     def open(cls, path: Path) -> Iterator['RecordReader']:
         """Read the episodes that a store holds now, even while a node writes it."""
         with closing(Store(path, None, read_only=True)) as store:
-            yield cls(Catalog(store, simulated=False))
+            catalog = Catalog(store, simulated=False)
+            catalog.read_all()
+            yield cls(catalog)
 
     @property
     def origin(self) -> int:

@@ -1,6 +1,7 @@
 """What a store's index files hold, and starting the indexes from them."""
 
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ import Stemmer
 from memory_node.arrays import Mask
 from memory_node.engine.corrected import Corrections
 from memory_node.index import column_files
-from memory_node.index.columns import TYPES
+from memory_node.index.columns import LACKS_RECORD, LACKS_VECTORS, TYPES
 from memory_node.index.index import Index
 from memory_node.index.segments import Segment, Segmented
 from memory_node.index.vector_segments import SegmentedVectors
@@ -22,7 +23,7 @@ from memory_node.storage.journal import Position
 from memory_node.storage.store import Store
 from memory_node.text import lexicon, phrases, terms
 
-_FORMAT = 1  # Raise it when the files, or what `Index.put` makes of a record, change.
+_FORMAT = 2  # Raise it when the files, or what `Index.put` makes of a record, change.
 _SPACE = 'space '
 _TRIES = 3
 
@@ -36,68 +37,80 @@ class Sealed:
         unsettled: The slots that were not as on disk, and must be read anew.
         corrections: Those that the times and the positions were read under.
         moved: The slots whose times and positions may not have been.
+        unread: `Columns.unread`, if they were being rebuilt.
         columns: A base, and the files of later rows.
         segments: By the name of their index, each with its live rows.
+        lost: For each segment that is missing or damaged: that name, and its first and last slot.
     """
 
     position: Position
     unsettled: list[int]
     corrections: Corrections
     moved: list[int]
+    unread: bytes
     columns: list[ArrayFile] = field(default_factory=list)
     segments: dict[str, list[tuple[Segment, Mask]]] = field(default_factory=dict)
+    lost: list[tuple[str, int, int]] = field(default_factory=list)
 
     @classmethod
     def read(cls, store: Store) -> 'Sealed | None':
-        """Map and verify a store's files. Returns None if any is missing, stale or damaged."""
+        """Map a store's files. Returns None if they are stale, or the columns are not sound."""
+        sealed = None
         for _ in range(_TRIES):  # A writer may replace them meanwhile.
-            manifest = index_files.read_manifest(store.path)
-            if manifest is None or manifest.get('version') != _version():
-                return None
-            try:
-                if store.changed_since(Position(*manifest['position'])):
-                    return cls._of(manifest, store.path / index_files.FOLDER)
-            except DamagedIndexError:
-                pass
-            if index_files.read_manifest(store.path) == manifest:
+            manifest, sealed = index_files.read_manifest(store.path), None
+            if manifest is None or manifest.get('made_by') != _version():
                 break
-        return None
+            with suppress(DamagedIndexError):
+                if store.changed_since(Position(*manifest['position'])):
+                    sealed = cls._of(manifest, store.path / index_files.FOLDER)
+            if (sealed and not sealed.lost) or index_files.read_manifest(store.path) == manifest:
+                break
+        return sealed
 
     @classmethod
     def _of(cls, manifest: dict[str, Any], folder: Path) -> 'Sealed':
-        def segment(name: str, crc: int, bits: bytes) -> tuple[Segment, Mask]:
-            file = ArrayFile(folder / name, crc)
-            live = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(file.arrays['slots']))
-            return Segment(file.arrays, file), live.view(np.bool_)
-
-        return cls(
+        sealed = cls(
             Position(*manifest['position']),
             manifest['unsettled'],
             {origin: (clock, poses) for origin, clock, poses in manifest['corrections']},
             manifest['moved'],
-            [ArrayFile(folder / name, crc) for name, crc in manifest['columns']],
-            {
-                name: [segment(*one) for one in saved]
-                for name, saved in manifest['segments'].items()
-            },
+            manifest['unread'],
+            [ArrayFile(folder / name, crc) for name, crc in manifest['column_files']],
         )
+        for file in sealed.columns:
+            file.verify()
+        for name, saved in manifest['segment_files'].items():
+            sealed.segments[name] = []
+            for file_name, crc, first, last, bits in saved:
+                try:
+                    file = ArrayFile(folder / file_name, crc)
+                    if not name.startswith(_SPACE):  # A write reads these, and cannot stop halfway.
+                        file.verify()
+                    live = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(file['slots']))
+                    sealed.segments[name].append((Segment(file, file), live.view(np.bool_)))
+                except DamagedIndexError:
+                    sealed.lost.append((name, first, last))
+        return sealed
 
     def write(self, store: Store) -> None:
         """Make these the store's index files, and delete the others."""
         segments = {
             name: [
-                (*one.file.entry, np.packbits(live).tobytes()) for one, live in saved if one.file
+                (*one.file.entry, *one.span, np.packbits(live).tobytes())
+                for one, live in saved
+                if one.file
             ]
             for name, saved in self.segments.items()
         }
         manifest = {
-            'version': _version(),
+            'made_by': _version(),
             'position': self.position,
             'unsettled': self.unsettled,
             'corrections': [(origin, *both) for origin, both in self.corrections.items()],
             'moved': self.moved,
-            'columns': [file.entry for file in self.columns],
-            'segments': segments,
+            'unread': self.unread,
+            'column_files': [file.entry for file in self.columns],
+            'segment_files': segments,
         }
         index_files.write_manifest(store.path, manifest)
         index_files.keep_only(store.path, self.files())
@@ -108,16 +121,54 @@ class Sealed:
         return [*self.columns, *(one.file for one in segments if one.file)]
 
     def attach(self, index: Index, spaces: list[dict[str, Any]]) -> None:
-        """Fill an empty index."""
-        column_files.attach(index.columns, self.columns)
+        """Fill an empty index. What the lost segments held becomes unread."""
+        columns = index.columns
+        column_files.attach(columns, self.columns)
         for space in spaces:
             if self.segments.get(_SPACE + space['name']):
                 index.vectors[space['name']] = SegmentedVectors(
                     space['dimension'], space.get('of', '')
                 )
-        for name, part in segmented(index).items():
-            part.attach(self.segments.get(name, []))
+        parts = segmented(index)
+        try:
+            for name, part in parts.items():
+                part.attach(self.segments.get(name, []))
+        except DamagedIndexError:
+            self._set_aside_damaged()
+            index.clear()
+            self.attach(index, spaces)
+            return
         index.attached()
+        if self.unread:
+            flags = np.frombuffer(self.unread, np.uint8)
+            columns.mark_unread(np.flatnonzero(flags), flags[flags != 0])
+        for name, first, last in self.lost:
+            slots = first + np.flatnonzero(columns['alive'][first : last + 1])
+            slots = slots[parts[name].segments.owners(slots) == 0] if name in parts else slots
+            columns.mark_unread(slots, _lacking(name))
+
+    def drop_damaged_segments(self, index: Index) -> None:
+        """Take them out of an index that is in use. What they held becomes unread."""
+        for name, part in segmented(index).items():
+            for segment in list(part.segments.all.values()):
+                if segment.file and segment.file.is_damaged:
+                    slots = part.segments.slots_of(segment)
+                    for slot in slots.tolist():
+                        part.remove(slot)
+                    del part.segments.all[segment.number]
+                    index.columns.mark_unread(slots, _lacking(name))
+        index.revision += 1
+        self._set_aside_damaged()
+
+    def _set_aside_damaged(self) -> None:
+        for name, saved in self.segments.items():
+            damaged = [one for one, _ in saved if one.file and one.file.is_damaged]
+            self.lost += [(name, *one.span) for one in damaged]
+            self.segments[name] = [(one, live) for one, live in saved if one not in damaged]
+
+
+def _lacking(name: str) -> int:
+    return LACKS_VECTORS if name.startswith(_SPACE) else LACKS_RECORD
 
 
 def segmented(index: Index) -> dict[str, Segmented]:

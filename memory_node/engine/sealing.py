@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,6 +22,7 @@ MIN_EPISODES = 4096  # A smaller store is read whole in about a second.
 TAIL = 4096  # The changed slots at which to seal. Opening after a crash reads them anew.
 TAIL_AT_CLOSE = 256
 _RETRY_AFTER = 600.0
+_SCRUB_PERIOD = 60.0  # One file is verified anew in each.
 _MOVED_AT_ONCE = 256
 _SMALL_FILES = 2**16  # The manifest, twice, and the tables of the files
 
@@ -41,12 +43,10 @@ class Sealer:
     def __init__(self, catalog: Catalog) -> None:
         self.last_error = ''
         self._catalog, self._store, self._index = catalog, catalog.store, catalog.index
-        self._sealed, catalog.sealed = catalog.sealed, None
-        self._unsaved_rows: list[Arrays] = []
-        self._row_bytes = column_files.row_bytes(
-            self._column_parts(self._sealed.columns if self._sealed else [])
-        )
-        self._retry_at = 0.0
+        self._row_bytes = column_files.row_bytes([*self._sealed.columns] if self._sealed else [])
+        self._retry_at, self._scrubbed = 0.0, 0
+        self.after_damage: Callable[[], None] = lambda: None
+        self._making_room = threading.RLock()
         self._due, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name='memory-seal', daemon=True)
         if self._sealed:
@@ -55,6 +55,14 @@ class Sealer:
             with suppress(OSError):
                 index_files.discard(self._store.path)
         self._share_budget()
+
+    @property
+    def _sealed(self) -> Sealed | None:
+        return self._catalog.sealed
+
+    @property
+    def _unsaved_rows(self) -> list[Arrays]:
+        return self._catalog.unsaved_rows
 
     def start(self) -> None:
         """Seal what opening had to read, and from then on whenever that is due."""
@@ -71,10 +79,36 @@ class Sealer:
         self._retry_at = 0
         self._seal_if_due(TAIL_AT_CLOSE)
 
+    def keep_up(self) -> None:
+        """Between the steps of a rebuild: seal what it has read, once that fills a segment."""
+        if not self._catalog.unread:
+            self._due.set()
+        elif self._catalog.read_since_seal > segments.FULL // 2:
+            self._catalog.read_since_seal = 0
+            self._seal_if_due(0)
+
     def _run(self) -> None:
-        while self._due.wait() and not self._stopped.is_set():
-            self._due.clear()
+        scrub_at = time.monotonic() + _SCRUB_PERIOD
+        while not self._stopped.is_set():
+            if self._due.wait(max(0, scrub_at - time.monotonic())):
+                self._due.clear()
+            if self._stopped.is_set():
+                return
+            if time.monotonic() >= scrub_at:
+                self._scrub()
+                scrub_at = time.monotonic() + _SCRUB_PERIOD
             self._seal_if_due(TAIL)
+
+    def _scrub(self) -> None:
+        """Verify the next file. The kernel reads a mapped page again after it has let go of it."""
+        with self._store.sealing, suppress(StoreError):
+            files, self._scrubbed = self._sealed.files() if self._sealed else [], self._scrubbed + 1
+            if files and not files[self._scrubbed % len(files)].is_sound():
+                self._drop_damaged()
+
+    def _drop_damaged(self) -> None:
+        self._catalog.drop_damaged_files()
+        self.after_damage()
 
     def _after_commit(self) -> None:
         if self._is_wanted():
@@ -88,7 +122,10 @@ class Sealer:
             self._seal_if_due(TAIL)
 
     def _is_wanted(self) -> bool:
-        return self._index.columns.count >= MIN_EPISODES or self._sealed is not None
+        return (
+            self._index.columns.count + self._catalog.unread >= MIN_EPISODES
+            or self._sealed is not None
+        )
 
     def _is_due(self, tail: int) -> bool:
         if not self._is_wanted() or time.monotonic() < self._retry_at:
@@ -98,17 +135,21 @@ class Sealer:
             return False
         if sealed is None or not index_files.manifest_version(store.path) or self._unsaved_rows:
             return True
+        if sealed.lost or (sealed.unread and not self._catalog.unread):
+            return True
         if not all(file.path.exists() for file in sealed.files()):
             return True
         with self._catalog.lock:
             now = corrected.corrections_of(self._catalog.runs)
             moved = corrected.moved(self._index.columns, sealed.corrections, now)
             is_news = not self._damaged() <= set(sealed.unsettled)
-        return is_news or len(store.changed) + len(moved) >= tail
+        return is_news or len(store.changed) + len(moved) + self._catalog.read_since_seal >= tail
 
     def _seal_if_due(self, tail: int) -> None:
         try:
-            if self._is_due(tail) and self._make_room():
+            with self._making_room:
+                has_room = self._is_due(tail) and self._make_room()
+            if has_room:
                 with self._store.sealing:
                     if self._is_due(tail):
                         self._seal_or_rebuild()
@@ -123,9 +164,7 @@ class Sealer:
         try:
             self._seal()
         except DamagedIndexError:  # The file is mapped, so what is in use cannot be trusted either.
-            with self._catalog.lock:
-                self._sealed, self._unsaved_rows = None, []
-                self._catalog.rebuild()
+            self._drop_damaged()
             self._seal()
 
     def _sizes(self) -> tuple[int, int]:
@@ -134,6 +173,8 @@ class Sealer:
             columns = self._index.columns
             rows = column_files.with_spare(columns.slots) * self._row_bytes
             rest = sum(one.sealed_bytes() for one in segmented(self._index).values())
+            # The reserved slots are taken to be like the others.
+            rest += rest * self._catalog.reserved // max(1, columns.count)
         # Segments hold some dead rows, and the old files stay until the new ones are written.
         return rows + rest + _SMALL_FILES, int(2.1 * rows + 1.4 * rest) + 2 * _SMALL_FILES
 
@@ -163,9 +204,12 @@ class Sealer:
             corrections = corrected.corrections_of(self._catalog.runs)
             moved = corrected.moved(columns, read_under, corrections).tolist()
             unsettled = self._store.queue.unsettled() | self._damaged() | self._catalog.passed_over
-            sealed = Sealed(position, sorted(unsettled), corrections, moved)
+            unread = columns.unread.tobytes() if columns.unread_count else b''
+            sealed = Sealed(position, sorted(unsettled), corrections, moved, unread)
+            self._catalog.read_since_seal = 0
             rows, names = columns.changed_rows()
-            self._unsaved_rows += [column_files.packed(rows, names)] if len(rows['slots']) else []
+            if len(rows['slots']):
+                self._unsaved_rows.append(column_files.packed(rows, names))
             slots = columns.slots
             merges = {name: _frozen(one) for name, one in segmented(self._index).items()}
         sealed.columns = before.columns if before else []
@@ -173,7 +217,7 @@ class Sealer:
         sealed.columns = self._write_columns(sealed.columns, slots, rebased=rebased)
         sealed.segments = {name: self._write_segments(merge) for name, merge in merges.items()}
         sealed.write(self._store)
-        self._sealed, self._unsaved_rows = sealed, []
+        self._catalog.sealed, self._catalog.unsaved_rows = sealed, []
         self._row_bytes = column_files.row_bytes(self._column_parts(sealed.columns))
         arrays = column_files.mapped(sealed.columns[0]) if rebased else None
         with self._catalog.lock:
@@ -221,7 +265,7 @@ class Sealer:
         raise StoreError(f'disk_budget_mb {store.budget.mb:g} has no room for them')
 
     def _column_parts(self, files: list[ArrayFile]) -> list[Arrays]:
-        return [*(file.arrays for file in files), *self._unsaved_rows]
+        return [*files, *self._unsaved_rows]
 
     def _write_columns(
         self, files: list[ArrayFile], slots: int, *, rebased: bool
@@ -241,7 +285,7 @@ class Sealer:
         for picks in segments.in_batches({one: merge.lives[one] for one in merge.old}):
             arrays = merge.index.merged(picks, [*kept, *merge.new])
             file = ArrayFile.write(self._store.path, arrays.items())
-            merge.new.append(Segment(file.arrays, file))
+            merge.new.append(Segment(file, file))
         whole = [(one, np.ones(len(one.slots), np.bool_)) for one in merge.new]
         return [*((one, merge.lives[one]) for one in kept), *whole]
 

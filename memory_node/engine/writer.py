@@ -23,9 +23,9 @@ from memory_node.engine.eviction import Evictor
 from memory_node.engine.image_retention import ImageRetention
 from memory_node.engine.objects import REGIONS, ObjectWriter
 from memory_node.engine.poses import PoseCorrector
+from memory_node.engine.reader import EpisodeReader
 from memory_node.engine.records import Receipt, RecordWriter
 from memory_node.engine.run_times import RunTimes
-from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.engine.usage import Usage
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Geo, Pose, is_odometry, on_map
@@ -47,15 +47,19 @@ class EpisodeWriter:
     """
 
     def __init__(
-        self, snapshot: LocalSnapshot, encoders: Encoders, tagger: ZeroShotTagger | None
+        self, reader: EpisodeReader, encoders: Encoders, tagger: ZeroShotTagger | None
     ) -> None:
+        snapshot, rebuilder = reader.partial_snapshot(), reader.rebuilder
         self._snapshot, self._run = snapshot, snapshot.run
         self._catalog = catalog = snapshot.catalog
+        self._rebuilder, self._whole = rebuilder, reader.snapshot
         self._changes = Changes(snapshot)
         self._poses = PoseCorrector(snapshot, self._changes)
         self._usage = Usage(catalog)
         self._evictor = Evictor(snapshot, self._changes)
         self.objects = ObjectWriter(snapshot, self._changes, self._evictor, encoders)
+        if catalog.store.index_room() < 0:  # Much must go, so all of it is weighed.
+            rebuilder.finish()
         catalog.store.shrink(self._evictor)
         self._times = RunTimes(snapshot, self._changes, self._usage, self.objects, self.commit_soon)
         period = snapshot.config.commit_period
@@ -65,7 +69,7 @@ class EpisodeWriter:
         self.records = RecordWriter(snapshot, self._changes)
         self.sleeping = threading.Lock()
         self._eraser = Eraser(snapshot, self._changes, self._committer)
-        self._eraser.resume()
+        self._eraser.resume(rebuilder.finish)
         self.images = ImageRetention(snapshot, self._changes, self._awaits_model, self.keep_up)
 
     def add(self, drafts: list[Draft], *, durable: bool) -> list[str]:
@@ -110,13 +114,14 @@ class EpisodeWriter:
 
     def forget(self, episode_id: str) -> None:
         """Delete an episode, on disk too, and have peers delete it."""
-        self._changes.forget(episode_id, own=True)
+        with self._whole():  # What was concluded from it must go too.
+            self._changes.forget(episode_id, own=True)
         self._committer.commit()
 
     def erase(self, choose: Callable[[Snapshot], Rows]) -> int:
         """Forget the chosen episodes, leave none of their bytes, and return how many they were."""
         self._require_folder()
-        with self._snapshot as snapshot:
+        with self._whole() as snapshot:
             self.objects.save(final=True)  # What is kept back must be there to be chosen.
             rows = choose(snapshot)
             self._eraser.begin(rows)
@@ -252,6 +257,9 @@ class EpisodeWriter:
         """Return when all that is stored now is embedded and on disk."""
         self._require_folder()
         until = None if timeout is None else time.monotonic() + timeout
+        if self._catalog.unread:  # What waits for a model is not known until then.
+            self._committer.commit()
+            self._rebuilder.finish(until)
         pending = [(backlog, backlog.pending()) for backlog in self._embedder.backlogs.values()]
         self._finish_views()
         self._committer.commit()  # Safe on disk even if a model then fails

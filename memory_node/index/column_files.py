@@ -4,7 +4,7 @@ The base is mapped copy-on-write and the later rows are laid over it, so that ea
 array by slot.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ _MAX_FILES = 64
 
 
 def packed(rows: Arrays, names: dict[int, str]) -> Arrays:
-    """Return the arrays of a file for what `Columns.changed_rows` gave."""
+    """Return the arrays of a file for what `Columns.changed_rows` gave, or for whole columns."""
     return {**rows, 'names': _packed_names(names)}
 
 
@@ -29,7 +29,7 @@ def needs_base(files: list[ArrayFile], newer: list[Arrays], slots: int) -> bool:
     """Tell whether to write all the columns anew, in place of adding `newer` rows to the files."""
     if not files or len(files) >= _MAX_FILES or not all(one.path.exists() for one in files):
         return True
-    later = sum(len(rows['slots']) for rows in (*(one.arrays for one in files[1:]), *newer))
+    later = sum(len(rows['slots']) for rows in (*files[1:], *newer))
     return later * _BASE_PER_LATER_ROW > slots
 
 
@@ -64,7 +64,7 @@ def base_size(parts: list[Arrays], slots: int) -> int:
 
 def mapped(file: ArrayFile) -> dict[str, NDArray[Any]]:
     """Return every column of a base, ready to be changed."""
-    arrays, size = file.writable_arrays(), with_spare(file.arrays['count'].item())
+    arrays, size = file.writable_arrays(), with_spare(file['count'].item())
     return {
         name: arrays[name] if name in arrays else with_room(np.zeros(0, dtype), size)
         for name, dtype in TYPES.items()
@@ -73,14 +73,14 @@ def mapped(file: ArrayFile) -> dict[str, NDArray[Any]]:
 
 def attach(columns: Columns, files: list[ArrayFile]) -> None:
     """Fill empty columns from a base and the files after it."""
-    arrays, later = mapped(files[0]), [one.arrays for one in files[1:]]
-    slots = max([files[0].arrays['count'].item(), *(rows['slots'].item(-1) + 1 for rows in later)])
+    arrays, later = mapped(files[0]), files[1:]
+    slots = max([files[0]['count'].item(), *(rows['slots'].item(-1) + 1 for rows in later)])
     for name, dtype in TYPES.items():
         column = arrays[name] = with_room(arrays[name], slots)
         for rows in later:
             at = rows['slots']
             overwrite(column, at, rows[name] if name in rows else np.zeros(len(at), dtype))
-    columns.attach(arrays, slots, _names([one.arrays for one in files]))
+    columns.attach(arrays, slots, _names(files))
 
 
 def with_spare(slots: int) -> int:
@@ -92,5 +92,5 @@ def _packed_names(names: dict[int, str]) -> NDArray[np.uint8]:
     return np.frombuffer(values.pack(list(names.items())), np.uint8)
 
 
-def _names(parts: list[Arrays]) -> dict[int, str]:
+def _names(parts: Sequence[Arrays]) -> dict[int, str]:
     return {code: name for one in parts for code, name in values.unpack(one['names'].tobytes())}

@@ -62,6 +62,7 @@ TYPES: dict[str, Any] = {
     'has_target': np.bool_,
     'tracked': np.bool_,  # An object or a change, which only a query for its kind finds
 }
+LACKS_RECORD, LACKS_VECTORS = 1, 2  # The flags in `Columns.unread`
 _MAX_FOUND = 2048
 _TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion', 'wants_regions', 'wants_object')
 _CLEARED = ('alive', 'number', 'key', 'tracked', 'wants_reading', *_TO_EMBED)
@@ -87,7 +88,11 @@ def key_hash(key: str) -> int:
 
 
 class Columns:
-    """`columns['stamp']` is an array over all slots so far; `alive` says which are in use."""
+    """`columns['stamp']` is an array over all slots so far; `alive` says which are in use.
+
+    While the indexes are being rebuilt, `unread` flags by slot what they still lack of it. A slot
+    that is flagged and not `alive` is reserved: it has only its `number`, `seq` and `key`.
+    """
 
     def __init__(self) -> None:
         self.reset()
@@ -104,6 +109,8 @@ class Columns:
         self._codes = {'': 0}
         self._names = ['']
         self.damaged: set[int] = set()  # Slots that are neither in use nor free
+        self.unread = np.zeros(0, np.uint8)
+        self.unread_count = 0
         self._free: list[int] = []
         self._changed = np.zeros(0, np.bool_)  # By slot: since `changed_rows`
         self._used = dict(self._arrays)  # The same, cut to `slots`
@@ -192,6 +199,39 @@ class Columns:
             self._reach(slots - 1)
             self._free.append(slots - 1)
 
+    def reserve(self, known: Arrays) -> None:
+        """Start from the `number`, `seq` and `key` of every slot. Those in use become unread."""
+        self.slots = len(known['number'])
+        self._arrays = {name: with_room(array, self.slots) for name, array in self._arrays.items()}
+        self._changed = with_room(self._changed, self.slots)
+        for name, column in known.items():
+            self._arrays[name][: self.slots] = column
+        self._free = np.flatnonzero(known['number'] == 0).tolist()
+        self.mark_unread(np.flatnonzero(known['number']), LACKS_RECORD | LACKS_VECTORS)
+
+    def mark_unread(self, slots: Slots, lacking: Any) -> None:
+        """Add to the flags of some slots."""
+        self.unread = with_room(self.unread, self.slots)
+        self.unread[slots] |= lacking
+        self.unread_count = int(np.count_nonzero(self.unread))
+
+    def lacks(self, slot: int) -> int:
+        """Return a slot's flags in `unread`."""
+        return self.unread.item(slot) if slot < len(self.unread) else 0
+
+    def mark_read(self, slot: int) -> None:
+        """Clear a slot's flags."""
+        if self.lacks(slot):
+            self.unread[slot] = 0
+            self.unread_count -= 1
+            self.unread = self.unread if self.unread_count else np.zeros(0, np.uint8)
+
+    def are_read(self, slots: Slots) -> Mask:
+        """Tell for each of some slots whether the indexes have all of it."""
+        self.unread = with_room(self.unread, self.slots)
+        read: Mask = self.unread.take(slots) == 0
+        return read
+
     def set_aside(self, slot: int) -> None:
         """Keep a slot that holds damaged data from being used."""
         self._reach(slot)
@@ -237,8 +277,10 @@ class Columns:
     def clear(self, slot: int) -> None:
         """Free a slot."""
         self.tracked -= self._arrays['tracked'].item(slot)
+        self.count -= self._arrays['alive'].item(slot)
+        self._in_use = self._untracked = None
         self._set(slot, dict.fromkeys(_CLEARED, 0))
-        self.count, self._in_use, self._untracked = self.count - 1, None, None
+        self.mark_read(slot)
         heapq.heappush(self._free, slot)
 
     def find(self, name: str, value: int) -> int | None:
@@ -289,8 +331,12 @@ class Columns:
         self.rebase(arrays)
         alive = self['alive']
         self.count, self.tracked = (int(np.count_nonzero(one)) for one in (alive, self['tracked']))
-        self._free = np.flatnonzero(~alive).tolist()
-        self.namespaces = set(map(self.name, np.bincount(self['ns']).nonzero()[0].tolist())) - {''}
+        unused = np.flatnonzero(~alive)
+        self._free = unused[self['number'].take(unused) == 0].tolist()
+        ns = self['ns']
+        first = ns.item(alive.argmax()) if self.count else 0
+        codes = {first, *np.unique(ns[ns != first]).tolist()}  # Most stores have one.
+        self.namespaces = set(map(self.name, codes)) - {''}
 
     def rebase(self, arrays: Arrays) -> None:
         """Move to other arrays, which hold all that `changed_rows` has given."""

@@ -54,8 +54,7 @@ class Index:
 
     def clear(self) -> None:
         """Take every episode out, but keep their uses."""
-        for slot in np.flatnonzero(self.columns.any_of('kind', (PLACE,))).tolist():
-            self.places.remove(slot)
+        self.places.clear()
         self.columns.reset()
         self.revision += 1
         self.words = Postings()
@@ -74,7 +73,7 @@ class Index:
         """Index an episode that is new to its slot, or has changed. Its vectors stay."""
         if slot < self.columns.slots and self.columns['alive'][slot]:
             self._remove_terms(slot)
-        else:
+        elif not self.columns.lacks(slot):
             self.uses.reset(slot)
         self.revision += 1
         tracked = episode.source == OBJECT_MAP
@@ -154,9 +153,10 @@ class Index:
     def remove(self, slot: int) -> None:
         """Take an episode out of every index."""
         self.revision += 1
+        if self.columns['alive'][slot]:  # Or else it is only reserved.
+            self._remove_terms(slot)
         self.columns.clear(slot)
         self.places.remove(slot)
-        self._remove_terms(slot)
         for vectors in self.vectors.values():
             vectors.remove(slot)
 
@@ -166,6 +166,8 @@ class Index:
         if vectors is not None and vectors.is_known_to_hold(among):
             return np.zeros(0, np.intp)
         slots = np.flatnonzero(column) if among is None else among[column.take(among)]
+        if self.columns.unread_count:  # Their vectors may be on disk.
+            slots = slots[self.columns.are_read(slots)]
         return slots if vectors is None else slots[~vectors.holds(slots)]
 
     def rarity(self, slots: Slots) -> NDArray[np.float64]:

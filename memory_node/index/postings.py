@@ -125,7 +125,8 @@ class Postings:
         for segment, live in saved:
             self.segments.add(segment, live)
             self.length = with_room(self.length, len(self.segments.owner))
-            self.length[segment.slots[live]] = segment.arrays['lengths'][live]
+            rows = live if segment.dead else slice(None)
+            self.length[segment.slots[rows]] = segment.arrays['lengths'][rows]
         self.documents, self.total_length = self.segments.count, int(self.length.sum())
 
     def merged(self, picks: Picks, beside: list[Segment]) -> Arrays:

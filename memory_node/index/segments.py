@@ -1,6 +1,6 @@
 """The sealed part of one index: immutable segments, and which of their rows still count."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,11 +20,16 @@ class Segment:
     file: ArrayFile | None = None
     number: int = 0
     dead: int = 0
+    slots: NDArray[np.int32] = field(init=False)
+    span: tuple[int, int] = field(init=False)  # The first slot and the last
 
-    @property
-    def slots(self) -> NDArray[np.int32]:
-        """The slot of each row."""
-        return self.arrays['slots']
+    def __post_init__(self) -> None:
+        self.slots = self.arrays['slots']
+        self.span = self.slots.item(0), self.slots.item(-1)
+
+    def unchecked(self, name: str) -> NDArray[Any]:
+        """See `ArrayFile.unchecked`. `arrays[name]` reads all of it first, to check it."""
+        return self.file.unchecked(name) if self.file else self.arrays[name]
 
     @property
     def is_saved(self) -> bool:
@@ -63,12 +68,13 @@ class Segments:
 
     def add(self, segment: Segment, live: Mask | None = None) -> None:
         """Make a segment the owner of its `live` rows, by default all."""
-        slots = segment.slots if live is None else segment.slots[live]
+        slots = segment.slots if live is None or live.all() else segment.slots[live]
         segment.number = min(set(range(1, len(self.all) + 2)) - self.all.keys())
         segment.dead = len(segment.slots) - len(slots)
         self.all[segment.number] = segment
-        self.owner = with_room(self.owner, int(segment.slots[-1]) + 1)
-        self.owner[slots] = segment.number
+        first, end = segment.span[0], segment.span[1] + 1
+        self.owner = with_room(self.owner, end)
+        self.owner[slice(first, end) if len(slots) == end - first else slots] = segment.number
         self.count += len(slots)
 
     def remove(self, slot: int) -> bool:
@@ -79,6 +85,10 @@ class Segments:
         self.owner[slot] = 0
         self.count -= 1
         return True
+
+    def slots_of(self, segment: Segment) -> Slots:
+        """Return the slots of a segment's live rows, without reading it."""
+        return np.flatnonzero(self.owner == segment.number)
 
     def replace(self, old: list[Segment], merged: list[Segment]) -> None:
         """Swap segments for their merger. Rows that have died since it began stay dead."""
@@ -106,6 +116,9 @@ class Segmented(Protocol):
     def freeze(self) -> None:
         """Turn the tail into a segment."""
 
+    def remove(self, slot: int) -> None:
+        """Drop a slot's row, if it has one. No segment is read."""
+
     def attach(self, saved: list[tuple[Segment, Mask]]) -> None:
         """Start from some segments, each with its live rows."""
 
@@ -118,6 +131,8 @@ class Segmented(Protocol):
 
 def size_of(arrays: Arrays) -> int:
     """Return the bytes of some arrays."""
+    if isinstance(arrays, ArrayFile):
+        return arrays.size
     return sum(array.nbytes for array in arrays.values())
 
 

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memory_node import retention
-from memory_node.arrays import with_room
+from memory_node.arrays import Slots, with_room
 from memory_node.retention import NEWEST_KEPT
 
+_OF_ONE = ('summaries', 'uses', 'feedback')  # Their rows start with an episode.
 _STEP = 0.125
 _FORMED = 0.3  # Reached by the third recall together
 _MAX_TOTAL = 2.0
@@ -41,7 +43,7 @@ class Uses:
             for name in ('count', 'newest', 'practice', 'helped', 'misled'):
                 setattr(self, name, with_room(getattr(self, name), slot + 1))
         if self.count[slot] or self.misled[slot]:
-            self.restore(slot, [0, *[0.0] * NEWEST_KEPT, 0.0, 0, 0])
+            self._restore([slot], np.zeros((1, 4 + NEWEST_KEPT)))
 
     def add(self, slot: int, when: float) -> None:
         """Count one recall."""
@@ -55,17 +57,46 @@ class Uses:
         (self.helped if helped else self.misled)[slot] += 1
         self.has_feedback = True
 
+    def load(self, entries: list[dict[str, list[Any]]], numbers: NDArray[np.int64]) -> None:
+        """Take in entries of the use log. `numbers` has each slot's episode."""
+        rows = (row for entry in entries for name in _OF_ONE for row in entry.get(name, ()))
+        found = _among(numbers, np.fromiter((row[0] for row in rows), np.int64))
+        slots = dict(zip(numbers.take(found).tolist(), found.tolist(), strict=True))
+        for entry in entries:
+            if summaries := [row for row in entry.get('summaries', ()) if row[0] in slots]:
+                table = np.array([row[1 : 5 + NEWEST_KEPT] for row in summaries], np.float64)
+                self._restore([slots[row[0]] for row in summaries], table)
+            for bond in entry.get('bonds', ()):
+                self.bonds.put(*bond[:4])
+            for number, when in entry.get('uses', ()):
+                if number in slots:
+                    self.add(slots[number], when)
+            for when, *together in entry.get('together', ()):
+                self.bonds.strengthen(together, when)
+            for number, helped in entry.get('feedback', ()):
+                if number in slots:
+                    self.judge(slots[number], helped=helped)
+
     def summary(self, slot: int) -> list[Any]:
         """Return a slot's history as plain numbers."""
         judged = int(self.helped[slot]), int(self.misled[slot])
         newest = self.newest[slot].tolist()
         return [int(self.count[slot]), *newest, float(self.practice[slot]), *judged]
 
-    def restore(self, slot: int, summary: list[Any]) -> None:
-        """Undo `summary`."""
-        self.count[slot], self.newest[slot] = summary[0], summary[1 : 1 + NEWEST_KEPT]
-        self.practice[slot], self.helped[slot], self.misled[slot] = summary[1 + NEWEST_KEPT :][:3]
-        self.has_feedback |= bool(self.helped[slot] or self.misled[slot])
+    def _restore(self, slots: list[int], summaries: NDArray[np.float64]) -> None:
+        """Undo `summary`, for a row of each slot."""
+        self.count[slots], self.newest[slots] = summaries[:, 0], summaries[:, 1 : 1 + NEWEST_KEPT]
+        self.practice[slots], self.helped[slots], self.misled[slots] = summaries[:, -3:].T
+        self.has_feedback |= bool(summaries[:, -2:].any())
+
+
+def _among(numbers: NDArray[np.int64], wanted: NDArray[np.int64]) -> Slots:
+    """Return the slots that may have one of some numbers: all that do, and few others."""
+    if not len(wanted):
+        return np.zeros(0, np.intp)
+    marked = np.zeros(2**20, np.bool_)
+    marked[wanted % len(marked)] = True
+    return np.flatnonzero(marked.take(numbers & len(marked) - 1))
 
 
 class Bonds:

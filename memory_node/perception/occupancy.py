@@ -83,7 +83,7 @@ class _MapReader(TopicReader):
         if waiting and not self._is_outranked():
             self._due = self.context.now + _PERIOD
             grid = OccupancyMap.of(*waiting)
-            with self.context.reader.snapshot() as snapshot:
+            with self.context.snapshot() as snapshot:
                 snapshot.view(OccupancyMaps).update(snapshot.on_current_map(waiting[2]), grid)
 
     def _is_outranked(self) -> bool:

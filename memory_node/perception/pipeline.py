@@ -314,7 +314,7 @@ class Perception:
             self._backlog,
             self._engine.reader.place_at,
             self._warn_once,
-            self._engine.reader,
+            self._engine.reader.partial_snapshot,
             lambda: self._engine.writer.objects,
             lambda: self._engine.writer,
             now,

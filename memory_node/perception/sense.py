@@ -1,6 +1,7 @@
 """What a sense implements, and the context that all senses share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.pending import PendingEpisode, PendingEpisodes
 from memory_node.perception.robots import Neighbours
 from memory_node.perception.topics import TopicInfo
-from memory_node.reader import Reader
+from memory_node.reader import Snapshot
 
 
 class Sense:
@@ -117,7 +118,7 @@ class PerceptionContext:
     backlog: Callable[[], int]
     place_at: Callable[[Any], str]
     warn: Callable[[str], None]
-    reader: Reader
+    snapshot: Callable[[], AbstractContextManager[Snapshot]]
     objects: Callable[[], ObjectWriter]
     writer: Callable[[], EpisodeWriter]
     now: float = 0.0

@@ -1,6 +1,7 @@
 """A recall, from its query to its answer, over any `Reader`."""
 
 from memory_node.recall.embedding import QueryEncoder
+from memory_node.recall.incomplete import doubted
 from memory_node.recall.locating import Location, locate
 from memory_node.recall.search import Search
 from memory_node.recall.situation import situation
@@ -12,6 +13,7 @@ __all__ = [
     'QueryEncoder',
     'Search',
     'context',
+    'doubted',
     'locate',
     'reminders',
     'situation',

@@ -20,7 +20,7 @@ from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception import Perception
 from memory_node.places_file import PlacesFile
-from memory_node.ros.component import ActiveNode, diagnostic_status
+from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
 from memory_node.ros.consolidation import IdleConsolidator
 from memory_node.ros.lifecycle import BondPublisher, ChangeStateHandler
 from memory_node.ros.parameters import Parameters
@@ -66,6 +66,8 @@ class MemoryNode(LifecycleNode):
         self._server = ServiceServer(self)
         self._all_components = self._components = [kind(self, self._server) for kind in _COMPONENTS]
         self._diagnostics = self.create_publisher(DiagnosticArray, '/diagnostics', 10)
+        self._places: PlacesFile | None = None  # Until it is loaded
+        self._unstarted: list[NodeComponent] = []
         self._ticks = 0
         self._warned: list[str] = []
         # A steady clock, since simulated time may never start.
@@ -118,17 +120,21 @@ class MemoryNode(LifecycleNode):
         address = {'node': f'{namespace}/{self.get_name()}', 'domain': self.context.get_domain_id()}
         if not engine.read_only:
             engine.announce(json.dumps(address))
-        if places and not engine.read_only:
-            self._load_places(places, memory)
+        engine.reader.rebuilder.may_wait = False  # That would hold up topics and writes.
+        self._places = None if engine.read_only else places
+        self._load_places(memory)
         self.settings.on_change = self._apply_config
         if engine.encoders.text:
             try:
                 engine.encoders.text.load()  # Not during a planner's first call
             except ModelError as error:
                 self._warn(str(error))
-        self.get_logger().info(f'opened {engine.path} with {len(memory)} episodes')
+        self.get_logger().info(f'opened {engine.path} with {memory.stats()["episodes"]} episodes')
 
-    def _load_places(self, places: PlacesFile, memory: Memory) -> None:
+    def _load_places(self, memory: Memory) -> None:
+        if not self._places or engine_of(memory).reader.unread:
+            return
+        places, self._places = self._places, None
         try:
             changes = places.load(engine_of(memory).reader, memory)
         except MemoryNodeError as error:  # A store that is full must still answer.
@@ -147,7 +153,9 @@ class MemoryNode(LifecycleNode):
             c for c in self._all_components if not degraded or type(c) in _READ_ONLY
         ]
         self._active = ActiveNode(self._memory, perception, self._handlers)
-        for component in self._components:
+        ready = self._ready_components()
+        self._unstarted = [component for component in self._components if component not in ready]
+        for component in ready:
             component.start(self._active)
         self._server.handle_call = self._handlers.handle
         self._report()
@@ -177,10 +185,19 @@ class MemoryNode(LifecycleNode):
         if self._listener:
             self._guarded(self._listener.tick)
         if self._active:
-            for component in self._components:
+            self._guarded(partial(self._load_places, self._active.memory))
+            for component in self._ready_components():
+                if component in self._unstarted:
+                    self._unstarted.remove(component)
+                    self._guarded(partial(component.start, self._active))
                 self._guarded(partial(component.tick, self._active))
         if self._ticks % _TICKS_PER_REPORT == 0:
             self._guarded(self._report)
+
+    def _ready_components(self) -> list[NodeComponent]:
+        """All but the bond would take what is not indexed yet for absent."""
+        is_whole = not (self._memory and engine_of(self._memory).reader.unread)
+        return [one for one in self._components if is_whole or isinstance(one, BondPublisher)]
 
     def _guarded(self, step: Callable[[], None]) -> None:
         try:

@@ -69,7 +69,7 @@ class SubscriptionRegistry:
 
     def close(self) -> None:
         """Stop watching, and queue all that is unsaved."""
-        with self._reader.snapshot():
+        with self._reader.partial_snapshot():
             self._refresh()
             self._stop_watching()
             self._save_due(math.inf)

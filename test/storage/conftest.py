@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sealed_stores import NOW, fill, seal
 
 from memory_node import Config, Memory, MemoryNodeError, NotFoundError, Pose
 from memory_node.cli.main import main
+from memory_node.index.index import Index
 
 
 @dataclass
@@ -98,3 +100,32 @@ def memctl(store, capsys):
         return status, json.loads(out) if out else None, err
 
     return run
+
+
+@pytest.fixture
+def opened(open_memory):
+    return lambda **settings: open_memory(**{'clock': lambda: NOW, **settings})
+
+
+@pytest.fixture
+def indexed(monkeypatch):
+    """The slots whose records have been decoded and indexed."""
+    slots, put = [], Index.put
+    monkeypatch.setattr(Index, 'put', lambda self, *args: (slots.append(args[0]), put(self, *args)))
+    return slots
+
+
+@pytest.fixture
+def ids(opened):
+    """Those of a closed store that has been sealed several times, and has reused slots."""
+    with opened() as memory:
+        memory.remember('dock', kind='place', pose=Pose(3, 0), extent=2.5, stamp=NOW - 2000)
+        made = []
+        for first in range(0, 60, 15):
+            made += fill(memory, range(first, first + 15))
+            memory.forget(made.pop(first // 2))
+            memory.amend(
+                made[1], text=f'a barrel, moved {first} times', links=[('follows', made[0])]
+            )
+            seal(memory)
+    return made

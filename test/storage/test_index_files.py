@@ -6,118 +6,21 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from sealed_stores import NOW, answers, fill, hold_sealing, rebuilt, seal, size_of, vector
 
-from memory_node import Config, Geo, Memory, Pose, StoreError
+from memory_node import Geo, Pose, StoreError
 from memory_node.corrections import PoseCorrection
 from memory_node.draft import Draft
 from memory_node.engine import sealing
-from memory_node.index.index import Index
 from memory_node.index.postings import _hashed
 from memory_node.memory import engine_of
 from memory_node.storage import index_files
 from memory_node.storage.journal import Journal
-from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.check import check
 from memory_node.storage.recovery.integrity import IntegrityScan
 from memory_node.storage.recovery.pages import LmdbFile
 
 pytestmark = pytest.mark.usefixtures('small_segments')
-NOW = 1_750_000_000.0
-CONFIG = Config(text_model='none', image_model='none')
-THINGS = ('pallet', 'ladder', 'barrel')
-
-
-def vector(n):
-    """Return one that rounds to the same int8 from float16 as from float32."""
-    return np.append(np.random.default_rng(n).integers(-126, 127, 31), 127.0)
-
-
-def fill(memory, numbers):
-    return memory.remember_many(
-        {
-            'text': f'a {THINGS[n % 3]} in aisle {n}',
-            'stamp': NOW - 1000 + n,
-            'pose': Pose(n % 20, 0),
-            'labels': ['red'] * (n % 4 == 0),
-            'embedding': vector(n),
-            'key': f'key {n}',
-            **({'subject': f'door {n % 2}', 'state': f'state {n}'} if n % 5 == 0 else {}),
-        }
-        for n in numbers
-    )
-
-
-def answers(memory):
-    queries = [
-        *({'text': thing} for thing in (*THINGS, 'giraffe', 'pallet at the dock')),
-        {'text': 'pallet', 'embedding': vector(3)},
-        {'labels': 'red', 'order': 'latest'},
-        {'since': NOW - 980, 'order': 'earliest'},
-        {'near': Pose(3, 0), 'radius': 2.5, 'order': 'latest'},
-    ]
-    found = [memory.recall(**query, k=500, reinforce=False) for query in queries]
-    return (
-        len(memory),
-        [(one.verdict, one.count, one.complete) for one in found],
-        [
-            {hit.episode.id: (round(hit.score, 4), hit.reliability) for hit in one.hits}
-            for one in found
-        ],
-        [id for id, _ in memory.nearest(vector(7), 5)],
-        memory.state('door 0').value,
-        memory.stats()['spaces'],
-    )
-
-
-def rebuilt(store):
-    """Return the answers of a copy that has no index files."""
-    copy = store.with_name('copy')
-    shutil.rmtree(copy, ignore_errors=True)
-    back_up(store, copy)
-    with Memory.open(copy, CONFIG, read_only=True, clock=lambda: NOW) as memory:
-        return answers(memory)
-
-
-def seal(memory):
-    engine_of(memory)._sealer._seal_if_due(0)
-
-
-def size_of(store):
-    return sum(file.stat().st_size for file in store.rglob('*') if file.is_file())
-
-
-@pytest.fixture
-def opened(open_memory):
-    return lambda **settings: open_memory(**{'clock': lambda: NOW, **settings})
-
-
-@pytest.fixture
-def indexed(monkeypatch):
-    """The slots whose records have been decoded and indexed."""
-    slots, put = [], Index.put
-    monkeypatch.setattr(Index, 'put', lambda self, *args: (slots.append(args[0]), put(self, *args)))
-    return slots
-
-
-@pytest.fixture
-def ids(opened):
-    """Those of a closed store that has been sealed several times, and has reused slots."""
-    with opened() as memory:
-        memory.remember('dock', kind='place', pose=Pose(3, 0), extent=2.5, stamp=NOW - 2000)
-        made = []
-        for first in range(0, 60, 15):
-            made += fill(memory, range(first, first + 15))
-            memory.forget(made.pop(first // 2))
-            memory.amend(
-                made[1], text=f'a barrel, moved {first} times', links=[('follows', made[0])]
-            )
-            seal(memory)
-    return made
-
-
-def hold_sealing(monkeypatch):
-    monkeypatch.setattr(sealing, 'TAIL', 10**6)
-    monkeypatch.setattr(sealing, 'TAIL_AT_CLOSE', 10**6)
 
 
 @pytest.mark.parametrize('read_only', [False, True])

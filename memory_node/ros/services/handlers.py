@@ -81,7 +81,8 @@ class CallHandlers:
                 self.last_answer = None
             write_response(call, response, result)
 
-        return self._executor_for(call, arguments), work
+        reader = engine_of(self._memory).reader
+        return reader.attempt(lambda: self._executor_for(call, arguments))[0], work
 
     def close(self) -> None:
         """Finish the accepted writes, close the memory, and answer all that still wait."""
@@ -152,7 +153,7 @@ class CallHandlers:
 
     def _lacks(self, request: Any) -> bool:
         reader = engine_of(self._memory).reader
-        with reader.snapshot() as snapshot:
+        with reader.partial_snapshot() as snapshot:
             record = reader.records.read(require(snapshot, request.id))
         return bool(record and set(request.attachments).intersection(records.absent(record)))
 

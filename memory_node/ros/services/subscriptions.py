@@ -120,7 +120,9 @@ class SubscriptionServer(NodeComponent):
 
     def _registry(self) -> SubscriptionRegistry:
         if self._open is None:
-            raise UnavailableError('there are no subscriptions while the store is degraded')
+            raise UnavailableError(
+                'there are no subscriptions while the store is degraded or being indexed'
+            )
         return self._open[0]
 
     def _commit(self) -> Job:
