@@ -143,6 +143,8 @@ class Changes:
                 return
             write = Write(owner=self._index.columns['number'].item(slot))
             outdated = self._drop_vectors(slot, write, {of})  # Another model's
+            if not any(slot in self._index.vectors.get(space, ()) for space in outdated):
+                write.drops.clear()  # So that it can go to the log
             self._add_vectors(slot, write, draft)
             self._store.queue.push(write)
             self._index_vectors(slot, draft, outdated)

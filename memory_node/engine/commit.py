@@ -49,12 +49,14 @@ class Committer:
         """Commit what is queued, and now and then what is kept back: uses and derived views.
 
         Those would be a third of the pages of each commit, and flash wears by the page. They do
-        go with an outcome, whose route is read from the track.
+        go with an outcome, whose route is read from the track. The periods in between go to the
+        store's log if they can.
         """
         self._periods += 1
         if self._periods % _PERIODS_PER_SAVE == 0 or self._store.queue.values_of(Table.FIGURES):
-            self._save()
-        self._store.commit(self._evictor)
+            self.commit()
+        elif not self._store.commit_to_log():
+            self._store.commit(self._evictor)
         self.last_error = ''
 
     def hurry(self) -> None:

@@ -13,7 +13,7 @@ import lmdb
 
 from memory_node.config.memory import NEW_STORE_BUDGET_MB
 from memory_node.errors import LimitError, MemoryNodeError, StoreError, StoreFullError
-from memory_node.storage import folder, index_files, values
+from memory_node.storage import commit_log, folder, index_files, values
 from memory_node.storage.budget import MIB, DiskBudget
 from memory_node.storage.environment import Environment
 from memory_node.storage.journal import Journal, Position, is_journal
@@ -49,6 +49,7 @@ class Store:
         fault: Why the store is open read-only, in salvage mode; '' for an undamaged one.
         refusal: Why the last new episode was refused; '' once one has been stored again.
         damaged: The tables and keys of the values that were found to fail their CRC.
+        log: The periodic commits that are on disk, but not yet in LMDB. Reads see them.
         changed: The slots that have been written since the last `mark`.
         sealing: Held while the index files change. Take it before any other lock.
         after_commit, after_compact: Called when that is done, with no lock held.
@@ -67,6 +68,7 @@ class Store:
         self.refusal = ''
         self.damaged: set[tuple[Table, bytes]] = set()
         self.queue = WriteQueue()
+        self.log = commit_log.CommitLog(path)
         self.changed: set[int] = set()
         self.sealing = threading.Lock()
         self.after_commit: Callable[[], None] = lambda: None
@@ -82,6 +84,8 @@ class Store:
                 self._open_to_read()
             else:
                 self._open_to_write(budget_mb)
+            if self.read_only:
+                self.log.read_on(self._source.version()[1])
         except OSError as error:
             raise folder.failure(path, 'open', error) from None
 
@@ -100,6 +104,9 @@ class Store:
         with self._committing:
             self._source.release()
             if not self.read_only:
+                if not (self.log.logged or self._environment.displaced()):
+                    with contextlib.suppress(OSError):
+                        self.log.remove()
                 clean = not (self.damaged or self._problems)
                 if clean and not self._environment.displaced():
                     index_files.note_closed(self.path)
@@ -112,6 +119,9 @@ class Store:
     def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
         """Return several values, as of one moment."""
         queued = [self.queue.get(table, key) for table, key in keys]
+        if self.log.logged and not self.log.logged.keys().isdisjoint(keys):
+            logged = map(self._logged().get, keys)
+            queued = [old if new is None else new for new, old in zip(queued, logged, strict=True)]
         if None not in queued:
             return queued
         wanted = [key for key, value in zip(keys, queued, strict=True) if value is None]
@@ -124,34 +134,39 @@ class Store:
 
     def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
         """Return a record and one of its blobs, as of one moment. The caller checks the blob."""
-        if self.environment and not len(self.queue):
+        is_settled = not len(self.queue) and (Table.EPISODES, record_key) not in self.log.logged
+        if self.environment and is_settled:
             return self.environment.blob(record_key, key)
         record, data = self.get_many([(Table.EPISODES, record_key), (Table.BLOBS, key)])
         return record, data
 
     def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
         """Yield what a table holds on disk. A damaged value is None."""
-        for key, value in self._source.scan(table):
+        for key, value in commit_log.over(self._source.scan(table), self._logged(), table):
             if value is None:
                 self.damaged.add((table, key))
             yield key, value
 
-    def version(self) -> tuple[int, int]:
-        """Return something that changes whenever a writer commits."""
-        return self._source.version()
+    def version(self) -> tuple[int, int, int]:
+        """Return the inode, the last transaction and the end of the log, which a reader follows."""
+        inode, transaction = self._source.version()
+        return inode, transaction, self.log.read_on(transaction) if self.read_only else self.log.end
 
     def used_bytes(self) -> int:
         """Return the size of the data on disk, without the room that is allocated ahead."""
         return self._source.used_bytes()
 
     def changed_since(self, position: Position) -> tuple[list[int], Position] | None:
-        """See `Journal.since`."""
-        return Journal(self.environment).since(position) if self.environment else None
+        """See `Journal.since`. The slots in the log count as changed until LMDB has them."""
+        logged = self.log.slots  # First, as they may move to the journal meanwhile
+        news = Journal(self.environment).since(position) if self.environment else None
+        return news and (sorted(logged.union(news[0])), news[1])
 
     def mark(self, keep: Position | None) -> Position:
         """Return a position after which every commit is in the journal. See `Journal.mark`."""
         with self._committing:
             self._require_sound_pages()
+            self._take_in_log()
             try:
                 self._allocate(self._environment.reached_bytes() + MIB // 4)
                 with self._environment.writing() as txn:
@@ -166,6 +181,7 @@ class Store:
 
         Room that the data use is taken a little at a time, so that no commit evicts much for it.
         """
+        index_bytes += commit_log.SIZE
         total, used = self.budget.total, self.used_bytes() + self.queue.size
         share = total * index_bytes // (index_bytes + used + used // 9 + 1)
         unused = self.budget.index + max(0, self.budget.data - used + total // _SHARE_STEPS)
@@ -174,9 +190,10 @@ class Store:
         self.budget = DiskBudget(self.budget.mb, share)
 
     def index_room(self) -> int:
-        """Return the bytes of the budget that the data file has not taken."""
+        """Return the bytes of the budget that the data file and the log have not taken."""
         with contextlib.suppress(OSError):  # LMDB grows the file itself if a reader holds pages.
-            return self.budget.total - (self.path / folder.DATA).stat().st_size
+            taken = (self.path / folder.DATA).stat().st_size + self.log.disk_size()
+            return self.budget.total - taken
         return 0
 
     def trouble(self) -> str:
@@ -199,16 +216,17 @@ class Store:
             )
 
     def commit(self, owner: StoreOwner, promised: Sequence[Write] = ()) -> None:
-        """Put all that is queued on disk, evicting as the budget demands.
+        """Put all that is queued or logged into LMDB, evicting as the budget demands.
 
         If the disk fails, the `promised` writes, which a caller waits for, are cancelled: a write
         that raised must not appear later. The others stay queued for the next commit.
         """
-        last = self.queue.last()
+        last, was_logged = self.queue.last(), bool(self.log.logged)
         with self._committing:
             try:
                 while last is not None and not last.done:
                     self._commit_some(owner)
+                self._take_in_log()
             except StoreError as error:
                 for write in promised:
                     if not write.done:
@@ -216,11 +234,25 @@ class Store:
                         owner.give_up(write, error)
                 if not promised:
                     raise
-        if last is not None:
+        if last is not None or was_logged:
             self.after_commit()
         for write in promised:
             if write.error:
                 raise write.error
+
+    def commit_to_log(self) -> bool:
+        """Put all that is queued on disk at less cost. Returns False if that takes a `commit`."""
+        with self._committing:
+            if not (batch := self.queue.head(commit_log.SIZE, 0)):
+                return True
+            if len(batch) < len(self.queue) or not self._has_room_to_log():
+                return False
+            self._environment.require_in_place()
+            if not self.log.append(batch, self._source.version()[1]):
+                return False
+            self._environment.require_in_place()
+            self._finish(batch)
+            return True
 
     def shrink(self, owner: StoreOwner) -> None:
         """Bring a file that was made under a larger budget within this one."""
@@ -246,7 +278,9 @@ class Store:
     def _rewrite(self, purpose: str) -> None:
         self._environment.require_in_place()
         self._require_sound_pages()
+        self._take_in_log()
         try:
+            self.log.remove()
             index_files.discard(self.path)
             self._environment.copy_compacted(self.path / folder.SPARE)
             folder.sync(self.path / folder.SPARE)
@@ -334,6 +368,7 @@ class Store:
             map_size = self._allocated + 16 * MIB if oversized else self.budget.file
             self._source = self._environment = Environment.acquire(self.path, map_size)
             undo.callback(self._environment.release)
+            self.log.read_on(self._environment.version()[1])
             self._check_essentials()
             if marker is None:
                 self._allocate(self._environment.reached_bytes())
@@ -342,6 +377,24 @@ class Store:
             elif marker.budget_mb != self.budget.mb and not oversized:
                 self._record_size(marker.allocated)
             undo.pop_all()
+
+    def _logged(self) -> commit_log.Logged:
+        """Return what is in the log, unless a writer elsewhere has since moved on."""
+        after, logged = self.log.after, self.log.logged
+        return {} if logged and self.read_only and self._source.version()[1] != after else logged
+
+    def _has_room_to_log(self) -> bool:
+        """The log lives in the index files' share, and what it holds can no longer be refused."""
+        if not self.budget.index or self._problems != []:
+            return False
+        spare = self.index_room() - index_files.size_of(self.path)
+        needed = self.used_bytes() + self.log.end + self.queue.size
+        has_file = self.log.disk_size() or spare >= commit_log.SIZE
+        return bool(has_file) and needed <= min(self.budget.data, self._allocated - MIB // 4)
+
+    def _take_in_log(self) -> None:
+        if self.log.logged:
+            self._write([])
 
     def _commit_some(self, owner: StoreOwner) -> None:
         overhead = _PAGES_PER_WRITE * self._environment.page_size
@@ -366,7 +419,7 @@ class Store:
         return max(0, self.used_bytes() - room)
 
     def _write(self, batch: list[Write]) -> None:
-        """Commit the first writes of the queue."""
+        """Commit the log, and the first writes of the queue."""
         self._require_sound_pages()
         changed = (
             sum(w.size for w in batch)
@@ -389,6 +442,9 @@ class Store:
             ) from None
         except lmdb.Error as error:
             raise no_room or StoreError(f'cannot write the store {self.path}: {error}') from None
+        self._finish(batch)
+
+    def _finish(self, batch: list[Write]) -> None:
         self.queue.finish(batch)
         if self.refusal and any(write.grows for write in batch):
             self.refusal = ''
@@ -405,6 +461,7 @@ class Store:
 
     def _transact(self, batch: list[Write]) -> None:
         environment = self._environment
+        batch = [self.log.as_write(), *batch]
         slots = slots_of(batch)
         self.changed |= slots
         puts: dict[Table, dict[bytes, bytes]] = defaultdict(dict)
@@ -423,6 +480,7 @@ class Store:
                     puts[table][key] = value
             for table in list(puts):
                 put_all(table)
+        self.log.clear()
 
     def _allocate(self, needed: int) -> None:
         if min(needed, self.budget.file) > self._allocated:

@@ -14,7 +14,7 @@ from typing import Any
 import lmdb
 
 from memory_node.errors import InvalidInputError, StoreError
-from memory_node.storage import folder, layout, values
+from memory_node.storage import commit_log, folder, layout, values
 from memory_node.storage.budget import MIB, DiskBudget
 from memory_node.storage.environment import Environment, open_lmdb
 from memory_node.storage.journal import is_journal
@@ -126,10 +126,12 @@ class _LiveCopy:
             for key, blob in blobs:
                 self._new.put(Table.BLOBS, key, blob)
         with self._source.reading() as txn:
+            log = commit_log.CommitLog(self._source.path)
+            log.read_on(txn.id())
             self._catch_up(txn)
             counts = dict.fromkeys((table for table in Table if table is not Table.BLOBS), 0)
             for table in counts:
-                for key, value in self._values(txn, table):
+                for key, value in commit_log.over(self._values(txn, table), log.logged, table):
                     self._new.put(table, key, value)
                     counts[table] += 1
         return counts[Table.EPISODES]

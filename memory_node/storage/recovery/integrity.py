@@ -33,6 +33,7 @@ class IntegrityScan:
 
     Attributes:
         problems: Empty if the structure is sound.
+        commit: The id of the last transaction; 0 if it is not known.
         leaves: By table, the leaves that its root leads to.
         value_pages: The pages that hold one chunk each. They are not read.
         knows_free: Whether the free list is intact, so that every other page is in use.
@@ -49,6 +50,7 @@ class IntegrityScan:
         self._gaps: dict[bytes, list[tuple[bytes, bytes | None]]] = {}
         self._has_unknown_tree = False
         meta = self._newest_meta()
+        self.commit = meta.commit if meta else 0
         reached = meta.last_page + 1 if meta else pages.count()
         self._state = bytearray(min(reached, pages.count()))
         if meta is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from memory_node import signals
-from memory_node.storage import folder, layout, values
+from memory_node.storage import commit_log, folder, layout, values
 from memory_node.storage import record as records
 from memory_node.storage.layout import Table
 from memory_node.storage.record import Record
@@ -42,7 +42,7 @@ def repair(path: Path, target: Path) -> Repair:
         create_store(target, path, store.budget.holding(_size_of(path))) as new,
     ):
         assert store.salvage is not None
-        return _Repairer(store.salvage, new).run()
+        return _Repairer(store.salvage, store.log.logged, new).run()
 
 
 def _size_of(path: Path) -> int:
@@ -51,8 +51,8 @@ def _size_of(path: Path) -> int:
 
 
 class _Repairer:
-    def __init__(self, source: SalvageReader, new: NewStore) -> None:
-        self._source = source
+    def __init__(self, source: SalvageReader, logged: commit_log.Logged, new: NewStore) -> None:
+        self._source, self._logged = source, logged
         self._new = new
         self._saved = Repair()
         self._owners: dict[int, int] = {}  # By slot
@@ -64,7 +64,7 @@ class _Repairer:
         self._meta = dict(self._newest(Table.META))
 
     def run(self) -> Repair:
-        for key, packed in self._source.scan(Table.EPISODES):
+        for key, packed in self._scan(Table.EPISODES):
             if packed is not None:
                 self._save_episode(layout.slot_of(key), values.unpack(packed))
         self._save_doubtful_episodes()
@@ -79,6 +79,9 @@ class _Repairer:
                 self._new.put(table, key, value)
         return self._saved
 
+    def _scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
+        return commit_log.over(self._source.scan(table), self._logged, table)
+
     def _newest(self, table: Table) -> Iterator[tuple[bytes, bytes]]:
         """Yield a table's values. These only grow, so of several versions the largest is newest."""
         sure = set()
@@ -91,6 +94,9 @@ class _Repairer:
                 yield key, max(versions, key=lambda version: (len(version), version))
 
     def _versions(self, table: Table, key: bytes) -> Iterator[bytes]:
+        if (table, key) in self._logged:
+            yield self._logged[table, key]
+            return
         yield from filter(None, self._source.get_many([(table, key)]))
         yield from self._source.versions(table, key)
 
@@ -136,7 +142,7 @@ class _Repairer:
     def _save_vectors(self) -> None:
         """Copy the vectors of saved episodes. Lost ones are embedded again later."""
         spaces: list[dict[str, Any]] = values.unpack(self._meta.get(layout.SPACES, b'\x90'))
-        sure = (key for key, _ in self._source.scan(Table.VECTORS))
+        sure = (key for key, _ in self._scan(Table.VECTORS))
         dimensions: dict[int, int] = {}  # Of the spaces that the list has lost, by their number
         for key in sorted({*sure, *self._source.in_doubt(Table.VECTORS)}):
             owner, number = self._owners.get(layout.slot_of(key)), layout.part_of(key)

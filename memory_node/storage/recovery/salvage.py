@@ -53,8 +53,8 @@ class SalvageReader:
             yield key, self._value(key, chunks)
 
     def version(self) -> tuple[int, int]:
-        """Return a constant, since the file does not change."""
-        return 0, 0
+        """Return no inode, and the last transaction. The file does not change."""
+        return 0, self._scan.commit if self._scan else 0
 
     def used_bytes(self) -> int:
         """Return the size of the values."""
