@@ -16,8 +16,8 @@ from memory_node.retention import Floats
 _FRESH_SHARE = 0.1
 _INCIDENTS_SHARE, _OBJECTS_SHARE = 0.5, 0.25
 _LARGE = 20
-_AS_WEAK = 0.05
-_WEAK_SHARE = 0.2
+# As weak as the weakest: within this of them and in the weakest share; or within the ratio
+_AS_WEAK, _WEAK_SHARE, _WEAK_RATIO = 0.05, 0.2, 1.25
 _BLOCK = 64  # The records of so many slots share a few pages.
 _LISTED_SHARE = 1 / 64
 _WEIGHED_AT_ONCE = 2**14  # Each takes a dozen temporary arrays.
@@ -29,7 +29,6 @@ class _Shortlist(NamedTuple):
     slots: Slots
     changes: NDArray[np.int64]
     numbers: NDArray[np.int64]
-    uses: NDArray[np.uint32]
     merits: Floats
     fixes: Mask
 
@@ -40,8 +39,8 @@ class _Shortlist(NamedTuple):
 class EvictionOrder:
     """Weighs the whole store only once for each share of it that goes.
 
-    So the cost of evicting an episode does not grow with the store. One that has been changed or
-    recalled since it was listed stays.
+    So the cost of evicting an episode does not grow with the store. One that has changed or
+    grown stronger since it was listed stays.
     """
 
     def __init__(self) -> None:
@@ -101,8 +100,7 @@ def _survey(at: IndexAt, busy: list[int], most: int) -> _Shortlist:
     if columns.code('succeeded') in columns['outcome'].take(slots):
         fixes = strength.fixes(at)
     changes, numbers = columns['change'].take(slots), columns['number'].take(slots)
-    uses, merit = at.index.uses.count.take(slots), _merits(at, slots, fixes)
-    return _Shortlist(slots, changes, numbers, uses, merit, fixes.take(slots))
+    return _Shortlist(slots, changes, numbers, _merits(at, slots, fixes), fixes.take(slots))
 
 
 def _still_due(at: IndexAt, some: _Shortlist, busy: list[int]) -> Mask:
@@ -110,8 +108,7 @@ def _still_due(at: IndexAt, some: _Shortlist, busy: list[int]) -> Mask:
     due: Mask = columns['number'].take(some.slots) == some.numbers
     due &= (columns['change'].take(some.slots) == some.changes) & ~np.isin(some.numbers, busy)
     slots = some.slots[due]
-    weak = at.index.uses.count.take(slots) == some.uses[due]
-    weak &= _merits(at, slots, None) <= some.merits[due] + _AS_WEAK  # It may have become rare.
+    weak = _merits(at, slots, None) <= some.merits[due] + _AS_WEAK
     # A report or a place is protected again if the one that replaced it has been forgotten.
     if columns['state'].take(slots).any() or columns.code(PLACE) in columns['kind'].take(slots):
         weak &= ~filtering.having(at.index, 'protected').take(slots)
@@ -162,11 +159,12 @@ def _side_by_side(slots: Slots, merit: Floats, spared: Mask, count: int) -> Slot
     Flash wears by the page. Scattered slots would each cost some, now and when they are refilled.
     """
     weakest, weak = np.quantile(merit + spared, (count / len(merit), _WEAK_SHARE))
-    pool = (merit <= min(weakest + _AS_WEAK, weak)) & ~spared
+    pool = (merit <= max(min(weakest + _AS_WEAK, weak), _WEAK_RATIO * weakest)) & ~spared
     slots, merit = slots[pool], merit[pool]
     blocks = slots // _BLOCK
     crowd = np.bincount(blocks)
     mean = np.bincount(blocks, merit) / np.maximum(crowd, 1)
+    quarters = crowd * 4 // (_BLOCK + 1)  # One that stays does not save a block of older ones.
     can_wait = merit >= weakest - _AS_WEAK
-    chosen: Slots = slots[np.lexsort((slots, mean[blocks], -crowd[blocks], can_wait))[:count]]
+    chosen: Slots = slots[np.lexsort((slots, mean[blocks], -quarters[blocks], can_wait))[:count]]
     return chosen

@@ -57,7 +57,8 @@ def test_what_has_changed_since_it_was_listed_stays(open_memory, clock, surveys,
     reusing = memory.remember('in the slot that was freed')
     memory.forget(newer)
     left = evict(memory, 8)
-    assert {*ids[10:13], reusing, report} <= left and not left & {*ids[1:10], *ids[14:20]}
+    assert (ids[12] in left) == (policy == 'weakest')
+    assert {*ids[10:12], reusing, report} <= left and not left & {*ids[1:10], *ids[14:20]}
     assert len(surveys) == 1
 
 
