@@ -387,10 +387,13 @@ class Store:
         """The log lives in the index files' share, and what it holds can no longer be refused."""
         if not self.budget.index or self._problems != []:
             return False
-        spare = self.index_room() - index_files.size_of(self.path)
-        needed = self.used_bytes() + self.log.end + self.queue.size
-        has_file = self.log.disk_size() or spare >= commit_log.SIZE
-        return bool(has_file) and needed <= min(self.budget.data, self._allocated - MIB // 4)
+        if not self.log.disk_size() and (
+            self.index_room() - index_files.size_of(self.path) < commit_log.SIZE
+        ):
+            return False
+        # Eviction can wait for the next transaction, as the reserve holds a log many times over.
+        room = min(self.budget.data + self.budget.commit // 8, self._allocated - MIB // 4)
+        return self.used_bytes() + self.log.end + self.queue.size <= room
 
     def _take_in_log(self) -> None:
         if self.log.logged:
@@ -413,7 +416,7 @@ class Store:
 
     def _excess(self, batch: list[Write]) -> int:
         """Return the bytes that must be evicted for a batch to fit."""
-        room = self.budget.data - sum(write.size for write in batch)
+        room = self.budget.data - sum(write.size for write in batch if not write.frees)
         if self._environment.reached_bytes() <= room:  # Far cheaper than counting pages
             return 0
         return max(0, self.used_bytes() - room)

@@ -74,7 +74,10 @@ class UseLog:
             for name, rows in entry.items()
             for at in range(0, len(rows), _ROWS_PER_VALUE)
         ]
-        return Write(puts, drops=[(Table.USES, b'\0')])
+        write = Write(puts, drops=[(Table.USES, b'\0')])
+        # It takes the place of the log, so it needs no eviction if the reserve can hold both.
+        write.frees = write.measure() <= self._store.budget.commit
+        return write
 
     def _put(self, entry: Entry) -> tuple[Table, bytes, bytes]:
         self._count(entry)
