@@ -32,6 +32,17 @@ else()
     install(FILES ${source} DESTINATION ${python_dir}/${folder})
   endforeach()
 
+  # The compiled loops, with the options in setup.py. Without them, NumPy does their work.
+  find_package(Python3 COMPONENTS Interpreter Development.Module)
+  if(Python3_Development.Module_FOUND)
+    file(GLOB kernels CONFIGURE_DEPENDS kernels/*.c)
+    Python3_add_library(_kernels MODULE WITH_SOABI ${kernels})
+    target_compile_options(_kernels PRIVATE
+      -O3 -std=gnu11 -fwrapv -ffp-contract=off -fvisibility=hidden)
+    target_link_libraries(_kernels PRIVATE m)
+    install(TARGETS _kernels DESTINATION ${python_dir}/${PROJECT_NAME})
+  endif()
+
   file(GLOB launch_files CONFIGURE_DEPENDS launch/*.py)
   install(FILES ${launch_files} DESTINATION share/${PROJECT_NAME}/launch)
   install(DIRECTORY config DESTINATION share/${PROJECT_NAME})

@@ -8,7 +8,7 @@ INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 
 # The folders are listed too, so that a deleted file is noticed.
 PACKAGE_INPUTS := setup.py pyproject.toml CMakeLists.txt package.xml $(wildcard \
-	msg msg/*.msg srv srv/*.srv config config/* launch launch/*.py \
+	kernels kernels/* msg msg/*.msg srv srv/*.srv config config/* launch launch/*.py \
 	packaging/*.* packaging/tf2_msgs/*.* packaging/tf2_msgs/msg/*)
 
 # The venv has a ROS of its own. Neither a sourced one nor another venv's may mix with it.

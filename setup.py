@@ -1,4 +1,4 @@
-"""The pip build: runs the CMakeLists.txt that colcon runs, and packs the result."""
+"""The pip build: compiles kernels/, runs colcon's CMakeLists.txt, and packs the result."""
 
 import importlib.metadata
 import os
@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from setuptools import Command, Distribution, setup
+from setuptools import Command, Distribution, Extension, setup
 from setuptools.command.build import build
 
 ROOT = Path(__file__).resolve().parent
@@ -139,9 +139,6 @@ class Build(build):
 
 
 class RosDistribution(Distribution):
-    def has_ext_modules(self):
-        return ROS_PREFIX is not None
-
     def has_data(self):
         # `pip install -e` skips data_files unless a method of this name says that there are some.
         return True
@@ -151,7 +148,17 @@ def shared_files(pattern):
     return sorted(str(path.relative_to(ROOT)) for path in ROOT.glob(pattern))
 
 
+KERNELS = Extension(
+    'memory_node._kernels',
+    shared_files('kernels/*.c'),
+    depends=shared_files('kernels/*.h'),
+    extra_compile_args=['-O3', '-std=gnu11', '-fwrapv', '-ffp-contract=off', '-fvisibility=hidden'],
+    libraries=['m'],
+    optional=True,  # Without a compiler, NumPy does their work.
+)
+
 setup(
+    ext_modules=[KERNELS],
     data_files=[
         ('share/memory_node/config', shared_files('config/*.*')),
         ('share/memory_node/launch', shared_files('launch/*.py')),

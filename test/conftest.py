@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memory_node import Config, Memory
+from memory_node import Config, Memory, kernels
 from memory_node.encoders.encoders import Encoders
 
 # Humble always checks the types of message fields; later releases do so on request.
@@ -93,3 +93,16 @@ class Clock:
 @pytest.fixture
 def clock():
     return Clock()
+
+
+@pytest.fixture(params=['NumPy', 'baseline', 'AVX2', 'AVX-512'])
+def each_kernel(request, monkeypatch):
+    """Runs a test without the compiled loops, and with each of their sets of instructions."""
+    if request.param == 'NumPy':
+        monkeypatch.setattr(kernels, 'enabled', False)
+        return
+    if not kernels.enabled:
+        pytest.skip('the kernels are not built')
+    request.addfinalizer(lambda: kernels.compiled.limit_instructions(2))
+    if kernels.compiled.limit_instructions(request.param_index - 1) < request.param_index - 1:
+        pytest.skip(f'this processor lacks {request.param}')

@@ -299,4 +299,4 @@ def _frozen(index: Segmented) -> _Merge:
 
 def _size_anew(segment: Segment, live: Mask) -> int:
     """Return at most about the bytes of a segment's live rows. Vectors gain their signs."""
-    return int(segments.size_of(segment.arrays) * live.mean() * 1.13) + 4096
+    return int(segments.size_of(segment.arrays) * live.mean() * 1.2) + 4096

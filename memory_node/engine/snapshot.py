@@ -285,7 +285,7 @@ class LocalSnapshot:
         vectors = self._index.vectors.get(space)
         if vectors is None:
             return []
-        among = self._passing(filters) if filters else None
+        among = self._columns.marked(self._passing(filters)) if filters else None
         rereads = len(vectors) >= _CROWDED and k <= _MAX_REREAD
         slots, cosines = vectors.nearest(vector, k + rereads * (k // 2 + 1), among)
         if rereads:
@@ -298,7 +298,8 @@ class LocalSnapshot:
 
     def closest(self, vector: Vector, space: str, k: int, filters: Filters) -> Rows:
         vectors = self._index.vectors.get(space)
-        found = vectors.nearest(vector, k, self._passing(filters))[0] if vectors else ()
+        among = self._columns.marked(self._passing(filters))
+        found = vectors.nearest(vector, k, among)[0] if vectors else ()
         return SlotRows(self.catalog, np.asarray(found, np.intp))
 
     def count_unembedded(self, rows: Rows, content: Trait, space: str) -> int:
