@@ -44,7 +44,7 @@ def test_one_survey_serves_many_evictions(open_memory, clock, surveys, policy):
 @pytest.mark.parametrize('policy', ['weakest', 'oldest'])
 def test_what_has_changed_since_it_was_listed_stays(open_memory, clock, surveys, policy):
     memory = open_memory(clock=clock, eviction=policy)
-    ids = fill(memory, clock)
+    ids = fill(memory, clock, lambda n: 0.4 if n < 80 else 0.6)
     for id in ids[20:30]:  # So that the report is not rare, which would keep it from the list
         memory.amend(id, subject='door', state='open')
     report, newer = ids[29], ids[-1]
