@@ -10,6 +10,7 @@ from memory_node.arrays import Mask, Slots, with_room
 from memory_node.storage.index_files import ArrayFile, Arrays
 
 FULL = 2**16  # The rows of a segment that is merged no further
+_MAX_DEAD = 0.25  # Rows, for each live one
 
 
 @dataclass(eq=False)
@@ -139,7 +140,11 @@ def size_of(arrays: Arrays) -> int:
 def to_merge(lives: dict[Segment, Mask], fan_in: int) -> list[Segment]:
     """Choose the segments to write anew. Each row is written a few times at most: flash wears."""
     rows = {segment: int(live.sum()) for segment, live in lives.items()}
-    due = [one for one in lives if not one.is_saved or 3 * rows[one] < 2 * len(one.slots)]
+    due = [one for one in lives if not one.is_saved or 8 * rows[one] < len(one.slots)]
+    # Episodes of one age mostly go together, so a segment that is left alone empties by itself.
+    kept = sorted((one for one in lives if one not in due), key=lambda s: rows[s] / len(s.slots))
+    while sum(len(one.slots) - rows[one] for one in kept) > _MAX_DEAD * sum(rows.values()):
+        due.append(kept.pop(0))
     small = [one for one in lives if one not in due and rows[one] < FULL // 2]
     if len(small) + 1 >= fan_in or sum(rows[one] for one in small) >= FULL:
         return due + small
