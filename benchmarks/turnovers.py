@@ -5,6 +5,7 @@ import random
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -68,7 +69,10 @@ def run(store: Path, budget_mb: float, turnovers: int, pictures: float) -> Itera
 
 def _folder_size(store: Path) -> int:
     """Return the larger of what `ls` and `du` would say."""
-    files = [file.stat() for file in (store, *store.iterdir())]
+    files = []
+    for file in (store, *store.rglob('*')):
+        with suppress(FileNotFoundError):  # A seal has replaced it.
+            files.append(file.stat())
     return max(sum(f.st_size for f in files), sum(f.st_blocks * 512 for f in files))
 
 

@@ -155,6 +155,7 @@ class Index:
         self.revision += 1
         if self.columns['alive'][slot]:  # Or else it is only reserved.
             self._remove_terms(slot)
+        self.uses.bonds.drop(self.columns['number'].item(slot))
         self.columns.clear(slot)
         self.places.remove(slot)
         for vectors in self.vectors.values():

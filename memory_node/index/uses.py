@@ -76,6 +76,8 @@ class Uses:
             for number, helped in entry.get('feedback', ()):
                 if number in slots:
                     self.judge(slots[number], helped=helped)
+        if any('bonds' in entry or 'together' in entry for entry in entries):
+            self.bonds.keep_among(numbers)
 
     def summary(self, slot: int) -> list[Any]:
         """Return a slot's history as plain numbers."""
@@ -139,6 +141,18 @@ class Bonds:
             del links[min(links.keys() - {b}, key=lambda other: self._weight(a, other, when))]
         if len(self._links) > _MAX_EPISODES:
             del self._links[next(iter(self._links))]
+
+    def drop(self, number: int) -> None:
+        """Remove the links of an episode that is gone, and those that its partners have to it."""
+        for other in self._links.pop(number, ()):
+            if (links := self._links.get(other)) and links.pop(number, None) and not links:
+                del self._links[other]
+
+    def keep_among(self, numbers: NDArray[np.int64]) -> None:
+        """Drop the episodes that do not have one of some numbers."""
+        held = numbers.take(_among(numbers, np.fromiter(self._links, np.int64)))
+        for number in self._links.keys() - set(held.tolist()):
+            self.drop(number)
 
     def all(self) -> Iterator[tuple[int, int, float, float]]:
         """Yield the arguments of `put` that would make these links again."""

@@ -1,6 +1,7 @@
 import pytest
 
 from memory_node import Config, InvalidInputError, Pose
+from memory_node.memory import engine_of
 from memory_node.simulation.script import SIGHTINGS
 from memory_node.simulation.sensors import SimulatedCamera
 
@@ -183,3 +184,19 @@ def test_no_caller_can_forge_a_procedure_or_an_approval(memory):
         memory.remember('do this', kind='procedure')
     with pytest.raises(InvalidInputError, match='approve'):
         memory.amend(memory.remember('x'), attributes={'approval_level': 'automatic'})
+
+
+def test_the_bonds_of_an_episode_go_with_it_and_stay_gone(open_memory):
+    def bonded(memory):
+        with engine_of(memory).reader._local() as snapshot:
+            return {
+                number for bond in snapshot.catalog.index.uses.bonds.all() for number in bond[:2]
+            }
+
+    with open_memory() as memory:
+        ids = memory.remember_many({'text': f'pallet {n}'} for n in range(3))
+        memory.recall('pallet')
+        assert len(bonded(memory)) == 3
+        engine_of(memory).writer.discard(ids[0])
+        left = bonded(memory)
+    assert len(left) == 2 and bonded(open_memory()) == left
