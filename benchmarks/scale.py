@@ -2,10 +2,14 @@
 
 The stores are built once, in `--folder`, and kept. Each is measured in fresh processes on one
 core, by CPU time, with the files in the page cache.
+
+With `--objects`, half of the episodes are objects, and the others the sightings that made them.
+With `--rebuild`, the larger store first loses its index files, and is measured as it regains them.
 """
 
 import argparse
 import multiprocessing
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,6 +22,8 @@ import numpy as np
 
 from benchmarks.timing import pin_to_one_core
 from memory_node import Config, Memory, Pose
+from memory_node.engine.sealing import TAIL
+from memory_node.memory import engine_of
 
 CONFIG = Config(text_model='none', image_model='none', disk_budget_mb=8192)
 _DIMENSION, _TOPICS, _BATCH = 384, 2000, 1000
@@ -29,6 +35,7 @@ _WAYS = {  # Whether it is read-only, and whether the code is loaded
     'A reader': (True, False),
     'A reader whose code is loaded': (True, True),
 }
+_CRASHED = 'The writer, after a crash'
 _THINGS = (
     *('pallet', 'forklift', 'ladder', 'barrel', 'crate', 'trolley', 'cone', 'door', 'shelf'),
     *('spill', 'cable', 'person', 'helmet', 'box', 'scanner', 'charger', 'bin', 'hose', 'sign'),
@@ -74,11 +81,43 @@ def _episodes(first: int) -> Iterator[dict[str, Any]]:
         yield episode
 
 
-def build(path: Path, size: int) -> None:
-    """Fill a store, or go on with one that was begun."""
+def _sightings(first: int) -> Iterator[dict[str, Any]]:
+    """Each is of a new thing, and has a vector, as a keyframe has one for its regions."""
+    for number, episode in enumerate(_episodes(first), first):
+        thing, where = episode['text'].split()[2], Pose(5.0 * (number % 500), 5.0 * (number // 500))
+        shared = {name: episode[name] for name in ('text', 'stamp', 'embedding')}
+        yield shared | {'kind': 'observation', 'subject': thing, 'target': where}
+
+
+def build(path: Path, size: int, *, objects: bool = False) -> None:
+    """Fill a store, or go on with one that was begun. It ends closed, with whole index files."""
     with Memory.open(path, CONFIG) as memory:
-        for first in range(len(memory), size, _BATCH):
-            memory.remember_many(_episodes(first))
+        for first in range(len(memory), size // 2 if objects else size, _BATCH):
+            memory.remember_many((_sightings if objects else _episodes)(first))
+
+
+def crash(path: Path) -> None:
+    """Leave a store open, with as many changes since the last seal as it has on average."""
+    memory = Memory.open(path, CONFIG)
+    for hit in memory.recall(order='latest', k=TAIL // 2, reinforce=False).hits:
+        memory.amend(hit.episode.id, attributes={'crash': str(time.time())}, durable=False)
+    memory.flush()
+
+
+def rebuild(path: Path) -> str:
+    """Delete a store's index files, and ask it until its answers are complete again."""
+    pin_to_one_core()
+    shutil.rmtree(path / 'index')
+    start, most = time.process_time(), 0.0
+    with Memory.open(path, CONFIG) as memory:
+        answer = memory.recall(_THINGS[0], reinforce=False, deadline=1)
+        first = f'{answer.verdict} after {time.process_time() - start:.1f} s'
+        while engine_of(memory).reader.unread:
+            most = max(most, _private_mb())
+            time.sleep(0.05)
+        assert memory.recall(_THINGS[0], reinforce=False).complete
+    whole = f'whole after {time.process_time() - start:.0f} s'
+    return f'Without index files: {first}, {whole}, in at most {most:.0f} MB of private memory'
 
 
 def _private_mb() -> float:
@@ -94,7 +133,7 @@ def _questions(count: int) -> list[dict[str, Any]]:
     ]
 
 
-def measure(path: Path, *, read_only: bool, warm: bool) -> dict[str, float]:
+def measure(path: Path, *, read_only: bool, warm: bool, closes: bool) -> dict[str, float]:
     """Open a store and ask it. With `warm`, an empty one has loaded the code beforehand."""
     pin_to_one_core()
     first, *questions = _questions(_RECALLS + 1)
@@ -102,18 +141,22 @@ def measure(path: Path, *, read_only: bool, warm: bool) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder, Memory.open(folder, CONFIG) as memory:
             memory.recall(**first)
     start = time.process_time()
-    with Memory.open(path, CONFIG, read_only=read_only) as memory:
-        answer = memory.recall(**first, reinforce=False)
-        figures = {'first answer, s': time.process_time() - start}
-        assert answer.verdict == 'found' and answer.complete
-        for name, left_out in _RECALLS_BY.items():
-            times = []
-            for question in questions:
-                start = time.process_time()
-                memory.recall(**question | left_out, reinforce=False)
-                times.append(time.process_time() - start)
-            figures[f'recall by {name}, ms'] = 1000 * median(times)
-        return figures | {'private memory, MB': _private_mb()}
+    memory = Memory.open(path, CONFIG, read_only=read_only)
+    figures = {'opening, s': time.process_time() - start}
+    answer = memory.recall(**first, reinforce=False)
+    figures['first answer, s'] = time.process_time() - start
+    assert answer.verdict == 'found' and answer.complete
+    for name, left_out in _RECALLS_BY.items():
+        times = []
+        for question in questions:
+            start = time.process_time()
+            memory.recall(**question | left_out, reinforce=False)
+            times.append(time.process_time() - start)
+        figures[f'recall by {name}, ms'] = 1000 * median(times)
+    figures['private memory, MB'] = _private_mb()
+    if closes:
+        memory.close()
+    return figures
 
 
 def _in_new_process(call: Any, *arguments: Any, **options: Any) -> Any:
@@ -127,22 +170,28 @@ def main() -> None:
     parser.add_argument('--folder', type=Path, required=True)
     parser.add_argument('--sizes', type=int, nargs=2, default=(10_000, 1_000_000))
     parser.add_argument('--rounds', type=int, default=3)
+    parser.add_argument('--objects', action='store_true')
+    parser.add_argument('--rebuild', action='store_true')
     args = parser.parse_args()
-    paths = [args.folder / str(size) for size in args.sizes]
+    paths = [args.folder / f'{size}{"-objects" * args.objects}' for size in args.sizes]
     for path, size in zip(paths, args.sizes, strict=True):
-        _in_new_process(build, path, size)
+        _in_new_process(build, path, size, objects=args.objects)
+    if args.rebuild:
+        print(_in_new_process(rebuild, paths[1]), flush=True)
     print(f'{"":32}{args.sizes[0]:>10,}{args.sizes[1]:>11,}   ratio')
-    for title, (read_only, warm) in _WAYS.items():
+    for title, (read_only, warm) in (*_WAYS.items(), (_CRASHED, (False, False))):
+        way = {'read_only': read_only, 'warm': warm, 'closes': title != _CRASHED}
+        for path in () if way['closes'] else paths:
+            _in_new_process(crash, path)
         runs = [
-            [_in_new_process(measure, path, read_only=read_only, warm=warm) for path in paths]
-            for _ in range(args.rounds)
+            [_in_new_process(measure, path, **way) for path in paths] for _ in range(args.rounds)
         ]
         print(title)
         for name in runs[0][0]:
             small, large = (median(run[at][name] for run in runs) for at in (0, 1))
             print(f'  {name:30}{small:10.2f}{large:11.2f}{large / small:8.1f}', flush=True)
     for path in paths:
-        with Memory.open(path, CONFIG, read_only=True) as memory:
+        with Memory.open(path, CONFIG) as memory:
             files = sum(file.stat().st_size for file in path.glob('index/*')) / 2**20
             print(
                 f'{len(memory):,}: {memory.stats()["used_mb"]:.0f} MiB, and {files:.0f} of indexes'
