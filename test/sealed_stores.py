@@ -19,7 +19,7 @@ def vector(n):
     return np.append(np.random.default_rng(n).integers(-126, 127, 31), 127.0)
 
 
-def fill(memory, numbers):
+def fill(memory, numbers, space=None):
     return memory.remember_many(
         {
             'text': f'a {THINGS[n % 3]} in aisle {n}',
@@ -27,6 +27,7 @@ def fill(memory, numbers):
             'pose': Pose(n % 20, 0),
             'labels': ['red'] * (n % 4 == 0),
             'embedding': vector(n),
+            'space': space,
             'key': f'key {n}',
             **({'subject': f'door {n % 2}', 'state': f'state {n}'} if n % 5 == 0 else {}),
         }
@@ -34,11 +35,11 @@ def fill(memory, numbers):
     )
 
 
-def answers(memory):
-    nearest = memory.nearest(vector(7), 5)  # First, since it waits for any rebuild
+def answers(memory, space=None):
+    nearest = memory.nearest(vector(7), 5, space=space)  # First: it waits for any rebuild
     queries = [
         *({'text': thing} for thing in (*THINGS, 'giraffe', 'pallet at the dock')),
-        {'text': 'pallet', 'embedding': vector(3)},
+        {'text': 'pallet', 'embedding': vector(3), 'space': space},
         {'labels': 'red', 'order': 'latest'},
         {'since': NOW - 980, 'order': 'earliest'},
         {'near': Pose(3, 0), 'radius': 2.5, 'order': 'latest'},
@@ -57,13 +58,13 @@ def answers(memory):
     )
 
 
-def rebuilt(store):
+def rebuilt(store, space=None):
     """Return the answers of a copy that has no index files."""
     copy = store.with_name('copy')
     shutil.rmtree(copy, ignore_errors=True)
     back_up(store, copy)
     with Memory.open(copy, CONFIG, read_only=True, clock=lambda: NOW) as memory:
-        return answers(memory)
+        return answers(memory, space)
 
 
 def seal(memory):

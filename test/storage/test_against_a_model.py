@@ -196,6 +196,36 @@ class SealedStoreAndModel(StoreAndModel):
             if files := sorted(self.path.glob('index/*')):
                 files[number % len(files)].unlink()
 
+    @rule(number=SOME)
+    def damage_a_file(self, number):
+        with engine_of(self.memory)._store.sealing:
+            if files := sorted(self.path.glob('index/*.seg')):
+                with files[number % len(files)].open('r+b') as file:
+                    file.write(b'damage')
+
+    @rule(number=SOME, steps=st.integers(0, 3), write=st.sampled_from(('remember', 'amend')))
+    def write_while_rebuilding(self, number, steps, write):
+        self.close_follower()
+        self.memory.close()
+        shutil.rmtree(self.path / 'index', ignore_errors=True)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr('memory_node.engine.catalog.READ_AT_OPEN', 0)
+            patch.setattr('memory_node.engine.rebuilding.Rebuilder.start', lambda self: None)
+            self.memory = Memory.open(self.path, CONFIG)
+        for _ in range(steps):
+            engine_of(self.memory).reader.rebuilder._step(1)
+        if write == 'amend' and self.model:
+            self.amend(number, {'text': WORDS[0], 'embedding': np.ones(48)}, durable=False)
+        else:
+            self.remember({'text': WORDS[0], 'stamp': 1.75e9 + 20}, 'one', durable=False)
+
+    @rule(word=st.sampled_from(WORDS))
+    def erase(self, word):
+        doomed = self.where(lambda fields: word in fields['text'])
+        assert self.memory.erase(word, yes=True).count == len(doomed)
+        self.forgotten += sorted(doomed)
+        self.model = {id: fields for id, fields in self.model.items() if id not in doomed}
+
     @rule()
     def compact(self):
         engine_of(self.memory)._store.compact()
@@ -215,5 +245,6 @@ def test_a_store_agrees_with_the_model():
     run_state_machine_as_test(StoreAndModel, settings=SETTINGS)
 
 
-def test_a_sealed_store_agrees_with_the_model(small_segments):
+def test_a_sealed_store_agrees_with_the_model(small_segments, monkeypatch):
+    monkeypatch.setattr('memory_node.engine.catalog._WATCH_SHARE', np.inf)
     run_state_machine_as_test(SealedStoreAndModel, settings=SETTINGS)
