@@ -136,6 +136,9 @@ class Travel(DerivedView):
     def correct_poses(self, correction: PoseCorrection) -> None:
         self.begin_epoch()
 
+    def reindexed(self) -> None:
+        self._unlogged = {}
+
     def begin_epoch(self) -> None:
         self._legs = {key: leg for key, leg in self._legs.items() if key[1] != self.snapshot.origin}
 

@@ -9,7 +9,7 @@ from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 from memory_node.reader import Row, Snapshot
 
-ViewKey = tuple[Any, ...]  # Of strings and numbers, in under 500 bytes
+ViewKey = tuple[Any, ...]  # Of up to 14 strings and numbers, in under 500 bytes
 _MAX_PAGED_BYTES = 64 * 2**20
 _OVERHEAD = 80
 
@@ -52,7 +52,7 @@ class DerivedView:
         self.snapshot = snapshot
 
     def load(self, key: ViewKey, value: Any, size: int) -> None:
-        """Take one value of its table, as the store opens."""
+        """Take one value of its table, before the view is first used."""
 
     def mark(self, episode: Episode) -> Any:
         """Return plain data to keep in an episode's record, for `remove` to go by; or None."""
@@ -86,6 +86,9 @@ class DerivedView:
 
     def begin_epoch(self) -> None:
         """Note that no later correction is of the poses so far, though their times may recur."""
+
+    def reindexed(self) -> None:
+        """Drop what it has kept of `snapshot`'s answers: the indexes were not whole."""
 
     def save(self) -> None:
         """Put in its table what it has kept back to spare the disk."""

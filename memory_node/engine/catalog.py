@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from memory_node import validation
-from memory_node.arrays import Slots, trim_heap
+from memory_node.arrays import Slots, trim_heap, with_room
 from memory_node.engine import corrected
 from memory_node.engine.sealed import Sealed
 from memory_node.engine.survey import survey
@@ -80,8 +80,7 @@ class Catalog:
         self.use_log = UseLog(store)
         self.watchers: list[Watcher] = []
         self.refused = 0
-        # By slot: when its indexed position was measured, if that was in this epoch; else NaN
-        self.measured_at = np.zeros(0)
+        self.in_epoch = np.zeros(0, np.bool_)  # By slot: its position was measured in this epoch
         self.sealed = sealed if news else None
         self.unsaved_rows: list[Arrays] = []
         self.read_since_seal = 0
@@ -287,7 +286,7 @@ class Catalog:
         episode = episode or records.to_episode(record, self.runs)
         self.index.put(slot, record, episode)
         # Until this run has written, no pose is of its epoch.
-        if self.runs.seq and (episode.pose or episode.target or slot < len(self.measured_at)):
+        if self.runs.seq and (episode.pose or episode.target or slot < len(self.in_epoch)):
             self._note_measured(slot, record, episode)
         if is_new:
             self.index.columns['change'][slot] = record.get('change', 0)
@@ -459,11 +458,9 @@ class Catalog:
 
     def _note_measured(self, slot: int, record: Record, episode: Episode) -> None:
         time = records.measured_at(record, 'target' if episode.target else 'pose', self.runs)
-        if time is not None and slot >= len(self.measured_at):
-            more = np.full(slot + 1 + slot // 4 - len(self.measured_at), np.nan)
-            self.measured_at = np.concatenate((self.measured_at, more))
-        if slot < len(self.measured_at):
-            self.measured_at[slot] = math.nan if time is None else time
+        if time is not None or slot < len(self.in_epoch):
+            self.in_epoch = with_room(self.in_epoch, slot + 1)
+            self.in_epoch[slot] = time is not None
 
     def _owned(self, slot: int, packed: bytes | None) -> Record | None:
         record: Record | None = values.unpack(packed) if packed else None

@@ -46,13 +46,15 @@ class Timeline:
         self._simulated = simulated
         self.corrections: list[Correction] = []
 
-    def start(self, clock: Clock | None, latest: float, next_seq: Callable[[], int]) -> None:
-        """Start a run. `latest` is the last moment that the store already holds."""
+    def start(
+        self, clock: Clock | None, latest: Callable[[], float], next_seq: Callable[[], int]
+    ) -> None:
+        """Start a run. `latest` gives the last moment that the store already holds."""
         self._clock, self._next_seq = clock, next_seq
         self._start = self._last = self._read()
         self._last_uptime = _uptime()
-        if not self._simulated and self._start < _PLAUSIBLE_FROM <= latest:
-            self.follow(latest + 1)
+        if not self._simulated and self._start < _PLAUSIBLE_FROM <= (last := latest()):
+            self.follow(last + 1)
 
     def follow(self, moment: float) -> None:
         """Take this run to have started at a later moment, until the clock is set."""

@@ -8,8 +8,6 @@ from dataclasses import fields as fields_of
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from memory_node import images
 from memory_node.corrections import PoseCorrection
 from memory_node.draft import Draft
@@ -145,7 +143,7 @@ class ObjectWriter:
         for name in (images.DEPTH, images.CAMERA):
             with suppress(NotFoundError, DamagedValueError):
                 held[name] = catalog.attachment(slot, name)
-        is_measured = slot < len(catalog.measured_at) and not np.isnan(catalog.measured_at[slot])
+        is_measured = slot < len(catalog.in_epoch) and catalog.in_epoch[slot]
         image, epoch = catalog.attachment(slot, images.IMAGE), self._epoch() if is_measured else ''
         return Keyframe(episode, epoch, image, held.get(images.DEPTH), held.get(images.CAMERA))
 

@@ -32,7 +32,7 @@ class PoseCorrector:
         """Put the poses so far beyond the reach of later corrections."""
         with self._catalog.lock:
             self._runs.begin_epoch()
-            self._catalog.measured_at.fill(np.nan)
+            self._catalog.in_epoch = np.zeros(0, np.bool_)
             self._snapshot.views.begin_epoch()
 
     def added(self, correction: PoseCorrection) -> tuple[PoseCorrection, PoseCorrection]:
@@ -65,12 +65,12 @@ class PoseCorrector:
     def _move_index(self, before: PoseCorrection, after: PoseCorrection) -> None:
         """Move the indexed positions all at once, without reading a record."""
         index, columns = self._catalog.index, self._catalog.index.columns
-        times = self._catalog.measured_at[: columns.slots]
-        in_frame = columns.any_of('frame', {f'{after.frame}\0', f'{after.frame}\0{after.map_id}'})
-        in_span = (times >= after.times[0]) & (times <= after.times[-1])
-        slots = np.flatnonzero(in_span & (in_frame & columns['alive'])[: len(times)])
+        slots, times = np.flatnonzero(self._catalog.in_epoch), columns['measured']
+        frames = [columns.code(f'{after.frame}\0{map_id}') for map_id in ('', after.map_id)]
+        in_span = (times[slots] >= after.times[0]) & (times[slots] <= after.times[-1])
+        slots = slots[in_span & np.isin(columns['frame'][slots], frames) & columns['alive'][slots]]
         points = np.column_stack([columns[axis][slots] for axis in 'xyz'])
         points = after.move(times[slots], before.inverse().move(times[slots], points))
         for axis, moved in zip('xyz', points.T, strict=True):
-            columns[axis][slots] = moved
+            columns.set_many(axis, slots, moved)
         index.revision += 1

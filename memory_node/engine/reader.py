@@ -67,7 +67,7 @@ class EpisodeReader:
         runs = self._snapshot.catalog.runs
         follows_store = run.config.use_sim_time and clock is None
         clock = self._latest_moment if follows_store else clock
-        run.timeline.start(clock, self._latest_moment(), next_seq=lambda: runs.seq + 1)
+        run.timeline.start(clock, self._latest_moment, next_seq=lambda: runs.seq + 1)
         runs.set_corrections(run.timeline.corrections)
 
     def snapshot(self) -> AbstractContextManager[Snapshot]:
@@ -199,7 +199,9 @@ class EpisodeReader:
     def _load(self) -> LocalSnapshot:
         self._loaded_at = time.monotonic()
         catalog = Catalog(self._store, simulated=self._run.config.use_sim_time)
-        return LocalSnapshot(catalog, self._run)
+        snapshot = LocalSnapshot(catalog, self._run)
+        catalog.after_reading.append(lambda _: snapshot.views.reindexed())
+        return snapshot
 
     def _latest_moment(self) -> float:
         latest = self._snapshot.catalog.latest()

@@ -1,6 +1,6 @@
 """The derived views of one store: their tables, and telling them of each change."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from memory_node import derived
@@ -20,6 +20,7 @@ from memory_node.storage.record import Record
 from memory_node.storage.store import Store
 from memory_node.storage.write_queue import Write
 
+_MAX_KEY_PARTS = 15  # msgpack gives the length of such a list in its first byte.
 _Changes = dict[bytes, bytes | None]  # By packed key; None deletes
 
 
@@ -52,26 +53,26 @@ class _Table:
         self._changes[values.pack([self._name, *key])] = None
 
 
+class _Loaded(dict[type, DerivedView]):
+    """Views by their class. Each is loaded when it is first looked up."""
+
+    def __init__(self, load: Callable[[Any], DerivedView]) -> None:
+        self._load = load
+
+    def __missing__(self, cls: type) -> DerivedView:
+        view = self[cls] = self._load(cls)
+        return view
+
+
 class ViewSet:
-    """Every view in `derived.VIEWS`, loaded. The caller holds the catalog's lock."""
+    """Every view in `derived.VIEWS`. The caller holds the catalog's lock."""
 
     def __init__(self, catalog: Catalog, snapshot: Snapshot) -> None:
-        self._catalog, self._store = catalog, catalog.store
+        self._catalog, self._store, self._snapshot = catalog, catalog.store, snapshot
         self._changes: _Changes = {}
         self._deleted: set[bytes] = set()  # The store shows these until the next commit.
-        self.by_class: dict[type, DerivedView] = {
-            cls: cls(_Table(self._store, cls.name, self._changes, self._deleted), snapshot)
-            for cls in derived.VIEWS
-        }
-        self._by_name = {view.name: view for view in self.by_class.values()}
-        # Most views leave most hooks alone, and these run for every episode or pose.
-        self._marking, self._putting, self._removing = map(self._with, ('mark', 'put', 'remove'))
-        self._evicting, self._trimming = self._with('evict'), self._with('trim')
-        self._following = self._with('add_position')
-        for packed_key, packed in self._store.scan(Table.FIGURES):
-            name, *key = values.unpack(packed_key) if packed else ('',)
-            if packed and (view := self._by_name.get(name)):
-                view.load(tuple(key), values.unpack(packed), len(packed))
+        self.by_class = _Loaded(self._load)
+        self._by_hook: dict[str, list[DerivedView]] = {}
 
     def last_recorded(self) -> tuple[float, int | None]:
         """Return until when topics were recorded, as far as it is saved, and that run's origin."""
@@ -80,7 +81,7 @@ class ViewSet:
 
     def mark(self, record: Record, episode: Episode) -> None:
         """Put in a record what the views keep there."""
-        for view in self._marking:
+        for view in self._with('mark'):
             if (mark := view.mark(episode)) is not None or view.name in record:
                 record[view.name] = mark
 
@@ -94,15 +95,15 @@ class ViewSet:
         forgotten: bool = False,
     ) -> None:
         """Tell the views that one record replaces another, and add what they store to its write."""
-        for view in self._trimming if after and not self._changes else ():
+        for view in self._with('trim') if after and not self._changes else ():
             self._queue_steps(view.trim())
         if before:
             was = records.to_episode(before, self._catalog.runs)
-            for view in self._removing:
+            for view in self._with('remove'):
                 view.remove(was, before, forgotten=forgotten)
         if after:
             episode = episode or records.to_episode(after, self._catalog.runs)
-            for view in self._putting:
+            for view in self._with('put'):
                 view.put(episode, after)
         for key, packed in list(self._changes.items()) if before else ():
             if packed and key not in self._deleted and packed == _stored(self._store, key):
@@ -133,60 +134,79 @@ class ViewSet:
 
     def evict(self, row: Row) -> None:
         """Tell the views that an episode goes to make room."""
-        for view in self._evicting:
+        for view in self._with('evict'):
             view.evict(row)
 
     def forget_place(self, key: str) -> None:
         """Tell the views that no place has a name any more, and queue what that changes."""
-        for view in self.by_class.values():
+        for view in self._with('forget_place'):
             self._queue_steps(view.forget_place(key))
 
     def add_position(self, time: float, position: Pose | Geo) -> None:
         """Tell the views where the robot was."""
-        for view in self._following:
+        for view in self._with('add_position'):
             view.add_position(time, position)
 
     def correct(self, low: float, high: float, offset: float) -> None:
         """Tell the views that the clock was wrong."""
-        for view in self.by_class.values():
+        for view in self._with('correct'):
             view.correct(low, high, offset)
         self._queue_changes()
 
     def correct_poses(self, correction: PoseCorrection) -> None:
         """Tell the views that past poses were wrong, and queue what that changes."""
-        for view in self.by_class.values():
+        for view in self._with('correct_poses'):
             view.correct_poses(correction)
         self.save()
 
     def begin_epoch(self) -> None:
         """Tell the views that no later correction is of the poses so far."""
-        for view in self.by_class.values():
+        for view in list(self.by_class.values()):
             view.begin_epoch()
+
+    def reindexed(self) -> None:
+        """Tell the views that a rebuild has indexed more episodes."""
+        for view in self.by_class.values():
+            view.reindexed()
 
     def finish(self) -> None:
         """Tell the views to keep nothing back from the next save."""
-        for view in self.by_class.values():
+        for view in list(self.by_class.values()):
             view.finish()
 
     def save(self) -> None:
         """Queue what the views have kept back."""
         if not len(self._store.queue):
             self._deleted.clear()
-        for view in self.by_class.values():
+        for view in list(self.by_class.values()):
             view.save()
         self._queue_changes()
 
     def restore(self, key: list[Any], value: Any) -> Write:
         """Return the write of a value from an export. That of an unknown view is kept as it is."""
-        if view := self._by_name.get(key[0]):
-            view.restore(tuple(key[1:]), value)
+        if cls := next((cls for cls in derived.VIEWS if cls.name == key[0]), None):
+            self.by_class[cls].restore(tuple(key[1:]), value)
         else:
             self._changes[values.pack(key)] = values.pack(value)
         return self.add_changes(Write())
 
+    def _load(self, cls: type[DerivedView]) -> DerivedView:
+        view = cls(_Table(self._store, cls.name, self._changes, self._deleted), self._snapshot)
+        for parts in range(_MAX_KEY_PARTS) if _overrides(cls, 'load') else ():
+            start = values.pack([cls.name, *[None] * parts])[: -parts or None]
+            for packed_key, packed in self._store.scan(Table.FIGURES, start):
+                if packed:
+                    view.load(
+                        tuple(values.unpack(packed_key)[1:]), values.unpack(packed), len(packed)
+                    )
+        return view
+
     def _with(self, hook: str) -> list[DerivedView]:
-        default = getattr(DerivedView, hook)
-        return [view for cls, view in self.by_class.items() if getattr(cls, hook) is not default]
+        """Return the views that have a hook. Most leave most of them alone."""
+        if (views := self._by_hook.get(hook)) is None:
+            classes = (cls for cls in derived.VIEWS if _overrides(cls, hook))
+            views = self._by_hook[hook] = [self.by_class[cls] for cls in classes]
+        return views
 
     def _queue_steps(self, steps: Iterator[None]) -> None:
         for _ in steps:
@@ -205,6 +225,10 @@ class ViewSet:
         else:
             self._deleted.discard(key)
             write.puts.append((Table.FIGURES, key, packed))
+
+
+def _overrides(cls: type[DerivedView], hook: str) -> bool:
+    return getattr(cls, hook) is not getattr(DerivedView, hook)
 
 
 def _stored(store: Store, packed_key: bytes) -> bytes | None:

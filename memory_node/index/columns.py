@@ -274,6 +274,10 @@ class Columns:
         """Set only the columns that a correction of the clock or of poses can change."""
         self._set(slot, self._when_and_where(episode))
 
+    def set_many(self, name: str, slots: Slots, values: NDArray[Any]) -> None:
+        """Set one column. What is written straight into its array does not outlast a `rebase`."""
+        self._arrays[name][slots], self._changed[slots] = values, True
+
     def clear(self, slot: int) -> None:
         """Free a slot."""
         self.tracked -= self._arrays['tracked'].item(slot)

@@ -14,6 +14,7 @@ import lmdb
 from memory_node.errors import StoreError
 from memory_node.storage import folder, values
 from memory_node.storage.layout import Table
+from memory_node.storage.recovery.guard import PageGuard
 
 _MAX_TABLES = 64
 _CHUNKS_PER_TRANSACTION = 250
@@ -71,6 +72,7 @@ class Environment:
         self._data = str(path / folder.DATA)
         self.page_size = 0
         self.tables: dict[Table, Any] = {}
+        self.guard: PageGuard | None = None  # While its pages have not all been checked
         self._env: Any = None
         self._file = 0, 0
         self._successor: tuple[int, int] | None = None  # A copy that is about to replace it
@@ -113,6 +115,14 @@ class Environment:
             if not self._users:
                 del self._open[self.path]
                 self._env.close()
+                self.drop_guard()
+
+    def drop_guard(self) -> None:
+        """Trust the pages from now on."""
+        with self._reading:
+            if self.guard:
+                self.guard.close()
+            self.guard = None
 
     def reopen(self, map_size: int | None) -> None:
         """Open the file anew. `set_mapsize` is avoided: it breaks handles in py-lmdb 2.2."""
@@ -153,11 +163,15 @@ class Environment:
     def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
         """Return several values, as of one moment."""
         with self.reading(buffers=True) as txn:
+            if self.guard:
+                self._check(txn, keys)
             return [values.get(txn, self.tables[table], key) for table, key in keys]
 
     def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
         """Return a record, and a blob unchecked: the record has a CRC of the whole of it."""
         with self.reading(buffers=True) as txn:
+            if self.guard:
+                self._check(txn, [(Table.EPISODES, record_key), (Table.BLOBS, key)])
             record = values.get(txn, self.tables[Table.EPISODES], record_key)
             return record, values.get_unchecked(txn, self.tables[Table.BLOBS], key)
 
@@ -191,9 +205,12 @@ class Environment:
         last = self._env.info()['last_txnid']
         return any(int(state) < last for state in states if state.isdigit())
 
-    def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
-        """Yield a table's keys and values, over many short transactions. Damaged is None."""
-        return values.join(self._chunks(table.value))
+    def scan(self, table: Table, prefix: bytes = b'') -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield the values whose keys start so, over many short transactions. Damaged is None."""
+        if self.guard:
+            with self.reading() as txn:
+                self._check(txn, [(table, prefix)])
+        return values.join(self._chunks(table.value, prefix))
 
     def version(self) -> tuple[int, int]:
         """Return the inode and the last transaction id. A replaced file is reopened first."""
@@ -255,6 +272,13 @@ class Environment:
         if (last(self._env) - last(copy)) % 2:
             touch(copy)
 
+    def _check(self, txn: Any, prefixes: Sequence[tuple[Table, bytes]]) -> None:
+        if self.guard and self.guard.reads != (self._file, txn.id()):
+            self.drop_guard()  # A writer checks every page before it commits.
+        for table, prefix in prefixes:
+            if self.guard:
+                self.guard.check(table, prefix)
+
     def _table(self, name: bytes, txn: Any) -> Any:
         try:
             return self.tables[Table(name)]
@@ -268,13 +292,15 @@ class Environment:
             self.reopen(None)
             return self._env.begin(buffers=buffers)
 
-    def _chunks(self, name: bytes) -> Iterator[tuple[bytes, bytes]]:
-        resume: bytes | None = b'\0'
+    def _chunks(self, name: bytes, prefix: bytes = b'') -> Iterator[tuple[bytes, bytes]]:
+        resume: bytes | None = prefix or b'\0'
         while resume is not None:
             batch: list[tuple[bytes, bytes]] = []
             with self.reading() as txn, txn.cursor(self._table(name, txn)) as cursor:
                 found, resume = cursor.set_range(resume), None
                 for key, chunk in cursor if found else ():
+                    if prefix and not key.startswith(prefix):
+                        break
                     # A value is never split between transactions.
                     if len(batch) >= _CHUNKS_PER_TRANSACTION and key.endswith(b'\0\0'):
                         resume = key

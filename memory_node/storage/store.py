@@ -19,6 +19,7 @@ from memory_node.storage.environment import Environment
 from memory_node.storage.journal import Journal, Position, is_journal
 from memory_node.storage.layout import Table
 from memory_node.storage.recovery.check import damaged_pages, damaged_structure
+from memory_node.storage.recovery.guard import PageGuard
 from memory_node.storage.recovery.salvage import SalvageReader
 from memory_node.storage.write_queue import Write, WriteQueue, slots_of
 
@@ -74,6 +75,7 @@ class Store:
         self.after_commit: Callable[[], None] = lambda: None
         self.after_compact: Callable[[], None] = lambda: None
         self._problems: list[str] | None = []  # Of its pages; None until they are checked
+        self._guard: PageGuard | None = None  # After a crash, until then
         self._committing = threading.Lock()
         self.budget: DiskBudget
         self._source: Environment | SalvageReader
@@ -107,7 +109,7 @@ class Store:
                 if not (self.log.logged or self._environment.displaced()):
                     with contextlib.suppress(OSError):
                         self.log.remove()
-                clean = not (self.damaged or self._problems)
+                clean = not (self.damaged or self._problems or self._guard)
                 if clean and not self._environment.displaced():
                     index_files.note_closed(self.path)
                 self.writer_lock.release(clean=clean)
@@ -140,9 +142,10 @@ class Store:
         record, data = self.get_many([(Table.EPISODES, record_key), (Table.BLOBS, key)])
         return record, data
 
-    def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
-        """Yield what a table holds on disk. A damaged value is None."""
-        for key, value in commit_log.over(self._source.scan(table), self._logged(), table):
+    def scan(self, table: Table, prefix: bytes = b'') -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield what a table holds on disk, under the keys that start so. Damaged is None."""
+        logged = {at: value for at, value in self._logged().items() if at[1].startswith(prefix)}
+        for key, value in commit_log.over(self._source.scan(table, prefix), logged, table):
             if value is None:
                 self.damaged.add((table, key))
             yield key, value
@@ -301,13 +304,14 @@ class Store:
         if not (
             Environment.is_open(self.path) or is_watched or index_files.is_as_closed(self.path)
         ):
-            self._check_pages(thorough=False)
+            self._guard_or_check_pages(thorough=False)
         try:
             self._source = self._environment = Environment.acquire(self.path, None)
         except (folder.UnwritableStoreError, OSError):  # Even a reader of LMDB writes its lock.
             self._source = SalvageReader(self.path)
         with contextlib.ExitStack() as undo:
             undo.callback(self._source.release)
+            self._hand_guard_over()
             self._check_essentials()
             undo.pop_all()
 
@@ -318,19 +322,32 @@ class Store:
         self.budget = DiskBudget(marker.budget_mb if marker else NEW_STORE_BUDGET_MB)
         self._source = SalvageReader(self.path)
 
-    def _check_pages(self, *, thorough: bool) -> None:
-        if problems := damaged_pages(self.path, thorough=thorough):
+    def _hand_guard_over(self) -> None:
+        if self._guard and self.environment:
+            self.environment.drop_guard()
+            self.environment.guard = self._guard
+        elif self._guard:
+            self._guard.close()
+
+    def _guard_or_check_pages(self, *, thorough: bool) -> None:
+        """Without index files, opening is about to read every record anyway."""
+        if index_files.manifest_version(self.path) and (guard := PageGuard.of(self.path)):
+            self._guard, self._problems = guard, None
+        elif problems := damaged_pages(self.path, thorough=thorough):
             raise folder.DamagedStoreError(self.path, problems[0])
 
     def _require_sound_pages(self) -> None:
         """Make the check that opening has put off. Writing would spread any damage."""
         if self._problems is None:
             try:
-                self._problems = damaged_structure(self.path)
+                self._problems = damaged_structure(self.path, thorough=bool(self._guard))
             except OSError as error:
                 raise folder.failure(self.path, 'read', error) from None
         if self._problems:
             raise folder.DamagedStoreError(self.path, self._problems[0])
+        if self._guard:
+            self._guard = None
+            self._environment.drop_guard()
 
     def _check_essentials(self) -> None:
         """Raise if the spaces or the runs are damaged: vectors and stamps depend on them."""
@@ -358,7 +375,7 @@ class Store:
                 self._allocated = 0
             else:
                 if self.writer_lock.was_unclean or not index_files.is_as_closed(self.path):
-                    self._check_pages(thorough=self.writer_lock.was_unclean)
+                    self._guard_or_check_pages(thorough=self.writer_lock.was_unclean)
                 else:  # That reads the whole file, so the first answers do not wait for it.
                     self._problems = None
                 self._allocated = (self.path / folder.DATA).stat().st_size
@@ -368,6 +385,7 @@ class Store:
             map_size = self._allocated + 16 * MIB if oversized else self.budget.file
             self._source = self._environment = Environment.acquire(self.path, map_size)
             undo.callback(self._environment.release)
+            self._hand_guard_over()
             self.log.read_on(self._environment.version()[1])
             self._check_essentials()
             if marker is None:

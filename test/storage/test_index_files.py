@@ -10,6 +10,7 @@ from sealed_stores import NOW, answers, fill, hold_sealing, rebuilt, seal, size_
 
 from memory_node import Geo, Pose, StoreError
 from memory_node.corrections import PoseCorrection
+from memory_node.derived.track import Track
 from memory_node.draft import Draft
 from memory_node.engine import sealing
 from memory_node.index.postings import _hashed
@@ -195,6 +196,22 @@ def test_a_pose_correction_moves_what_was_sealed(store, opened, monkeypatch, sea
             assert one.recall(near=Pose(9, 0), radius=1).count == there
 
 
+def test_a_pose_correction_during_a_seal_is_kept(store, opened, monkeypatch):
+    hold_sealing(monkeypatch)
+    memory, write = opened(), index_files.write_manifest
+    writer = engine_of(memory).writer
+    draft = Draft({'text': 'a pallet', 'pose': Pose(0, 0)}, measured={'pose': NOW - 100})
+    writer.add([draft], durable=True)
+    seal(memory)
+    times, unturned = [NOW - 200, NOW], [[0, 0, 0, 1]] * 2
+    step = PoseCorrection.of('map', times, [[0, 0, 0]] * 2, [[9, 0, 0]] * 2, unturned)
+    monkeypatch.setattr(
+        index_files, 'write_manifest', lambda *both: (writer.correct_poses(step), write(*both))
+    )
+    engine_of(memory)._store.compact()
+    assert memory.recall(near=Pose(9, 0), radius=1).count == 1
+
+
 def test_compaction_leaves_nothing_of_a_removed_episode(ids, store, opened, indexed):
     memory, geo = opened(), Geo(47.123456789, 8.5)
     id = memory.remember('zqxtext', subject='zqxname', geo=geo, embedding=np.ones(32))
@@ -260,6 +277,60 @@ def test_a_disk_that_refuses_the_files_stops_no_write(ids, store, opened, monkey
         assert answers(memory) == answers(opened(read_only=True)) == rebuilt(store)
     memory.close()
     assert answers(opened()) == rebuilt(store)
+
+
+def test_a_derived_view_is_read_only_when_it_is_used(opened, monkeypatch):
+    with opened() as memory:
+        memory.remember('a pallet')
+        for step in range(100):
+            engine_of(memory).writer.add_pose(NOW - 100 + step, Pose(step / 2, 0), None)
+    loaded, load = [], Track.load
+    monkeypatch.setattr(Track, 'load', lambda *given: (loaded.append(given), load(*given)))
+    memory = opened()
+    assert memory.recall('pallet').count == 1 and not loaded
+    assert memory.story().distance == pytest.approx(49.5, abs=0.5) and loaded
+
+
+def crashed(store, monkeypatch):
+    monkeypatch.setattr('memory_node.storage.recovery.guard._FROM_PAGES', 0)
+    (store / 'writer.lock').write_text('12345')
+    (store / 'index' / 'closed').unlink()
+
+
+@pytest.mark.parametrize('read_only', [False, True])
+def test_after_a_crash_only_a_write_waits_for_all_pages(ids, store, opened, monkeypatch, read_only):
+    true, checks = rebuilt(store), []
+    crashed(store, monkeypatch)
+    monkeypatch.setattr(
+        'memory_node.storage.recovery.check.IntegrityScan',
+        lambda pages: checks.append(1) or IntegrityScan(pages),
+    )
+    with opened(read_only=read_only) as memory:
+        assert answers(memory) == true and not checks
+    with opened() as memory:
+        memory.remember('more')
+        assert len(checks) == 1
+
+
+def test_after_a_crash_no_damaged_page_reaches_lmdb(ids, store, opened, monkeypatch):
+    with opened() as memory:
+        ids += fill(memory, range(100, 300))
+        texts = {id: memory.get(id).text for id in ids}
+    pages = LmdbFile(store / 'data.mdb')
+    scan, size = IntegrityScan(pages), pages.size
+    numbers = [scan.trees[b'episodes'].root, *scan.leaves[b'episodes'][::4]]
+    pages.close()
+    crashed(store, monkeypatch)
+    sound, pick = (store / 'data.mdb').read_bytes(), random.Random(0)
+    for number in numbers:
+        at = number * size + 16  # Where its entries are listed
+        damaged = sound[:at] + pick.randbytes(64) + sound[at + 64 :]
+        (store / 'data.mdb').write_bytes(damaged)
+        with pytest.raises(StoreError, match='damaged'), opened() as memory:
+            assert all(memory.get(id).text == text for id, text in texts.items())
+        with pytest.raises(StoreError, match='damaged'), opened() as memory:
+            memory.remember('more')
+        assert (store / 'data.mdb').read_bytes() == damaged
 
 
 def test_pages_that_rot_while_closed_are_found_before_the_first_write(ids, store, opened):

@@ -91,13 +91,13 @@ def damaged_pages(path: Path, *, thorough: bool) -> list[str]:
     return _described(broken)
 
 
-def damaged_structure(path: Path) -> list[str]:
+def damaged_structure(path: Path, *, thorough: bool) -> list[str]:
     """Return what is wrong with the trees of a file that the caller keeps from being written."""
     with closing(LmdbFile(path / folder.DATA)) as pages:
         scan = IntegrityScan(pages)
-        quick = len(scan.value_pages) <= _MAX_QUICK_CHECK_PAGES
+        reads_values = thorough or len(scan.value_pages) <= _MAX_QUICK_CHECK_PAGES
         return scan.problems or _described(
-            broken_value_pages(pages, scan.value_pages if quick else ())
+            broken_value_pages(pages, scan.value_pages if reads_values else ())
         )
 
 

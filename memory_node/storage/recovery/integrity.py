@@ -3,7 +3,7 @@
 import struct
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -36,10 +36,14 @@ class IntegrityScan:
         commit: The id of the last transaction; 0 if it is not known.
         leaves: By table, the leaves that its root leads to.
         value_pages: The pages that hold one chunk each. They are not read.
+        trees: By table.
         knows_free: Whether the free list is intact, so that every other page is in use.
     """
 
-    def __init__(self, pages: LmdbFile) -> None:
+    def __init__(self, pages: LmdbFile, but_for: Collection[Table] = ()) -> None:
+        """Walk every tree `but_for` those of some tables."""
+        self.trees: dict[bytes, BTree] = {}
+        self._left_out = {table.value for table in but_for}
         self.problems: list[str] = []
         self.leaves: dict[bytes, list[int]] = {}
         self.value_pages = array('Q')
@@ -48,7 +52,7 @@ class IntegrityScan:
         self._counted: Counter[str] = Counter()
         self._kept: list[LeafEntry] = []
         self._gaps: dict[bytes, list[tuple[bytes, bytes | None]]] = {}
-        self._has_unknown_tree = False
+        self._has_unknown_tree = bool(but_for)
         meta = self._newest_meta()
         self.commit = meta.commit if meta else 0
         reached = meta.last_page + 1 if meta else pages.count()
@@ -114,7 +118,7 @@ class IntegrityScan:
         self.knows_free = len(self.problems) == known
 
     def _read_tables(self, main: BTree) -> None:
-        trees = {}
+        trees = self.trees
         for entry in self._walk(_MAIN, main):
             if entry.size == TREE.size and not entry.overflow:
                 trees[entry.key] = BTree(*TREE.unpack(self._pages.read(entry.offset, entry.size)))
@@ -123,6 +127,8 @@ class IntegrityScan:
             self.problems.append(f'these tables cannot be found: {", ".join(missing)}')
         ours = {table.value for table in Table}
         for name, tree in trees.items():
+            if name in self._left_out:
+                continue
             if name in ours or not (missing or tree.flags):
                 self._walk(name, tree)
             else:  # A table with a damaged name, or a later release's with another layout
@@ -151,7 +157,7 @@ class IntegrityScan:
                 return
             children = self._pages.children(number)
             keys = _comparable(name, [key for key, _ in children[1:]])
-            _check_order(number, keys, low, high)
+            check_order(number, keys, low, high)
             self._claim(number)
         except BadPageError as error:
             self.problems.append(f'{name.decode(errors="replace")}: {error}')
@@ -163,7 +169,7 @@ class IntegrityScan:
 
     def _visit_leaf(self, name: bytes, number: int, low: bytes, high: bytes | None) -> None:
         entries = self._pages.entries(number, of_trees=name == _MAIN)
-        _check_order(number, _comparable(name, [entry.key for entry in entries]), low, high)
+        check_order(number, _comparable(name, [entry.key for entry in entries]), low, high)
         self._claim(number)
         self.leaves[name].append(number)
         self._counted['leaves'] += 1
@@ -211,7 +217,8 @@ def _comparable(name: bytes, keys: list[bytes]) -> list[bytes]:
     return [key[::-1] for key in keys] if name == _FREE else keys
 
 
-def _check_order(number: int, keys: list[bytes], low: bytes, high: bytes | None) -> None:
+def check_order(number: int, keys: list[bytes], low: bytes, high: bytes | None) -> None:
+    """Raise unless a page's keys ascend, from `low` up to `high`."""
     outside = keys and (keys[0] < low or not keys[0] or (high is not None and keys[-1] >= high))
     if outside or any(first >= second for first, second in pairwise(keys)):
         raise BadPageError(f'the keys of page {number} are out of order')

@@ -70,6 +70,11 @@ class LmdbFile:
         """Close the file."""
         os.close(self._file)
 
+    def identity(self) -> tuple[int, int]:
+        """Return the file's device and inode."""
+        found = os.fstat(self._file)
+        return found.st_dev, found.st_ino
+
     def count(self) -> int:
         """Return how many whole pages the file has."""
         return os.fstat(self._file).st_size // self.size

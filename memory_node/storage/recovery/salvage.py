@@ -47,9 +47,11 @@ class SalvageReader:
         """Return several values. One that is damaged is None."""
         return [self._value(key, self._chunks[table].get(key, ())) for table, key in keys]
 
-    def scan(self, table: Table) -> Iterator[tuple[bytes, bytes | None]]:
-        """Yield a table's keys and values. Damaged is None."""
-        for key, chunks in sorted(self._chunks[table].items()):
+    def scan(self, table: Table, prefix: bytes = b'') -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield a table's keys that start with `prefix`, and their values. Damaged is None."""
+        for key, chunks in sorted(
+            one for one in self._chunks[table].items() if one[0].startswith(prefix)
+        ):
             yield key, self._value(key, chunks)
 
     def version(self) -> tuple[int, int]:
