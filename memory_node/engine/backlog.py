@@ -65,7 +65,7 @@ class Backlog:
         self._inherited = np.zeros(1, np.int64)  # By slot: the number of what waited at the start
         with self._changed:
             self._inherit(None)
-            catalog.after_reading.append(self._inherit)
+            catalog.loader.after_reading.append(self._inherit)
         self._thread = threading.Thread(target=self._run, name=f'memory-{job.of}', daemon=True)
         self._work.set()
         self._thread.start()

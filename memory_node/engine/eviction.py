@@ -88,7 +88,7 @@ class Evictor:
         """While the indexes are being rebuilt, choose among the routine episodes that they have."""
         catalog, columns, at = self._catalog, self._columns, self._snapshot.at()
         while catalog.unread and at.config.eviction != 'none':
-            catalog.read_on(_SAMPLE * most, lowest=True)
+            catalog.loader.read_on(_SAMPLE * most, lowest=True)
             if catalog.unread:
                 spared = np.isin(columns['number'], self._queue.owners()) | columns['tracked']
                 spared |= (columns['outcome'] != 0) | (columns['change'] >= catalog.first_change)

@@ -146,7 +146,7 @@ class EpisodeReader:
             if catalog.is_held():  # Waiting would hold everything up.
                 return snapshot.__enter__()
             with catalog.lock:
-                is_damaged = catalog.has_damaged_files()
+                is_damaged = catalog.loader.has_damaged_files()
                 if not is_damaged and (not catalog.unread or self._goes_without(catalog.unread)):
                     return snapshot.__enter__()
             if is_damaged:
@@ -164,7 +164,7 @@ class EpisodeReader:
 
     def _drop_damaged(self, catalog: Catalog) -> None:
         with self._store.sealing:
-            catalog.drop_damaged_files()
+            catalog.loader.drop_damaged_files()
         self.rebuilder.after_step()
         self.rebuilder.start()
 
@@ -200,7 +200,7 @@ class EpisodeReader:
         self._loaded_at = time.monotonic()
         catalog = Catalog(self._store, simulated=self._run.config.use_sim_time)
         snapshot = LocalSnapshot(catalog, self._run)
-        catalog.after_reading.append(lambda _: snapshot.views.reindexed())
+        catalog.loader.after_reading.append(lambda _: snapshot.views.reindexed())
         return snapshot
 
     def _latest_moment(self) -> float:

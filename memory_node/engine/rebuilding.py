@@ -76,7 +76,7 @@ class Rebuilder:
         catalog = self._catalog()
         with catalog.lock:
             started = time.monotonic()
-            catalog.read_on(count)
+            catalog.loader.read_on(count)
             took = time.monotonic() - started
         self.after_step()
         return took

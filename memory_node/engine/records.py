@@ -60,7 +60,7 @@ class RecordReader:
         """Read the episodes that a store holds now, even while a node writes it."""
         with closing(Store(path, None, read_only=True)) as store:
             catalog = Catalog(store, simulated=False)
-            catalog.read_all()
+            catalog.loader.read_all()
             yield cls(catalog)
 
     @property

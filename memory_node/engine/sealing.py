@@ -83,8 +83,8 @@ class Sealer:
         """Between the steps of a rebuild: seal what it has read, once that fills a segment."""
         if not self._catalog.unread:
             self._due.set()
-        elif self._catalog.read_since_seal > segments.FULL // 2:
-            self._catalog.read_since_seal = 0
+        elif self._catalog.loader.read_since_seal > segments.FULL // 2:
+            self._catalog.loader.read_since_seal = 0
             self._seal_if_due(0)
 
     def _run(self) -> None:
@@ -107,7 +107,7 @@ class Sealer:
                 self._drop_damaged()
 
     def _drop_damaged(self) -> None:
-        self._catalog.drop_damaged_files()
+        self._catalog.loader.drop_damaged_files()
         self.after_damage()
 
     def _after_commit(self) -> None:
@@ -143,7 +143,10 @@ class Sealer:
             now = corrected.corrections_of(self._catalog.runs)
             moved = corrected.moved(self._index.columns, sealed.corrections, now)
             is_news = not self._damaged() <= set(sealed.unsettled)
-        return is_news or len(store.changed) + len(moved) + self._catalog.read_since_seal >= tail
+        return (
+            is_news
+            or len(store.changed) + len(moved) + self._catalog.loader.read_since_seal >= tail
+        )
 
     def _seal_if_due(self, tail: int) -> None:
         try:
@@ -206,7 +209,7 @@ class Sealer:
             unsettled = self._store.queue.unsettled() | self._damaged() | self._catalog.passed_over
             unread = columns.unread.tobytes() if columns.unread_count else b''
             sealed = Sealed(position, sorted(unsettled), corrections, moved, unread)
-            self._catalog.read_since_seal = 0
+            self._catalog.loader.read_since_seal = 0
             rows, names = columns.changed_rows()
             if len(rows['slots']):
                 self._unsaved_rows.append(column_files.packed(rows, names))

@@ -14,7 +14,6 @@ from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.draft import Attachments, Draft, goal_key, key_in
 from memory_node.encoders.encoders import Encoders
 from memory_node.encoders.tagger import ZeroShotTagger
-from memory_node.engine.catalog import wrong_dimension
 from memory_node.engine.changes import Changes, Stored
 from memory_node.engine.commit import Committer
 from memory_node.engine.embedding import Embedder
@@ -26,6 +25,7 @@ from memory_node.engine.poses import PoseCorrector
 from memory_node.engine.reader import EpisodeReader
 from memory_node.engine.records import Receipt, RecordWriter
 from memory_node.engine.run_times import RunTimes
+from memory_node.engine.spaces import wrong_dimension
 from memory_node.engine.usage import Usage
 from memory_node.episode import DEFAULT_NAMESPACE, Episode
 from memory_node.geometry import Geo, Pose, is_odometry, on_map

@@ -7,14 +7,14 @@ from memory_node import Pose, UnavailableError
 
 HELD_BACK = """
 import os, time
-from memory_node.engine import catalog, rebuilding
+from memory_node.engine import loading, rebuilding
 
 def run(self, real=rebuilding.Rebuilder._run):
     while not (os.path.exists({go!r}) or self._stopped.is_set()):
         time.sleep(0.02)
     real(self)
 
-catalog.READ_AT_OPEN, rebuilding.Rebuilder._run = 0, run
+loading.READ_AT_OPEN, rebuilding.Rebuilder._run = 0, run
 """
 
 

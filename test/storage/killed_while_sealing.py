@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import ledger
 from memory_node import Memory
-from memory_node.engine import catalog, rebuilding, sealing
+from memory_node.engine import loading, rebuilding, sealing
 from memory_node.index import segments, vectors
 from memory_node.memory import engine_of
 from memory_node.storage.recovery.check import check
@@ -33,7 +33,7 @@ def write_until(step, store, said):
 
     sealing.MIN_EPISODES, segments.FULL, vectors.SHORTLIST_FROM = 1, 32, 20
     sealing.Sealer._run = lambda self: None  # So that the steps come in one order
-    catalog.READ_AT_OPEN, rebuilding.Rebuilder.start = 0, lambda self: None
+    loading.READ_AT_OPEN, rebuilding.Rebuilder.start = 0, lambda self: None
     memory = Memory.open(store, ledger.CONFIG)
     engine = engine_of(memory)
     for owner, name in STEPS:

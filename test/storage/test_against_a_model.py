@@ -209,7 +209,7 @@ class SealedStoreAndModel(StoreAndModel):
         self.memory.close()
         shutil.rmtree(self.path / 'index', ignore_errors=True)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr('memory_node.engine.catalog.READ_AT_OPEN', 0)
+            patch.setattr('memory_node.engine.loading.READ_AT_OPEN', 0)
             patch.setattr('memory_node.engine.rebuilding.Rebuilder.start', lambda self: None)
             self.memory = Memory.open(self.path, CONFIG)
         for _ in range(steps):
@@ -246,5 +246,5 @@ def test_a_store_agrees_with_the_model():
 
 
 def test_a_sealed_store_agrees_with_the_model(small_segments, monkeypatch):
-    monkeypatch.setattr('memory_node.engine.catalog._WATCH_SHARE', np.inf)
+    monkeypatch.setattr('memory_node.engine.loading._WATCH_SHARE', np.inf)
     run_state_machine_as_test(SealedStoreAndModel, settings=SETTINGS)

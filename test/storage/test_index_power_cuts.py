@@ -14,7 +14,7 @@ import pytest
 from sealed_stores import answers, fill, rebuilt, seal
 
 from memory_node import NotFoundError
-from memory_node.engine import catalog, rebuilding, sealing
+from memory_node.engine import loading, rebuilding, sealing
 from memory_node.engine.sealed import Sealed
 from memory_node.memory import engine_of
 from memory_node.storage.store import Store
@@ -76,7 +76,7 @@ def cuts(small_segments, store, opened, monkeypatch):
                 (store / member.name).write_bytes(tar.extractfile(member).read())
         folder, kept, private, found = IndexFolder(store, heeds_syncs=heeds_syncs), [], [], []
         with closing(folder), monkeypatch.context() as patch:
-            patch.setattr(catalog, 'READ_AT_OPEN', 0)
+            patch.setattr(loading, 'READ_AT_OPEN', 0)
             patch.setattr(rebuilding.Rebuilder, 'start', lambda self: None)
             patch.setattr(sealing.Sealer, '_run', lambda self: None)  # So that one thread writes
 

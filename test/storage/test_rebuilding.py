@@ -9,7 +9,7 @@ from sealed_stores import NOW, answers, fill, hold_sealing, rebuilt, seal, vecto
 from waiting import until
 
 from memory_node import NotFoundError, Pose, UnavailableError
-from memory_node.engine import catalog, rebuilding, sealing
+from memory_node.engine import loading, rebuilding, sealing
 from memory_node.memory import engine_of
 from memory_node.storage import index_files
 
@@ -17,7 +17,7 @@ from memory_node.storage import index_files
 @pytest.fixture(autouse=True)
 def large(small_segments, monkeypatch):
     """Any rebuild is too long to wait for."""
-    monkeypatch.setattr(catalog, 'READ_AT_OPEN', 0)
+    monkeypatch.setattr(loading, 'READ_AT_OPEN', 0)
     monkeypatch.setattr(rebuilding, 'WAITED_FOR', 0)
 
 
@@ -174,7 +174,7 @@ def test_vectors_are_checked_when_first_read(ids, paused, opened, store, read_on
 @pytest.mark.parametrize('harm', [overwrite, lambda file: os.truncate(file, 0)])
 @pytest.mark.parametrize('index', ['columns', 'words', 'links', 'space custom'])
 def test_damage_while_mapped_gives_no_wrong_answer(ids, opened, store, monkeypatch, index, harm):
-    monkeypatch.setattr(catalog, '_WATCH_SHARE', np.inf)
+    monkeypatch.setattr(loading, '_WATCH_SHARE', np.inf)
     hold_sealing(monkeypatch)
     monkeypatch.setattr(sealing.Sealer, '_run', lambda self: None)
     writer, reader = opened(commit_period=3600), opened(read_only=True)
