@@ -52,7 +52,7 @@ class Catalog:
         passed_over: The slots that a model has given up on in this run. The next tries again.
     """
 
-    def __init__(self, store: Store, *, simulated: bool) -> None:
+    def __init__(self, store: Store, *, simulated: bool, earlier: Sealed | None = None) -> None:
         self.store = store
         self.lock = threading.RLock()
         self.version = store.version()
@@ -61,7 +61,7 @@ class Catalog:
         self._simulated = simulated
         self._position: Position | None = None
         self._manifest = index_files.manifest_version(store.path)
-        sealed = Sealed.read(store)
+        sealed = Sealed.read(store, earlier)
         news = sealed and store.changed_since(sealed.position)
         self._read_tables()  # After the journal, so that they are no older than it
         self.first_change = self.runs.change  # Those of earlier runs are lower.

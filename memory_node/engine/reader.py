@@ -11,6 +11,7 @@ from memory_node.engine import rebuilding
 from memory_node.engine.catalog import Catalog, Watcher
 from memory_node.engine.clock import Clock
 from memory_node.engine.records import RecordReader
+from memory_node.engine.sealed import Sealed
 from memory_node.engine.snapshot import LocalSnapshot, RunState
 from memory_node.errors import StoreError
 from memory_node.geometry import Pose
@@ -63,7 +64,7 @@ class EpisodeReader:
         self._reload_after = 0.0
         self._loaded_at = 0.0
         self.rebuilder = rebuilding.Rebuilder(lambda: self._local().catalog)
-        self._snapshot = self._load()
+        self._snapshot = self._load(None)
         runs = self._snapshot.catalog.runs
         follows_store = run.config.use_sim_time and clock is None
         clock = self._latest_moment if follows_store else clock
@@ -184,21 +185,21 @@ class EpisodeReader:
         started = time.monotonic()
         if started >= self._reload_after:
             if not self._snapshot.follow():
-                self._snapshot = self._load()
+                self._snapshot = self._load(self._snapshot.catalog.sealed)
             took = time.monotonic() - started
             self._reload_after = started + 5 * took if took > _CHEAP_RELOAD else 0
 
     def _follow_while_rebuilding(self, catalog: Catalog) -> None:
         """Take a writer's new files. Without any, starting anew at each commit would never end."""
         if not catalog.has_same_files():
-            self._snapshot, self._reload_after = self._load(), 0
+            self._snapshot, self._reload_after = self._load(catalog.sealed), 0
         elif self._store.version() != catalog.version and not self._snapshot.follow():
             now = time.monotonic()
             self._reload_after = now + 5 * (now - self._loaded_at)
 
-    def _load(self) -> LocalSnapshot:
+    def _load(self, earlier: Sealed | None) -> LocalSnapshot:
         self._loaded_at = time.monotonic()
-        catalog = Catalog(self._store, simulated=self._run.config.use_sim_time)
+        catalog = Catalog(self._store, simulated=self._run.config.use_sim_time, earlier=earlier)
         snapshot = LocalSnapshot(catalog, self._run)
         catalog.loader.after_reading.append(lambda _: snapshot.views.reindexed())
         return snapshot

@@ -1,6 +1,7 @@
 """What a store's index files hold, and starting the indexes from them."""
 
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -53,39 +54,47 @@ class Sealed:
     lost: list[tuple[str, int, int]] = field(default_factory=list)
 
     @classmethod
-    def read(cls, store: Store) -> 'Sealed | None':
-        """Map a store's files. Returns None if they are stale, or the columns are not sound."""
-        sealed = None
+    def read(cls, store: Store, earlier: 'Sealed | None' = None) -> 'Sealed | None':
+        """Map a store's files. Returns None if they are stale, or the columns are not sound.
+
+        Those that an `earlier` set has too are not checked again.
+        """
+        sealed, known = None, {file.entry: file for file in earlier.files()} if earlier else {}
+
+        def mapped(name: str, crc: int) -> ArrayFile:
+            file = known.get((name, crc))
+            return ArrayFile(store.path / index_files.FOLDER / name, crc) if file is None else file
+
         for _ in range(_TRIES):  # A writer may replace them meanwhile.
             manifest, sealed = index_files.read_manifest(store.path), None
             if manifest is None or manifest.get('made_by') != _version():
                 break
             with suppress(DamagedIndexError):
                 if store.changed_since(Position(*manifest['position'])):
-                    sealed = cls._of(manifest, store.path / index_files.FOLDER)
+                    sealed = cls._of(manifest, mapped)
             if (sealed and not sealed.lost) or index_files.read_manifest(store.path) == manifest:
                 break
         return sealed
 
     @classmethod
-    def _of(cls, manifest: dict[str, Any], folder: Path) -> 'Sealed':
+    def _of(cls, manifest: dict[str, Any], mapped: Callable[[str, int], ArrayFile]) -> 'Sealed':
         sealed = cls(
             Position(*manifest['position']),
             manifest['unsettled'],
             {origin: (clock, poses) for origin, clock, poses in manifest['corrections']},
             manifest['moved'],
             manifest['unread'],
-            [ArrayFile(folder / name, crc) for name, crc in manifest['column_files']],
+            [mapped(name, crc) for name, crc in manifest['column_files']],
         )
         for file in sealed.columns:
-            file.verify()
+            file.check()
         for name, saved in manifest['segment_files'].items():
             sealed.segments[name] = []
             for file_name, crc, first, last, bits in saved:
                 try:
-                    file = ArrayFile(folder / file_name, crc)
+                    file = mapped(file_name, crc)
                     if not name.startswith(_SPACE):  # A write reads these, and cannot stop halfway.
-                        file.verify()
+                        file.check()
                     live = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(file['slots']))
                     sealed.segments[name].append((Segment(file, file), live.view(np.bool_)))
                 except DamagedIndexError:

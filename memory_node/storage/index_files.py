@@ -103,6 +103,12 @@ class ArrayFile(Mapping[str, NDArray[Any]]):
         """Return an array whose rows the caller checks as it reads them, by CRCs of their own."""
         return self._unchecked[name]
 
+    def check(self) -> None:
+        """Check the arrays that have not been used yet."""
+        if self.is_damaged:
+            raise self._damage()
+        dict(self)
+
     def verify(self) -> None:
         """Check all of it anew, so that damage is never copied under a new CRC."""
         self._check(*self._table_at, self.crc)

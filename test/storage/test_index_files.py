@@ -55,6 +55,23 @@ def test_a_reader_follows_by_reading_only_what_is_new(ids, store, opened, indexe
         assert found == rebuilt(store)
 
 
+def test_after_a_seal_a_reader_checks_only_the_new_files(ids, store, opened, monkeypatch):
+    hold_sealing(monkeypatch)
+    writer, reader, checked = opened(), opened(read_only=True), set()
+    answers(reader)
+    old, check = set(store.glob('index/*.seg')), index_files.ArrayFile._check
+    fill(writer, [100])
+    seal(writer)
+    true = rebuilt(store)
+    monkeypatch.setattr(
+        index_files.ArrayFile,
+        '_check',
+        lambda file, *at: (checked.add(file.path), check(file, *at)),
+    )
+    assert answers(reader) == true
+    assert checked and not checked & old and any(file.exists() for file in old)
+
+
 def test_a_small_store_has_no_files(store, opened, monkeypatch):
     monkeypatch.setattr(sealing, 'MIN_EPISODES', 50)
     with opened() as memory:
