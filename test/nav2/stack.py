@@ -154,7 +154,7 @@ class Nav2:
 
     def run(self, tree):
         """Tell whether a behaviour tree succeeds."""
-        goal = NavigateToPose.Goal(pose=pose_at(0, 0), behavior_tree=str(tree))
+        goal = NavigateToPose.Goal(pose=pose_at(math.nan, math.nan), behavior_tree=str(tree))
         return self._act(self._navigator, goal).status == GoalStatus.STATUS_SUCCEEDED
 
     def _act(self, client, goal):

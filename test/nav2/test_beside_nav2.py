@@ -161,6 +161,10 @@ def test_the_example_tree_drives_to_what_memory_located(start_node, nav2, base, 
     lesson = memory.lesson('fetch the pallet jack')
     assert math.dist((lesson.failure.pose.x, lesson.failure.pose.y), START) < 0.01
     assert math.dist((lesson.fix.pose.x, lesson.fix.pose.y), (base.x, base.y)) < 0.2
+    (drive,) = until(lambda: memory.recall(labels=['navigate_to_pose'], outcome='succeeded').hits)
+    assert math.dist((drive.episode.target.x, drive.episode.target.y), (base.x, base.y)) < 0.5
+    (refused,) = memory.recall(labels=['navigate_to_pose'], outcome='failed').hits
+    assert refused.episode.target is None
 
 
 @needs_tree_nodes
@@ -195,7 +199,7 @@ def test_a_tree_node_fails_unless_memory_is_sure(start_node, nav2, base, memory,
         'LocateObject text="crate" goal="{to}"': 'there is no pose to drive to',
         'LocateObject text="ladder" goal="{to}" map_id="first floor"': 'not those in the ports',
         'LocateObject text="ladder" goal="{to}" frame="odom"': 'not those in the ports',
-        'LocateObject text="trolley" goal="{to}"': '',
+        'LocateObject text="trolley" goal="{to}"': 'there is no pose to drive to',
         'LocateObject text="ladder" goal="{to}" near_place="attic"': 'attic',
         'RememberOutcome subject="sweep" outcome="canceled"': None,
         'RememberOutcome subject="sweep" outcome="so-so"': 'so-so',
