@@ -142,10 +142,27 @@ class Nav2:
         return (self._folder / f'{name}.log').read_text()
 
     def is_active(self):
-        return _call(self._is_active)
+        return self._call(self._is_active)
 
     def manage(self, command):
-        return _call(self._manage, command=getattr(ManageLifecycleNodes.Request, command))
+        return self._call(self._manage, command=getattr(ManageLifecycleNodes.Request, command))
+
+    def _call(self, client, **fields):
+        """Ask the manager, and ask again if it neither replies nor logs that it has begun.
+
+        Its services have the default QoS of Fast DDS, which is best effort.
+        """
+        until(client.service_is_ready)
+        logged = self.log()
+        for _ in range(3):
+            reply = client.call_async(client.srv_type.Request(**fields))
+            deadline = time.monotonic() + 10
+            while time.monotonic() < deadline:
+                if reply.done() or self.log() != logged:
+                    return _result(reply).success
+                time.sleep(0.05)
+            print(f'{client.srv_name} did not get the request')
+        raise TimeoutError(client.srv_name)
 
     def plan(self, x, y):
         """Return the points of a path from the robot, or none."""
@@ -166,11 +183,6 @@ class Nav2:
         until(client.server_is_ready)
         # On the executor's thread: rclpy drops a reply that comes before the request is noted.
         return _result(self._node.executor.create_task(send))
-
-
-def _call(client, **fields):
-    until(client.service_is_ready)
-    return _result(client.call_async(client.srv_type.Request(**fields))).success
 
 
 def _result(future):
