@@ -4,6 +4,7 @@ import importlib
 import threading
 import time
 import uuid
+import warnings
 from typing import Any
 
 from lifecycle_msgs.msg import State, Transition
@@ -19,6 +20,7 @@ _MAX_STALL = 30.0
 _MANAGER_SERVICE = 'nav2_msgs/srv/ManageLifecycleNodes'
 _DISCOVERY = 1.0  # A request can arrive before the graph says whose client sent it.
 _CHECK_TIMEOUT = 2.0  # How long Nav2's manager waits for the state after a transition
+_RESEND_FOR = 5.0  # How long a reply waits for DDS to discover its client
 
 
 class ChangeStateHandler:
@@ -32,6 +34,8 @@ class ChangeStateHandler:
         change, get = node._service_change_state, node._service_get_state  # noqa: SLF001
         self._change, change.callback = change.callback, self._handle
         self._get, get.callback = get.callback, self._get_state
+        for service in (change, get):
+            _resend_lost_replies(service)
 
     @property
     def awaits_check(self) -> bool:
@@ -134,6 +138,27 @@ class BondPublisher(NodeComponent):
             if time.monotonic() - self._ticked < _MAX_STALL:
                 heartbeat.header.stamp = self.node.get_clock().now().to_msg()
                 self._publisher.publish(heartbeat)
+
+
+def _resend_lost_replies(service: Any) -> None:
+    """Make a service try again when a reply is dropped, since Nav2's manager waits for ever.
+
+    Fast DDS drops the reply to a client that it has not discovered within 0.1 s, as happens when
+    all of Nav2 starts at once. rclpy tells of it only with a warning.
+    """
+    send = service.send_response
+
+    def send_until_taken(response: Any, header: Any) -> None:
+        until = time.monotonic() + _RESEND_FOR
+        while time.monotonic() < until:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter('always', RuntimeWarning)
+                send(response, header)
+            if not any('failed to send response' in str(one.message) for one in caught):
+                return
+        send(response, header)  # This time the warning is shown.
+
+    service.send_response = send_until_taken
 
 
 def _managers_of(node: LifecycleNode) -> set[tuple[str, str]]:
