@@ -70,5 +70,14 @@ KERNEL(encode_signs);
 KERNEL(nearest);
 KERNEL(tally);
 KERNEL(restrict_to);
+KERNEL(highest);
+KERNEL(first_in_time);
+KERNEL(around_in_time);
+KERNEL(activations);
+KERNEL(strengths);
+KERNEL(repeats);
+KERNEL(short_values);
+KERNEL(instances);
+KERNEL(plain_episodes);
 
 #endif

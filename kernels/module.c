@@ -1,7 +1,7 @@
 /* The module memory_node._kernels, and the reading of arguments. */
 #include "kernels.h"
 
-#define VERSION 1 /* As in memory_node/kernels.py */
+#define VERSION 2 /* As in memory_node/kernels.py */
 #define WRONG_SIZE "an array has the wrong type or length"
 
 int instructions = BASELINE;
@@ -115,6 +115,15 @@ static PyMethodDef methods[] = {
     METHOD(nearest),
     METHOD(tally),
     METHOD(restrict_to),
+    METHOD(highest),
+    METHOD(first_in_time),
+    METHOD(around_in_time),
+    METHOD(activations),
+    METHOD(strengths),
+    METHOD(repeats),
+    METHOD(short_values),
+    METHOD(instances),
+    METHOD(plain_episodes),
     {NULL, NULL, 0, NULL},
 };
 

@@ -53,3 +53,70 @@ def restrict_to(
     runs: _Runs, slots: _Array, out_positions: _Array, out_counts: _Array, out_roles: _Array, /
 ) -> int:
     """Find which of some ascending slots hold a term. Returns how many do."""
+
+def highest(scores: _Array, itemsize: int, out: _Array, /) -> None:
+    """See `arrays.best`. The scores are floats."""
+
+def first_in_time(
+    slots: _Array, sign: int, first: _Array, second: _Array, seq: _Array, out: _Array, /
+) -> None:
+    """Find the positions of the slots that are highest by three columns, each times `sign`."""
+
+def around_in_time(
+    slots: _Array,
+    stamp: _Array,
+    alive: _Array,
+    says: _Array,
+    lows: _Array,
+    highs: _Array,
+    out: _Array,
+    /,
+) -> None:
+    """See `index.time_order.TimeOrder`."""
+
+def activations(
+    slots: _Array,
+    now: float,
+    weight: float,
+    stamp: _Array,
+    last_seen: _Array,
+    recalls: _Array,
+    newest: _Array,
+    out: _Array,
+    /,
+) -> None:
+    """See `index.ranking.activation`."""
+
+def strengths(
+    slots: _Array,
+    now: float,
+    stability: float,
+    failed: int,
+    columns: Sequence[_Array],
+    uses: Sequence[_Array],
+    gists: _Array,
+    by_kind: _Array,
+    fixes: _Array | None,
+    out: _Array,
+    /,
+) -> None:
+    """See `index.strength.strengths`."""
+
+def repeats(slots: _Array, columns: Sequence[_Array], gists: _Array, out: _Array, /) -> bool:
+    """See `index.strength`. Returns False if it has left -1 for a slot with only a GPS fix."""
+
+def short_values(get: Any, tables: Any, keys: Sequence[tuple[Any, bytes]], /) -> list[Any]:
+    """Read values with a transaction's `get`. One that is long or damaged is given as False."""
+
+def instances(layout: tuple[Any, ...], columns: Sequence[Sequence[Any]], /) -> list[Any]:
+    """Make objects of the class of a `kernels.layout_of`, from a list for each of its fields."""
+
+def plain_episodes(
+    packed: Sequence[bytes | None],
+    slots: Sequence[int],
+    numbers: _Array,
+    runs: dict[int, Any],
+    plain: tuple[Any, ...],
+    /,
+) -> dict[int, Any]:
+    """See `storage.record.plain_episodes`."""

@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_node import kernels
+
 Slots = NDArray[np.intp]
 Scores = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 _Array = TypeVar('_Array', bound=NDArray[Any])
 _MAPPED = range(2**13, 2**25)  # Bytes
+_HEAP = 256  # For more than so many of the best, partitioning is quicker.
 
 
 def with_room(array: _Array, rows: int) -> _Array:
@@ -56,19 +59,17 @@ def pick(array: _Array, slots: Slots) -> _Array:
 
 
 def best(scores: NDArray[Any], k: int) -> Slots:
-    """Return the positions of the `k` highest scores, highest first."""
-    if k >= len(scores):
-        return (-scores).argsort(kind='stable')
-    if len(scores) > 200 * k:
-        # The k-th best of a sample is a floor for the k-th best of all, and leaves few to sort.
-        above: Slots = (scores >= np.partition(scores[::8], -k)[-k]).nonzero()[0]
-        return above[_partitioned(scores.take(above), k)]
-    return _partitioned(scores, k)
-
-
-def _partitioned(scores: NDArray[Any], k: int) -> Slots:
-    top = scores.argpartition(-k)[-k:]
-    return top[(-scores[top]).argsort(kind='stable')]
+    """Return the positions of the `k` highest scores: highest first, and then earliest first."""
+    if k >= len(scores) or not k:
+        return (-scores).argsort(kind='stable')[:k]
+    if kernels.enabled and k <= _HEAP and scores.dtype.char in 'fd':
+        top = np.empty(k, np.intp)
+        kernels.compiled.highest(np.ascontiguousarray(scores), scores.itemsize, top)
+        return top
+    # The k-th best of a sample is a floor for the k-th best of all, and leaves few to sort.
+    sample = scores[::8] if len(scores) > 200 * k else scores
+    above: Slots = (~(scores < -np.partition(-sample, k - 1)[k - 1])).nonzero()[0]
+    return above[(-scores.take(above)).argsort(kind='stable')[:k]]
 
 
 def trim_heap() -> None:

@@ -1,10 +1,11 @@
 """The compiled loops in kernels/, if they were built. Each caller has a slower way without them."""
 
 import os
+from dataclasses import fields
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-_VERSION = 1  # As in kernels/module.c. A checkout may hold the build of another commit.
+_VERSION = 2  # As in kernels/module.c. A checkout may hold the build of another commit.
 
 if TYPE_CHECKING:
     from memory_node import _kernels as compiled
@@ -19,4 +20,9 @@ enabled: bool = (
     and os.environ.get('MEMORY_NODE_KERNELS') != 'off'
 )
 
-__all__ = ['compiled', 'enabled']
+__all__ = ['compiled', 'enabled', 'layout_of']
+
+
+def layout_of(kind: type[Any]) -> tuple[Any, ...]:
+    """Describe a dataclass with slots, so that a kernel can fill one without its `__init__`."""
+    return kind, *(getattr(kind, field.name) for field in fields(kind))

@@ -181,15 +181,20 @@ class Catalog:
     def episodes(self, slots: Sequence[int]) -> dict[int, Episode]:
         """Read some slots in one transaction, without those that are gone or damaged."""
         try:
-            packed = self.store.get_many([(Table.EPISODES, layout.slot_key(one)) for one in slots])
-            found = map(self.owned, slots, packed)
+            packed = self.store.get_many(layout.record_keys(slots))
         except values.DamagedValueError:
-            found = map(self.intact_record, slots)
-        return {
-            slot: records.to_episode(record, self.runs)
-            for slot, record in zip(slots, found, strict=True)
-            if record
-        }
+            sound = zip(slots, map(self.intact_record, slots), strict=True)
+            return {slot: records.to_episode(one, self.runs) for slot, one in sound if one}
+        plain = records.plain_episodes(packed, slots, self.index.columns['number'], self.runs)
+        if len(plain) == len(slots):
+            return plain
+        found = {}
+        for slot, one in zip(slots, packed, strict=True):
+            if slot in plain:
+                found[slot] = plain[slot]
+            elif record := self.owned(slot, one):
+                found[slot] = records.to_episode(record, self.runs)
+        return found
 
     def attachment(self, slot: int, name: str) -> bytes:
         """Return the data of an attachment.

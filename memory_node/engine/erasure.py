@@ -14,7 +14,8 @@ import numpy as np
 
 from memory_node.engine.changes import Changes
 from memory_node.engine.commit import Committer
-from memory_node.engine.snapshot import LocalSnapshot, SlotRows
+from memory_node.engine.slot_rows import SlotRows
+from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.errors import StoreError, StoreFullError
 from memory_node.reader import Rows
 from memory_node.storage import values

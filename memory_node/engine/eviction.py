@@ -8,7 +8,8 @@ from memory_node.draft import Draft
 from memory_node.engine.changes import Change, Changes
 from memory_node.engine.eviction_order import EvictionOrder, enough, first_to_go
 from memory_node.engine.forgetting import Forgetting
-from memory_node.engine.snapshot import LocalSnapshot, SlotRows
+from memory_node.engine.slot_rows import SlotRows
+from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.episode import INCIDENT_IMPORTANCE
 from memory_node.errors import MemoryNodeError
 from memory_node.storage import layout, values

@@ -11,7 +11,8 @@ import numpy as np
 
 from memory_node.corrections import UNMOVED, PoseCorrection
 from memory_node.engine.changes import Changes
-from memory_node.engine.snapshot import LocalSnapshot, SlotRows
+from memory_node.engine.slot_rows import SlotRows
+from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.reader import Rows
 from memory_node.storage.runs import MAX_KNOTS
 

@@ -16,7 +16,8 @@ from memory_node.corrections import UNMOVED, PoseCorrection
 from memory_node.draft import Draft
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.changes import Change, Changes
-from memory_node.engine.snapshot import LocalSnapshot, SlotRows
+from memory_node.engine.slot_rows import SlotRows
+from memory_node.engine.snapshot import LocalSnapshot
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, MemoryNodeError, NotFoundError
 from memory_node.reader import Row, Rows

@@ -1,26 +1,25 @@
 """The `Snapshot` of a store on this computer, answered from its indexes."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import repeat
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from memory_node.arrays import Slots, best, pick
+from memory_node.arrays import Mask, Slots, best
 from memory_node.config import Config
+from memory_node.engine import searching
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.clock import Timeline
+from memory_node.engine.slot_rows import SlotRows
 from memory_node.engine.views import ViewSet
 from memory_node.episode import DEFAULT_NAMESPACE, OBJECT, Episode, is_simulated
 from memory_node.geometry import Pose, is_odometry, is_run, on_map
 from memory_node.images import REGIONS
-from memory_node.index import filtering, matching, ranking, strength
+from memory_node.index import filtering, strength
 from memory_node.index.columns import TRAIT_COLUMNS
 from memory_node.index.index import Index, IndexAt
-from memory_node.index.matching import Evidence
-from memory_node.index.ranking import Ranking
 from memory_node.prepared_query import PreparedQuery
 from memory_node.query import EVERYTHING, Filters, Query, Trait
 from memory_node.reader import GroupField, Matches, Row, RowOrder, Rows, not_found
@@ -33,7 +32,6 @@ from memory_node.validation import Vector
 _View = TypeVar('_View')
 _CROWDED = 30_000  # Among so many, neighbours lie closer together than int8 can tell.
 _MAX_REREAD = 100
-_FEW_ROWS, _MANY_ROWS = 4, 256
 _INDEXING_COST = 2500  # Of one episode, against a word's look-up in each that is stored
 
 
@@ -49,48 +47,6 @@ class RunState:
     timeline: Timeline
     odometry_runs: dict[str, str] = field(default_factory=dict)
     closed: bool = False
-
-
-class SlotRows(Rows):
-    """Rows that are made only when they are looked at."""
-
-    def __init__(self, catalog: Catalog, slots: Slots, numbers: Any = None, revision: int = -1):
-        self._catalog, self.slots = catalog, slots
-        if numbers is None:
-            numbers, revision = catalog.index.columns['number'].take(slots), catalog.index.revision
-        self._numbers, self._revision = numbers, revision
-
-    def __len__(self) -> int:
-        return len(self.slots)
-
-    def __getitem__(self, at: Any) -> Any:
-        if isinstance(at, slice):
-            return SlotRows(self._catalog, self.slots[at], self._numbers[at], self._revision)
-        return self._catalog.index.columns.row(self.slots.item(at))
-
-    def __iter__(self) -> Iterator[Row]:
-        columns = self._catalog.index.columns
-        for start in range(0, len(self.slots), _MANY_ROWS):
-            with self._catalog.lock:
-                slots = self[start : start + _MANY_ROWS].remaining()
-                if len(slots) <= _FEW_ROWS:
-                    rows = list(map(columns.row, slots.tolist()))
-                else:
-                    rows = list(map(Row, *(columns.field(name, slots) for name in Row._fields)))
-            yield from rows
-
-    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
-        return start + int(self.slots[start:stop].tolist().index(value.handle))
-
-    def field(self, name: str) -> list[Any]:
-        return self._catalog.index.columns.field(name, self.slots)
-
-    def remaining(self) -> Slots:
-        """Return the slots that still hold the same episode."""
-        index = self._catalog.index
-        if index.revision == self._revision:
-            return self.slots
-        return self.slots.compress(index.columns['number'].take(self.slots) == self._numbers)
 
 
 class LocalSnapshot:
@@ -253,30 +209,19 @@ class LocalSnapshot:
         return len(slots)
 
     def search(self, prepared: PreparedQuery) -> Matches:
-        query = prepared.query
-        slots = self._candidates(query)
-        evidence = matching.weigh(self._index, slots, prepared, self.config)
-        newest = None
-        if pick(self._columns['state'], slots).any():
-            newest = filtering.current_reports(self._columns, query.filters.until)
-        order = ranking.rank(self.at(), slots, evidence, query, newest)
-        return self._matches(query, slots, evidence, order, newest)
+        query, catalog = prepared.query, self.catalog
+        if not query.has_content:
+            return searching.by_filters(catalog, self.at(), query, self._passing(query.filters))
+        return searching.by_content(catalog, self.at(), prepared, self._candidates(query))
 
     def search_attempts(self, prepared: PreparedQuery, of_goal: Filters | None) -> Matches:
-        query = prepared.query
-        if of_goal is not None:
-            slots = self._passing(of_goal)
-            relevance = np.ones(len(slots), np.float32)
-        else:
-            slots = self._candidates(query)
-            by_text = prepared._replace(embeddings=replace(prepared.embeddings, alike={}))
-            weighed = matching.weigh(self._index, slots, by_text, self.config)
-            ended = (self._columns['outcome'].take(slots) != 0) & weighed.matches
-            slots, relevance = slots[ended], weighed.relevance[ended]
-        evidence = Evidence.uniform(len(slots), passes=True)
-        evidence.parts = {'words': relevance} if query.text else {}
-        order = ranking.rank_attempts(self._index, slots, evidence, prepared)
-        return self._matches(query, slots, evidence, order, None)
+        by_text = of_goal is None
+        slots = (
+            self._candidates(prepared.query).nonzero()[0]
+            if of_goal is None
+            else self._passing(of_goal)
+        )
+        return searching.attempts(self.catalog, self.at(), prepared, slots, by_text=by_text)
 
     def nearest(
         self, vector: Vector, space: str, k: int, filters: Filters
@@ -310,8 +255,7 @@ class LocalSnapshot:
     def as_hits(self, episodes: Iterable[Episode]) -> list[Hit]:
         slots = ((self.catalog.find(Id.parse(episode.id)), episode) for episode in episodes)
         found = {slot: episode for slot, episode in slots if slot is not None}
-        judged = zip(found.values(), strength.trust_in(self.at(), found), strict=True)
-        return [Hit(episode, 0.0, True, {}, **trust._asdict()) for episode, trust in judged]
+        return searching.unscored_hits(self.at(), found)
 
     def strengths(self, rows: Rows, *, for_eviction: bool = False) -> list[float]:
         fixes = strength.fixes(self.at()) if for_eviction else None
@@ -336,48 +280,15 @@ class LocalSnapshot:
             self._excerpt = handles, self.revision, excerpt
         return self._excerpt[2]
 
-    def _candidates(self, query: Query) -> Slots:
+    def _candidates(self, query: Query) -> Mask:
         if query.embedding is not None:
             self.catalog.spaces.check(query.space, len(query.embedding))
-        slots = self._passing(query.filters)
         example = self.catalog.find(Id.parse(query.like)) if query.like else None
-        return slots if example is None else slots[slots != example]
-
-    def _matches(
-        self, query: Query, slots: Slots, evidence: Evidence, order: Ranking, newest: Slots | None
-    ) -> Matches:
-        """Read the hits that a ranking has picked."""
-        positions, catalog = order.positions, self.catalog
-        parts = {name: part.take(positions) for name, part in evidence.parts.items()} | order.parts
-        shares = (
-            zip(*(part.tolist() for part in parts.values()), strict=True) if parts else repeat(())
-        )
-        chosen, matches = slots.take(positions), evidence.matches.take(positions)
-        found = catalog.episodes(chosen.tolist())
-        judged = dict(zip(found, strength.trust_in(self.at(), found), strict=True))
-        hits = []
-        for slot, match, share in zip(chosen.tolist(), matches.tolist(), shares, strict=False):
-            if slot in found:
-                superseded = newest is not None and newest[slot] not in (-1, slot)
-                reliability, salience, confidence = judged[slot]
-                named = dict(zip(parts, share, strict=True))
-                trust = reliability, superseded, salience, confidence
-                hits.append(Hit(found[slot], sum(share), match, named, *trust))
-        matching_slots = slots[evidence.matches]
-        # What a language model drew from a note is not one more time that it happened.
-        drawn = self._index.columns['drawn'].take(matching_slots)
-        counted = matching_slots[~drawn] if drawn.any() and not drawn.all() else matching_slots
-        total = len(counted)
-        if self._index.summaries:
-            total = int(filtering.counts(self._index, counted, query.filters).sum())
-        return Matches(
-            hits,
-            SlotRows(catalog, chosen[matches]),
-            SlotRows(catalog, matching_slots),
-            total,
-            SlotRows(catalog, slots[:0] if total else slots),
-            not total and bool(evidence.close.any()),
-        )
+        passing = filtering.passing(self._index, query.filters)
+        if example is not None:
+            passing = passing.copy()
+            passing[example] = False
+        return passing
 
     def _has_runs(self, frame: str) -> bool:
         if is_odometry(frame) or frame in self.run.odometry_runs:

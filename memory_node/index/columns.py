@@ -124,6 +124,10 @@ class Columns:
             column = self._used[name] = self._arrays[name][: self.slots]
         return column
 
+    def several(self, names: tuple[str, ...]) -> list[NDArray[Any]]:
+        """Return some columns quickly, for a kernel. All but the first may have spare rows."""
+        return [self[names[0]], *map(self._arrays.__getitem__, names[1:])]
+
     def in_use(self) -> Slots:
         """Return the slots that hold an episode. Callers share the array."""
         if self._in_use is None:

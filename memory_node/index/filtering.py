@@ -19,6 +19,7 @@ from memory_node.query import EVERYTHING, Filters, Trait
 from memory_node.text.terms import name_key
 
 _TIES = ('number', 'seq', 'stamp')  # With the number, every robot has the same order.
+_UNFILTERED = (Filters(namespaces=()), EVERYTHING)
 _SORTED_WHOLE = 64  # Up to so many, sorting all is quicker than picking the first few.
 
 
@@ -49,6 +50,14 @@ def select(index: Index, filters: Filters) -> Slots:
         return slots
     radius = math.inf if filters.radius is None else filters.radius
     return slots[distances(columns, slots, filters.near, radius) <= radius]
+
+
+def passing(index: Index, filters: Filters) -> Mask:
+    """Tell by slot who passes. The mask may be a column itself, and must not be changed."""
+    columns = index.columns
+    if filters in _UNFILTERED:
+        return columns['alive'] & ~columns['tracked'] if columns.tracked else columns['alive']
+    return columns.marked(select(index, filters))
 
 
 def _by_columns(columns: Columns, filters: Filters, *, merged: bool) -> list[Mask]:
@@ -112,9 +121,7 @@ def having(index: Index, trait: Trait) -> Mask:
             if vectors.made_of != 'text':
                 found |= vectors.holds(np.arange(columns.slots))
         return found
-    if index.current is None:
-        index.current = np.flatnonzero(current_reports(columns) == np.arange(columns.slots))
-    current = columns.marked(index.current)
+    current = columns.marked(CurrentReports(index).slots)
     if trait == 'current':
         return current
     places = columns.marked([place.handle for place in index.places.everywhere()])
@@ -196,18 +203,49 @@ def in_order(
     return slots.take(order[::-1][:limit] if newest else order[:limit])
 
 
-def current_reports(columns: Columns, until: float | None = None) -> Slots:
-    """Return, for each slot, that of the newest report on its subject; -1 for other episodes."""
-    reports = columns['alive'] & (columns['state'] != 0) & (columns['subject'] != 0)
-    reports &= ~columns['tracked']
-    if until is not None:
-        reports &= columns['stamp'] <= until
-    slots = in_order(columns, np.flatnonzero(reports), until, newest=True)
-    keys = columns['subject'].take(slots).astype(np.int64) << 32 | columns['ns'].take(slots)
-    _, newest, group = np.unique(keys, return_index=True, return_inverse=True)
-    result = np.full(columns.slots, -1, np.intp)
-    result[slots] = slots[newest][group]
-    return result
+class CurrentReports:
+    """The newest report on each subject's state in each namespace, now or as of `until`."""
+
+    def __init__(self, index: Index, until: float | None = None) -> None:
+        self._index, self._until = index, until
+        self._slots = index.current if until is None else None
+
+    @property
+    def slots(self) -> Slots:
+        """Theirs, in the order of their keys."""
+        if self._slots is None:
+            columns, until = self._index.columns, self._until
+            slots = columns['state'].nonzero()[0]
+            slots = slots[columns['alive'].take(slots) & self._are_reports(slots)]
+            slots = slots if until is None else slots[columns['stamp'].take(slots) <= until]
+            slots = in_order(columns, slots, until, newest=True)
+            self._slots = slots[np.unique(self._keys(slots), return_index=True)[1]]
+            if until is None:
+                self._index.current = self._slots
+        return self._slots
+
+    def of(self, slots: Slots) -> Slots:
+        """Return for each of some slots that of the current report; -1 if it is no report."""
+        found = np.full(len(slots), -1, np.intp)
+        at = self._index.columns['state'].take(slots).nonzero()[0]
+        if len(at) and len(at := at[self._are_reports(slots.take(at))]) and len(self.slots):
+            keys, wanted = self._keys(self.slots), self._keys(slots.take(at))
+            places = keys.searchsorted(wanted)
+            known = keys.take(places, mode='clip') == wanted
+            found[at[known]] = self.slots.take(places[known])
+        return found
+
+    def _are_reports(self, with_state: Slots) -> Mask:
+        columns = self._index.columns
+        named: Mask = columns['subject'].take(with_state) != 0
+        named &= ~columns['tracked'].take(with_state)
+        return named
+
+    def _keys(self, slots: Slots) -> NDArray[np.int64]:
+        columns = self._index.columns
+        keys: NDArray[np.int64] = columns['subject'].take(slots).astype(np.int64) << 32
+        keys |= columns['ns'].take(slots)
+        return keys
 
 
 def neighbours(columns: Columns, slot: int, slots: Slots, k: int) -> tuple[Slots, Slots]:

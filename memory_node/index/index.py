@@ -15,6 +15,7 @@ from memory_node.episode import OBJECT, OBJECT_MAP, SIGHTINGS, Episode, passage
 from memory_node.images import IMAGE
 from memory_node.index.columns import Columns, key_hash
 from memory_node.index.postings import Postings
+from memory_node.index.time_order import TimeOrder
 from memory_node.index.uses import Uses
 from memory_node.index.vector_segments import SegmentedVectors
 from memory_node.places import KIND as PLACE
@@ -33,8 +34,6 @@ _MAX_CACHED = 8192
 _STILL_RARE = 3
 _NUMBER = Class.NAME
 _RECORD_BYTES = 1000  # With a text vector, for an estimate of what evicting it frees
-STEPS = np.array([-2, -1, 1, 2])
-_EDGE = np.full(2, -1, np.int32)
 
 
 class Index:
@@ -63,11 +62,11 @@ class Index:
         self.vectors: dict[str, SegmentedVectors] = {}
         self.summaries = 0  # How many slots stand for several episodes
         self.current: Slots | None = None  # The newest reports of states, until any report changes
-        self._gists = np.zeros(_GIST_BUCKETS, np.uint32)
+        self.gists = np.zeros(_GIST_BUCKETS, np.uint32)  # How many episodes fall in each bucket
         # By slot, as far as they have been asked for: `summary.spans_of`, and the numbers of ids
         self._spans: dict[int, NDArray[np.float64]] = {}
         self._linked_to: dict[int, tuple[int, ...]] = {}
-        self._order: tuple[int, TimeOrder] | None = None
+        self.order = TimeOrder(self.columns)
 
     def put(self, slot: int, record: Record, episode: Episode) -> None:
         """Index an episode that is new to its slot, or has changed. Its vectors stay."""
@@ -76,6 +75,7 @@ class Index:
         elif not self.columns.lacks(slot):
             self.uses.reset(slot)
         self.revision += 1
+        self.order.changed(slot)
         tracked = episode.source == OBJECT_MAP
         if episode.state and not tracked:
             self.current = None
@@ -87,7 +87,7 @@ class Index:
         labels = [label for label in episode.labels if label not in record.get('tags', ())]
         tokens = terms.tokens(_searched(episode, text, labels)) if text or labels else []
         meaning = _gist(episode, tokens)
-        self._gists[meaning % _GIST_BUCKETS] += 1
+        self.gists[meaning % _GIST_BUCKETS] += 1
         self.columns.put(
             slot,
             episode,
@@ -126,6 +126,7 @@ class Index:
         """Take an indexed episode's times and position anew."""
         self.revision += 1
         self.current = None
+        self.order.changed(slot)
         self.columns.move(slot, episode)
         self.places.put(slot, episode)
         self._spans.pop(slot, None)
@@ -135,7 +136,7 @@ class Index:
         columns = self.columns
         gists = np.bincount(columns['gist'].astype(np.uint16), minlength=_GIST_BUCKETS)
         gists[0] -= columns.slots - columns.count
-        self._gists = gists.astype(np.uint32)
+        self.gists = gists.astype(np.uint32)
         self.summaries = int(np.count_nonzero(columns['stands_for'] > 1))
         self.uses.reset(columns.slots)
         for slot in np.flatnonzero(columns.any_of('kind', (PLACE,))).tolist():
@@ -156,6 +157,7 @@ class Index:
         if self.columns['alive'][slot]:  # Or else it is only reserved.
             self._remove_terms(slot)
         self.uses.bonds.drop(self.columns['number'].item(slot))
+        self.order.changed(slot)
         self.columns.clear(slot)
         self.places.remove(slot)
         for vectors in self.vectors.values():
@@ -179,7 +181,7 @@ class Index:
 
     def alike(self, slots: Slots) -> NDArray[np.uint32]:
         """Return for each slot at most how many episodes say the same, itself included."""
-        counts: NDArray[np.uint32] = self._gists.take(
+        counts: NDArray[np.uint32] = self.gists.take(
             self.columns['gist'].take(slots) % _GIST_BUCKETS
         )
         return counts
@@ -198,12 +200,6 @@ class Index:
         found = (other for other in (*outward, *inward) if other is not None)
         return [other for other in found if tracked[slot] or not tracked[other]]
 
-    def order(self) -> 'TimeOrder':
-        """Return the texts in the order of time."""
-        if self._order is None or self._order[0] != self.revision:
-            self._order = self.revision, TimeOrder(self.columns)
-        return self._order[1]
-
     def _outward(self, slot: int) -> tuple[int, ...]:
         if slot >= len(self.links.length) or not self.links.length[slot]:
             return ()
@@ -215,7 +211,7 @@ class Index:
 
     def _remove_terms(self, slot: int) -> None:
         self.summaries -= self.columns['stands_for'].item(slot) > 1
-        self._gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
+        self.gists[self.columns['gist'][slot] % _GIST_BUCKETS] -= 1
         if self.columns['state'][slot] and not self.columns['tracked'][slot]:
             self.current = None
         self._linked_to.pop(slot, None)
@@ -231,30 +227,6 @@ class IndexAt:
     index: Index
     config: Config
     now: float
-
-
-class TimeOrder:
-    """Each slot's neighbours in time. Images are left out: they fall between all the rest."""
-
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        slots = np.flatnonzero(columns['alive'] & columns['says'])
-        in_time = slots[np.argsort(columns['stamp'].take(slots), kind='stable')]
-        self._sorted = np.concatenate((_EDGE, in_time, _EDGE), dtype=np.int32)
-        self._position = np.zeros(columns.slots, np.int32)
-        self._position[in_time] = np.arange(len(slots)) + len(_EDGE)
-
-    def around(self, slots: Slots) -> tuple[Slots, NDArray[np.float64]]:
-        """Return for each slot a row of the slots `STEPS` from it, and of the seconds between.
-
-        Where there is none in the same namespace, the seconds are infinite.
-        """
-        at = self._position.take(slots)[:, None]
-        others = self._sorted.take(at + STEPS).astype(np.intp)
-        stamp, ns = self._columns['stamp'], self._columns['ns']
-        seconds = np.abs(stamp.take(others) - stamp.take(slots)[:, None])
-        seconds[(at == 0) | (others < 0) | (ns.take(others) != ns.take(slots)[:, None])] = np.inf
-        return others, seconds
 
 
 def is_free_note(episode: Episode) -> bool:

@@ -6,6 +6,8 @@ thing that was never seen.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from memory_node.arrays import Mask, Scores, Slots, best, pick
 from memory_node.config import Config
 from memory_node.index import filtering
 from memory_node.index.index import Index
-from memory_node.index.postings import bm25, holding
+from memory_node.index.postings import holding
+from memory_node.index.query_words import QueryWords
 from memory_node.prepared_query import (
     ParsedQuery,
     PreparedQuery,
@@ -37,6 +40,7 @@ _MATCH_BONUS = np.float32(0.15)
 # As shares of the model's match cosine: how near an unknown word must be to a text for it to be
 # another way of saying it, and for that to be in doubt.
 _SYNONYM, _MAYBE_SYNONYM = 0.9, 0.8
+_CLOSE = 0.85  # Of that too: from where a text is close in meaning
 _SENTENCE = 4  # From this many words, a query may well have some that its answer lacks.
 _VERBS = (Class.VERB, Class.PARTICIPLE, Class.LIGHT_NOUN)
 _DISTINGUISHING = (Class.ADJECTIVE, Class.NAME)
@@ -66,6 +70,22 @@ class Evidence:
         parts = list(self.parts.values()) or [np.zeros(len(self.judged), np.float32)]
         return sum(parts[1:], parts[0])
 
+    def followed_by(self, other: 'Evidence', order: Slots) -> 'Evidence':
+        """Add the evidence on more candidates, and then put all in an order."""
+
+        def both(ours: Any, theirs: Any) -> Any:
+            return np.concatenate((ours, theirs)).take(order)
+
+        def part(of: 'Evidence', name: str) -> Scores:
+            return of.parts[name] if name in of.parts else np.zeros(len(of.judged), np.float32)
+
+        return Evidence(
+            {name: both(part(self, name), part(other, name)) for name in self.parts | other.parts},
+            both(self.judged, other.judged),
+            both(self.matches, other.matches),
+            both(self.close, other.close),
+        )
+
     def joined(self, other: 'Evidence') -> 'Evidence':
         """Add another kind of signal.
 
@@ -88,13 +108,21 @@ class Evidence:
         )
 
 
-def weigh(index: Index, slots: Slots, prepared: PreparedQuery, config: Config) -> Evidence:
-    """Compare the candidates with a query."""
+def words_of(index: Index, prepared: PreparedQuery) -> QueryWords | None:
+    """Look a query's words up, if it has any."""
+    parsed = prepared.parsed
+    return QueryWords(index.words, parsed, index.columns.slots) if parsed.words else None
+
+
+def weigh(
+    index: Index, slots: Slots, prepared: PreparedQuery, config: Config, words: QueryWords | None
+) -> Evidence:
+    """Compare some ascending candidates with a query."""
     query, parsed, embeddings = prepared
     if not (parsed.thing or embeddings.meaning or embeddings.alike):
         evidence = Evidence.uniform(len(slots), passes=bool(parsed.place) or not query.has_content)
     else:
-        evidence = _by_text(index, slots, parsed, embeddings, config)
+        evidence = _by_text(index, slots, prepared, config, words)
     for signal, some in embeddings.alike.items():
         weight = config.visual_weight if signal == 'visual' else 1.0
         evidence = evidence.joined(_by_likeness(index, slots, signal, some, weight))
@@ -109,6 +137,45 @@ def weigh(index: Index, slots: Slots, prepared: PreparedQuery, config: Config) -
     return evidence
 
 
+def deciding(
+    index: Index, prepared: PreparedQuery, words: QueryWords | None, passing: Mask, limit: int
+) -> list[Slots] | None:
+    """Return all the slots that `weigh` may find to match or be close, or give more than text.
+
+    Returns None if that takes a look at all of them, or at more than about `limit`.
+    """
+    _, parsed, embeddings = prepared
+    if not (parsed.thing or embeddings.meaning or embeddings.alike):
+        return None
+    spaces = (index.vectors.get(some[0].space) for some in embeddings.alike.values())
+    found = [vectors.slots() for vectors in spaces if vectors]
+    if parsed.thing and 'visual' not in embeddings.alike and index.labels.documents:
+        tagged = index.labels.find(name_key(parsed.thing)).slots
+        found += [tagged] if len(tagged) else []
+    if words and words.literal is not None:
+        return [words.candidates, *found]
+    if words and (things := _things_in_part(parsed)):
+        found.append(words.may_have(things))
+    if (meaning := embeddings.meaning) and (vectors := index.vectors.get(meaning.space)):
+        unknown, least = embeddings.unknown_words, [(meaning.vector, _CLOSE)]
+        if unknown is not None:
+            least = [*(() if unknown is meaning.vector else least), (unknown, _MAYBE_SYNONYM)]
+        for vector, share in least:
+            found.append(vectors.reaching(vector, share * meaning.threshold - 1e-4, limit, passing))
+            if len(found[-1]) == limit:
+                return None
+    return found
+
+
+def shares(
+    parsed: ParsedQuery, embeddings: QueryEmbeddings, config: Config
+) -> tuple[float, float, float]:
+    """Return what a text's cosine and its BM25 are worth, and its BM25 if it has no vector."""
+    by_words = config.words_weight / (config.words_weight + config.vector_weight)
+    alone = _WORDS_ALONE if by_words or embeddings.meaning is None else 0
+    return (1 - by_words, by_words, alone) if parsed.words else (1, 0, 0)
+
+
 def cosines(index: Index, slots: Slots, space: str, vector: Scores) -> Scores:
     """Return each slot's cosine to a vector; NaN where it has none in that space."""
     vectors = index.vectors.get(space)
@@ -118,44 +185,39 @@ def cosines(index: Index, slots: Slots, space: str, vector: Scores) -> Scores:
 
 
 def _by_text(
-    index: Index, slots: Slots, parsed: ParsedQuery, embeddings: QueryEmbeddings, config: Config
+    index: Index, slots: Slots, prepared: PreparedQuery, config: Config, words: QueryWords | None
 ) -> Evidence:
     """Compare the candidates' text with a query.
 
     Texts about look-alikes are close in meaning, so words decide what matches: all of them, bound
     to each other as in the query. Meaning stands in only for words that the store has never seen.
     """
+    _, parsed, embeddings = prepared
     found = Evidence.uniform(len(slots), passes=False)
-    words_share = config.words_weight / (config.words_weight + config.vector_weight)
-    meaning = np.zeros(len(slots), np.float32)
+    vector_share, words_share, alone = shares(parsed, embeddings, config)
+    raw, threshold = np.zeros(len(slots), np.float32), 1.0
     if embedding := embeddings.meaning:
-        raw = cosines(index, slots, embedding.space, embedding.vector)
+        raw, threshold = (
+            cosines(index, slots, embedding.space, embedding.vector),
+            embedding.threshold,
+        )
         found.judged = raw == raw  # NaN where there is no vector
         if not found.judged.all():
             raw[~found.judged] = 0
-        found.parts['vector'] = raw * np.float32(1 - words_share) if parsed.words else raw
-        meaning = raw * np.float32(1 / embedding.threshold)
-        found.matches, found.close = meaning >= 1, meaning >= 0.85
-    if not parsed.words:
+        found.parts['vector'] = raw * np.float32(vector_share)
+    if words and words.literal is not None:
+        found.matches = _marked_among(slots, words.literal)
+    else:
+        meaning = raw * np.float32(1 / threshold)
+        found.matches, found.close = meaning >= 1, meaning >= _CLOSE
+        if words and not (embedding and embedding.is_callers):
+            unknown = _unknown_likeness(index, slots, embeddings, raw)
+            found.matches, found.close = _by_meaning(
+                parsed, index, partial(words.having, slots=slots), meaning, unknown, embeddings
+            )
+    if not words:
         return found
-    holders = {word.token.term: index.words.find(word.token.term) for word in parsed.words}
-    scores = bm25(index.words, list(holders.values()), index.columns.slots)
-
-    def having(words: list[Word]) -> Mask:
-        return pick(holding(words, holders, index.columns.slots)[1], slots)
-
-    surely, loosely = holding(parsed.needed, holders, index.columns.slots)
-    own_vector = embeddings.meaning is not None and embeddings.meaning.is_callers
-    if loosely.any():
-        literal = pick(surely if surely.any() else loosely, slots)
-        found.matches, found.close = literal, np.zeros(len(slots), np.bool_)
-    elif not own_vector:
-        unknown = _unknown_likeness(index, slots, embeddings)
-        found.matches, found.close = _by_meaning(
-            parsed, index, having, meaning, unknown, embeddings
-        )
-    alone = _WORDS_ALONE if words_share or embedding is None else 0
-    by_words = pick(scores, slots) + _MATCH_BONUS * found.matches
+    by_words = words.scores(slots) + _MATCH_BONUS * found.matches
     if found.judged.all():
         by_words *= words_share
     else:
@@ -165,11 +227,27 @@ def _by_text(
     return found
 
 
-def _unknown_likeness(index: Index, slots: Slots, embeddings: QueryEmbeddings) -> Scores | None:
-    if embeddings.meaning is None or embeddings.unknown_words is None:
+def _marked_among(slots: Slots, some: Slots) -> Mask:
+    """Tell which of some ascending slots are among others."""
+    marked = np.zeros(1 + max(some[-1], slots[-1] if len(slots) else 0), np.bool_)
+    marked[some] = True
+    return pick(marked, slots)
+
+
+def _unknown_likeness(
+    index: Index, slots: Slots, embeddings: QueryEmbeddings, of_meaning: Scores
+) -> Scores | None:
+    meaning, unknown = embeddings.meaning, embeddings.unknown_words
+    if meaning is None or unknown is None:
         return None
-    raw = cosines(index, slots, embeddings.meaning.space, embeddings.unknown_words)
-    return raw / np.float32(embeddings.meaning.threshold)
+    raw = of_meaning if unknown is meaning.vector else cosines(index, slots, meaning.space, unknown)
+    return raw / np.float32(meaning.threshold)
+
+
+def _things_in_part(parsed: ParsedQuery) -> list[Word]:
+    """Return the needed words without the verbs, if it has any."""
+    things = [word for word in parsed.needed if word.token.kind not in _VERBS]
+    return things if len(things) < len(parsed.needed) else []
 
 
 def _by_meaning(
@@ -183,10 +261,8 @@ def _by_meaning(
     """Return who matches and who is close, when no text has all the words."""
     needed, unknown = parsed.needed, parsed.unknown(index.words.__contains__)
     known = [word for word in needed if word not in unknown or word.token.kind in _DISTINGUISHING]
-    things = [word for word in needed if word.token.kind not in _VERBS]
     matches = np.zeros(len(meaning), np.bool_)
-    in_part = len(things) < len(needed)  # Otherwise it is known that no text has them all.
-    close = having(things) if things and in_part else matches
+    close = having(things) if (things := _things_in_part(parsed)) else matches
     if unknown_likeness is not None:
         has_the_rest = having(known)
         matches = has_the_rest & (meaning >= 1) & (unknown_likeness >= _SYNONYM)

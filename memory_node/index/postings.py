@@ -1,7 +1,6 @@
-"""The inverted index: which slots hold a term and how often, BM25 over it, and phrase tests."""
+"""The inverted index: which slots hold a term and how often, and phrase tests."""
 
 import hashlib
-import math
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memory_node.arrays import Mask, Scores, Slots, pick, with_room
+from memory_node.arrays import Mask, Slots, pick, with_room
 from memory_node.index.segments import Picks, Segment, Segments, gathered
 from memory_node.prepared_query import Word
 from memory_node.storage.index_files import Arrays
@@ -18,9 +17,7 @@ from memory_node.text.lexicon import Class
 
 _COUNT_BITS = 4
 _MAX_COUNTED = 2**_COUNT_BITS - 1
-_K1 = 1.2
-_B = 0.75
-_SURPLUS = 0.1  # What brevity and repeats may add, so that they never make up for a missing word
+Run = tuple[NDArray[np.uint32], NDArray[np.uint32]]  # Entries, each a slot and a count; and roles
 
 
 class Holders(NamedTuple):
@@ -96,14 +93,12 @@ class Postings:
 
     def find(self, term: str) -> Holders:
         """Return who holds a term."""
-        newer = self._in_tail(term)
-        if not self.segments.count or not (sealed := list(self._sealed(term))):
-            return newer
-        entries, roles = sealed[0] if len(sealed) == 1 else _joined(sealed)
-        older = Holders((entries >> _COUNT_BITS).astype(np.intp), entries & _MAX_COUNTED, roles)
-        if not len(newer.slots):
-            return older
-        return Holders(*_joined([older, newer]))
+        return holders_in(self.runs(term))
+
+    def runs(self, term: str) -> list[Run]:
+        """Return the same in parts, most of them without a copy."""
+        newer = [self._in_tail(self._entries[term])] if term in self._entries else []
+        return [*self._sealed(term), *newer]
 
     def freeze(self) -> None:
         """See `Segmented`."""
@@ -146,7 +141,7 @@ class Postings:
         of_each = 8 + 8 * self.total_length // max(1, self.documents)
         return self.segments.live_bytes() + newer * of_each + 12 * len(self._entries)
 
-    def _sealed(self, term: str) -> Iterator[tuple[NDArray[np.uint32], NDArray[np.uint32]]]:
+    def _sealed(self, term: str) -> Iterator[Run]:
         """Yield a term's live entries and their roles, from each segment that has it."""
         if not self.segments.count:
             return
@@ -162,17 +157,14 @@ class Postings:
                     entries, roles = entries[live], roles[live]
                 yield entries, roles
 
-    def _in_tail(self, term: str) -> Holders:
-        held = self._entries.get(term)
-        if held is None:
-            return _NOBODY
+    def _in_tail(self, held: 'array[int]') -> Run:
         # A copy, since an array that lends its buffer out cannot grow.
         entries, roles = np.frombuffer(held, np.uint32).reshape(-1, 2).T.copy()
         slots = self._slot.take((entries >> _COUNT_BITS).astype(np.intp))
         if self._issued != self.documents - self.segments.count:
             live = slots >= 0
             slots, entries, roles = slots[live], entries[live], roles[live]
-        return Holders(slots, entries & _MAX_COUNTED, roles)
+        return slots.astype(np.uint32) << _COUNT_BITS | entries & _MAX_COUNTED, roles
 
     def holds_any(self, slots: Slots) -> Mask:
         """Tell for each of some ascending slots whether it has terms."""
@@ -218,31 +210,12 @@ def _by_term(terms: NDArray[Any], entries: NDArray[Any], roles: NDArray[Any]) ->
     }
 
 
-def bm25(postings: Postings, found: Sequence[Holders], slots: int) -> Scores:
-    """Score the first `slots` slots, given who holds each of a query's terms.
-
-    BM25 is divided by what a text of average length with each term once would get. Dividing
-    by the best score instead would crown a winner for any query.
-    """
-    sizes = [len(holders.slots) for holders in found]
-    if not any(sizes):
-        return np.zeros(slots, np.float32)
-    rarity = [math.log(1 + (postings.documents - size + 0.5) / (size + 0.5)) for size in sizes]
-    total = sum(rarity)
-    weights = np.array([idf / total for idf in rarity]).repeat(sizes)
-    holders = np.concatenate([one.slots for one in found])
-    counts = np.concatenate([one.counts for one in found]).astype(np.float32)
-    damping = postings.length.take(holders).astype(np.float32)
-    damping *= _K1 * _B * postings.documents / postings.total_length
-    damping += counts + np.float32(_K1 * (1 - _B))
-    counts *= _K1 + 1
-    counts /= damping
-    plain = np.bincount(holders, weights * counts, slots).astype(np.float32)
-    counts *= _SURPLUS
-    counts += 1 - _SURPLUS
-    capped = np.bincount(holders, weights * counts, slots).astype(np.float32)
-    scores: Scores = np.minimum(plain, capped, out=plain)
-    return scores
+def holders_in(runs: list[Run]) -> Holders:
+    """Join a term's runs."""
+    if not runs:
+        return _NOBODY
+    entries, roles = runs[0] if len(runs) == 1 else _joined(runs)
+    return Holders((entries >> _COUNT_BITS).astype(np.intp), entries & _MAX_COUNTED, roles)
 
 
 def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[Mask, Mask]:

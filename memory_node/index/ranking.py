@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memory_node import retention
+from memory_node import kernels, retention
 from memory_node.arrays import Scores, Slots, best, pick
-from memory_node.index.filtering import distances
-from memory_node.index.index import STEPS, Index, IndexAt
+from memory_node.index.columns import Columns
+from memory_node.index.filtering import CurrentReports, distances
+from memory_node.index.index import Index, IndexAt
 from memory_node.index.matching import Evidence, cosines
+from memory_node.index.pool import SOURCES, Pool
+from memory_node.index.time_order import STEPS
 from memory_node.prepared_query import PreparedQuery, QueryEmbedding
 from memory_node.query import Query
 from memory_node.retention import DECAY, NEWEST_KEPT, Floats, base_level
@@ -18,8 +21,6 @@ _MIDDLING_LEVEL = -4.0  # The base level of one use, about an hour ago
 _LEVEL_SPREAD = 2.0
 _CLEARLY_ABOVE = 0.001
 _READ = ('vector', 'words')
-_SOURCES = 10
-_FEEDBACK = 0.1
 _STATED = 1.7  # A link that someone stated, beside one that was guessed
 _BY_CONTEXT = 0.25  # A link from what is in mind, beside having its subject
 _NEARLY_ALL = 0.99
@@ -34,60 +35,78 @@ class Ranking(NamedTuple):
     parts: dict[str, Floats]
 
 
-def rank(
-    at: IndexAt, slots: Slots, evidence: Evidence, query: Query, newest: Slots | None
-) -> Ranking:
-    """Pick the hits. Only `relevance` looks beyond the matches; activation never makes one.
+class _Links(NamedTuple):
+    """For each link: the relevance of its source, the slot that it leads to, and its share."""
 
-    `newest` gives each report of a state the slot of its subject's current one.
-    """
-    columns = at.index.columns
-    if query.order == 'relevance' and query.has_content:
-        return _by_score(at, slots, evidence, query, newest)
-    positions = evidence.matches.nonzero()[0]
-    matching = slots[positions]
+    relevance: Scores
+    slots: Slots
+    shares: Floats
+
+
+def rank(at: IndexAt, pool: Pool, query: Query, current: CurrentReports) -> Ranking:
+    """Fill a pool, and pick the hits. Only `relevance` looks beyond the matches."""
+    if query.order == 'relevance':
+        return _by_score(at, pool, query, current)
+    pool.fill(0)
+    positions = pool.evidence.matches.nonzero()[0]
+    positions = positions[in_asked_order(at.index.columns, pool.slots.take(positions), query)]
+    return Ranking(positions, {'activation': activation(at, pool.slots.take(positions))})
+
+
+def in_asked_order(columns: Columns, slots: Slots, query: Query) -> Slots:
+    """Return the positions of the `k` nearest or earliest of some slots, or else of the latest."""
+    newness, first = (-1, 'stamp') if query.order == 'earliest' else (1, 'last_seen')
     if query.order == 'nearest':
-        merit = -distances(columns, matching, query.filters.near)
-    elif query.order == 'earliest':
-        merit = -columns['stamp'].take(matching)
+        merit = -distances(columns, slots, query.filters.near)
+    elif kernels.enabled:
+        positions = np.empty(min(query.k, len(slots)), np.intp)
+        time, last_seen, seq = columns.several((first, 'last_seen', 'seq'))
+        kernels.compiled.first_in_time(slots, newness, time, last_seen, seq, positions)
+        return positions
     else:
-        merit = columns['last_seen'].take(matching)
+        merit = columns[first].take(slots) * newness
+    positions = np.arange(len(slots))
     if len(merit) > query.k:
-        contenders = merit >= merit[best(merit, query.k)[-1]]
-        positions, matching, merit = positions[contenders], matching[contenders], merit[contenders]
-    newness = -1 if query.order == 'earliest' else 1
-    keys = (columns['seq'].take(matching) * newness, columns['last_seen'].take(matching) * newness)
-    positions = positions[np.lexsort((*keys, merit))[::-1][: query.k]]
-    return Ranking(positions, {'activation': _activation(at, slots[positions])})
+        positions = (merit >= merit[best(merit, query.k)[-1]]).nonzero()[0]
+        slots, merit = slots.take(positions), merit.take(positions)
+    keys = (columns['seq'].take(slots) * newness, columns['last_seen'].take(slots) * newness)
+    return positions.take(np.lexsort((*keys, merit))[::-1][: query.k])
 
 
-def _by_score(
-    at: IndexAt, slots: Slots, evidence: Evidence, query: Query, newest: Slots | None
-) -> Ranking:
+def _by_score(at: IndexAt, pool: Pool, query: Query, current: CurrentReports) -> Ranking:
     config = at.config
-    if at.index.uses.has_feedback:
-        evidence.parts['feedback'] = _feedback(at, slots)
-    relevance = evidence.relevance
-    ranked = relevance if evidence.judged.all() else np.where(evidence.judged, relevance, -np.inf)
-    leaders = best(ranked, max(query.k, _SOURCES))
-    leaders = leaders[evidence.judged.take(leaders)]
+    in_mind = _InMind.now(at) if config.context_weight else None
+    pool.fill(config.activation_weight + (config.context_weight if in_mind else 0))
+    ranked = pool.ranked()
+    leaders = best(ranked, max(query.k, SOURCES))
+    leaders = leaders[pool.evidence.judged.take(leaders)]
     if not len(leaders):
         return Ranking(leaders, {})
-    context = _context(at, slots) if config.context_weight else None
-    reach = ranked if context is None else ranked + context * np.float32(config.context_weight)
     # Activation adds at most its weight, so it matters only for those that near the k-th.
     floor = ranked[leaders[: query.k][-1]] - config.activation_weight
+    links = _links(at, pool, leaders[:SOURCES], by_order=bool(query.text))
+    if not pool.is_whole:
+        near = pool.slots[ranked >= floor - (config.context_weight if in_mind else 0)]
+        near = np.concatenate((near, links.slots)) if links else near
+        newest = current.of(near)
+        pool.add(np.concatenate((links.slots if links else near[:0], newest[newest >= 0])))
+        ranked = pool.ranked()
+    slots, relevance = pool.slots, pool.evidence.relevance
+    context = in_mind.belonging(slots) if in_mind else None
+    reach = ranked if context is None else ranked + context * np.float32(config.context_weight)
     contends = reach >= floor
-    gains = _gains(at, slots, evidence, relevance, leaders, by_order=bool(query.text))
+    gains = _gains(slots, relevance, links) if links else None
     if gains:
         contends[gains[0][relevance.take(gains[0]) + gains[1] >= floor]] = True
-    if newest is not None:
-        current = np.zeros(len(newest) + 1, np.bool_)  # The last is for -1.
-        current[newest.take(slots[contends])] = True
-        contends |= current.take(slots)
     positions = contends.nonzero()[0]
     contenders = slots.take(positions)
-    parts = {'activation': _activation(at, contenders)}
+    newest = current.of(contenders)
+    if has_reports := newest.max() >= 0:
+        there = np.minimum(slots.searchsorted(newest), len(slots) - 1)
+        contends[there[slots.take(there) == newest]] = True
+        positions = contends.nonzero()[0]
+        contenders = slots.take(positions)
+    parts = {'activation': activation(at, contenders)}
     if gains:
         drawn, ascending = np.zeros(len(slots), np.float32), gains[1].argsort()
         drawn[gains[0].take(ascending)] = gains[1].take(ascending)  # The greatest is set last.
@@ -95,52 +114,67 @@ def _by_score(
     if context is not None and (belonging := context.take(positions)).max() > _CLEARLY_ABOVE:
         parts['context'] = belonging.astype(np.float64) * config.context_weight
     scores = sum(parts.values(), relevance.take(positions))
-    if newest is not None and (lift := _lift(contenders, scores, newest)).any():
+    if has_reports and (lift := _lift(contenders, scores, current.of(contenders))).any():
         parts['state'], scores = lift, scores + lift
     top = best(scores, query.k)
     return Ranking(positions[top], {name: part[top] for name, part in parts.items()})
 
 
-def _gains(
-    at: IndexAt,
-    slots: Slots,
-    evidence: Evidence,
-    relevance: Scores,
-    leaders: Slots,
-    *,
-    by_order: bool,
-) -> tuple[Slots, Floats] | None:
-    """Return the positions that the leaders draw up, and by how much."""
+def _links(at: IndexAt, pool: Pool, sources: Slots, *, by_order: bool) -> _Links | None:
+    """Return the links from some positions in a pool that pass anything on."""
     if not at.config.association_weight:
         return None
-    sources = leaders[:_SOURCES]
+    parts = {name: part.take(sources) for name, part in pool.evidence.parts.items()}
+    relevance = sum(parts.values(), np.zeros(len(sources), np.float32))
     # Frames in a row look alike anyway, so order passes on only what was read.
-    read = [evidence.parts[name].take(sources) for name in _READ if name in evidence.parts]
-    in_order = (sum(read) * 2 > relevance.take(sources)).nonzero()[0] if by_order else sources[:0]
-    gains = _drawn(at, slots, relevance, sources, in_order)
-    return gains if len(gains[0]) else None
+    read = [parts[name] for name in _READ if name in parts]
+    in_order = (sum(read) * 2 > relevance).nonzero()[0] if by_order else sources[:0]
+    origins, others, shares = _associates(at, pool.slots.take(sources), in_order)
+    shares = np.minimum(shares * at.config.association_weight, _NEARLY_ALL)
+    live = (shares > _MIN_GAIN / 100).nonzero()[0]
+    if not len(live):
+        return None
+    return _Links(relevance.take(origins.take(live)), others.take(live), shares.take(live))
 
 
-def _lift(slots: Slots, scores: Floats, newest: Slots) -> Floats:
+def _gains(slots: Slots, relevance: Scores, links: _Links) -> tuple[Slots, Floats] | None:
+    """Draw each associate part of the way up to its source, so that none can pass it.
+
+    Returns positions, which may repeat, and their gains.
+    """
+    to = np.minimum(slots.searchsorted(links.slots), len(slots) - 1)
+    gains = (links.relevance - relevance.take(to)) * links.shares
+    gaining = ((gains > _MIN_GAIN) & (slots.take(to) == links.slots)).nonzero()[0]
+    return (to.take(gaining), gains.take(gaining)) if len(gaining) else None
+
+
+def _lift(slots: Slots, scores: Floats, current: Slots) -> Floats:
     """Return what each current report needs to stand above all those that it supersedes."""
-    current = newest.take(slots)
-    superseded = (current >= 0) & (current != slots)
-    best_superseded = np.full(len(newest), -np.inf)
-    np.maximum.at(best_superseded, current[superseded], scores[superseded])
-    lift: Floats = np.maximum(best_superseded.take(slots) + _CLEARLY_ABOVE - scores, 0)
+    there = np.minimum(slots.searchsorted(current), len(slots) - 1)
+    superseded = (slots.take(there) == current) & (current != slots)
+    best_superseded = np.full(len(slots), -np.inf)
+    np.maximum.at(best_superseded, there[superseded], scores[superseded])
+    lift: Floats = np.maximum(best_superseded + _CLEARLY_ABOVE - scores, 0)
     return lift
 
 
-def _activation(at: IndexAt, slots: Slots) -> Floats:
+def activation(at: IndexAt, slots: Slots) -> Floats:
     """Return ACT-R's base level, squashed to at most its weight. Being seen counts as one use."""
-    index, now = at.index, at.now
+    index, now, weight = at.index, at.now, at.config.activation_weight
+    if kernels.enabled:
+        stamp, last_seen = index.columns.several(('stamp', 'last_seen'))
+        uses, out = index.uses, np.empty(len(slots))
+        kernels.compiled.activations(
+            slots, now, weight, stamp, last_seen, uses.count, uses.newest, out
+        )
+        return out
     recalls = index.uses.count.take(slots)
     seen = now - index.columns['last_seen'].take(slots)
     level = -DECAY * np.log(np.maximum(seen, _MIN_AGE))
     if len(used := recalls.nonzero()[0]):
         level[used] = _level_with_uses(at, slots.take(used), seen.take(used))
     squashed: Floats = 1 / (1 + np.exp((_MIDDLING_LEVEL - level) / _LEVEL_SPREAD))
-    return squashed * at.config.activation_weight
+    return squashed * weight
 
 
 def _level_with_uses(at: IndexAt, slots: Slots, seen: Floats) -> Floats:
@@ -157,52 +191,42 @@ def _level_with_uses(at: IndexAt, slots: Slots, seen: Floats) -> Floats:
     return base_level(ages[:, :NEWEST_KEPT], first, recalls + 1, floor=_MIN_AGE)
 
 
-def _feedback(at: IndexAt, slots: Slots) -> Scores:
-    """Return what planners' word on each candidate adds to its score, or takes from it."""
-    uses = at.index.uses
-    judged = pick(uses.helped, slots).astype(np.float32) - pick(uses.misled, slots)
-    return np.asarray(_FEEDBACK * np.tanh(judged / 2), np.float32)
+class _InMind(NamedTuple):
+    """What was lately recalled first: the weight and slot of each with a subject, and links."""
 
+    columns: Columns
+    about: list[tuple[float, int]]
+    linked: list[tuple[int, float]]
 
-def _drawn(
-    at: IndexAt, slots: Slots, relevance: Scores, sources: Slots, in_order: Slots
-) -> tuple[Slots, Floats]:
-    """Draw each associate part of the way up to its source, so that none can pass it.
+    @classmethod
+    def now(cls, at: IndexAt) -> '_InMind | None':
+        """Return None if nothing belongs with it."""
+        columns, held = at.index.columns, at.index.uses.in_mind.items(at.now)
+        found = {s: w for n, w in held.items() if (s := columns.find('number', n)) is not None}
+        if not found:
+            return None
+        subjects, weights = columns['subject'], list(found.values())
+        about = sorted((weight, slot) for slot, weight in found.items() if subjects.item(slot))
+        links = _linked(at, np.array(list(found), np.intp))
+        linked = [(other, _BY_CONTEXT * share * weights[source]) for source, other, share in links]
+        return cls(columns, about, linked) if about or linked else None
 
-    All but `slots` are positions among them. Only the sources `in_order` draw their neighbours
-    in time. Returns positions, which may repeat, and their gains.
-    """
-    origins, others, shares = _associates(at, slots.take(sources), in_order)
-    to = np.minimum(slots.searchsorted(others), len(slots) - 1)
-    shares = np.minimum(shares * at.config.association_weight, _NEARLY_ALL)
-    gains = (relevance.take(sources).take(origins) - relevance.take(to)) * shares
-    gaining = (gains > _MIN_GAIN) & (slots.take(to) == others)
-    return to[gaining], gains[gaining]
-
-
-def _context(at: IndexAt, slots: Slots) -> Scores | None:
-    """Return how much each candidate belongs with what is in mind, from 0 to 1, if anything is."""
-    columns = at.index.columns
-    held = at.index.uses.in_mind.items(at.now)
-    found = {slot: w for n, w in held.items() if (slot := columns.find('number', n)) is not None}
-    subjects, in_mind = columns['subject'], np.array(list(found), np.intp)
-    linked, weights = _linked(at, in_mind), list(found.values())
-    about = sorted((weight, slot) for slot, weight in found.items() if subjects.item(slot))
-    if not (linked or about):
-        return None
-    belonging = np.zeros(columns.slots, np.float32)
-    for weight, slot in about:
-        own = belonging[slot]
-        belonging[subjects == subjects[slot]] = weight
-        belonging[slot] = own  # Being in mind is no reason to come up again.
-    for source, other, share in linked:
-        belonging[other] = max(belonging.item(other), _BY_CONTEXT * share * weights[source])
-    return pick(belonging, slots)
+    def belonging(self, slots: Slots) -> Scores:
+        """Return how much each of some ascending slots belongs with it, from 0 to 1."""
+        belonging, subjects = np.zeros(len(slots), np.float32), self.columns['subject']
+        theirs = pick(subjects, slots) if self.about else subjects
+        for weight, slot in self.about:  # Being in mind is no reason to come up again.
+            belonging[(theirs == subjects[slot]) & (slots != slot)] = weight
+        places = slots.searchsorted([other for other, _ in self.linked]).tolist()
+        for at, (other, share) in zip(places, self.linked, strict=True):
+            if at < len(slots) and slots.item(at) == other:
+                belonging[at] = max(belonging.item(at), share)
+        return belonging
 
 
 def _associates(at: IndexAt, sources: Slots, in_order: Slots) -> tuple[Slots, Slots, Floats]:
     """Return each link's source, as its index in `sources`, the slot it leads to, and its share."""
-    others, seconds = at.index.order().around(sources.take(in_order))
+    others, seconds = at.index.order.around(sources.take(in_order))
     links = in_order.repeat(len(STEPS)), others.ravel(), retention.by_order(seconds, STEPS).ravel()
     if not (linked := _linked(at, sources)):
         return links

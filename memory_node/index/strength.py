@@ -1,11 +1,12 @@
 """How strong and how reliable each episode is now. Both are computed on read, and never written."""
 
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from memory_node import retention
+from memory_node import kernels, retention
 from memory_node.arrays import Mask, Slots
 from memory_node.episode import INCIDENT_IMPORTANCE, OBJECT_MAP, Episode
 from memory_node.index import filtering
@@ -17,14 +18,17 @@ _COMMON_WEIGHT = 0.6  # What an episode with many like it is worth, beside one o
 _SUMMARY_WEIGHT = 1.5
 _SAME_PLACE = 2.0
 _AT_ONCE = 16
+_CONFIDENCE = attrgetter('confidence')
+_OF_STRENGTH = ('outcome', 'kind', 'importance', 'seen_count', 'last_seen', 'pinned', 'gist')
+_OF_REPEATS = ('gist', 'alive', 'says', 'frame', 'x', 'y', 'z', 'latitude')
 
 
 class Trust(NamedTuple):
-    """What a hit says of its episode, beside how well it fits."""
+    """What each of some hits says of its episode, beside how well it fits."""
 
-    reliability: float
-    salience: float
-    confidence: str
+    reliability: list[float]
+    salience: list[float]
+    confidence: list[str]
 
 
 def strengths(at: IndexAt, slots: Slots, fixes: Mask | None = None) -> Floats:
@@ -33,14 +37,22 @@ def strengths(at: IndexAt, slots: Slots, fixes: Mask | None = None) -> Floats:
     `fixes` marks, by slot, the successes that count as much as the failures that they ended.
     """
     columns, uses = at.index.columns, at.index.uses
+    by_kind = _by_kind(tuple(map(columns.code, retention.STABILITY)))
+    lasting = at.config.stability_days * retention.DAY
+    if kernels.enabled:
+        out, used = np.empty(len(slots)), (uses.practice, uses.newest, uses.helped, uses.misled)
+        kernels.compiled.strengths(
+            np.ascontiguousarray(slots, np.intp), at.now, lasting, columns.code('failed'),
+            columns.several(_OF_STRENGTH), used, at.index.gists, by_kind, fixes, out,
+        )  # fmt: skip
+        return out
     failed = columns['outcome'].take(slots) == columns.code('failed')
     failed = failed if fixes is None else failed | fixes.take(slots)
     importance = np.maximum(columns['importance'].take(slots), failed * INCIDENT_IMPORTANCE)
     severe = importance >= INCIDENT_IMPORTANCE - 1e-6
     rarity = at.index.rarity(slots)
-    by_kind = _by_kind(tuple(map(columns.code, retention.STABILITY)))
     ratio, weight = by_kind.take(columns['kind'].take(slots), axis=1, mode='clip')
-    base = ratio * (at.config.stability_days * retention.DAY)
+    base = ratio * lasting
     practice = uses.practice.take(slots) + np.log2(columns['seen_count'].take(slots))
     stability = retention.stability(base, importance, severe, rarity, practice)
     seen = columns['last_seen'].take(slots)
@@ -80,43 +92,55 @@ def fixes(at: IndexAt) -> Mask:
     return marked
 
 
-def trust_in(at: IndexAt, found: dict[int, Episode]) -> list[Trust]:
-    """Judge some episodes, given by slot."""
-    slots = np.array(list(found), np.intp)
-    saliences, repeats = strengths(at, slots).tolist(), _repeats(at, slots)
-    misleadings = at.index.uses.misled.take(slots).tolist()
-    trust = []
-    for (slot, episode), salience, misled in zip(
-        found.items(), saliences, misleadings, strict=True
-    ):
-        is_report = episode.state and episode.source != OBJECT_MAP
-        agree, disagree = _reports(at, slot) if is_report else (repeats.get(slot, 0), 0)
-        agree += episode.seen_count - 1
-        if episode.links:
-            agree += sum(link.type == 'evidence' for link in episode.links)
-        reliability = retention.reliability(episode.confidence, agree, disagree + misled)
-        trust.append(
-            Trust(reliability, salience, retention.confidence_label(salience, reliability))
-        )
-    return trust
-
-
-def _reports(at: IndexAt, slot: int) -> tuple[int, int]:
-    """Count the reports that agree with one without a break, and the later ones that disagree."""
-    columns = at.index.columns
-    same = np.flatnonzero(columns['subject'] == columns['subject'][slot])
-    same = same[columns['alive'][same] & (columns['ns'][same] == columns['ns'][slot])]
-    same = filtering.in_order(
-        columns, same[(columns['state'][same] != 0) & ~columns['tracked'][same]]
+def trust_in(at: IndexAt, slots: Slots, episodes: list[Episode]) -> Trust:
+    """Judge the episodes of some slots."""
+    salience, agree = strengths(at, slots).tolist(), _repeats(at, slots)
+    disagree = at.index.uses.misled.take(slots).tolist()
+    reports: dict[tuple[int, int], Slots] = {}
+    for position, episode in enumerate(episodes):
+        if episode.state and episode.source != OBJECT_MAP:
+            agree[position], against = _reports(at.index.columns, slots.item(position), reports)
+            disagree[position] += against
+        if episode.seen_count > 1 or episode.links:
+            evidence = sum(link.type == 'evidence' for link in episode.links)
+            agree[position] += episode.seen_count - 1 + evidence
+    reliability = list(map(retention.reliability, map(_CONFIDENCE, episodes), agree, disagree))
+    return Trust(
+        reliability, salience, list(map(retention.confidence_label, salience, reliability))
     )
+
+
+def _reports(columns: Columns, slot: int, known: dict[tuple[int, int], Slots]) -> tuple[int, int]:
+    """Count the reports that agree with one without a break, and the later ones that disagree.
+
+    `known` keeps those of each subject and namespace, in order.
+    """
+    subject, ns = key = columns['subject'].item(slot), columns['ns'].item(slot)
+    if key not in known:
+        same = np.flatnonzero(columns['subject'] == subject)
+        same = same[columns['alive'][same] & (columns['ns'][same] == ns)]
+        same = same[(columns['state'][same] != 0) & ~columns['tracked'][same]]
+        known[key] = filtering.in_order(columns, same)
+    same = known[key]
     own = int(np.flatnonzero(same == slot)[0])
     others = np.flatnonzero(columns['state'][same] != columns['state'][slot])
     start, end = others[others < own].max(initial=-1), others[others > own].min(initial=len(same))
     return int(end - start - 2), int((others > own).sum())
 
 
-def _repeats(at: IndexAt, slots: Slots) -> dict[int, int]:
+def _repeats(at: IndexAt, slots: Slots) -> list[int]:
     """Count for each slot the other episodes that say the same, at the same place."""
+    counts, columns = np.empty(len(slots), np.intp), at.index.columns
+    if not kernels.enabled:
+        counts.fill(-1)
+    elif kernels.compiled.repeats(slots, columns.several(_OF_REPEATS), at.index.gists, counts):
+        return list(counts.tolist())
+    found = _repeated(at, slots[counts < 0])
+    return [found.get(s, max(n, 0)) for s, n in zip(slots.tolist(), counts.tolist(), strict=True)]
+
+
+def _repeated(at: IndexAt, slots: Slots) -> dict[int, int]:
+    """Do the same by slot, also for those with only a GPS fix. Some with none are left out."""
     columns = at.index.columns
     slots = slots[(at.index.alike(slots) > 1) & columns['says'].take(slots)]
     counts: dict[int, int] = {}

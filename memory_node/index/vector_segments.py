@@ -21,6 +21,7 @@ from memory_node.validation import Vector
 _ERRORS = 2.5
 _PATIENCE = 6.0
 _MIN_ROWS, _MIN_ROWS_PER_ROOT = 12_000, 32  # The latter is of the square root of all the rows.
+_ERRORS_FOR_ALL = 4.5  # Of the rows that are just good enough, one in 300,000 is then missed.
 _FEW = 16  # Up to one in so many rows are quicker to read than to find in the lists.
 
 
@@ -97,19 +98,12 @@ class SegmentedVectors:
 
         Only those count that are marked in `among`, and whose cosine is at least `floor`.
         """
-        are_few = among is not None and _FEW * np.count_nonzero(among) < len(self)
-        if are_few or not kernels.enabled:
-            pool = self.slots() if among is None else np.flatnonzero(among)
-            return self._nearest_of(query, k, pool, floor)
-        parts = [*self._sealed_parts(whole=False, lists=True), self._tail.part(with_signs=True)]
-        slots, cosines = np.empty(k, np.intp), np.empty(k, np.float32)
-        effort = _ERRORS, max(_MIN_ROWS, _MIN_ROWS_PER_ROOT * math.sqrt(len(self))), _PATIENCE
-        found = kernels.compiled.nearest(
-            parts, self.segments.owner, among, _as_floats(query), floor, *effort, slots, cosines
-        )
-        if found < 0:
-            self._report_damage()
-        return slots[:found], cosines[:found]
+        least = max(_MIN_ROWS, _MIN_ROWS_PER_ROOT * math.sqrt(len(self)))
+        return self._search(query, k, among, floor, (_ERRORS, least, _PATIENCE))
+
+    def reaching(self, query: Vector, floor: float, limit: int, among: Mask | None = None) -> Slots:
+        """Return the slots with at least a cosine, up to `limit`. No list is passed over."""
+        return self._search(query, limit, among, floor, (_ERRORS_FOR_ALL, math.inf, 1))[0]
 
     def freeze(self) -> None:
         """See `Segmented`."""
@@ -136,6 +130,27 @@ class SegmentedVectors:
     def sealed_bytes(self) -> int:
         """See `Segmented`."""
         return len(self) * (self.dimension + self.dimension // 7 + 20)
+
+    def _search(
+        self,
+        query: Vector,
+        k: int,
+        among: Mask | None,
+        floor: float,
+        effort: tuple[float, float, float],
+    ) -> tuple[Slots, Scores]:
+        are_few = among is not None and _FEW * np.count_nonzero(among) < len(self)
+        if are_few or not kernels.enabled:
+            pool = self.slots() if among is None else np.flatnonzero(among)
+            return self._nearest_of(query, k, pool, floor)
+        parts = [*self._sealed_parts(whole=False, lists=True), self._tail.part(with_signs=True)]
+        slots, cosines = np.empty(k, np.intp), np.empty(k, np.float32)
+        found = kernels.compiled.nearest(
+            parts, self.segments.owner, among, _as_floats(query), floor, *effort, slots, cosines
+        )
+        if found < 0:
+            self._report_damage()
+        return slots[:found], cosines[:found]
 
     def _sealed_parts(self, *, whole: bool, lists: bool) -> list[Part]:
         """Return the segments, with their codes checked `whole` now or else as they are read."""

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import lmdb
 
+from memory_node import kernels
 from memory_node.errors import StoreError
 from memory_node.storage import folder, values
 from memory_node.storage.layout import Table
@@ -158,14 +159,18 @@ class Environment:
                 with self._begin(buffers) as txn:
                     yield txn
             except lmdb.Error as error:
-                raise StoreError(f'cannot read the store {self.path}: {error}') from None
+                raise self._unreadable(error) from None
 
     def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
         """Return several values, as of one moment."""
-        with self.reading(buffers=True) as txn:
-            if self.guard:
-                self._check(txn, keys)
-            return [values.get(txn, self.tables[table], key) for table, key in keys]
+        with self._reading:  # As `reading` does, which would take as long as reading five values
+            try:
+                with self._begin(True) as txn:
+                    if self.guard:
+                        self._check(txn, keys)
+                    return self._values(txn, keys)
+            except lmdb.Error as error:
+                raise self._unreadable(error) from None
 
     def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
         """Return a record, and a blob unchecked: the record has a CRC of the whole of it."""
@@ -271,6 +276,20 @@ class Environment:
             touch(self._env)
         if (last(self._env) - last(copy)) % 2:
             touch(copy)
+
+    def _unreadable(self, error: Exception) -> StoreError:
+        return StoreError(f'cannot read the store {self.path}: {error}')
+
+    def _values(self, txn: Any, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
+        found: list[Any] = [False] * len(keys)
+        if kernels.enabled:
+            found = kernels.compiled.short_values(txn.get, self.tables, keys)
+            if False not in found:
+                return found
+        return [
+            values.get(txn, self.tables[table], key) if value is False else value
+            for (table, key), value in zip(keys, found, strict=True)
+        ]
 
     def _check(self, txn: Any, prefixes: Sequence[tuple[Table, bytes]]) -> None:
         if self.guard and self.guard.reads != (self._file, txn.id()):

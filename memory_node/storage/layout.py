@@ -1,7 +1,9 @@
 """The tables of a store and their keys. An episode's keys start with its slot, a reused number."""
 
 import struct
+from collections.abc import Iterable
 from enum import Enum
+from itertools import repeat
 
 import numpy as np
 
@@ -36,6 +38,11 @@ INDEXED = (Table.EPISODES, Table.VECTORS)  # What the indexes are made from
 def slot_key(slot: int) -> bytes:
     """Return a record's key, which is also the start of its vectors' and blobs' keys."""
     return _SLOT.pack(slot)
+
+
+def record_keys(slots: Iterable[int]) -> list[tuple[Table, bytes]]:
+    """Return the table and the key of some slots' records."""
+    return list(zip(repeat(Table.EPISODES), map(_SLOT.pack, slots)))
 
 
 def part_key(slot: int, number: int) -> bytes:

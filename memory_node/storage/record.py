@@ -5,11 +5,11 @@ rewrite by this one.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from memory_node import validation
+from memory_node import kernels, validation
 from memory_node.episode import OBJECT_MAP, Episode, Link, check_fields, known_episode
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose, known_pose
@@ -25,6 +25,7 @@ SIGHTED = 'sighted'  # Of an episode with a target: the object map has had it
 _FIELDS = frozenset(field.name for field in fields(Episode))
 _TIMES = ('stamp', 'last_seen')
 _LISTS = ('rejected', 'labels', 'links')
+_REWRITING = ('amendments', 'tags', 'drive')  # `to_episode` changes other fields by these.
 _MAPS = ('attributes', 'attachments', 'embeddings')
 
 
@@ -67,6 +68,25 @@ _FROM_DISK: dict[str, Callable[[Any], Any]] = {
     'attachments': lambda raw: {name: blob[0] for name, blob in raw.items()},
 }
 _FROM_OUTSIDE = _FROM_DISK | {'pose': _pose_from_outside, 'target': _pose_from_outside}
+
+
+def _plain_layout() -> tuple[Any, ...]:
+    """Describe an episode to kernels/records.c, with how each key of a record is read."""
+    names = [field.name for field in fields(Episode)]
+    assert names[:2] == ['id', 'stamp']
+    as_it_is, pose, sequence, unusual = range(4)
+    kinds = dict.fromkeys(names, as_it_is) | dict.fromkeys((*_FROM_DISK, *_REWRITING), unusual)
+    kinds |= {'pose': pose, 'target': pose, 'rejected': sequence, 'labels': sequence}
+    known = [
+        bytes((names.index(name) if name in names else len(names), kind)) + name.encode()
+        for name, kind in kinds.items()
+    ]
+    made = map(names.index, ('last_seen', 'attributes', 'attachments'))
+    defaults = [field.default for field in fields(Episode)]
+    return kernels.layout_of(Episode), kernels.layout_of(Pose), defaults, known, *made
+
+
+_PLAIN = _plain_layout()
 
 
 def to_disk(episode_fields: Mapping[str, Any]) -> Record:
@@ -202,6 +222,18 @@ def to_episode(record: Record, runs: Runs) -> Episode:
     for name in _FROM_DISK.keys() & now.keys():
         now[name] = _FROM_DISK[name](now[name])
     return known_episode(now)
+
+
+def plain_episodes(
+    packed: Sequence[bytes | None], slots: Sequence[int], numbers: Any, runs: Runs
+) -> dict[int, Episode]:
+    """Return by slot what `to_episode` would, for those packed records that need no work.
+
+    A record is also left out unless its id has its slot's number in `numbers`.
+    """
+    if not kernels.enabled:
+        return {}
+    return kernels.compiled.plain_episodes(packed, slots, numbers, runs.records, _PLAIN)
 
 
 def checked(part: Record) -> Record:

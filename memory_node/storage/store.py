@@ -120,6 +120,8 @@ class Store:
 
     def get_many(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
         """Return several values, as of one moment."""
+        if keys and not len(self.queue) and self.log.logged.keys().isdisjoint(keys):
+            return self._stored(keys)
         queued = [self.queue.get(table, key) for table, key in keys]
         if self.log.logged and not self.log.logged.keys().isdisjoint(keys):
             logged = map(self._logged().get, keys)
@@ -127,12 +129,15 @@ class Store:
         if None not in queued:
             return queued
         wanted = [key for key, value in zip(keys, queued, strict=True) if value is None]
-        try:
-            stored = iter(self._source.get_many(wanted))
-        except values.DamagedValueError as error:
-            self.damaged.update(key for key in wanted if key[1] == error.key)
-            raise
+        stored = iter(self._stored(wanted))
         return [next(stored) if value is None else value for value in queued]
+
+    def _stored(self, keys: Sequence[tuple[Table, bytes]]) -> list[bytes | None]:
+        try:
+            return self._source.get_many(keys)
+        except values.DamagedValueError as error:
+            self.damaged.update(key for key in keys if key[1] == error.key)
+            raise
 
     def blob(self, record_key: bytes, key: bytes) -> tuple[bytes | None, bytes | None]:
         """Return a record and one of its blobs, as of one moment. The caller checks the blob."""
