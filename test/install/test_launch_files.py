@@ -85,7 +85,7 @@ def assert_parameters(expected, node='/memory_node'):
     [
         ('memory_node', {'preset': 'default', 'topics': ['auto']}),
         ('warehouse', {'preset': 'warehouse', 'stability_days': 3, 'keyframe_distance': 1.5}),
-        ('drone', {'preset': 'drone', 'near_radius': 20, 'states.mavros_mode.field': 'mode'}),
+        ('drone', {'preset': 'drone', 'near_radius': 20, 'battery_low': 0.3}),
     ],
 )
 def test_each_file_loads_its_own_yaml_and_preset(launch, name, expected):
