@@ -22,7 +22,6 @@ import numpy as np
 
 from benchmarks.timing import pin_to_one_core
 from memory_node import Config, Memory, Pose
-from memory_node.engine.sealing import TAIL
 from memory_node.memory import engine_of
 
 CONFIG = Config(text_model='none', image_model='none', disk_budget_mb=8192)
@@ -98,6 +97,8 @@ def build(path: Path, size: int, *, objects: bool = False) -> None:
 
 def crash(path: Path) -> None:
     """Leave a store open, with as many changes since the last seal as it has on average."""
+    from memory_node.engine.sealing import TAIL  # Here, so that opening still loads the engine
+
     memory = Memory.open(path, CONFIG)
     for hit in memory.recall(order='latest', k=TAIL // 2, reinforce=False).hits:
         memory.amend(hit.episode.id, attributes={'crash': str(time.time())}, durable=False)
@@ -153,6 +154,10 @@ def measure(path: Path, *, read_only: bool, warm: bool, closes: bool) -> dict[st
             memory.recall(**question | left_out, reinforce=False)
             times.append(time.process_time() - start)
         figures[f'recall by {name}, ms'] = 1000 * median(times)
+    if path.name.endswith('objects'):
+        start = time.process_time()
+        memory.locate(_THINGS[1], here=Pose(0, 0))
+        figures['locate, ms'] = 1000 * (time.process_time() - start)
     figures['private memory, MB'] = _private_mb()
     if closes:
         memory.close()

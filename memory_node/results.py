@@ -289,7 +289,7 @@ class Answer:
         hits: At most `k` episodes, in the order asked for.
         count: All the matches, not only those in `hits`.
         summary: One sentence.
-        complete: False when eviction may have removed matches.
+        complete: False when eviction may have removed matches, or the indexes are being rebuilt.
         skipped: The signals that were left out, each with its reason.
         visited: When a place is asked about and nothing matches: whether the robot has been
             there. Otherwise None.
