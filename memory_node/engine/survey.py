@@ -1,6 +1,6 @@
 """The quick pass over every record that a rebuild starts with, so that writes can go on beside it.
 
-It takes about a thirtieth of the time of indexing them.
+It takes about a twentieth of the time of indexing them.
 """
 
 import math

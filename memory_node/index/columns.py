@@ -343,7 +343,8 @@ class Columns:
         self._free = unused[self['number'].take(unused) == 0].tolist()
         ns = self['ns']
         first = ns.item(alive.argmax()) if self.count else 0
-        codes = {first, *np.flatnonzero(np.bincount(ns[ns != first])).tolist()}  # Most stores have one.
+        others = ns[ns != first]  # Most stores have none.
+        codes = {first, *np.flatnonzero(np.bincount(others)).tolist()}
         self.namespaces = set(map(self.name, codes)) - {''}
 
     def rebase(self, arrays: Arrays) -> None:

@@ -52,7 +52,8 @@ class Pool:
         if self.is_whole:
             return
         if len(slots) > 1 and not (slots[1:] > slots[:-1]).all():
-            slots = np.unique(slots)
+            slots = np.sort(slots)  # `np.unique` would first import numpy.ma, which is slow.
+            slots = slots[np.diff(slots, prepend=-1) != 0]
         is_new = self._passing.take(slots)
         if len(self.slots):
             is_new &= self.slots.take(self.slots.searchsorted(slots), mode='clip') != slots
