@@ -15,6 +15,7 @@ Scores = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 _Array = TypeVar('_Array', bound=NDArray[Any])
 _MAPPED = range(2**13, 2**25)  # Bytes
+_HEAP_BLOCK, _HEAP_BLOCKS = 120 * 2**10, 560  # A larger one might be mapped by itself.
 _HEAP = 256  # For more than so many of the best, partitioning is quicker.
 
 
@@ -72,7 +73,13 @@ def best(scores: NDArray[Any], k: int) -> Slots:
     return above[(-scores.take(above)).argsort(kind='stable')[:k]]
 
 
-def trim_heap() -> None:
-    """Return freed memory to the system. glibc keeps it unless it is asked."""
+def trim_heap(*, of_thread: bool = False) -> None:
+    """Return freed memory to the system. glibc keeps it unless it is asked.
+
+    Even then it keeps up to 64 MiB at the end of each later thread's heap. `of_thread` frees that
+    too, by putting a block in use behind it for the moment.
+    """
     if malloc_trim := getattr(ctypes.CDLL(None), 'malloc_trim', None):
+        blocks = [np.empty(_HEAP_BLOCK, np.uint8) for _ in range(_HEAP_BLOCKS * of_thread)]
+        del blocks[:-1]
         malloc_trim(0)

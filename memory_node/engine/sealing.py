@@ -157,7 +157,7 @@ class Sealer:
                     if self._is_due(tail):
                         self._seal_or_rebuild()
                         self.last_error = ''
-                trim_heap()
+                trim_heap(of_thread=self._index.columns.slots > segments.FULL)
         except (OSError, StoreError, DamagedIndexError) as error:
             self.last_error = f'cannot write the index files, so the next start is slow: {error}'
             self._retry_at = time.monotonic() + _RETRY_AFTER

@@ -10,6 +10,7 @@ from memory_node.arrays import Mask, Slots, with_room
 from memory_node.storage.index_files import ArrayFile, Arrays
 
 FULL = 2**16  # The rows of a segment that is merged no further
+_COPIED_AT_ONCE = 2048
 _MAX_DEAD = 0.25  # Rows, for each live one
 
 
@@ -156,7 +157,7 @@ def in_batches(lives: dict[Segment, Mask]) -> list[Picks]:
     rows = {segment: np.flatnonzero(live) for segment, live in lives.items()}
     slots = {segment: segment.slots.take(at) for segment, at in rows.items()}
     every = np.sort(np.concatenate([np.zeros(0, np.int32), *slots.values()]))
-    batches = np.array_split(every, max(1, len(every) // FULL)) if len(every) else []
+    batches = np.array_split(every, max(1, round(len(every) / FULL))) if len(every) else []
     return [
         [
             (one, rows[one][slice(*slots[one].searchsorted([batch[0], batch[-1] + 1]))])
@@ -168,8 +169,12 @@ def in_batches(lives: dict[Segment, Mask]) -> list[Picks]:
 
 def gathered(picks: Picks, *names: str) -> dict[str, NDArray[Any]]:
     """Return `slots` and other arrays by row for some rows, in the order of their slots."""
-    order = np.concatenate([one.slots.take(rows) for one, rows in picks]).argsort()
-    return {
-        name: np.concatenate([one.arrays[name].take(rows, axis=0) for one, rows in picks])[order]
-        for name in ('slots', *names)
-    }
+    slots = np.sort(np.concatenate([one.slots.take(rows) for one, rows in picks]))
+    found: dict[str, NDArray[Any]] = {'slots': slots}
+    for name in names:
+        found[name] = with_room(picks[0][0].arrays[name][:0], len(slots))[: len(slots)]
+        for one, rows in picks:
+            for at in range(0, len(rows), _COPIED_AT_ONCE):
+                some = rows[at : at + _COPIED_AT_ONCE]
+                found[name][slots.searchsorted(one.slots[some])] = one.arrays[name][some]
+    return found
