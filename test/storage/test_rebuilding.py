@@ -147,6 +147,17 @@ def test_a_reader_takes_what_the_writer_has_rebuilt(lost, paused, opened, indexe
     assert not unread(reader) and answers(reader) == lost and not indexed
 
 
+def test_a_writer_without_files_does_not_restart_a_readers_rebuild(
+    lost, paused, opened, monkeypatch
+):
+    monkeypatch.setattr(sealing, 'MIN_EPISODES', 10**6)
+    writer, reader = opened(), opened(read_only=True)
+    step(reader, 20)
+    left = unread(reader)
+    fill(writer, [100])
+    assert unread(reader) == left and len(reader) >= lost[0]
+
+
 @pytest.mark.parametrize('index', ['words', 'labels', 'space custom'])
 def test_only_what_a_lost_segment_held_is_read_again(ids, paused, opened, store, indexed, index):
     true = rebuilt(store)
