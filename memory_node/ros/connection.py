@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import rclpy
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.expand_topic_name import expand_topic_name
@@ -48,6 +49,17 @@ class _Request:
         return self.extra is not None and now - self.started > self.allowed + self.extra
 
 
+class _WhileAsked(MutuallyExclusiveCallbackGroup):
+    """Leaves out the clients that were never used: the executor is slower for each that it has."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.asked: set[Any] = set()
+
+    def can_execute(self, entity: Any) -> bool:
+        return entity in self.asked and bool(super().can_execute(entity))
+
+
 class NodeConnection:
     """Spins by itself, so a call may be made from any thread, a ROS callback's included."""
 
@@ -70,13 +82,14 @@ class NodeConnection:
             start_parameter_services=False,
             enable_rosout=False,
         )
+        self._group = _WhileAsked()
         self._clients: dict[str, Any] = {}
         self._denied: dict[str, str] = {}
         for name, kind in (CALL_SERVICES | SUBSCRIPTION_SERVICES).items():
             service = f'{node_name}/{name}'
             try:
                 self._clients[name] = self._node.create_client(
-                    kind, service, qos_profile=SERVICE_QOS
+                    kind, service, qos_profile=SERVICE_QOS, callback_group=self._group
                 )
             except Exception as error:  # A policy that denies one service leaves the others.
                 self._denied[name] = _refusal(service, error)
@@ -170,6 +183,13 @@ class NodeConnection:
     def _spin(self) -> None:
         while not self._closed and self._context.ok():
             self._executor.spin_once()
+            # A future's own callback would come only after two more turns of the executor.
+            with self._lock:
+                replied = [call for call in self._calls if call.sent and call.sent.done()]
+            for call in replied:
+                self._deliver(call)
+            if replied:
+                time.sleep(0)  # Let the callers go on before the next turn.
 
     def _run_tasks(self) -> None:
         while self._tasks:
@@ -178,7 +198,9 @@ class NodeConnection:
     def _send(self, call: _Request) -> None:
         if call.sent is None and call.client.service_is_ready():
             call.sent = call.client.call_async(call.request)
-            call.sent.add_done_callback(lambda _: self._executor.create_task(self._deliver, call))
+            if call.client not in self._group.asked:
+                self._group.asked.add(call.client)
+                self._executor.wake()
 
     def _deliver(self, call: _Request) -> None:
         with self._lock:

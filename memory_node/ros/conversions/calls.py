@@ -7,6 +7,7 @@ services that carry several calls, Remember and Get, need more than that.
 
 import json
 from collections.abc import Mapping, Sized
+from dataclasses import replace
 from types import NoneType
 from typing import Any
 
@@ -17,7 +18,8 @@ from memory_node.calls import CALLS, Call, CallArgument
 from memory_node.errors import InvalidInputError
 from memory_node.geometry import Geo, Pose
 from memory_node.query import Scope, StandingQuery, check_name
-from memory_node.ros.conversions import messages
+from memory_node.results import Answer
+from memory_node.ros.conversions import messages, packed_hits
 
 SERVICE_QOS = QoSProfile(depth=200)  # The default of 10 silently loses a burst of requests.
 NOTIFICATION_QOS = QoSProfile(depth=10)
@@ -63,6 +65,8 @@ def write_request(call: Call, arguments: Mapping[str, Any], scope: Scope) -> Any
         if not hasattr(request, name)
         and (value := values.pop(name, None)) not in (None, argument.default)
     }
+    if call.result is Answer and not call.guard:
+        extra[packed_hits.KEY] = packed_hits.FORMAT
     return _filled(request, values | {'extra': extra or None})
 
 
@@ -85,7 +89,7 @@ def read_request(call: Call, request: Any) -> dict[str, Any]:
     return arguments
 
 
-def write_response(call: Call, response: Any, result: Any) -> None:
+def write_response(call: Call, request: Any, response: Any, result: Any) -> None:
     """Put a call's result in its response."""
     if result is None:
         return
@@ -93,6 +97,9 @@ def write_response(call: Call, response: Any, result: Any) -> None:
         setattr(response, call.found, True)
     if call.reply:
         messages.write(response, call.reply, result)
+    elif call.result is Answer and packed_hits.are_asked_for(request):
+        messages.write_result(response, replace(result, hits=[]))
+        packed_hits.write(response, result.hits)
     else:
         messages.write_result(response, result)
 
@@ -106,7 +113,8 @@ def read_response(call: Call, response: Any) -> Any:
         return None
     if call.reply:
         return messages.read(response, call.reply)
-    return messages.read_result(response, call.result)
+    hits = packed_hits.read(response) if call.result is Answer else None
+    return messages.read_result(response, call.result, {} if hits is None else {'hits': hits})
 
 
 def read_episode_fields(request: Any) -> dict[str, Any]:

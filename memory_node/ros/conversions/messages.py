@@ -101,14 +101,18 @@ def write_result(message: Any, result: Any) -> Any:
     return message
 
 
-def read_result(message: Any, kind: Any) -> Any:
-    """Return the instance of a class of `memory_node.results` that a message holds."""
+def read_result(message: Any, kind: Any, known: Mapping[str, Any] | None = None) -> Any:
+    """Return the instance of a class of `memory_node.results` that a message holds.
+
+    `known` has the values of any fields that came another way.
+    """
     scalars, others = _result_fields(message.__class__, kind)
     values = {name: getattr(message, name) for name, _ in scalars}
     for name, annotation in others.items():
         if annotation:
             value = read(message, name)
             values[name] = tuple(value) if annotation == tuple[str, ...] else value
+    values |= known or {}
     if kind is results.Route:
         frame = message.path.header.frame_id
         values['poses'] = [pose_of(p.pose, frame, message.map_id) for p in message.path.poses]

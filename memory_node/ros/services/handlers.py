@@ -79,7 +79,7 @@ class CallHandlers:
                 self.last_answer = result
             elif arguments.get('yes'):  # It may show what was just deleted.
                 self.last_answer = None
-            write_response(call, response, result)
+            write_response(call, request, response, result)
 
         reader = engine_of(self._memory).reader
         return reader.attempt(lambda: self._executor_for(call, arguments))[0], work
