@@ -50,6 +50,8 @@ typedef struct {
  * more. Their number goes to `count`, unless that is NULL. */
 const void *reading(Call *call, PyObject *array, size_t size, Py_ssize_t least, Py_ssize_t *count);
 void *writing(Call *call, PyObject *array, size_t size, Py_ssize_t least, Py_ssize_t *count);
+/* The same for float32 or, if `wide` is then set, float64. */
+const void *floats(Call *call, PyObject *array, Py_ssize_t least, Py_ssize_t *count, bool *wide);
 void *scratch(Call *call, size_t count, size_t size);
 /* Return the items of a tuple or a list of exactly `length`; of any length if that is -1. */
 PyObject *const *items(PyObject *sequence, Py_ssize_t length, Py_ssize_t *count);
@@ -60,6 +62,16 @@ bool within(const Py_ssize_t *slots, Py_ssize_t count, Py_ssize_t size);
 PyObject *finish(Call *call, PyObject *result);
 PyObject *finish_with_none(Call *call);
 
+/* Where the fields of a class with `__slots__` are, from a `kernels.layout_of`. */
+#define MAX_FIELDS 40
+typedef struct {
+  PyTypeObject *type;
+  Py_ssize_t count, offsets[MAX_FIELDS];
+} Layout;
+
+bool read_layout(PyObject *tuple, Py_ssize_t fields, Layout *layout);
+PyObject *instance(const Layout *layout, PyObject *const *values);
+
 void make_crc_tables(void);
 uint32_t crc32c(const void *data, size_t size);
 uint32_t crc32_after(uint32_t crc, const void *data, size_t size); /* As zlib's */
@@ -69,15 +81,17 @@ KERNEL(cosines);
 KERNEL(encode_signs);
 KERNEL(nearest);
 KERNEL(tally);
-KERNEL(restrict_to);
+KERNEL(weigh_words);
+KERNEL(passing);
 KERNEL(highest);
+KERNEL(join_signals);
 KERNEL(first_in_time);
 KERNEL(around_in_time);
 KERNEL(activations);
 KERNEL(strengths);
 KERNEL(repeats);
 KERNEL(short_values);
-KERNEL(instances);
+KERNEL(hits);
 KERNEL(plain_episodes);
 
 #endif

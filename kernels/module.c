@@ -1,7 +1,9 @@
 /* The module memory_node._kernels, and the reading of arguments. */
 #include "kernels.h"
 
-#define VERSION 2 /* As in memory_node/kernels.py */
+#include <structmember.h>
+
+#define VERSION 3 /* As in memory_node/kernels.py */
 #define WRONG_SIZE "an array has the wrong type or length"
 
 int instructions = BASELINE;
@@ -26,6 +28,7 @@ static void *buffer(Call *call, PyObject *array, int flags, size_t size, Py_ssiz
   Held *held = hold(call, 0);
   if (count) *count = 0;
   if (!held || PyObject_GetBuffer(array, &held->view, flags)) return NULL;
+  if (!size) size = held->view.itemsize == 8 ? 8 : 4;
   Py_ssize_t found = held->view.len / (Py_ssize_t)size;
   if ((size_t)held->view.itemsize != size || found < least) {
     PyErr_SetString(PyExc_ValueError, WRONG_SIZE);
@@ -41,6 +44,12 @@ const void *reading(Call *call, PyObject *array, size_t size, Py_ssize_t least, 
 
 void *writing(Call *call, PyObject *array, size_t size, Py_ssize_t least, Py_ssize_t *count) {
   return buffer(call, array, PyBUF_WRITABLE, size, least, count);
+}
+
+const void *floats(Call *call, PyObject *array, Py_ssize_t least, Py_ssize_t *count, bool *wide) {
+  const void *found = buffer(call, array, PyBUF_SIMPLE, 0, least, count);
+  *wide = found && call->held->view.itemsize == 8;
+  return found;
 }
 
 void *scratch(Call *call, size_t count, size_t size) {
@@ -87,6 +96,29 @@ PyObject *finish(Call *call, PyObject *result) {
 
 PyObject *finish_with_none(Call *call) { return finish(call, Py_NewRef(Py_None)); }
 
+bool read_layout(PyObject *tuple, Py_ssize_t fields, Layout *layout) {
+  PyObject *const *part = items(tuple, fields + 1, NULL);
+  if (!part) return false;
+  bool fits = fields <= MAX_FIELDS && PyType_Check(part[0]);
+  layout->type = (PyTypeObject *)part[0];
+  for (layout->count = 0; fits && layout->count < fields; layout->count++) {
+    PyMemberDescrObject *slot = (PyMemberDescrObject *)part[layout->count + 1];
+    fits = Py_IS_TYPE(slot, &PyMemberDescr_Type) && PyDescr_TYPE(slot) == layout->type &&
+           slot->d_member->type == T_OBJECT_EX;
+    layout->offsets[layout->count] = fits ? slot->d_member->offset : 0;
+  }
+  if (!fits) PyErr_SetString(PyExc_TypeError, "expected a class and its slots");
+  return fits;
+}
+
+PyObject *instance(const Layout *layout, PyObject *const *values) {
+  PyObject *made = PyType_GenericAlloc(layout->type, 0);
+  for (Py_ssize_t at = 0; made && at < layout->count; at++) {
+    *(PyObject **)((char *)made + layout->offsets[at]) = Py_NewRef(values[at]);
+  }
+  return made;
+}
+
 static int best_instructions(void) {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("popcnt")) return BASELINE;
@@ -114,15 +146,17 @@ static PyMethodDef methods[] = {
     METHOD(encode_signs),
     METHOD(nearest),
     METHOD(tally),
-    METHOD(restrict_to),
+    METHOD(weigh_words),
+    METHOD(passing),
     METHOD(highest),
+    METHOD(join_signals),
     METHOD(first_in_time),
     METHOD(around_in_time),
     METHOD(activations),
     METHOD(strengths),
     METHOD(repeats),
     METHOD(short_values),
-    METHOD(instances),
+    METHOD(hits),
     METHOD(plain_episodes),
     {NULL, NULL, 0, NULL},
 };

@@ -1,7 +1,7 @@
 /* Picking the best few, and what ranking and strength read from the columns.
  *
- * The formulas are those of retention.py, index/ranking.py and index/strength.py, which explain
- * them. test/index/test_kernels.py holds the two to each other.
+ * The formulas are those of retention.py and of matching, ranking and strength in index/, which
+ * explain them. test/index/test_kernels.py holds the two to each other.
  */
 #include "kernels.h"
 
@@ -42,11 +42,11 @@ static int compare(const void *a, const void *b) { return ahead(a, b) ? -1 : ahe
 
 KERNEL(highest) {
   Call call = {0};
-  if (!takes(nargs, 3)) return NULL;
+  if (!takes(nargs, 2)) return NULL;
   Py_ssize_t count, k, size = 0;
-  bool wide = PyLong_AsLong(args[1]) == 8;
-  const void *scores = reading(&call, args[0], wide ? 8 : 4, 0, &count);
-  Py_ssize_t *out = writing(&call, args[2], sizeof *out, 1, &k);
+  bool wide;
+  const void *scores = floats(&call, args[0], 0, &count, &wide);
+  Py_ssize_t *out = writing(&call, args[1], sizeof *out, 1, &k);
   Ranked *heap = scratch(&call, k, sizeof *heap);
   if (!heap) return finish(&call, NULL);
   for (Py_ssize_t at = 0; at < count; at++) {
@@ -79,6 +79,24 @@ KERNEL(first_in_time) {
   }
   qsort(heap, size, sizeof *heap, compare);
   for (Py_ssize_t at = 0; at < size; at++) out[at] = heap[at].position;
+  return finish_with_none(&call);
+}
+
+INLINE float support(float relevance) { return 0.25f * (1 - 0.3f / MAX(relevance, 0.3f)); }
+
+KERNEL(join_signals) {
+  Call call = {0};
+  if (!takes(nargs, 4)) return NULL;
+  Py_ssize_t count;
+  const float *ours = reading(&call, args[0], 4, 0, &count);
+  const bool *judged = reading(&call, args[1], 1, count, NULL);
+  const float *theirs = reading(&call, args[2], 4, count, NULL);
+  float *out = writing(&call, args[3], 4, 2 * count, NULL);
+  for (Py_ssize_t at = 0; out && at < count; at++) {
+    bool leads = judged[at] && ours[at] >= theirs[at];
+    out[at] = leads ? 1 : support(ours[at]);
+    out[count + at] = leads ? support(theirs[at]) : 1;
+  }
   return finish_with_none(&call);
 }
 

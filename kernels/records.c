@@ -3,7 +3,6 @@
 
 #define HEADER 5 /* Of a chunk, as in storage/values.py: a CRC, and whether more follow */
 #define MAX_KEY 511
-#define MAX_FIELDS 64
 #define MAX_DEPTH 8
 
 /* Return the value of a key that is one sound chunk; None if it is absent; or else False. */
@@ -17,15 +16,14 @@ static PyObject *short_value(PyObject *get, PyObject *table, PyObject *key) {
   PyObject *chunk = args[0] ? PyObject_Vectorcall(get, args, 3, NULL) : NULL, *value = NULL;
   Py_XDECREF(args[0]);
   if (!chunk || chunk == Py_None) return chunk;
-  Py_buffer view;
-  if (!PyObject_GetBuffer(chunk, &view, PyBUF_SIMPLE)) {
-    const uint8_t *data = view.buf;
-    bool usual = view.len >= HEADER && !data[4] &&
-                 crc32_after(crc32_after(0, chunk_key, size + 2), data + 4, view.len - 4) ==
+  char *start;
+  Py_ssize_t length;
+  if (!PyBytes_AsStringAndSize(chunk, &start, &length)) {
+    const uint8_t *data = (const uint8_t *)start;
+    bool usual = length >= HEADER && !data[4] &&
+                 crc32_after(crc32_after(0, chunk_key, size + 2), data + 4, length - 4) ==
                      ((uint32_t)data[0] << 24 | data[1] << 16 | data[2] << 8 | data[3]);
-    value = usual ? PyBytes_FromStringAndSize((const char *)data + HEADER, view.len - HEADER)
-                  : Py_NewRef(Py_False);
-    PyBuffer_Release(&view);
+    value = usual ? PyBytes_FromStringAndSize(start + HEADER, length - HEADER) : Py_NewRef(Py_False);
   }
   Py_DECREF(chunk);
   return value;
@@ -94,41 +92,10 @@ static PyObject *unpack(Input *input, int depth) {
   return whole;
 }
 
-/* Make an instance of a class with `__slots__`, given as itself and its slots' descriptors. */
-static PyObject *instance(PyObject *layout, PyObject *const *values, Py_ssize_t count) {
-  PyObject *const *parts = items(layout, count + 1, NULL);
-  if (parts && !PyType_Check(parts[0])) PyErr_SetString(PyExc_TypeError, "expected a class");
-  if (PyErr_Occurred()) return NULL;
-  PyObject *made = PyType_GenericAlloc((PyTypeObject *)parts[0], 0);
-  for (Py_ssize_t at = 0; made && at < count; at++) {
-    descrsetfunc set = Py_TYPE(parts[at + 1])->tp_descr_set;
-    if (!set) PyErr_SetString(PyExc_TypeError, "expected a slot's descriptor");
-    if (!set || set(parts[at + 1], made, values[at])) Py_CLEAR(made);
-  }
-  return made;
-}
-
-KERNEL(instances) {
-  Py_ssize_t fields, count = -1;
-  PyObject *const *given = takes(nargs, 2) ? items(args[1], -1, &fields) : NULL;
-  PyObject *const *columns[MAX_FIELDS], *values[MAX_FIELDS];
-  if (!given) return NULL;
-  if (!fields || fields > MAX_FIELDS) return PyErr_Format(PyExc_ValueError, "%zd fields", fields);
-  for (Py_ssize_t at = 0; at < fields; at++) columns[at] = items(given[at], count, &count);
-  PyObject *all = PyErr_Occurred() ? NULL : PyList_New(count);
-  for (Py_ssize_t row = 0; all && row < count; row++) {
-    for (Py_ssize_t at = 0; at < fields; at++) values[at] = columns[at][row];
-    PyObject *made = instance(args[0], values, fields);
-    if (made) PyList_SET_ITEM(all, row, made);
-    else Py_CLEAR(all);
-  }
-  return all;
-}
-
-static PyObject *pose_of(PyObject *raw, PyObject *layout) {
+static PyObject *pose_of(PyObject *raw, const Layout *layout) {
   if (!PyList_Check(raw) || PyList_GET_SIZE(raw) < 9) return NULL;
   PyObject **v = PySequence_Fast_ITEMS(raw), *turn = PyTuple_Pack(4, v[3], v[4], v[5], v[6]);
-  PyObject *pose = turn ? instance(layout, (PyObject *[]){v[0], v[1], v[2], v[7], v[8], turn}, 6) : NULL;
+  PyObject *pose = turn ? instance(layout, (PyObject *[]){v[0], v[1], v[2], v[7], v[8], turn}) : NULL;
   Py_XDECREF(turn);
   return pose;
 }
@@ -136,7 +103,8 @@ static PyObject *pose_of(PyObject *raw, PyObject *layout) {
 /* See `_PLAIN` in storage/record.py. */
 enum { AS_IT_IS, POSE, TUPLE, UNUSUAL };
 typedef struct {
-  PyObject *episode, *pose, *const *defaults, *const *known;
+  Layout episode, pose;
+  PyObject *const *defaults, *const *known;
   Py_ssize_t fields, known_count, last_seen, attributes, attachments;
 } Plain;
 
@@ -149,7 +117,8 @@ static bool next_key(Input *input, const Plain *plain, long *field, long *kind) 
   *field = -1, *kind = AS_IT_IS;
   for (Py_ssize_t at = 0; at < plain->known_count; at++) {
     const char *entry = PyBytes_AS_STRING(plain->known[at]);
-    if (PyBytes_GET_SIZE(plain->known[at]) == size + 2 && !memcmp(entry + 2, input->at, size)) {
+    if (size && PyBytes_GET_SIZE(plain->known[at]) == size + 2 && entry[2] == *input->at &&
+        !memcmp(entry + 2, input->at, size)) {
       *field = entry[0] < plain->fields ? entry[0] : -1, *kind = entry[1];
       break;
     }
@@ -168,7 +137,7 @@ static bool read_fields(Input *input, const Plain *plain, PyObject **values) {
   for (long field, kind; count--;) {
     if (!next_key(input, plain, &field, &kind) || kind == UNUSUAL) return false;
     PyObject *value = unpack(input, 0);
-    if (value && kind == POSE) Py_SETREF(value, pose_of(value, plain->pose));
+    if (value && kind == POSE) Py_SETREF(value, pose_of(value, &plain->pose));
     if (value && kind == TUPLE) Py_SETREF(value, PySequence_Tuple(value));
     if (!value) return false;
     if (field >= 0) Py_XSETREF(values[field], value);
@@ -212,7 +181,7 @@ static PyObject *plain_episode(PyObject *packed, int64_t number, PyObject *runs,
     for (Py_ssize_t at = 0; at < plain->fields; at++) {
       values[at] = own[at] ? own[at] : plain->defaults[at];
     }
-    episode = instance(plain->episode, values, plain->fields);
+    episode = PyErr_Occurred() ? NULL : instance(&plain->episode, values);
   }
   for (Py_ssize_t at = 0; at < plain->fields; at++) Py_XDECREF(own[at]);
   return episode;
@@ -221,12 +190,15 @@ static PyObject *plain_episode(PyObject *packed, int64_t number, PyObject *runs,
 static bool read_plain(PyObject *tuple, Plain *plain) {
   PyObject *const *part = items(tuple, 7, NULL);
   if (!part) return false;
-  *plain = (Plain){.episode = part[0], .pose = part[1], .last_seen = PyLong_AsSsize_t(part[4]),
-                   .attributes = PyLong_AsSsize_t(part[5]), .attachments = PyLong_AsSsize_t(part[6])};
+  plain->last_seen = PyLong_AsSsize_t(part[4]);
+  plain->attributes = PyLong_AsSsize_t(part[5]);
+  plain->attachments = PyLong_AsSsize_t(part[6]);
   plain->defaults = items(part[2], -1, &plain->fields);
   plain->known = items(part[3], -1, &plain->known_count);
+  if (!read_layout(part[0], plain->fields, &plain->episode)) return false;
+  if (!read_layout(part[1], 6, &plain->pose)) return false;
   size_t fields = plain->fields;
-  bool fits = fields <= MAX_FIELDS && (size_t)plain->last_seen < fields &&
+  bool fits = fields >= 2 && (size_t)plain->last_seen < fields &&
               (size_t)plain->attributes < fields && (size_t)plain->attachments < fields;
   for (Py_ssize_t at = 0; at < plain->known_count; at++) fits &= PyBytes_Check(plain->known[at]);
   if (!fits && !PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "not an episode's layout");

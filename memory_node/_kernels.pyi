@@ -49,12 +49,25 @@ def nearest(
 def tally(runs: _Runs, weight: int, totals: _Array, /) -> None:
     """Add a weight to the byte of each slot that holds a term."""
 
-def restrict_to(
-    runs: _Runs, slots: _Array, out_positions: _Array, out_counts: _Array, out_roles: _Array, /
-) -> int:
-    """Find which of some ascending slots hold a term. Returns how many do."""
+def weigh_words(
+    terms: Sequence[tuple[_Runs, float, Any]],
+    slots: _Array,
+    lengths: _Array,
+    bm25: tuple[float, float, float, float],
+    out_scores: _Array,
+    out_surely: _Array,
+    out_loosely: _Array,
+    /,
+) -> None:
+    """See `index.query_words.QueryWords`. Each term has a weight and, if it is needed, a rule."""
 
-def highest(scores: _Array, itemsize: int, out: _Array, /) -> None:
+def join_signals(ours: _Array, judged: _Array, theirs: _Array, out: _Array, /) -> None:
+    """See `index.matching.Evidence.joined`. `out` has a row of shares for each of the two."""
+
+def passing(tests: Sequence[tuple[int, _Array, Any]], out: _Array, /) -> int:
+    """Find the rows that pass some tests of `index.filtering`. Returns how many do."""
+
+def highest(scores: _Array, out: _Array, /) -> None:
     """See `arrays.best`. The scores are floats."""
 
 def first_in_time(
@@ -108,8 +121,18 @@ def repeats(slots: _Array, columns: Sequence[_Array], gists: _Array, out: _Array
 def short_values(get: Any, tables: Any, keys: Sequence[tuple[Any, bytes]], /) -> list[Any]:
     """Read values with a transaction's `get`. One that is long or damaged is given as False."""
 
-def instances(layout: tuple[Any, ...], columns: Sequence[Sequence[Any]], /) -> list[Any]:
-    """Make objects of the class of a `kernels.layout_of`, from a list for each of its fields."""
+def hits(
+    layout: tuple[Any, ...],
+    episodes: list[Any],
+    matches: list[bool],
+    parts: dict[str, _Array],
+    reliability: list[float],
+    superseded: list[bool],
+    salience: _Array,
+    labelling: tuple[Any, ...],
+    /,
+) -> list[Any]:
+    """Make a `Hit` for each episode. See `engine.searching`."""
 
 def plain_episodes(
     packed: Sequence[bytes | None],

@@ -65,7 +65,7 @@ def best(scores: NDArray[Any], k: int) -> Slots:
         return (-scores).argsort(kind='stable')[:k]
     if kernels.enabled and k <= _HEAP and scores.dtype.char in 'fd':
         top = np.empty(k, np.intp)
-        kernels.compiled.highest(np.ascontiguousarray(scores), scores.itemsize, top)
+        kernels.compiled.highest(np.ascontiguousarray(scores), top)
         return top
     # The k-th best of a sample is a floor for the k-th best of all, and leaves few to sort.
     sample = scores[::8] if len(scores) > 200 * k else scores

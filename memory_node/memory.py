@@ -28,7 +28,7 @@ from memory_node.query import (
     check_k,
     check_space,
 )
-from memory_node.reader import Reader, not_found, require, resolve
+from memory_node.reader import Reader, Snapshot, not_found, require, resolve
 from memory_node.results import (
     LEVELS,
     Answer,
@@ -56,6 +56,7 @@ class _LazyModule:
 
 if TYPE_CHECKING:
     from memory_node import consolidation, derived, engine, language, recall
+    from memory_node.prepared_query import PreparedQuery
     from memory_node.questions import asking
     from memory_node.storage import runs
 else:
@@ -324,12 +325,13 @@ class Memory:
             signals.check_wav(audio)
         if like:
             self._require(like, self._scope.readable)
-        scope = self._reading(namespaces), not_kinds
-        filters = Filters(near, radius, since, until, kinds, labels, subject, outcome, *scope)
+        named = self._scope.reading(namespaces)
+        filters = Filters(
+            near, radius, since, until, kinds, labels, subject, outcome, None, not_kinds
+        )
         if state is not None and validation.word('state', state):
             filters.states = (state.strip().casefold(),)
-        query = Query(
-            filters,
+        arguments = (
             '' if text is None else text,
             None if image is None else images.as_file(image)[0],
             None if embedding is None else validation.unit_vector(embedding),
@@ -341,12 +343,14 @@ class Memory:
             like or '',
             self._engine.config.near_radius if around else 0.0,
         )
+        with self._reader.snapshot() as snapshot:
+            filters.namespaces = named or snapshot.world()
+            query = Query(filters, *arguments)
+            if not query.has_content:  # No model is waited for, so this snapshot serves.
+                return self._recalled(snapshot, recall.without_content(snapshot, query), reinforce)
         prepared = self._encoder.prepare(self._reader, query)
         with self._reader.snapshot() as snapshot:
-            answer, used = recall.Search(snapshot, prepared, self._engine.encoders).answer()
-            if reinforce and not self._engine.read_only:
-                self._engine.writer.reinforce(used, together=query.has_content)
-        return answer
+            return self._recalled(snapshot, prepared, reinforce)
 
     @_even_while_rebuilding
     def locate(
@@ -669,6 +673,12 @@ class Memory:
     def stats(self) -> dict[str, Any]:
         """Return figures about the store and the models, and any warnings."""
         return self._engine.stats()
+
+    def _recalled(self, snapshot: Snapshot, prepared: 'PreparedQuery', reinforce: bool) -> Answer:
+        answer, used = recall.Search(snapshot, prepared, self._engine.encoders).answer()
+        if reinforce and not self._engine.read_only:
+            self._engine.writer.reinforce(used, together=prepared.query.has_content)
+        return answer
 
     def _reading(self, namespaces: Names) -> tuple[str, ...]:
         if named := self._scope.reading(namespaces):

@@ -282,7 +282,7 @@ def resolve(snapshot: Snapshot, filters: Filters, *, default_radius: bool = True
         NotFoundError: No place has the name.
     """
     near, radius, since, until = filters.near, filters.radius, filters.since, filters.until
-    if near is None and since is None and until is None:
+    if near is None and (snapshot.is_clock_set or (since is None and until is None)):
         return filters
     reach = snapshot.config.near_radius
     if isinstance(near, str):

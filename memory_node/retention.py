@@ -32,6 +32,7 @@ _ONE_REPORT = 0.7
 _CONTRADICTED = 0.5
 _LABELS, _FROM = ('uncertain', 'low', 'medium', 'high'), (0.3, 0.55, 0.85)
 _FADED = 0.05
+LABELLING = _LABELS, _FROM, _FADED  # For the kernel that does as `confidence_label` does
 
 
 def base_level(
@@ -127,4 +128,4 @@ def reliability(confidence: float, corroborations: int, contradictions: int) -> 
 
 def confidence_label(salience: float, reliable: float) -> str:
     """Name a reliability; one step lower once the episode has faded."""
-    return _LABELS[max(bisect(_FROM, reliable) - (salience < _FADED), 0)]
+    return _LABELS[max(bisect(_FROM, reliable) - int(salience < _FADED), 0)]

@@ -33,6 +33,8 @@ def shown(value: object) -> str:
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Return a finite float from `low` to `high`."""
+    if type(value) is float and low < value < high:
+        return value
     if type(value) not in (float, int) and (isinstance(value, bool) or not isinstance(value, Real)):
         raise InvalidInputError(f'{name} must be a number, not {shown(value)}')
     try:
@@ -51,6 +53,8 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 def integer(name: str, value: Any, low: float = 0, high: float = 2**32 - 1) -> int:
     """Return a whole number from `low` to `high`; 3.0 counts as 3."""
+    if type(value) is int and low <= value <= high and abs(value) <= 2**53:
+        return value
     result = number(name, value, low, high)
     if not result.is_integer():
         raise InvalidInputError(f'{name} must be a whole number, not {result:g}')
@@ -97,6 +101,8 @@ def items(name: str, value: Any) -> list[Any]:
 
 def words(name: str, value: Any) -> tuple[str, ...]:
     """Return short strings, in order, without repeats or empty ones."""
+    if isinstance(value, str):
+        return (word(name, value),) if value else ()
     return tuple(dict.fromkeys(filter(None, (word(name, item) for item in items(name, value)))))
 
 

@@ -1,13 +1,12 @@
 """A snapshot's searches: from the candidates, by way of their ranking, to the hits."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from memory_node import kernels
+from memory_node import kernels, retention
 from memory_node.arrays import Mask, Slots
 from memory_node.engine.catalog import Catalog
 from memory_node.engine.slot_rows import SlotRows
@@ -24,6 +23,7 @@ from memory_node.reader import Matches
 from memory_node.results import Hit
 
 _HIT = kernels.layout_of(Hit)
+_STATE = attrgetter('state')
 _NOBODY = np.zeros(0, np.intp)
 
 
@@ -79,10 +79,8 @@ def attempts(
 
 def unscored_hits(at: IndexAt, found: dict[int, Episode]) -> list[Hit]:
     """Make hits of episodes, given by slot, that were picked without a search."""
-    episodes, count = list(found.values()), len(found)
-    trust = strength.trust_in(at, np.array(list(found), np.intp), episodes)
-    parts: list[dict[str, float]] = [{} for _ in episodes]
-    return _made(episodes, [0.0] * count, [True] * count, parts, trust, [False] * count)
+    slots, count = np.array(list(found), np.intp), len(found)
+    return _made(at, slots, list(found.values()), [True] * count, {}, [False] * count)
 
 
 def _ranked_hits(
@@ -115,32 +113,31 @@ def _hits(
         slots, matches = slots.take(kept), [matches[position] for position in kept]
         parts = {name: part.take(kept) for name, part in parts.items()}
     episodes, superseded = list(found.values()), [False] * len(found)
-    if current and np.count_nonzero(at.index.columns['state'].take(slots)):
+    if current and any(map(_STATE, episodes)):
         newest = current.of(slots)
         superseded = ((newest >= 0) & (newest != slots)).tolist()
-    if len(parts) == 1:
-        ((name, part),) = parts.items()
-        scores = part.tolist()
-        named = [{name: score} for score in scores]
-    else:
-        columns = [part.tolist() for part in parts.values()]
-        shares = list(zip(*columns, strict=True)) if parts else [()] * len(found)
-        scores, named = list(map(sum, shares)), list(map(dict, map(zip, repeat(parts), shares)))
-    trust = strength.trust_in(at, slots, episodes)
-    return _made(episodes, scores, matches, named, trust, superseded)
+    return _made(at, slots, episodes, matches, parts, superseded)
 
 
 def _made(
+    at: IndexAt,
+    slots: Slots,
     episodes: list[Episode],
-    scores: list[float],
     matches: list[bool],
-    parts: Sequence[dict[str, float]],
-    trust: strength.Trust,
+    parts: dict[str, Any],
     superseded: list[bool],
 ) -> list[Hit]:
-    reliability, salience, confidence = trust
-    fields = episodes, scores, matches, parts, reliability, superseded, salience, confidence
-    return kernels.compiled.instances(_HIT, fields) if kernels.enabled else list(map(Hit, *fields))
+    reliability = strength.reliabilities(at, slots, episodes)
+    salience = strength.strengths(at, slots)
+    if kernels.enabled:
+        return kernels.compiled.hits(
+            _HIT, episodes, matches, parts, reliability, superseded, salience, retention.LABELLING
+        )
+    shares = [{name: part.item(row) for name, part in parts.items()} for row in range(len(slots))]
+    scores = [sum(one.values(), 0.0) for one in shares]
+    labels = map(retention.confidence_label, salience, reliability)
+    fields = episodes, scores, matches, shares, reliability, superseded, salience.tolist(), labels
+    return list(map(Hit, *fields))
 
 
 def _total(at: IndexAt, query: Query, slots: Slots) -> int:

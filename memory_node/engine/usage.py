@@ -23,9 +23,10 @@ class Usage:
         """Count a use of the first few slots, and if `together`, that they belong together."""
         uses, columns = self._catalog.index.uses, self._catalog.index.columns
         with self._catalog.lock:
-            numbers = columns['number'].take(slots[:_MAX_HITS_USED]).tolist()
+            numbers = list(map(columns['number'].item, slots[:_MAX_HITS_USED]))
+            count, newest = uses.count.item, uses.newest.item
             for slot, number in zip(slots, numbers, strict=False):
-                if not uses.count[slot] or abs(now - uses.newest[slot, 0]) >= _SPACING:
+                if not count(slot) or abs(now - newest(slot, 0)) >= _SPACING:
                     uses.add(slot, now)
                     self._unsaved['uses'].append((number, now))
             if numbers:

@@ -146,9 +146,11 @@ class EpisodeWriter:
             )
 
     def reinforce(self, rows: Rows, *, together: bool) -> None:
-        """Count a recall of some rows, and if `together`, that they belong together."""
-        with self._snapshot as snapshot:
-            self._usage.add(rows.field('handle'), snapshot.now, together=together)
+        """Count a recall of some rows, and if `together`, that they belong together.
+
+        Call it within the snapshot that gave them.
+        """
+        self._usage.add(rows.field('handle'), self._snapshot.now, together=together)
 
     def judge(self, episode_id: str, *, helped: bool) -> None:
         """Count a planner's feedback on an episode, and commit it."""

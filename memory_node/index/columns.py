@@ -3,7 +3,8 @@
 import hashlib
 import heapq
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,10 @@ class Columns:
     def code(self, name: str) -> int:
         """Return the number that stands for a string; -1 if no episode has had it."""
         return self._codes.get(name, -1)
+
+    def codes(self, names: Iterable[str]) -> tuple[int, ...]:
+        """Return the `code` of each of some strings."""
+        return tuple(map(self._codes.get, names, repeat(-1)))
 
     def name(self, code: int) -> str:
         """Undo `code`."""

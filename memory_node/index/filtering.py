@@ -1,13 +1,14 @@
 """The slots that pass some filters, and their order in time. Filters come before any ranking."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memory_node import kernels
 from memory_node.arrays import Mask, Slots, best
 from memory_node.geometry import Geo, frame_key, over_ground
 from memory_node.index.columns import TRAIT_COLUMNS, Columns, ColumnSubset
@@ -21,6 +22,9 @@ from memory_node.text.terms import name_key
 _TIES = ('number', 'seq', 'stamp')  # With the number, every robot has the same order.
 _UNFILTERED = (Filters(namespaces=()), EVERYTHING)
 _SORTED_WHOLE = 64  # Up to so many, sorting all is quicker than picking the first few.
+# A test is one of these, a column, and what that is compared with: a float64, or a list of codes.
+_IS_TRUE, _IS_FALSE, _AT_LEAST, _AT_MOST, _AMONG, _NOT_AMONG = range(6)
+_Test = tuple[int, NDArray[Any], Any]
 
 
 def select(index: Index, filters: Filters) -> Slots:
@@ -35,15 +39,17 @@ def select(index: Index, filters: Filters) -> Slots:
     if among is not None and not len(among):
         return among
     tested = columns if among is None else ColumnSubset(columns, among)
-    masks = _by_columns(tested, filters, merged=bool(index.summaries))
+    tests = _by_columns(tested, filters, merged=bool(index.summaries))
     if filters.has or filters.lacks or filters.labels or filters.words:
-        masks += (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
-    if not masks and among is None and filters.near is None:
+        masks = (mask if among is None else mask.take(among) for mask in _by_index(index, filters))
+        tests += ((_IS_TRUE, mask, None) for mask in masks)
+    if not tests and among is None and filters.near is None:
         return columns.in_use() if filters.tracked else columns.untracked()
     if columns.tracked and not (filters.tracked or filters.kinds or filters.handles):
-        masks.append(~tested['tracked'])
-    passes = reduce(np.logical_and, masks, tested['alive'])
-    slots = passes.nonzero()[0] if among is None else among[passes]
+        tests.append((_IS_FALSE, tested['tracked'], None))
+    tests.append((_IS_TRUE, tested['alive'], None))
+    slots = _passing_all(tests, tested.slots)
+    slots = slots if among is None else among.take(slots)
     if index.summaries and (filters.since is not None or filters.until is not None):
         slots = slots[counts(index, slots, filters) != 0]
     if filters.near is None:
@@ -60,35 +66,58 @@ def passing(index: Index, filters: Filters) -> Mask:
     return columns.marked(select(index, filters))
 
 
-def _by_columns(columns: Columns, filters: Filters, *, merged: bool) -> list[Mask]:
-    """Return who passes each filter on a column. With `merged`, there may be summaries."""
-    masks = []
+def _by_columns(columns: Columns, filters: Filters, *, merged: bool) -> list[_Test]:
+    """Return a test for each filter on a column. With `merged`, there may be summaries."""
+    tests: list[_Test] = []
+
+    def among(column: str, names: Collection[str], test: int = _AMONG) -> None:
+        tests.append((test, columns[column], columns.codes(names)))
+
     if filters.since is not None:
-        masks.append(columns['last_seen'] >= filters.since)
+        tests.append((_AT_LEAST, columns['last_seen'], filters.since))
     if filters.until is not None:
-        masks.append(columns['stamp'] <= filters.until)
-    if filters.kinds:
+        tests.append((_AT_MOST, columns['stamp'], filters.until))
+    if filters.kinds and merged:
         of_kind = columns.any_of('kind', filters.kinds)
-        masks.append(of_kind | columns.any_of('merged_kind', filters.kinds) if merged else of_kind)
+        tests.append((_IS_TRUE, of_kind | columns.any_of('merged_kind', filters.kinds), None))
+    elif filters.kinds:
+        among('kind', filters.kinds)
     if filters.not_kinds:
-        masks.append(~columns.any_of('kind', filters.not_kinds))
+        among('kind', filters.not_kinds, _NOT_AMONG)
     if filters.namespaces:
-        masks.append(columns.any_of('ns', filters.namespaces))
+        among('ns', filters.namespaces)
     if filters.subject:
-        masks.append(columns.any_of('subject', (name_key(filters.subject),)))
+        among('subject', (name_key(filters.subject),))
     if filters.subjects is not None:
-        masks.append(columns.any_of('subject', filters.subjects))
+        among('subject', filters.subjects)
     if filters.outcome:
-        masks.append(columns.any_of('outcome', (filters.outcome,)))
+        among('outcome', (filters.outcome,))
     if filters.outcomes is not None:
-        masks.append(columns.any_of('outcome', filters.outcomes))
+        among('outcome', filters.outcomes)
     if filters.states is not None:
-        masks.append(columns.any_of('state', filters.states))
+        among('state', filters.states)
     if filters.frames is not None:
-        masks.append(columns.any_of('frame', filters.frames))
+        among('frame', filters.frames)
     if filters.min_importance:
-        masks.append(columns['importance'] >= np.float32(filters.min_importance))
-    return masks
+        tests.append((_IS_TRUE, columns['importance'] >= np.float32(filters.min_importance), None))
+    return tests
+
+
+def _passing_all(tests: list[_Test], rows: int) -> Slots:
+    if kernels.enabled:
+        out = np.empty(rows, np.intp)
+        out.resize(kernels.compiled.passing(tests, out), refcheck=False)
+        return out
+    passes = np.ones(rows, np.bool_)
+    for test, column, value in tests:
+        if test >= _AMONG:
+            found = reduce(np.logical_or, (column == code for code in value), np.False_)
+            passes &= found if test == _AMONG else ~found
+        elif test >= _AT_LEAST:
+            passes &= column >= value if test == _AT_LEAST else column <= value
+        else:
+            passes &= column if test == _IS_TRUE else ~column
+    return passes.nonzero()[0]
 
 
 def _by_index(index: Index, filters: Filters) -> Iterator[Mask]:

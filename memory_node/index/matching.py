@@ -4,14 +4,16 @@ Every test here is absolute. A score that is scaled per query always has a winne
 thing that was never seen.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from memory_node.arrays import Mask, Scores, Slots, best, pick
+from memory_node import kernels
+from memory_node.arrays import Mask, Scores, Slots, best
 from memory_node.config import Config
 from memory_node.index import filtering
 from memory_node.index.index import Index
@@ -41,6 +43,7 @@ _MATCH_BONUS = np.float32(0.15)
 # another way of saying it, and for that to be in doubt.
 _SYNONYM, _MAYBE_SYNONYM = 0.9, 0.8
 _CLOSE = 0.85  # Of that too: from where a text is close in meaning
+_ROUNDING = 1e-4
 _SENTENCE = 4  # From this many words, a query may well have some that its answer lacks.
 _VERBS = (Class.VERB, Class.PARTICIPLE, Class.LIGHT_NOUN)
 _DISTINGUISHING = (Class.ADJECTIVE, Class.NAME)
@@ -93,11 +96,13 @@ class Evidence:
         not marked down for having no image, or no text.
         """
         ours, theirs = self.relevance, other.relevance
-        leads = (ours >= theirs) & self.judged
-        our_share, their_share = (
-            np.where(leads, 1, _support(ours)),
-            np.where(leads, _support(theirs), 1),
-        )
+        if kernels.enabled:
+            our_share, their_share = both = np.empty((2, len(ours)), np.float32)
+            kernels.compiled.join_signals(ours, self.judged, theirs, both)
+        else:
+            leads = (ours >= theirs) & self.judged
+            our_share = np.where(leads, 1, _support(ours))
+            their_share = np.where(leads, _support(theirs), 1)
         parts = {name: part * our_share for name, part in self.parts.items()}
         parts |= {name: part * their_share for name, part in other.parts.items()}
         return Evidence(
@@ -139,10 +144,11 @@ def weigh(
 
 def deciding(
     index: Index, prepared: PreparedQuery, words: QueryWords | None, passing: Mask, limit: int
-) -> list[Slots] | None:
+) -> tuple[list[Slots], float] | None:
     """Return all the slots that `weigh` may find to match or be close, or give more than text.
 
-    Returns None if that takes a look at all of them, or at more than about `limit`.
+    With them comes a cosine in meaning that no other slot reaches. Returns None if all this takes
+    a look at every slot, or at more than about `limit`.
     """
     _, parsed, embeddings = prepared
     if not (parsed.thing or embeddings.meaning or embeddings.alike):
@@ -152,19 +158,22 @@ def deciding(
     if parsed.thing and 'visual' not in embeddings.alike and index.labels.documents:
         tagged = index.labels.find(name_key(parsed.thing)).slots
         found += [tagged] if len(tagged) else []
-    if words and words.literal is not None:
-        return [words.candidates, *found]
+    if words and words.are_held:
+        return [words.candidates, *found], math.inf
     if words and (things := _things_in_part(parsed)):
         found.append(words.may_have(things))
-    if (meaning := embeddings.meaning) and (vectors := index.vectors.get(meaning.space)):
-        unknown, least = embeddings.unknown_words, [(meaning.vector, _CLOSE)]
-        if unknown is not None:
-            least = [*(() if unknown is meaning.vector else least), (unknown, _MAYBE_SYNONYM)]
-        for vector, share in least:
-            found.append(vectors.reaching(vector, share * meaning.threshold - 1e-4, limit, passing))
-            if len(found[-1]) == limit:
-                return None
-    return found
+    meaning, unknown = embeddings.meaning, embeddings.unknown_words
+    if not (meaning and (vectors := index.vectors.get(meaning.space))):
+        return found, math.inf
+    close, synonym = (share * meaning.threshold - _ROUNDING for share in (_CLOSE, _MAYBE_SYNONYM))
+    sought = [(meaning.vector, synonym if unknown is meaning.vector else close)]
+    if unknown is not None and unknown is not meaning.vector:
+        sought.append((unknown, synonym))
+    for vector, least in sought:
+        found.append(vectors.reaching(vector, least, limit, passing))
+        if len(found[-1]) == limit:
+            return None
+    return found, sought[0][1]
 
 
 def shares(
@@ -202,11 +211,11 @@ def _by_text(
             embedding.threshold,
         )
         found.judged = raw == raw  # NaN where there is no vector
-        if not found.judged.all():
+        if np.count_nonzero(found.judged) < len(slots):
             raw[~found.judged] = 0
         found.parts['vector'] = raw * np.float32(vector_share)
-    if words and words.literal is not None:
-        found.matches = _marked_among(slots, words.literal)
+    if words and words.are_held:
+        found.matches = words.literal(slots)
     else:
         meaning = raw * np.float32(1 / threshold)
         found.matches, found.close = meaning >= 1, meaning >= _CLOSE
@@ -218,20 +227,13 @@ def _by_text(
     if not words:
         return found
     by_words = words.scores(slots) + _MATCH_BONUS * found.matches
-    if found.judged.all():
+    if np.count_nonzero(found.judged) == len(slots):
         by_words *= words_share
     else:
         by_words *= np.where(found.judged, np.float32(words_share), np.float32(alone))
         found.judged = found.judged | index.words.holds_any(slots)
     found.parts['words'] = np.asarray(by_words, np.float32)
     return found
-
-
-def _marked_among(slots: Slots, some: Slots) -> Mask:
-    """Tell which of some ascending slots are among others."""
-    marked = np.zeros(1 + max(some[-1], slots[-1] if len(slots) else 0), np.bool_)
-    marked[some] = True
-    return pick(marked, slots)
 
 
 def _unknown_likeness(
@@ -278,12 +280,13 @@ def _by_likeness(
 ) -> Evidence:
     """Average the embeddings. With both words and an image given, a frame must fit both."""
     margins = [(cosines(index, slots, p.space, p.vector) - p.threshold) / p.width for p in some]
-    judged = ~np.isnan(margins[0])
-    ranked = [_by_cells(index, slots, *pair) for pair in zip(some, margins, strict=True)]
-    strength = np.mean([0.5 + 0.5 * np.tanh(2 * margin) for margin in ranked], axis=0)
+    judged = margins[0] == margins[0]
+    ranked = [np.tanh(2 * _by_cells(index, slots, *one)) for one in zip(some, margins, strict=True)]
+    strength = sum(ranked[1:], ranked[0]) * np.float32(0.5 * weight / len(some))
+    strength += np.float32(0.5 * weight)
     strength[~judged] = 0
-    least = np.min(margins, axis=0)
-    return Evidence({signal: strength * weight}, judged, least >= 0, least >= _DOUBTFUL_MARGIN)
+    least = reduce(np.minimum, margins)
+    return Evidence({signal: strength}, judged, least >= 0, least >= _DOUBTFUL_MARGIN)
 
 
 def _by_cells(index: Index, slots: Slots, embedding: QueryEmbedding, margins: Scores) -> Scores:
@@ -304,7 +307,10 @@ def _by_cells(index: Index, slots: Slots, embedding: QueryEmbedding, margins: Sc
 
 def _by_tag(index: Index, slots: Slots, thing: str) -> Evidence:
     """Stand in for an image model that is absent or late, with the tags that it gave earlier."""
-    tagged = index.columns.marked(index.labels.find(name_key(thing)).slots).take(slots)
+    labelled = index.labels.find(name_key(thing)).slots
+    if not len(labelled):
+        return Evidence.uniform(len(slots), passes=False)
+    tagged = index.columns.marked(labelled).take(slots)
     tagged &= index.columns['has_image'].take(slots)
     parts = {'visual': tagged * _TAGGED} if tagged.any() else {}
     return Evidence(parts, tagged, tagged, tagged)

@@ -16,23 +16,28 @@ from memory_node.index.index import IndexAt
 from memory_node.index.matching import Evidence
 from memory_node.prepared_query import PreparedQuery
 
-PRUNED_FROM = 20_000  # Fewer candidates are as quick to weigh all.
+PRUNED_FROM = 5000  # Fewer candidates are as quick to weigh all.
 SOURCES = 10  # So many of the most relevant draw their associates up.
 _MAX_SHARE = 4  # More than one in so many is no quicker than all.
 _FIRST_NEAREST = 64
 _FEEDBACK = 0.1
+_MAX_COSINE = 1.01  # Rounding can give a little more than 1.
 _ROUNDING = 1e-5
 
 
 class Pool:
-    """`evidence` is by position in `slots`, which ascend."""
+    """`evidence` is by position in `slots`, which ascend.
+
+    No other candidate has a relevance above `ceiling`.
+    """
 
     def __init__(self, at: IndexAt, prepared: PreparedQuery, passing: Mask) -> None:
         """Start empty. `passing` marks the slots that pass the query's filters."""
         self._at, self._prepared, self._passing = at, prepared, passing
         self._words = matching.words_of(at.index, prepared)
         self._limit = int(np.count_nonzero(passing)) // _MAX_SHARE
-        self.is_whole = False
+        self._all_from = math.inf  # The cosine from which every candidate is here
+        self.is_whole, self.ceiling = False, 0.0
         self.slots: Slots = np.zeros(0, np.intp)
         self.evidence = Evidence.uniform(0, passes=False)
 
@@ -49,15 +54,15 @@ class Pool:
 
     def add(self, slots: Slots) -> None:
         """Weigh those of some slots that pass the filters, and are not here yet."""
-        if self.is_whole:
+        if self.is_whole or (len(self.slots) and not len(slots)):
             return
-        if len(slots) > 1 and not (slots[1:] > slots[:-1]).all():
-            slots = np.sort(slots)  # `np.unique` would first import numpy.ma, which is slow.
-            slots = slots[np.diff(slots, prepend=-1) != 0]
+        if np.count_nonzero(slots[1:] <= slots[:-1]):
+            slots = np.sort(slots, kind='stable')  # `np.unique` would first import numpy.ma.
+            slots = np.concatenate((slots[:1], slots[1:][slots[1:] != slots[:-1]]))
         is_new = self._passing.take(slots)
         if len(self.slots):
             is_new &= self.slots.take(self.slots.searchsorted(slots), mode='clip') != slots
-        slots = slots if is_new.all() else slots[is_new]
+        slots = slots if np.count_nonzero(is_new) == len(slots) else slots[is_new]
         if not len(self.slots):
             self.slots, self.evidence = slots, self._weighed(slots)
         elif len(slots):
@@ -69,7 +74,9 @@ class Pool:
     def ranked(self) -> Scores:
         """Return each one's relevance; minus infinity where no signal applies."""
         relevance, judged = self.evidence.relevance, self.evidence.judged
-        return relevance if judged.all() else np.where(judged, relevance, np.float32(-np.inf))
+        if np.count_nonzero(judged) == len(judged):
+            return relevance
+        return np.where(judged, relevance, np.float32(-np.inf))
 
     def _weighed(self, slots: Slots) -> Evidence:
         index, config = self._at.index, self._at.config
@@ -83,9 +90,10 @@ class Pool:
     def _add_deciding(self) -> bool:
         """Add all that may match or be close, or have more than words and meaning to go by."""
         index = self._at.index
-        found = matching.deciding(index, self._prepared, self._words, self._passing, self._limit)
-        if found is None:
+        deciding = matching.deciding(index, self._prepared, self._words, self._passing, self._limit)
+        if deciding is None:
             return False
+        found, self._all_from = deciding
         if index.uses.has_feedback:
             found.append(filtering.having(index, 'helped').nonzero()[0])
         slots = found[0] if len(found) == 1 else np.concatenate([self.slots, *found])
@@ -104,7 +112,7 @@ class Pool:
         if embedding and vectors and by_vector:
             for k in (max(_FIRST_NEAREST, 2 * query.k), self._limit // 4):
                 most_cosine = (floor - by_words * most_words) / by_vector - _ROUNDING
-                if most_cosine > 1.01:  # Rounding to int8 can give a little more than 1.
+                if most_cosine >= min(self._all_from, _MAX_COSINE):
                     break
                 slots, cosines = vectors.nearest(embedding.vector, k, self._passing, most_cosine)
                 self.add(slots)
@@ -114,13 +122,16 @@ class Pool:
                     break
             else:
                 return False
+        most_cosine = min(max(most_cosine, -1), self._all_from, _MAX_COSINE)
         if words:
-            left = floor - by_vector * max(most_cosine, -1)
+            left = floor - by_vector * most_cosine
             needed = min(_divided(left, by_words), _divided(floor, words_alone))
             if needed < most_words:
                 if not self._add_few(words.exceeding(max(needed, 0))):
                     return False
                 floor = self._floor(headroom)
+        by_both = by_vector * most_cosine + by_words * most_words
+        self.ceiling = min(floor, max(0, by_both, words_alone * most_words)) + _ROUNDING
         return floor > 0
 
     def _add_few(self, slots: Slots) -> bool:

@@ -218,6 +218,25 @@ def holders_in(runs: list[Run]) -> Holders:
     return Holders((entries >> _COUNT_BITS).astype(np.intp), entries & _MAX_COUNTED, roles)
 
 
+class Rule(NamedTuple):
+    """The role that a text must give a query's word: the terms to bind it to, if any are given."""
+
+    unnegated: bool = False
+    loosely: list[str] | None = None  # Or it is free.
+    surely: list[str] | None = None  # Or it is free.
+    compound: list[str] | None = None  # Also for surely
+
+    @classmethod
+    def of(cls, word: Word, all_terms: list[str]) -> 'Rule':
+        """Make that of a word among all those that are sought."""
+        if word.heads is None:
+            return cls()
+        compound = [word.compound] if word.compound else None
+        if word.heads and word.heads != ['']:
+            return cls(False, word.heads, None, compound)
+        return cls(True, None, all_terms if word.token.kind is Class.NOUN else None, compound)
+
+
 def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[Mask, Mask]:
     """Return, by slot, who has all the words as the query means them: surely, and loosely.
 
@@ -236,15 +255,15 @@ def holding(words: list[Word], found: dict[str, Holders], slots: int) -> tuple[M
     for word in words:
         if word.heads is None:
             continue
-        holders, _, roles = found[word.token.term]
+        rule, (holders, _, roles) = Rule.of(word, all_terms), found[word.token.term]
         left = loosely.take(holders).nonzero()[0]
         holders, roles = holders.take(left), roles.take(left)
-        if word.compound:
-            surely[holders[~phrases.bound_to(roles, [word.compound], or_free=False)]] = False
-        if word.heads and word.heads != ['']:
-            loosely[holders[~phrases.bound_to(roles, word.heads)]] = False
-        elif roles.any():
+        if rule.unnegated:
             loosely[holders[roles >= phrases.NEGATED]] = False
-            if word.token.kind is Class.NOUN:
-                surely[holders[~phrases.bound_to(roles, all_terms)]] = False
+        if rule.loosely:
+            loosely[holders[~phrases.bound_to(roles, rule.loosely)]] = False
+        if rule.surely:
+            surely[holders[~phrases.bound_to(roles, rule.surely)]] = False
+        if rule.compound:
+            surely[holders[~phrases.bound_to(roles, rule.compound, or_free=False)]] = False
     return surely & loosely, loosely

@@ -86,11 +86,15 @@ def _by_score(at: IndexAt, pool: Pool, query: Query, current: CurrentReports) ->
     floor = ranked[leaders[: query.k][-1]] - config.activation_weight
     links = _links(at, pool, leaders[:SOURCES], by_order=bool(query.text))
     if not pool.is_whole:
+        drawn_up = pool.slots[:0]
+        if links:
+            most = pool.ceiling + (links.relevance - pool.ceiling) * links.shares
+            drawn_up = links.slots[most >= floor]
         near = pool.slots[ranked >= floor - (config.context_weight if in_mind else 0)]
-        near = np.concatenate((near, links.slots)) if links else near
-        newest = current.of(near)
-        pool.add(np.concatenate((links.slots if links else near[:0], newest[newest >= 0])))
-        ranked = pool.ranked()
+        newest = current.of(np.concatenate((near, links.slots)) if links else near)
+        if len(more := np.concatenate((drawn_up, newest[newest >= 0]))):
+            pool.add(more)
+            ranked = pool.ranked()
     slots, relevance = pool.slots, pool.evidence.relevance
     context = in_mind.belonging(slots) if in_mind else None
     reach = ranked if context is None else ranked + context * np.float32(config.context_weight)
@@ -101,7 +105,7 @@ def _by_score(at: IndexAt, pool: Pool, query: Query, current: CurrentReports) ->
     positions = contends.nonzero()[0]
     contenders = slots.take(positions)
     newest = current.of(contenders)
-    if has_reports := newest.max() >= 0:
+    if has_reports := np.count_nonzero(newest + 1):
         there = np.minimum(slots.searchsorted(newest), len(slots) - 1)
         contends[there[slots.take(there) == newest]] = True
         positions = contends.nonzero()[0]
@@ -110,7 +114,8 @@ def _by_score(at: IndexAt, pool: Pool, query: Query, current: CurrentReports) ->
     if gains:
         drawn, ascending = np.zeros(len(slots), np.float32), gains[1].argsort()
         drawn[gains[0].take(ascending)] = gains[1].take(ascending)  # The greatest is set last.
-        parts['association'] = drawn.take(positions).astype(np.float64)
+        if np.count_nonzero(drawn := drawn.take(positions)):
+            parts['association'] = drawn.astype(np.float64)
     if context is not None and (belonging := context.take(positions)).max() > _CLEARLY_ABOVE:
         parts['context'] = belonging.astype(np.float64) * config.context_weight
     scores = sum(parts.values(), relevance.take(positions))

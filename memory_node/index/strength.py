@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,21 +22,13 @@ _OF_STRENGTH = ('outcome', 'kind', 'importance', 'seen_count', 'last_seen', 'pin
 _OF_REPEATS = ('gist', 'alive', 'says', 'frame', 'x', 'y', 'z', 'latitude')
 
 
-class Trust(NamedTuple):
-    """What each of some hits says of its episode, beside how well it fits."""
-
-    reliability: list[float]
-    salience: list[float]
-    confidence: list[str]
-
-
 def strengths(at: IndexAt, slots: Slots, fixes: Mask | None = None) -> Floats:
     """Return strengths from 0 to 1: what an episode is worth, times how much of it is left.
 
     `fixes` marks, by slot, the successes that count as much as the failures that they ended.
     """
     columns, uses = at.index.columns, at.index.uses
-    by_kind = _by_kind(tuple(map(columns.code, retention.STABILITY)))
+    by_kind = _by_kind(columns.codes(retention.STABILITY))
     lasting = at.config.stability_days * retention.DAY
     if kernels.enabled:
         out, used = np.empty(len(slots)), (uses.practice, uses.newest, uses.helped, uses.misled)
@@ -92,9 +83,9 @@ def fixes(at: IndexAt) -> Mask:
     return marked
 
 
-def trust_in(at: IndexAt, slots: Slots, episodes: list[Episode]) -> Trust:
-    """Judge the episodes of some slots."""
-    salience, agree = strengths(at, slots).tolist(), _repeats(at, slots)
+def reliabilities(at: IndexAt, slots: Slots, episodes: list[Episode]) -> list[float]:
+    """Return how far the episodes of some slots can be trusted, from 0 to 1."""
+    agree = _repeats(at, slots)
     disagree = at.index.uses.misled.take(slots).tolist()
     reports: dict[tuple[int, int], Slots] = {}
     for position, episode in enumerate(episodes):
@@ -104,10 +95,7 @@ def trust_in(at: IndexAt, slots: Slots, episodes: list[Episode]) -> Trust:
         if episode.seen_count > 1 or episode.links:
             evidence = sum(link.type == 'evidence' for link in episode.links)
             agree[position] += episode.seen_count - 1 + evidence
-    reliability = list(map(retention.reliability, map(_CONFIDENCE, episodes), agree, disagree))
-    return Trust(
-        reliability, salience, list(map(retention.confidence_label, salience, reliability))
-    )
+    return list(map(retention.reliability, map(_CONFIDENCE, episodes), agree, disagree))
 
 
 def _reports(columns: Columns, slot: int, known: dict[tuple[int, int], Slots]) -> tuple[int, int]:

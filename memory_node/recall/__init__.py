@@ -1,6 +1,6 @@
 """A recall, from its query to its answer, over any `Reader`."""
 
-from memory_node.recall.embedding import QueryEncoder
+from memory_node.recall.embedding import QueryEncoder, without_content
 from memory_node.recall.incomplete import doubted
 from memory_node.recall.locating import Location, locate
 from memory_node.recall.search import Search
@@ -18,4 +18,5 @@ __all__ = [
     'reminders',
     'situation',
     'story',
+    'without_content',
 ]

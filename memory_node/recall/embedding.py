@@ -30,6 +30,7 @@ from memory_node.validation import Vector
 _Result = TypeVar('_Result')
 _OWN_MATCH_COSINE = 0.8
 _LOGITS_WIDE = 20
+_NO_TEXT, _NO_EMBEDDINGS = ParsedQuery('', []), QueryEmbeddings()
 
 
 class _Stored(NamedTuple):
@@ -181,6 +182,12 @@ class QueryEncoder:
                 embeddings.meaning = QueryEmbedding(space, vector, _OWN_MATCH_COSINE)
         if not vectors:
             embeddings.skipped.append('vector: the episode to be like is not embedded yet')
+
+
+def without_content(snapshot: Snapshot, query: Query) -> PreparedQuery:
+    """Prepare a query that has only filters."""
+    query.filters = resolve(snapshot, query.filters, default_radius=query.order != 'nearest')
+    return PreparedQuery(query, _NO_TEXT, _NO_EMBEDDINGS)
 
 
 def _of_image(model: ImageEncoder, vectors: ImageVectors) -> QueryEmbedding:

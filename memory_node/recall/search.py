@@ -26,7 +26,7 @@ _ABSENT = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Search:
     """A query that is ready to run."""
 

@@ -165,7 +165,7 @@ class Environment:
         """Return several values, as of one moment."""
         with self._reading:  # As `reading` does, which would take as long as reading five values
             try:
-                with self._begin(True) as txn:
+                with self._begin(False) as txn:  # A chunk is quicker to copy than to view.
                     if self.guard:
                         self._check(txn, keys)
                     return self._values(txn, keys)

@@ -8,13 +8,15 @@ from memory_node.geometry import Geo, Pose
 from memory_node.results import Outcomes
 
 _LONGEST_QUOTE = 100
-_UNITS = ((2 * 86_400, 86_400, 'days'), (2 * 3600, 3600, 'h'), (120, 60, 'min'), (0, 1, 's'))
+_UNITS = ((2 * 86_400, 86_400, 'days'), (2 * 3600, 3600, 'h'), (120, 60, 'min'))
 
 
 def duration(seconds: float) -> str:
     """Say a length of time in the unit that suits it."""
-    _, unit, name = next(row for row in _UNITS if abs(seconds) >= row[0])
-    return f'{abs(seconds) / unit:.0f} {name}'
+    for least, unit, name in _UNITS:
+        if abs(seconds) >= least:
+            return f'{abs(seconds) / unit:.0f} {name}'
+    return f'{abs(seconds):.0f} s'
 
 
 def span(seconds: float) -> str:
@@ -76,8 +78,8 @@ def position(place: Pose | Geo) -> str:
 
 def coordinates(pose: Pose) -> str:
     """Say a position without its frame."""
-    shown = (pose.x, pose.y, pose.z) if abs(pose.z) >= 0.5 else (pose.x, pose.y)
-    return f'({", ".join(str(round(metres, 1) + 0) for metres in shown)})'
+    height = f', {round(pose.z, 1) + 0}' if abs(pose.z) >= 0.5 else ''
+    return f'({round(pose.x, 1) + 0}, {round(pose.y, 1) + 0}{height})'
 
 
 def action(episode: Episode) -> str:
