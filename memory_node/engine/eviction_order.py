@@ -79,10 +79,9 @@ def first_to_go(at: IndexAt, busy: Mask, most: int, share: float = 0.0) -> Slots
     count = max(most, int(share * len(slots)))
     if policy == 'oldest' or not len(slots):
         return _lowest(at, slots, _merits(at, slots, None), count)
-    seen, fixes = columns['last_seen'].take(slots), strength.fixes(at)
+    fixes = strength.fixes(at)
     merit = _merits(at, slots, fixes)
-    # However strong the old ones are, what has just happened can still be asked about.
-    spared = (seen > np.quantile(seen, 1 - _FRESH_SHARE)) | _lasting(at, slots, merit, fixes)
+    spared = _fresh(at, slots) | _lasting(at, slots, merit, fixes)
     if len(slots) > _LARGE * most and np.count_nonzero(~spared) > most:
         return _side_by_side(slots, merit, spared, count)
     return _lowest(at, slots, merit + spared, most)
@@ -136,6 +135,13 @@ def _lowest(at: IndexAt, slots: Slots, merit: Floats, count: int) -> Slots:
     return chosen
 
 
+def _fresh(at: IndexAt, slots: Slots) -> Mask:
+    """Mark the newest. However strong the old ones are, these can still be asked about."""
+    seen = at.index.columns['last_seen'].take(slots)
+    fresh: Mask = seen > np.quantile(seen, 1 - _FRESH_SHARE)
+    return fresh
+
+
 def _lasting(at: IndexAt, slots: Slots, merit: Floats, fixes: Mask) -> Mask:
     """Mark the incidents and the present objects, which matter however old they are.
 
@@ -158,13 +164,19 @@ def _side_by_side(slots: Slots, merit: Floats, spared: Mask, count: int) -> Slot
 
     Flash wears by the page. Scattered slots would each cost some, now and when they are refilled.
     """
-    weakest, weak = np.quantile(merit + spared, (count / len(merit), _WEAK_SHARE))
+    shares = count / len(merit), _WEAK_SHARE
+    weakest, weak = np.quantile(merit + spared, shares, overwrite_input=True)
     pool = (merit <= max(min(weakest + _AS_WEAK, weak), _WEAK_RATIO * weakest)) & ~spared
     slots, merit = slots[pool], merit[pool]
     blocks = slots // _BLOCK
     crowd = np.bincount(blocks)
     mean = np.bincount(blocks, merit) / np.maximum(crowd, 1)
     quarters = crowd * 4 // (_BLOCK + 1)  # One that stays does not save a block of older ones.
+    ranked = np.lexsort((mean, -quarters))
+    is_needed = np.zeros(len(crowd), np.bool_)
+    is_needed[ranked[: np.searchsorted(np.cumsum(crowd[ranked]), count) + 1]] = True
     can_wait = merit >= weakest - _AS_WEAK
-    chosen: Slots = slots[np.lexsort((slots, mean[blocks], -quarters[blocks], can_wait))[:count]]
+    some = np.flatnonzero(is_needed.take(blocks) | ~can_wait)
+    rank = np.argsort(ranked).take(blocks[some])
+    chosen: Slots = slots[some[np.lexsort((rank, can_wait[some]))[:count]]]
     return chosen
