@@ -1,4 +1,4 @@
-"""Durable inserts and blobs beside motedb-python, and the time to open a store. One core.
+"""Durable inserts and blobs beside motedb-python. One core.
 
 Both sides have each write on disk before the call returns, which takes motedb-python's `general`
 preset. Its `robotics` preset acknowledges first.
@@ -9,13 +9,11 @@ import itertools
 import os
 import random
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import motedb
-import numpy as np
 
 from benchmarks import embeddings, notes, timing
 from memory_node import Config, Memory
@@ -75,25 +73,6 @@ def blobs(folder: Path, size: int) -> None:
     peer.close()
 
 
-def opening(folder: Path, texts: list[str], vectors: Any, largest: int) -> None:
-    """Time opening stores of three sizes."""
-    sizes = [largest // 100, largest // 10, largest]
-    for size in sizes:
-        with Memory.open(folder / str(size), _CONFIG) as memory:
-            memory.remember_many(
-                {'text': texts[at % len(texts)], 'embedding': vectors[at % len(texts)]}
-                for at in range(size)
-            )
-    seconds: dict[int, list[float]] = {size: [] for size in sizes}
-    for size in sizes * 3:
-        start = time.perf_counter()
-        with Memory.open(folder / str(size), _CONFIG):
-            seconds[size].append(time.perf_counter() - start)
-    for size, times in seconds.items():
-        took = float(np.median(times))
-        print(f'open {size:>7,} episodes{took:10.3f} s{took / size * 1e6:8.1f} us an episode')
-
-
 def _peer(folder: Path, columns: str) -> Any:
     database = motedb.Database(str(folder / 'peer.mote'), preset='general')
     database.execute(f'CREATE TABLE ep (id INT PRIMARY KEY, {columns})')
@@ -115,16 +94,15 @@ def _compare(
 def main() -> None:
     """Measure each kind of work in a folder of its own."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--episodes', type=int, default=100_000, help='of the largest store opened')
-    largest = parser.parse_args().episodes
+    parser.add_argument('--no-blobs', action='store_true', help='time only the inserts')
+    sizes = () if parser.parse_args().no_blobs else _BLOB_SIZES
     texts = notes.warehouse(2000, seed=4)
     vectors = embeddings.of(texts)
     timing.pin_to_one_core()
     print(f'{"median us":<32}{"ours":>9}{"motedb-python":>15}')
     works: list[Callable[[Path], None]] = [
         lambda folder: inserts(folder, texts, vectors),
-        *(lambda folder, size=size: blobs(folder, size) for size in _BLOB_SIZES),  # type: ignore[misc]
-        lambda folder: opening(folder, texts, vectors, largest),
+        *(lambda folder, size=size: blobs(folder, size) for size in sizes),  # type: ignore[misc]
     ]
     for work in works:
         with tempfile.TemporaryDirectory() as folder:

@@ -31,6 +31,7 @@ _SPEED = 0.5
 _SIDE = 40
 _TEXTS = 2000
 _BATCH = 100
+_SECONDS, _FULL_SECONDS = 300, 1800  # The longer has a checkpoint of the uses, and some evictions.
 _PRESETS = ('default', 'pi')
 
 
@@ -49,7 +50,7 @@ def _wchar(file: Path) -> int:
     return int(dict(line.split(': ') for line in file.read_text().splitlines())['wchar'])
 
 
-def age(store: Path, config: Config, count: int, counted: int) -> float:
+def age(store: Path, config: Config, count: int, counted: int, *, mixed: bool = False) -> float:
     """Store earlier notes. Returns the index files' bytes for a day, over the last `counted`."""
     pick, now, texts = random.Random(1), [_START - count], notes.warehouse(_TEXTS, seed=4)
     vectors = embeddings.of(texts)
@@ -66,6 +67,7 @@ def age(store: Path, config: Config, count: int, counted: int) -> float:
                     'stamp': _START - count + at,
                     'pose': _patrol(pick.uniform(0, 1000)),
                     'key': f'/notes {at}',
+                    'importance': pick.uniform(0.1, 0.7) if mixed else None,
                 }
                 for at in range(first, first + _BATCH)
             )
@@ -125,18 +127,20 @@ def _patrol(metres: float) -> Pose:
 def main() -> None:
     """Measure a new store, a large one and a full one."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--seconds', type=int, default=600, help='of simulated time')
+    parser.add_argument('--seconds', type=int, help='of simulated time')
     parser.add_argument('--episodes', type=int, default=50_000, help='in the large store')
-    parser.add_argument('--only', choices=('new', 'large', 'full'))
+    parser.add_argument('--only', choices=('new', 'large', 'full', 'mixed'))
     parser.add_argument('--preset', choices=_PRESETS, help='by default, each')
     args = parser.parse_args()
     # Of each: the earlier episodes, how many of them count for the index files, and the budget.
-    # The full one holds about half of `episodes`, and turns over twice while they are counted.
+    # A full one holds under half of `episodes`, and turns over twice while they are counted.
+    # With mixed importance, what is evicted lies scattered over the pages.
     cases = {
         'new, standing': (0, 0, None),
         'new, driving': (0, 0, None),
         'large, driving': (args.episodes, args.episodes, None),
         'full and evicting, driving': (2 * args.episodes, args.episodes, args.episodes / 800),
+        'mixed importance, full, driving': (2 * args.episodes, args.episodes, args.episodes / 800),
     }
     print(f'GB a day, at pages of {mmap.PAGESIZE} bytes   preset    data   index     all')
     for name, (stored, counted, budget) in cases.items():
@@ -145,12 +149,15 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             aged, index = Path(folder, 'aged'), 0.0
             if stored:
-                index = age(aged, _config('default', budget), stored, counted)
+                index = age(
+                    aged, _config('default', budget), stored, counted, mixed='mixed' in name
+                )
             for preset in [args.preset] if args.preset else _PRESETS:
                 store = Path(folder, preset)
                 if stored:
                     shutil.copytree(aged, store)
-                data = run(store, _config(preset, budget), args.seconds, driving='driving' in name)
+                seconds = args.seconds or (_FULL_SECONDS if budget else _SECONDS)
+                data = run(store, _config(preset, budget), seconds, driving='driving' in name)
                 figures = ''.join(f'{day / 1e9:8.2f}' for day in (data, index, data + index))
                 print(f'{name:<32}{preset:>9}{figures}', flush=True)
 
