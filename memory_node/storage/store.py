@@ -401,6 +401,11 @@ class Store:
                 self._record_size(marker.allocated)
             undo.pop_all()
 
+    @property
+    def _slack(self) -> int:
+        """The bytes by which the data may swing about their limit, into the reserve."""
+        return self.budget.commit // 8
+
     def _logged(self) -> commit_log.Logged:
         """Return what is in the log, unless a writer elsewhere has since moved on."""
         after, logged = self.log.after, self.log.logged
@@ -415,7 +420,7 @@ class Store:
         ):
             return False
         # Eviction can wait for the next transaction, as the reserve holds a log many times over.
-        room = min(self.budget.data + self.budget.commit // 8, self._allocated - MIB // 4)
+        room = min(self.budget.data + self._slack, self._allocated - MIB // 4)
         return self.used_bytes() + self.log.end + self.queue.size <= room
 
     def _take_in_log(self) -> None:
@@ -429,8 +434,10 @@ class Store:
             batch = list(takewhile(lambda write: write.frees, batch))
         elif excess := self._excess(batch):
             limit = min(_MAX_EVICTED_AT_ONCE, max(1, self.budget.commit // overhead - 1))
-            evicting = owner.evict(excess + self.budget.commit // 8, limit)
-            batch = self.queue.head(0, overhead)
+            evicting = owner.evict(excess + self._slack, limit)
+            # A small excess needs no transaction of its own, which would cost a dozen pages.
+            together = evicting and excess <= self._slack
+            batch = self.queue.head(self.budget.commit if together else 0, overhead)
             if not evicting and batch[0].grows and self._excess(batch):
                 self.refusal = str(self._full())
                 owner.give_up(batch[0], self._full())
