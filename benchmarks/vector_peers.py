@@ -1,6 +1,7 @@
 """Plain vector searches: each is built from some vectors, and gives the rows of a top 10."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import faiss
@@ -8,7 +9,7 @@ import numpy as np
 from usearch.index import Index
 
 Search = Callable[[Any], Any]
-_WIDEST = 4096
+_NARROWEST, _WIDEST = 10, 4096
 
 
 def by_numpy(vectors: Any) -> Search:
@@ -30,14 +31,33 @@ def by_faiss(vectors: Any) -> Search:
     return lambda query: index.search(query[None], 10)[1][0]
 
 
-def by_usearch(vectors: Any, is_good: Callable[[Search], bool]) -> tuple[Search, str]:
-    """USearch's HNSW at its defaults, searching wider until it is good enough; and a note on it."""
-    index = Index(ndim=vectors.shape[1], metric='cos')
-    index.add(np.arange(len(vectors)), vectors, threads=1)
+def by_usearch(
+    vectors: Any, file: Path, is_good: Callable[[Search], bool]
+) -> tuple[dict[str, Search], str]:
+    """USearch's HNSW at its defaults, searching wider until it is good enough; and a note on it.
 
-    def search(query: Any) -> Any:
-        return index.search(query, 10, threads=1).keys
+    A second search is the narrowest that is good enough, even if that is below the default. The
+    graph is kept in `file`, and read from there into RAM if it has been built before.
+    """
+    if not file.exists():
+        built = Index(ndim=vectors.shape[1], metric='cos')
+        built.add(np.arange(len(vectors)), vectors, threads=1)
+        built.save(file.with_suffix('.new'))
+        file.with_suffix('.new').replace(file)
 
-    while not is_good(search) and index.expansion_search < _WIDEST:
-        index.expansion_search = index.expansion_search * 3 // 2
-    return search, f'expansion {index.expansion_search}, {index.memory_usage / 1e6:.0f} MB'
+    def widened(first: int | None) -> tuple[Search, Index]:
+        index = Index(ndim=vectors.shape[1], metric='cos')
+        index.load(file)
+        index.expansion_search = first or index.expansion_search
+
+        def search(query: Any) -> Any:
+            return index.search(query, 10, threads=1).keys
+
+        while not is_good(search) and index.expansion_search < _WIDEST:
+            index.expansion_search = index.expansion_search * 3 // 2
+        return search, index
+
+    (usual, index), (narrowest, narrow) = widened(None), widened(_NARROWEST)
+    widths = f'expansion {index.expansion_search} and {narrow.expansion_search}'
+    searches = {'USearch HNSW': usual, 'USearch, narrowest': narrowest}
+    return searches, f'{widths}, {index.memory_usage / 1e6:.0f} MB'
