@@ -1,4 +1,5 @@
-/* The rows of some columns that pass some tests, a few at a time so that no mask leaves the cache. */
+/* The rows of some columns that pass some tests, a few at a time so that no mask leaves the cache.
+ */
 #include "kernels.h"
 
 #define SOME 1024

@@ -67,10 +67,13 @@ KERNEL(hits) {
   const double *salience = reading(&call, args[6], 8, count, NULL);
   PyObject *all = PyErr_Occurred() ? NULL : PyList_New(count);
   for (Py_ssize_t at = 0; all && at < count; at++) {
-    PyObject *hit[FIELDS] = {[EPISODE] = episodes[at], [MATCHES] = matches[at],
-                             [RELIABILITY] = reliability[at], [SUPERSEDED] = superseded[at]};
-    bool is_whole = add_parts(&parts, at, hit) && (hit[SALIENCE] = PyFloat_FromDouble(salience[at])) &&
-                    (hit[CONFIDENCE] = label(args[7], salience[at], PyFloat_AsDouble(reliability[at])));
+    PyObject *hit[FIELDS] = {[EPISODE] = episodes[at],
+                             [MATCHES] = matches[at],
+                             [RELIABILITY] = reliability[at],
+                             [SUPERSEDED] = superseded[at]};
+    bool is_whole =
+        add_parts(&parts, at, hit) && (hit[SALIENCE] = PyFloat_FromDouble(salience[at])) &&
+        (hit[CONFIDENCE] = label(args[7], salience[at], PyFloat_AsDouble(reliability[at])));
     PyObject *made = is_whole ? instance(&layout, hit) : NULL;
     if (made) PyList_SET_ITEM(all, at, made);
     else Py_CLEAR(all);

@@ -140,29 +140,17 @@ static KERNEL(limit_instructions) {
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(limit_instructions),
-    METHOD(row_crcs),
-    METHOD(cosines),
-    METHOD(encode_signs),
-    METHOD(nearest),
-    METHOD(tally),
-    METHOD(weigh_words),
-    METHOD(passing),
-    METHOD(highest),
-    METHOD(join_signals),
-    METHOD(first_in_time),
-    METHOD(around_in_time),
-    METHOD(activations),
-    METHOD(strengths),
-    METHOD(repeats),
-    METHOD(short_values),
-    METHOD(hits),
-    METHOD(plain_episodes),
+    METHOD(limit_instructions), METHOD(row_crcs),      METHOD(cosines),
+    METHOD(encode_signs),       METHOD(nearest),       METHOD(tally),
+    METHOD(weigh_words),        METHOD(passing),       METHOD(highest),
+    METHOD(join_signals),       METHOD(first_in_time), METHOD(around_in_time),
+    METHOD(activations),        METHOD(strengths),     METHOD(repeats),
+    METHOD(short_values),       METHOD(hits),          METHOD(plain_episodes),
     {NULL, NULL, 0, NULL},
 };
 
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "memory_node._kernels", .m_size = -1, .m_methods = methods};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "memory_node._kernels",
+                                 .m_size = -1, .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__kernels(void) {
   instructions = best_instructions();

@@ -79,7 +79,8 @@ INLINE int weigh_run(Weighing *all, const uint32_t *entries, const uint32_t *rol
       size_t position = all->ranks[slot / 64] + __builtin_popcountll(before);
       float times = (float)(entry & ((1 << COUNT_BITS) - 1));
       float worth = times * (all->k1 + 1) / (times + all->lengths[position]);
-      bool loosely = all->needed & is_bound(all->loosely, role) & !(all->unnegated && role >= NEGATED);
+      bool loosely =
+          all->needed & is_bound(all->loosely, role) & !(all->unnegated && role >= NEGATED);
       Sums *sums = &all->sums[position];
       sums->plain += all->weight * worth;
       sums->capped += all->weight * (worth * all->surplus + (1 - all->surplus));
@@ -89,7 +90,7 @@ INLINE int weigh_run(Weighing *all, const uint32_t *entries, const uint32_t *rol
   }
   return 0;
 }
-VARIANTS(int, weigh_run, (Weighing *w, const uint32_t *e, const uint32_t *r, Py_ssize_t n),
+VARIANTS(int, weigh_run, (Weighing * w, const uint32_t *e, const uint32_t *r, Py_ssize_t n),
          (w, e, r, n))
 
 static void mark_wanted(Call *call, Weighing *all, const Py_ssize_t *slots, Py_ssize_t count) {

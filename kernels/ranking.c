@@ -75,7 +75,8 @@ KERNEL(first_in_time) {
     Py_ssize_t at = sign > 0 ? count - 1 - step : step; /* Slots mostly rise with time. */
     Py_ssize_t slot = slots[at];
     if (size == k && sign * first[slot] < heap->first) continue;
-    offer(heap, &size, k, (Ranked){sign * first[slot], sign * second[slot], sign * third[slot], at});
+    offer(heap, &size, k,
+          (Ranked){sign * first[slot], sign * second[slot], sign * third[slot], at});
   }
   qsort(heap, size, sizeof *heap, compare);
   for (Py_ssize_t at = 0; at < size; at++) out[at] = heap[at].position;
@@ -124,8 +125,8 @@ static void narrow(Window *window, double stamp, Py_ssize_t slot) {
   window->stamp[at] = stamp, window->slot[at] = slot;
 }
 
-INLINE int narrow_by_block(Window *window, const double *stamps, const bool *alive, const bool *says,
-                           Py_ssize_t first, Py_ssize_t end) {
+INLINE int narrow_by_block(Window *window, const double *stamps, const bool *alive,
+                           const bool *says, Py_ssize_t first, Py_ssize_t end) {
   int64_t any = 0;
   const double low = window->stamp[0], high = window->stamp[4];
   for (Py_ssize_t slot = first; slot < end; slot++) {
@@ -137,7 +138,7 @@ INLINE int narrow_by_block(Window *window, const double *stamps, const bool *ali
   return 0;
 }
 VARIANTS(int, narrow_by_block,
-         (Window *w, const double *t, const bool *a, const bool *s, Py_ssize_t f, Py_ssize_t e),
+         (Window * w, const double *t, const bool *a, const bool *s, Py_ssize_t f, Py_ssize_t e),
          (w, t, a, s, f, e))
 
 KERNEL(around_in_time) {
@@ -156,9 +157,10 @@ KERNEL(around_in_time) {
   /* The slots beside one are mostly near it in time too, and then rule out most blocks. */
   for (Py_ssize_t at = 0; at < count; at++) {
     Py_ssize_t own = slots[at];
-    windows[at] = (Window){{-INFINITY, -INFINITY, stamps[own], INFINITY, INFINITY},
-                           {-1, -1, own, -1, -1}};
-    FASTEST(narrow_by_block)(&windows[at], stamps, alive, says, MAX(0, own - 8), MIN(rows, own + 8));
+    windows[at] =
+        (Window){{-INFINITY, -INFINITY, stamps[own], INFINITY, INFINITY}, {-1, -1, own, -1, -1}};
+    FASTEST(narrow_by_block)(&windows[at], stamps, alive, says, MAX(0, own - 8),
+                             MIN(rows, own + 8));
   }
   for (Py_ssize_t first = 0, block = 0; first < rows; first += BLOCK, block++) {
     for (Window *window = windows; window < windows + count; window++) {
@@ -257,7 +259,8 @@ INLINE Py_ssize_t next_with(const uint32_t *gists, Py_ssize_t start, Py_ssize_t 
     uint32_t least[BLOCK], found = 1;
     for (int at = 0; at < BLOCK; at++) least[at] = UINT32_MAX;
     for (Py_ssize_t one = 0; one < count; one++) {
-      for (int at = 0; at < BLOCK; at++) least[at] = MIN(least[at], gists[start + at] ^ sought[one]);
+      for (int at = 0; at < BLOCK; at++)
+        least[at] = MIN(least[at], gists[start + at] ^ sought[one]);
     }
     for (int at = 0; at < BLOCK; at++) found = MIN(found, least[at]);
     if (!found) break;

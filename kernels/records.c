@@ -23,7 +23,8 @@ static PyObject *short_value(PyObject *get, PyObject *table, PyObject *key) {
     bool usual = length >= HEADER && !data[4] &&
                  crc32_after(crc32_after(0, chunk_key, size + 2), data + 4, length - 4) ==
                      ((uint32_t)data[0] << 24 | data[1] << 16 | data[2] << 8 | data[3]);
-    value = usual ? PyBytes_FromStringAndSize(start + HEADER, length - HEADER) : Py_NewRef(Py_False);
+    value =
+        usual ? PyBytes_FromStringAndSize(start + HEADER, length - HEADER) : Py_NewRef(Py_False);
   }
   Py_DECREF(chunk);
   return value;
@@ -95,7 +96,8 @@ static PyObject *unpack(Input *input, int depth) {
 static PyObject *pose_of(PyObject *raw, const Layout *layout) {
   if (!PyList_Check(raw) || PyList_GET_SIZE(raw) < 9) return NULL;
   PyObject **v = PySequence_Fast_ITEMS(raw), *turn = PyTuple_Pack(4, v[3], v[4], v[5], v[6]);
-  PyObject *pose = turn ? instance(layout, (PyObject *[]){v[0], v[1], v[2], v[7], v[8], turn}) : NULL;
+  PyObject *pose =
+      turn ? instance(layout, (PyObject *[]){v[0], v[1], v[2], v[7], v[8], turn}) : NULL;
   Py_XDECREF(turn);
   return pose;
 }
@@ -167,7 +169,8 @@ static bool is_as_stored(PyObject *id, int64_t number, PyObject *runs) {
   return true;
 }
 
-static PyObject *plain_episode(PyObject *packed, int64_t number, PyObject *runs, const Plain *plain) {
+static PyObject *plain_episode(PyObject *packed, int64_t number, PyObject *runs,
+                               const Plain *plain) {
   if (!PyBytes_Check(packed)) return NULL;
   const uint8_t *data = (const uint8_t *)PyBytes_AS_STRING(packed);
   Input input = {data, data + PyBytes_GET_SIZE(packed)};

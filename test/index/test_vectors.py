@@ -5,6 +5,7 @@ from memory_node import kernels
 from memory_node.index.segments import Segment
 from memory_node.index.vector_lists import quantise
 from memory_node.index.vector_segments import SegmentedVectors
+from memory_node.storage.index_files import DamagedIndexError
 
 pytestmark = pytest.mark.usefixtures('each_kernel')
 
@@ -101,6 +102,22 @@ def test_segments_that_were_sealed_without_the_kernels_are_searched(monkeypatch)
         without.setattr(kernels, 'enabled', False)
         seal(vectors)
     assert vectors.nearest(rows[77], 1)[0].tolist() == [77]
+
+
+def test_a_row_that_fails_its_crc_gives_no_cosine():
+    if not kernels.enabled:
+        pytest.skip('without the kernels, all rows are checked before any is read')
+    rows = data('structured', 900, np.random.default_rng(6))
+    vectors = SegmentedVectors(200)
+    vectors.add(list(range(900)), rows)
+    seal(vectors)
+    (segment,) = vectors.segments.all.values()
+    segment.arrays['codes'][77, 199] ^= 1
+    assert vectors.cosines(rows[5], np.array([5])) == pytest.approx([1], abs=1e-3)
+    with pytest.raises(DamagedIndexError):
+        vectors.cosines(rows[5], np.array([5, 77]))
+    with pytest.raises(DamagedIndexError):
+        vectors.nearest(rows[77], 1)
 
 
 def test_a_slot_without_a_vector_has_no_cosine():
