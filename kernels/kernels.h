@@ -78,6 +78,7 @@ uint32_t crc32_after(uint32_t crc, const void *data, size_t size); /* As zlib's 
 
 KERNEL(row_crcs);
 KERNEL(cosines);
+KERNEL(stored_cosines);
 KERNEL(encode_signs);
 KERNEL(nearest);
 KERNEL(tally);

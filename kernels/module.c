@@ -3,7 +3,7 @@
 
 #include <structmember.h>
 
-#define VERSION 3 /* As in memory_node/kernels.py */
+#define VERSION 4 /* As in memory_node/kernels.py */
 #define WRONG_SIZE "an array has the wrong type or length"
 
 int instructions = BASELINE;
@@ -140,12 +140,25 @@ static KERNEL(limit_instructions) {
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(limit_instructions), METHOD(row_crcs),      METHOD(cosines),
-    METHOD(encode_signs),       METHOD(nearest),       METHOD(tally),
-    METHOD(weigh_words),        METHOD(passing),       METHOD(highest),
-    METHOD(join_signals),       METHOD(first_in_time), METHOD(around_in_time),
-    METHOD(activations),        METHOD(strengths),     METHOD(repeats),
-    METHOD(short_values),       METHOD(hits),          METHOD(plain_episodes),
+    METHOD(limit_instructions),
+    METHOD(row_crcs),
+    METHOD(cosines),
+    METHOD(stored_cosines),
+    METHOD(encode_signs),
+    METHOD(nearest),
+    METHOD(tally),
+    METHOD(weigh_words),
+    METHOD(passing),
+    METHOD(highest),
+    METHOD(join_signals),
+    METHOD(first_in_time),
+    METHOD(around_in_time),
+    METHOD(activations),
+    METHOD(strengths),
+    METHOD(repeats),
+    METHOD(short_values),
+    METHOD(hits),
+    METHOD(plain_episodes),
     {NULL, NULL, 0, NULL},
 };
 

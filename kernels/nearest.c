@@ -44,8 +44,10 @@ typedef struct {
 } Search;
 
 static bool counts(const Search *search, const Part *part, Py_ssize_t row) {
+  if (!search->owner && !search->allowed) return true;
   size_t slot = (uint32_t)part->slots[row];
-  if (part->number && (slot >= (size_t)search->owned || search->owner[slot] != part->number)) {
+  if (search->owner && part->number &&
+      (slot >= (size_t)search->owned || search->owner[slot] != part->number)) {
     return false;
   }
   return !search->allowed || (slot < (size_t)search->allowed_count && search->allowed[slot]);
@@ -161,7 +163,7 @@ KERNEL(nearest) {
   Py_ssize_t part_count, list_count = 0;
   const float *given = read_query(&call, args[3], &search->query);
   Part *parts = read_parts(&call, args[0], search->query.dimension, &part_count);
-  search->owner = reading(&call, args[1], 2, 0, &search->owned);
+  search->owner = args[1] == Py_None ? NULL : reading(&call, args[1], 2, 0, &search->owned);
   search->allowed =
       args[2] == Py_None ? NULL : reading(&call, args[2], 1, 0, &search->allowed_count);
   search->floor = (float)PyFloat_AsDouble(args[4]);

@@ -142,3 +142,41 @@ KERNEL(cosines) {
   if (thread) PyEval_RestoreThread(thread);
   return finish(&call, PyBool_FromLong(sound));
 }
+
+/* Little-endian float16 values, none of them infinite, against a query. */
+INLINE float half_dot(const uint8_t *halves, const float *query, Py_ssize_t dimension) {
+  enum { SUMS = 16 };
+  float sums[SUMS] = {0}, total = 0;
+  for (Py_ssize_t start = 0; start < dimension; start += SUMS) {
+    for (int at = 0; at < MIN(SUMS, dimension - start); at++) {
+      uint32_t half = halves[2 * (start + at)] | halves[2 * (start + at) + 1] << 8;
+      bool is_small = !(half & 0x7C00); /* It has no leading 1, so one is added and taken off. */
+      uint32_t bits = ((half & 0x7FFF) << 13) + ((112u + is_small) << 23);
+      float size;
+      memcpy(&size, &bits, 4);
+      size -= is_small * 0x1p-14f;
+      sums[at] += size * (float)(1 - (int)(half >> 14 & 2)) * query[start + at];
+    }
+  }
+  for (int at = 0; at < SUMS; at++) total += sums[at];
+  return total;
+}
+VARIANTS(float, half_dot, (const uint8_t *h, const float *q, Py_ssize_t d), (h, q, d))
+
+KERNEL(stored_cosines) {
+  Call call = {0};
+  if (!takes(nargs, 4)) return NULL;
+  Py_ssize_t count, dimension;
+  PyObject *const *packed = items(args[0], -1, &count);
+  const uint64_t *owners = reading(&call, args[1], 8, count, NULL);
+  const float *query = reading(&call, args[2], 4, 1, &dimension);
+  float *out = writing(&call, args[3], 4, count, NULL);
+  for (Py_ssize_t at = 0; out && at < count; at++) {
+    if (!PyBytes_Check(packed[at]) || PyBytes_GET_SIZE(packed[at]) != 8 + 2 * dimension) continue;
+    const uint8_t *data = (const uint8_t *)PyBytes_AS_STRING(packed[at]);
+    uint64_t owner = 0;
+    for (int byte = 0; byte < 8; byte++) owner = owner << 8 | data[byte];
+    if (owner == owners[at]) out[at] = fminf(FASTEST(half_dot)(data + 8, query, dimension), 1);
+  }
+  return finish_with_none(&call);
+}

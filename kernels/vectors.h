@@ -9,8 +9,9 @@
 
 #include "kernels.h"
 
-#define LANES 8 /* Signs are stored by blocks of so many rows, one 64-bit word of each at a time. \
-                 */
+#define LANES \
+  8 /* Signs are stored by blocks of so many rows, one 64-bit word of each at a time. \
+     */
 #define MAX_DIMENSION 8192
 #define UNIT 32767.0f /* A query's length as int16. No dot product can then overflow. */
 #define SPREAD 0.7f   /* An estimate's standard error, over the row's gain */

@@ -31,9 +31,14 @@ def cosines(
 ) -> bool:
     """Compare some slots with a unit vector. Returns False if a row failed its CRC."""
 
+def stored_cosines(
+    packed: Sequence[bytes | None], owners: _Array, query: _Array, out: _Array, /
+) -> None:
+    """Compare packed vectors with a unit vector. One that is another's leaves `out` as it is."""
+
 def nearest(
     parts: Sequence[_Part],
-    owner: _Array,
+    owner: _Array | None,
     allowed: _Array | None,
     query: _Array,
     floor: float,
@@ -44,7 +49,10 @@ def nearest(
     out_cosines: _Array,
     /,
 ) -> int:
-    """Find the best slots. Returns how many there are, or -1 if a row failed its CRC."""
+    """Find the best slots. Returns how many there are, or -1 if a row failed its CRC.
+
+    Without `owner`, every row is live.
+    """
 
 def tally(runs: _Runs, weight: int, totals: _Array, /) -> None:
     """Add a weight to the byte of each slot that holds a term."""

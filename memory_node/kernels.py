@@ -5,7 +5,7 @@ from dataclasses import fields
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-_VERSION = 3  # As in kernels/module.c. A checkout may hold the build of another commit.
+_VERSION = 4  # As in kernels/module.c. A checkout may hold the build of another commit.
 
 if TYPE_CHECKING:
     from memory_node import _kernels as compiled

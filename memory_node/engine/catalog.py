@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from memory_node import validation
-from memory_node.arrays import trim_heap, with_room
+from memory_node import kernels, validation
+from memory_node.arrays import Scores, Slots, trim_heap, with_room
 from memory_node.engine import corrected
 from memory_node.engine.loading import Loader
 from memory_node.engine.sealed import Sealed
@@ -221,17 +221,27 @@ class Catalog:
 
     def stored_vectors(self, slots: list[int], space: str) -> dict[int, Vector]:
         """Read vectors as float16 has them on disk, by slot. If one is damaged, none is read."""
-        number, owners = self.spaces.numbers[space], self.index.columns['number']
-        try:
-            packed = self.store.get_many(
-                [(Table.VECTORS, layout.part_key(s, number)) for s in slots]
-            )
-        except values.DamagedValueError:
-            return {}
-        pairs = zip(slots, packed, strict=True)
+        owners = self.index.columns['number']
+        pairs = zip(slots, self._packed_vectors(slots, space), strict=True)
         found = {slot: one for slot, one in pairs if one and layout.owner_of(one) == owners[slot]}
         vectors = layout.unpack_vectors(list(found.values()))[1] if found else ()
         return dict(zip(found, vectors, strict=True))
+
+    def refine(self, cosines: Scores, slots: Slots, space: str, query: Vector) -> None:
+        """Replace some slots' cosines to a query by those of their `stored_vectors`."""
+        wanted = slots.tolist()
+        if kernels.enabled:
+            packed, owners = self._packed_vectors(wanted, space), self.index.columns['number']
+            kernels.compiled.stored_cosines(packed, owners.take(slots), query, cosines)
+        elif finer := self.stored_vectors(wanted, space):
+            found = [at for at, slot in enumerate(wanted) if slot in finer]
+            cosines[found] = np.minimum(np.array(list(finer.values())) @ query, 1)
+
+    def _packed_vectors(self, slots: list[int], space: str) -> list[bytes | None]:
+        try:
+            return self.store.get_many(layout.vector_keys(slots, self.spaces.numbers[space]))
+        except values.DamagedValueError:
+            return [None] * len(slots)
 
     def put(self, slot: int, record: Record, episode: Episode | None = None) -> None:
         """Index a record. Without its `episode` it is only read anew, and is no news to peers."""

@@ -234,9 +234,7 @@ class LocalSnapshot:
         rereads = len(vectors) >= _CROWDED and k <= _MAX_REREAD
         slots, cosines = vectors.nearest(vector, k + rereads * (k // 2 + 1), among)
         if rereads:
-            finer = self.catalog.stored_vectors(slots.tolist(), space)
-            if found := [at for at, slot in enumerate(slots.tolist()) if slot in finer]:
-                cosines[found] = np.minimum(np.array(list(finer.values())) @ vector, 1)
+            self.catalog.refine(cosines, slots, space, vector)
             top = best(cosines, k)
             slots, cosines = slots[top], cosines[top]
         return list(zip(self._columns.ids(slots), cosines.tolist(), strict=True))

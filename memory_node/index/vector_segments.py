@@ -145,8 +145,9 @@ class SegmentedVectors:
             return self._nearest_of(query, k, pool, floor)
         parts = [*self._sealed_parts(whole=False, lists=True), self._tail.part(with_signs=True)]
         slots, cosines = np.empty(k, np.intp), np.empty(k, np.float32)
+        owner = self.segments.owner if any(one.dead for one in self.segments.all.values()) else None
         found = kernels.compiled.nearest(
-            parts, self.segments.owner, among, _as_floats(query), floor, *effort, slots, cosines
+            parts, owner, among, _as_floats(query), floor, *effort, slots, cosines
         )
         if found < 0:
             self._report_damage()

@@ -45,6 +45,11 @@ def record_keys(slots: Iterable[int]) -> list[tuple[Table, bytes]]:
     return list(zip(repeat(Table.EPISODES), map(_SLOT.pack, slots)))
 
 
+def vector_keys(slots: Iterable[int], number: int) -> list[tuple[Table, bytes]]:
+    """Return the table and the key of some slots' vectors in the space of a number."""
+    return list(zip(repeat(Table.VECTORS), map(_PART.pack, slots, repeat(number))))
+
+
 def part_key(slot: int, number: int) -> bytes:
     """Return the key of a vector or a blob. `number` is that of the space, or of the blob."""
     return _PART.pack(slot, number)

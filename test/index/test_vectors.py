@@ -130,7 +130,8 @@ def test_a_slot_without_a_vector_has_no_cosine():
 def test_a_crowded_store_tells_close_neighbours_apart(memory, monkeypatch):
     monkeypatch.setattr('memory_node.engine.snapshot._CROWDED', 100)
     random = np.random.default_rng(0)
-    vectors = random.normal(size=(300, 64))
+    vectors = random.normal(size=(300, 70))
+    vectors[:, ::5] *= 1e-4  # Too small for float16's leading bit
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     ids = memory.remember_many({'embedding': vector} for vector in vectors)
     exact = vectors @ vectors[0]
