@@ -82,7 +82,7 @@ def age(store: Path, config: Config, count: int, counted: int, *, mixed: bool = 
 def _wait_for_seal(memory: Memory) -> None:
     """A robot has an hour for each seal, so none covers more than a tail."""
     core = engine_of(memory)
-    while len(core._store.changed) >= sealing.TAIL and len(memory) >= sealing.MIN_EPISODES:
+    while core._store.tail >= sealing.TAIL and len(memory) >= sealing.MIN_EPISODES:
         assert core._sealer and core._sealer._thread.is_alive() and not core._sealer.last_error
         time.sleep(0.001)
     with core._store.sealing:

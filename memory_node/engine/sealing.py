@@ -113,7 +113,7 @@ class Sealer:
     def _after_commit(self) -> None:
         if self._is_wanted():
             self._share_budget()
-            if len(self._store.changed) >= TAIL or not self._sealed:
+            if self._store.tail >= TAIL or not self._sealed:
                 self._due.set()
 
     def _after_compact(self) -> None:
@@ -143,10 +143,7 @@ class Sealer:
             now = corrected.corrections_of(self._catalog.runs)
             moved = corrected.moved(self._index.columns, sealed.corrections, now)
             is_news = not self._damaged() <= set(sealed.unsettled)
-        return (
-            is_news
-            or len(store.changed) + len(moved) + self._catalog.loader.read_since_seal >= tail
-        )
+        return is_news or store.tail + len(moved) + self._catalog.loader.read_since_seal >= tail
 
     def _seal_if_due(self, tail: int) -> None:
         try:

@@ -26,6 +26,7 @@ from memory_node.storage.write_queue import Write, WriteQueue, slots_of
 _PAGES_PER_WRITE = 3  # A write changes about one leaf in each of three tables.
 _MAX_EVICTED_AT_ONCE = 100
 _WAIT_FOR_READERS = 5.0
+_REWRITES_PER_SLOT = 4
 _SHARE_STEPS = 2048
 _TOUCH = values.pack('touch')
 
@@ -71,6 +72,7 @@ class Store:
         self.queue = WriteQueue()
         self.log = commit_log.CommitLog(path)
         self.changed: set[int] = set()
+        self._journaled = 0  # How many times they have, in all
         self.sealing = threading.Lock()
         self.after_commit: Callable[[], None] = lambda: None
         self.after_compact: Callable[[], None] = lambda: None
@@ -100,6 +102,11 @@ class Store:
     def salvage(self) -> SalvageReader | None:
         """The direct reader of the file, or None if LMDB is used."""
         return self._source if isinstance(self._source, SalvageReader) else None
+
+    @property
+    def tail(self) -> int:
+        """The slots changed since the last `mark`. Repeats count a little: the journal has each."""
+        return max(len(self.changed), self._journaled // _REWRITES_PER_SLOT)
 
     def close(self) -> None:
         """Close the files. Writes still queued are lost."""
@@ -181,7 +188,7 @@ class Store:
                     position = Journal(self._environment).mark(txn, keep)
             except (OSError, lmdb.Error) as error:
                 raise StoreError(f'cannot write the store {self.path}: {error}') from None
-            self.changed = set()
+            self.changed, self._journaled = set(), 0
             return position
 
     def share_budget(self, index_bytes: int) -> None:
@@ -497,6 +504,7 @@ class Store:
         batch = [self.log.as_write(), *batch]
         slots = slots_of(batch)
         self.changed |= slots
+        self._journaled += len(slots)
         puts: dict[Table, dict[bytes, bytes]] = defaultdict(dict)
 
         def put_all(table: Table) -> None:

@@ -9,9 +9,10 @@ import pytest
 
 from memory_node import NotFoundError, StoreError
 from memory_node.memory import engine_of
-from memory_node.storage import commit_log, environment, folder
+from memory_node.storage import commit_log, environment, folder, index_files
 from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.repair import repair
+from test.waiting import until
 
 AXES = np.eye(16)
 
@@ -180,3 +181,12 @@ def test_nothing_is_logged_into_a_folder_that_has_been_moved(writer, store):
         end_period(writer)
     moved.rename(store)
     assert writer.stats()['unwritten']
+
+
+def test_the_journal_is_cut_though_the_same_slot_changes_again_and_again(writer, monkeypatch):
+    monkeypatch.setattr('memory_node.engine.sealing.TAIL', 5)
+    stored, id = engine_of(writer)._store, writer.remember('a barrel')
+    manifest = index_files.manifest_version(stored.path)
+    for n in range(20):
+        writer.amend(id, text=f'barrel {n}')
+    until(lambda: index_files.manifest_version(stored.path) != manifest)
