@@ -6,13 +6,13 @@ import shutil
 
 import numpy as np
 import pytest
+from waiting import until
 
 from memory_node import NotFoundError, StoreError
 from memory_node.memory import engine_of
 from memory_node.storage import commit_log, environment, folder, index_files
 from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.repair import repair
-from test.waiting import until
 
 AXES = np.eye(16)
 
