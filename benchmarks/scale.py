@@ -22,7 +22,9 @@ import numpy as np
 
 from benchmarks.timing import pin_to_one_core
 from memory_node import Config, Memory, Pose
+from memory_node.index import pool
 from memory_node.memory import engine_of
+from memory_node.results import Answer
 
 CONFIG = Config(text_model='none', image_model='none', disk_budget_mb=8192)
 _DIMENSION, _TOPICS, _BATCH = 384, 2000, 1000
@@ -164,9 +166,31 @@ def measure(path: Path, *, read_only: bool, warm: bool, closes: bool) -> dict[st
     return figures
 
 
+def agreement(path: Path) -> str:
+    """Compare recalls with those that weigh every candidate."""
+    lines, usual, now = [], pool.PRUNED_FROM, time.time()
+    with Memory.open(path, CONFIG, read_only=True, clock=lambda: now) as memory:
+
+        def answers(left_out: dict[str, Any], pruned_from: int) -> tuple[list[Answer], float]:
+            pool.PRUNED_FROM, start = pruned_from, time.process_time()
+            found = [memory.recall(**one | left_out) for one in _questions(_RECALLS)]
+            return found, 1000 * (time.process_time() - start) / _RECALLS
+
+        for name, left_out in (_RECALLS_BY | {'vector': {'text': ''}}).items():
+            (whole, slow), (pruned, quick) = (answers(left_out, n) for n in (2**32, usual))
+            pairs = list(zip(pruned, whole, strict=True))
+            counts = sum((a.verdict, a.count) == (b.verdict, b.count) for a, b in pairs)
+            hits = sum(a.hits == b.hits for a, b in pairs)
+            lines.append(
+                f'  by {name}: the same verdict and count in {counts}, and hits in {hits}; '
+                f'a mean of {quick:.1f} ms against {slow:.1f}'
+            )
+    return '\n'.join([f'{_RECALLS} recalls of the larger, beside a full scan', *lines])
+
+
 def _in_new_process(call: Any, *arguments: Any, **options: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as pool:
-        return pool.submit(call, *arguments, **options).result()
+    with ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as process:
+        return process.submit(call, *arguments, **options).result()
 
 
 def main() -> None:
@@ -195,6 +219,7 @@ def main() -> None:
         for name in runs[0][0]:
             small, large = (median(run[at][name] for run in runs) for at in (0, 1))
             print(f'  {name:30}{small:10.2f}{large:11.2f}{large / small:8.1f}', flush=True)
+    print(_in_new_process(agreement, paths[1]), flush=True)
     for path in paths:
         with Memory.open(path, CONFIG) as memory:
             files = sum(file.stat().st_size for file in path.glob('index/*')) / 2**20
