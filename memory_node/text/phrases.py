@@ -28,8 +28,10 @@ _ONE_HEAD = np.uint32((1 << _HEAD_BITS) - 1)
 _ALSO_FREE = (1 << _HEAD_BITS) - 1  # In the place of a head's hash
 # Looking up an enum's member is slow, and these are tested for every word that is indexed.
 _FUNCTION, _NEGATION, _NAME, _NOUN = Class.FUNCTION, Class.NEGATION, Class.NAME, Class.NOUN
+_ADJECTIVE, _PARTICIPLE = Class.ADJECTIVE, Class.PARTICIPLE
 _DESCRIBES = (Class.ADJECTIVE, Class.NOUN, Class.PARTICIPLE)
-_THINGS = (Class.NOUN, Class.LIGHT_NOUN)
+_NAMEABLE = (Class.NOUN, Class.LIGHT_NOUN, Class.NAME)
+_NOUN_TOO = (Class.VERB, Class.LIGHT_NOUN)
 _SEEING = frozenset(token(verb).term for verb in lexicon.SEEING_VERBS)
 _PASS_NEGATION_ON = lexicon.words('a an any the longer more yet been be is was sign signs of')
 _LACKING = lexicon.words('free clear empty devoid lack absence')
@@ -54,7 +56,9 @@ def heads(tokens: list[Token]) -> list[list[str] | None]:
     negating = False
     denied = _denied(tokens)
     for at, (word, term, kind) in enumerate(tokens):
-        if kind is _NEGATION:
+        if kind is _FUNCTION and not negating and word != 'of':  # The most common case
+            bound.append([])
+        elif kind is _NEGATION:
             numbered = at + 1 < len(tokens) and tokens[at + 1].kind is Class.NAME  # Bay no 3
             negating = not numbered
             bound.append([])
@@ -122,45 +126,36 @@ def _phrase_from(tokens: list[Token], start: int) -> range:
 
 def roles(tokens: list[Token]) -> dict[str, tuple[int, int]]:
     """Return each term's count and role. One free mention makes a term free."""
-    counts: dict[str, int] = {}
-    bonds: dict[str, list[str]] = {}
-    free: set[str] = set()
-    at_hand: set[str] = set()
+    # By term: its count, what it is bound to, whether it is ever free, and whether always away
+    seen: dict[str, tuple[int, list[str], bool, bool]] = {}
     away = False
-    for at, ((word, term, kind), bound) in enumerate(zip(tokens, heads(tokens), strict=True)):
-        if (kind is _FUNCTION and word != 'the') or word in _AWAY:
-            away = word in _AWAY and not (
-                at and tokens[at - 1].word in ('next', 'close', 'adjacent')
-            )
-        if term:
-            if not away:
-                at_hand.add(term)
-            counts[term] = counts.get(term, 0) + 1
-            if bound:
-                bonds[term] = bonds.get(term, []) + bound
-            elif bound is not None:
-                free.add(term)
-                if kind is _NOUN:
-                    may_link = at > 1 and (
-                        tokens[at - 1].word in _LINKS or tokens[at - 2].word in _LINKS
-                    )
-                    if may_link and (owner := _owner(tokens, at)):
-                        bonds[term] = [*bonds.get(term, ()), owner]
-                elif kind is not _FUNCTION and (head := kind_of(tokens, at)):
-                    bonds[term] = [*bonds.get(term, ()), head]
-    found = {}
-    for term, count in counts.items():
-        if term in bonds:
-            role = _role(bonds[term], also_free=term in free)
+    for at, bound in enumerate(heads(tokens)):
+        word, term, kind = tokens[at]
+        if word in _AWAY:
+            away = not (at and tokens[at - 1].word in ('next', 'close', 'adjacent'))
+        elif kind is _FUNCTION and word != 'the':
+            away = False
+        if not term:
+            continue
+        free = bound is not None and not bound
+        if free and kind is not _FUNCTION:
+            head = _owner(tokens, at) if kind is _NOUN else kind_of(tokens, at)
+            bound = [head] if head else bound
+        if term in seen:
+            count, bonds, was_free, was_away = seen[term]
+            seen[term] = count + 1, bonds + (bound or []), free or was_free, away and was_away
         else:
-            role = FREE if term in free else NEGATED
-        found[term] = count, role if term in at_hand else role | ELSEWHERE
+            seen[term] = 1, bound or [], free, away
+    found = {}
+    for term, (count, bonds, free, away) in seen.items():
+        role = _role(free, *bonds) if bonds else FREE if free else NEGATED
+        found[term] = count, role | ELSEWHERE if away else role
     return found
 
 
 def kind_of(tokens: list[Token], at: int) -> str:
     """Return the noun that a word names a kind of, as in 'drop box' or 'warning light'; or ''."""
-    if at + 1 == len(tokens) or tokens[at + 1].kind is not Class.NOUN:
+    if at + 1 == len(tokens) or tokens[at + 1].kind is not _NOUN:
         return ''
     word, _, kind = tokens[at]
     return tokens[at + 1].term if kind is Class.LIGHT_NOUN or word in lexicon.NOUN_VERBS else ''
@@ -168,9 +163,11 @@ def kind_of(tokens: list[Token], at: int) -> str:
 
 def _owner(tokens: list[Token], at: int) -> str:
     """Return bale for the hay of 'bale of hay', and crate for the steel of 'the crate is steel'."""
-    link = at - 1 - (tokens[at - 1].word == 'the' or tokens[at - 1].kind is Class.ADJECTIVE)
+    if at < 2 or (tokens[at - 1].word not in _LINKS and tokens[at - 2].word not in _LINKS):
+        return ''
+    link = at - 1 - (tokens[at - 1].word == 'the' or tokens[at - 1].kind is _ADJECTIVE)
     is_linked = link > 0 and tokens[link].word in _LINKS
-    return tokens[link - 1].term if is_linked and tokens[link - 1].kind is Class.NOUN else ''
+    return tokens[link - 1].term if is_linked and tokens[link - 1].kind is _NOUN else ''
 
 
 def is_measure(tokens: list[Token], at: int) -> bool:
@@ -195,7 +192,8 @@ def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True
     return fits | (heads == FREE) if or_free else fits
 
 
-def _role(bonds: list[str], *, also_free: bool) -> int:
+@lru_cache(maxsize=1024)
+def _role(also_free: bool, *bonds: str) -> int:
     codes = list(dict.fromkeys(map(_head_code, bonds)))
     if also_free or len(codes) > _MAX_HEADS:
         codes = [*codes[: _MAX_HEADS - 1], _ALSO_FREE]
@@ -208,23 +206,27 @@ def _role(bonds: list[str], *, also_free: bool) -> int:
 def _described(tokens: list[Token], at: int) -> list[str]:
     """Return the nouns that follow a word within its phrase."""
     word, _, kind = tokens[at]
-    if kind is Class.NOUN and lexicon.singular(word) != word:
+    if at + 1 == len(tokens) or tokens[at + 1].kind is _FUNCTION:
+        return []
+    if kind is _NOUN and tokens[at + 1].kind is not _NOUN:
+        return []
+    if kind is _NOUN and lexicon.singular(word) != word:
         return []  # A plural ends its phrase.
-    if kind is Class.PARTICIPLE and not _opens_phrase(tokens, at):
+    if kind is _PARTICIPLE and not _opens_phrase(tokens, at):
         return []
     nouns: list[str] = []
-    after_noun = kind is Class.NOUN
+    after_noun = kind is _NOUN
     for then, following in enumerate(tokens[at + 1 : at + 4], at + 1):
         if after_noun and (
             _is_verb_in_s(tokens, at, then) or (not nouns and _is_key(tokens, then))
         ):
             break
-        if following.kind is Class.NOUN:
+        if following.kind is _NOUN:
             nouns.append(following.term)
             after_noun = True
         elif after_noun or following.kind not in _DESCRIBES:
             # 'Big spill' and 'north dock' end in a noun that is also a verb.
-            if not after_noun and following.kind in (Class.VERB, Class.LIGHT_NOUN):
+            if not after_noun and following.kind in _NOUN_TOO:
                 nouns.append(following.term)
             break
     return nouns
@@ -248,7 +250,7 @@ def _is_verb_in_s(tokens: list[Token], start: int, at: int) -> bool:
 def _opens_phrase(tokens: list[Token], at: int) -> bool:
     """Tell 'near the damaged rack' from 'forklift damaged rack' and 'is blocking aisle 3'."""
     before = tokens[at - 1] if at else None
-    if before is None or before.kind is Class.ADJECTIVE:
+    if before is None or before.kind is _ADJECTIVE:
         return before is not None
     return before.word in ('a', 'an', 'the') or before.word in lexicon.PREPOSITIONS
 
@@ -260,7 +262,7 @@ def _named(tokens: list[Token], at: int) -> list[str]:
     after = tokens[at + 1] if at + 1 < len(tokens) else None
     if after and after.word in _UNITS and tokens[at].word[0].isdecimal():
         return [after.term]
-    if named and named.kind in (*_THINGS, Class.NAME):
+    if named and named.kind in _NAMEABLE:
         return [named.term]
-    beside = [one.term for one in (named, after) if one and one.kind is not Class.FUNCTION]
+    beside = [one.term for one in (named, after) if one and one.kind is not _FUNCTION]
     return beside or ['']

@@ -17,7 +17,8 @@ _CJK = (
 )
 _MARKS = '\u0900-\u0963\u0980-\u0dff\u0e31-\u0e4e'  # Indic and Thai vowel signs are not \w.
 _TOKEN = re.compile(
-    rf'([{_CJK}]+)|(%|\d+(?:\.\d+)?|(?:[^\W\d_{_CJK}]|[{_MARKS}])+)|[.,;:!?()\[\]"/=\n\u2014]|\s-\s'
+    rf'([{_CJK}]+)|(%|\d+(?:\.\d+)?|(?:[^\W\d_{_CJK}]+|[{_MARKS}])+)'
+    r'|[.,;:!?()\[\]"/=\n\u2014]|\s-\s'
 )
 _CLITIC = re.compile(r"(?<=\w)['\u2019](?:s|d|m|ll|re|ve)\b", re.IGNORECASE)
 _NOT = re.compile(r"\b(?:(ca|wo)|(\w+))n['\u2019]t\b", re.IGNORECASE)
@@ -41,6 +42,7 @@ _ARTICLE_A = Token('a', '', Class.FUNCTION)
 _NOUN_CAN = Token('can', 'can', Class.NOUN)
 _VERB_CAN = Token('can', 'could', Class.FUNCTION)
 _CAN = frozenset(('can', 'Can', 'CAN'))
+_SPECIAL = _CAN | {'', '%', 'a', 'A'}
 _AFTER_VERB_CAN = lexicon.words('be have do i we you it they also still only now just the a an')
 
 
@@ -60,7 +62,9 @@ def tokens(text: str, *, query: bool = False) -> list[Token]:
     found = _TOKEN.findall(_normalised(text))
     result: list[Token] = []
     for at, (run, word) in enumerate(found):
-        if run:
+        if word not in _SPECIAL:
+            result.append(token(word))
+        elif run:
             pairs = [run[n : n + 2] for n in range(len(run) - 1)]
             pieces = (pairs or [run]) if query else [*run, *pairs]
             result += [Token(piece, piece, Class.LIGHT_NOUN) for piece in pieces]
@@ -73,7 +77,7 @@ def tokens(text: str, *, query: bool = False) -> list[Token]:
             after = found[at + 1][1] if at + 1 < len(found) else ''
             result.append(_NOUN_CAN if _is_noun_can(result, after.lower()) else _VERB_CAN)
         else:
-            result.append(token(word) if word else PAUSE)
+            result.append(PAUSE)
     return result
 
 
