@@ -82,7 +82,7 @@ def measure(vectors: Any, asked: dict[str, Any], kept: Path, folder: Path) -> di
         quick = {name: call for name, call in rivals.items() if name in _APPROXIMATE}
         seconds = timing.medians(rivals, inputs[:_FEW], rounds=3)
         ratios = {name: took / seconds['memory_node'] for name, took in seconds.items()}
-        seconds |= timing.medians(quick, inputs, rounds=5)
+        seconds |= timing.medians(quick, inputs, rounds=3)
         ratios |= {name: seconds[name] / seconds['memory_node'] for name in quick}
         for name, search in rivals.items():
             found, count = as_rows.get(name, list), len(inputs) if name in quick else _FEW

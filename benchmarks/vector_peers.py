@@ -36,8 +36,8 @@ def by_usearch(
 ) -> tuple[dict[str, Search], str]:
     """USearch's HNSW at its defaults, searching wider until it is good enough; and a note on it.
 
-    A second search is the narrowest that is good enough, even if that is below the default. The
-    graph is kept in `file`, and read from there into RAM if it has been built before.
+    If the default is good enough, a second search is the narrowest that is. The graph is kept in
+    `file`, and read from there into RAM.
     """
     if not file.exists():
         built = Index(ndim=vectors.shape[1], metric='cos')
@@ -53,11 +53,13 @@ def by_usearch(
         def search(query: Any) -> Any:
             return index.search(query, 10, threads=1).keys
 
-        while not is_good(search) and index.expansion_search < _WIDEST:
+        while index.expansion_search < _WIDEST and not is_good(search):
             index.expansion_search = index.expansion_search * 3 // 2
         return search, index
 
-    (usual, index), (narrowest, narrow) = widened(None), widened(_NARROWEST)
-    widths = f'expansion {index.expansion_search} and {narrow.expansion_search}'
-    searches = {'USearch HNSW': usual, 'USearch, narrowest': narrowest}
+    usual, index = widened(None)
+    searches, widths = {'USearch HNSW': usual}, f'expansion {index.expansion_search}'
+    if index.expansion_search == Index(ndim=1).expansion_search:
+        searches['USearch, narrowest'], narrow = widened(_NARROWEST)
+        widths += f' and {narrow.expansion_search}'
     return searches, f'{widths}, {index.memory_usage / 1e6:.0f} MB'
