@@ -90,6 +90,13 @@ class Path:
         start, end = np.interp((since, until), self._times, travelled)
         return float(end - start)
 
+    def odometer(self, since: float, until: float) -> tuple[_Array, _Array]:
+        """Return the times of a span's ends and of its points, and the metres gone by each."""
+        inside = self._times[(self._times > since) & (self._times < until)]
+        times = np.concatenate(([since], inside, [until]))
+        travelled = np.interp(times, self._times, np.concatenate(([0], np.cumsum(self._lengths))))
+        return times, travelled - travelled[0]
+
     def frames(self, since: float, until: float) -> dict[str, list[Span]]:
         """Return when the positions were in each frame."""
         if self._is_geo:
