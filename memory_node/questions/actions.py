@@ -12,15 +12,15 @@ from memory_node.derived.tallies import outcomes_of
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
 from memory_node.query import EVERYTHING, Filters
-from memory_node.questions import evidence
+from memory_node.questions import goals
 from memory_node.questions.examples import ACTION
+from memory_node.questions.goals import is_place
+from memory_node.questions.incidents import incidents
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
-from memory_node.questions.itself import incidents
 from memory_node.questions.reading import ORDINALS, Reading
 from memory_node.questions.sightings import sighting
 from memory_node.questions.visits import visit
 from memory_node.reader import resolve
-from memory_node.recall.story import are_steps
 from memory_node.results import Answer
 from memory_node.text import lexicon, wording
 from memory_node.text.terms import name_key
@@ -29,13 +29,15 @@ _OUTCOMES = {'failure': 'failed', 'success': 'succeeded'}
 _CANCELED = lexicon.words('cancel cancels canceled cancelled cancellation cancellations preempted')
 _FAILING = (
     'fail failure abort wrong error stop miss not never unable unsuccessful give trouble problem '
-    'short struggle'
+    'short struggle badly bail abandon difficulty'
 )
 _SUCCEEDING = (
     'succeed success successful successfully complete finish done work ok okay fine reach manage '
-    'make made through well right'
+    'make made well right off'
 )
 _BEFORE_A_NOUN = lexicon.words('the that this your its last latest recent first previous')
+_BEGINNING = 'start begin send issue give receive leave depart head'
+_WAYS = 'way route path road get go reach pass drive through walk'
 _AT_ONCE = 3.0  # Seconds
 _DESCRIBED = {'failed': 'failed', 'unsuccessful': 'failed', 'successful': 'succeeded'}
 _OWN = {*ORDINALS, *_CANCELED, *_DESCRIBED}
@@ -58,7 +60,7 @@ def with_subject(inquiry: Inquiry, reading: Reading) -> Reading:
 def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     """Answer whether, when, where, how often or how long an action was tried, failed or worked."""
     words = [token.word for token in reading.tokens]
-    ordinal = next((ORDINALS[word] for word in words if word in ORDINALS), reading.nth() or None)
+    ordinal = goals.ordinal_of(reading)
     outcome = 'canceled' if _CANCELED & {*words} else _OUTCOMES.get(reading.kind, '')
     if reading.form != 'whether':  # 'The failed docking'
         outcome = outcome or next((_DESCRIBED[word] for word in words if word in _DESCRIBED), '')
@@ -66,6 +68,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     reading = with_subject(inquiry, replace(reading, sought=own))
     if outcome == 'failed' and reading.form == 'whether' and not reading.says(_FAILING):
         outcome = ''
+    if reading.form == 'whether' and not reading.order and reading.says('fail abort miss'):
+        outcome = outcome or 'failed'  # Whatever its kind, a yes must not mean the opposite.
     is_of_goals = any(word.removesuffix('s') in ('job', 'goal', 'trip', 'task') for word in words)
     if (
         (outcome, reading.form) == ('succeeded', 'count')
@@ -82,8 +86,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     if is_of_chances or (outcome == 'succeeded' and reading.says('often')):
         return rate(inquiry, reading)
     order = 'earliest' if ordinal is not None else reading.order or 'latest'
-    tried, understood = _actions(inquiry, reading, order)
-    if not tried and reading.sought and _is_place(reading):  # 'Was it stuck at the charger?'
+    tried, understood = goals.tried(inquiry, reading, order)
+    if not tried and reading.sought and is_place(reading):  # 'Was it stuck at the charger?'
         return sighting(inquiry, replace(reading, action=''))
     if not tried and reading.sought and reading.action:
         return doubted(
@@ -94,10 +98,19 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         return visit(inquiry, reading)
     if not tried:
         summary = f'No attempt at {reading.action or reading.text or "any action"} is remembered.'
-        if not reading.action or (_is_place(reading) and _may_be_missing(inquiry, reading)):
+        if not reading.action or (is_place(reading) and _may_be_missing(inquiry, reading)):
             return unsure(summary, understood)
         return inquiry.listing([], nothing(reading) + summary, understood)
-    if reading.is_yes_or_no and reading.says('all every each always'):
+    if reading.form == 'most':
+        reading.says('most')
+        return goals.commonest(inquiry, tried, understood)
+    if reading.form == 'list' and not outcome and not (reading.order or ordinal):
+        return goals.listed(inquiry, tried, understood)
+    if reading.is_yes_or_no and reading.says('retry retried again another'):
+        reading.says('after')
+        answer = goals.listed(inquiry, tried, understood)
+        return replace(answer, summary=f'{"Yes" if len(tried) > 1 else "No"}: {answer.summary}')
+    if reading.is_yes_or_no and reading.says('all every each always both'):
         return _all_of(inquiry, tried, outcome or 'succeeded', understood)
     is_of_one = reading.form == 'whether' and bool(
         not outcome or reading.order or ordinal is not None
@@ -107,6 +120,10 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         outcome or ordinal or _is_of_attempts(reading)
     ):
         found = [one for one in found if one.outcome == 'succeeded'] or found
+    if reading.form == 'what' and not reading.action and reading.says('before'):
+        ordinal = 1  # 'The one before the last'
+    elif reading.form == 'count' and reading.action and tried[0].outcome == 'succeeded':
+        reading.says('before until')  # 'How many tries before it worked?'
     found, outcomes = found[ordinal or 0 :], outcomes_of(Counter(one.outcome for one in tried))
     if not found:
         attempted = wording.counted(len(tried), 'attempt')
@@ -114,10 +131,21 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         answer = inquiry.listing([], summary, understood, outcomes=outcomes)
         is_open = reading.place and outcome and _may_be_missing(inquiry, reading)
         return doubted(answer, 'The destination of some goals is unknown.') if is_open else answer
-    if reading.form == 'duration' and reading.says('average typical usually'):
+    if reading.form == 'duration' and reading.says(
+        'average typical usual usually typically normally per'
+    ):
         return _on_average(inquiry, found, understood)
-    if reading.says('longest slowest shortest fastest quickest') or (
-        reading.form == 'duration' and not reading.order and reading.says('most least')
+    if reading.form == 'duration' and reading.says('total together combined') and len(found) > 1:
+        total = wording.span(sum(one.last_seen - one.stamp for one in found))
+        answer = inquiry.listing(
+            found, f'For {total} in all, over {len(found)} attempts.', understood
+        )
+        is_timed = all(one.last_seen > one.stamp for one in found)
+        return answer if is_timed else doubted(answer, 'Memory does not know when each began.')
+    if reading.form == 'list' and outcome == 'succeeded':
+        return goals.listed(inquiry, found, understood)
+    if reading.says('longest slowest shortest fastest quickest longer slower faster quicker') or (
+        reading.form == 'duration' and not reading.order and reading.says('most more least')
     ):
         return _by_length(inquiry, reading, found, understood)
     first, told = found[0], inquiry.describe(found[0])
@@ -128,6 +156,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         summary = wording.capitalised(summary)
     elif reading.form != 'duration':
         summary = inquiry.tell(reading.form, found, len(found), order)
+        if reading.form == 'when' and first.last_seen > first.stamp and reading.says(_BEGINNING):
+            summary = f'It began at {inquiry.moment(first.stamp)}: {told}.'
     elif first.last_seen > first.stamp:
         summary = f'It took {wording.span(first.last_seen - first.stamp)}: {told}.'
     else:
@@ -139,9 +169,11 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
 
 def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
     """Tell how an action last failed, and what worked then."""
-    reading = with_subject(inquiry, reading)
+    ordinal = goals.ordinal_of(reading)
+    own = {n: p for n, p in reading.sought.items() if reading.tokens[n].word not in ORDINALS}
+    reading = with_subject(inquiry, replace(reading, sought=own))
     subject = reading.action or reading.text
-    bounds = inquiry.bounds(reading, in_place=not _is_place(reading))
+    bounds = inquiry.bounds(reading, in_place=not is_place(reading))
     understood = wording.call('lesson', subject or '*', **bounds)
     found = (
         None
@@ -168,7 +200,7 @@ def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
         return doubted(
             lesson(inquiry, replace(reading, sought={})), f'"{reading.text}" was not checked.'
         )
-    if found is None and _is_place(reading):  # It is then where something else went wrong.
+    if found is None and is_place(reading):  # It is then where something else went wrong.
         return incidents(inquiry, replace(reading, form='list'))
     if found is None:
         answer = inquiry.listing(
@@ -177,6 +209,13 @@ def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
         is_open = reading.sought or reading.place  # Much that goes wrong there is no action.
         return replace(answer, verdict='uncertain') if is_open else answer
     summary = found.summary
+    if reading.says('code'):
+        code = found.failure.attributes.get('error_code')
+        if not code:
+            return doubted(
+                inquiry.listing([found.failure], summary, understood), 'It gave no code.'
+            )
+        summary = f'Error code {code}. {summary}'
     if reading.form == 'why' and found.failure.reasoning:
         summary += f' The reasoning then: "{found.failure.reasoning}".'
     is_unexplained = reading.form == 'why' and 'cause' not in found.failure.attributes
@@ -185,10 +224,17 @@ def lesson(inquiry: Inquiry, reading: Reading) -> Answer:
         summary += f' At that time: {"; ".join(map(wording.what, troubles))}.'
     episodes = [found.failure, *found.tried, *filter(None, [found.fix]), *troubles]
     with inquiry.reader.snapshot() as snapshot:
-        return replace(
+        answer = replace(
             inquiry.listing(episodes, summary, understood, lesson=found),
             hits=snapshot.as_hits(episodes),
         )
+    if ordinal or reading.order == 'earliest':  # A lesson is of the last failure.
+        meant, _ = goals.singled_out(inquiry, reading)
+        if all(one.id != meant.id for one in episodes):
+            other = inquiry.listing([meant], f'{inquiry.describe(meant)}.', understood)
+            is_told = meant.outcome == 'failed' and meant.attributes.get('cause')
+            return other if is_told else doubted(other, 'No lesson of that attempt is at hand.')
+    return answer
 
 
 def rate(inquiry: Inquiry, reading: Reading) -> Answer:
@@ -198,7 +244,7 @@ def rate(inquiry: Inquiry, reading: Reading) -> Answer:
         return unsure(
             f'Memory knows no action "{reading.text}".', wording.call('outcomes', reading.text)
         )
-    subject, bounds = '' if _is_place(reading) else reading.action, inquiry.bounds(reading)
+    subject, bounds = '' if is_place(reading) else reading.action, inquiry.bounds(reading)
     is_bounded = (
         bounds['since'] is not None
         or bounds['until'] is not None
@@ -236,6 +282,15 @@ def route(inquiry: Inquiry, reading: Reading) -> Answer:
     with inquiry.reader.snapshot() as snapshot:
         named = snapshot.places.named(reading.place, inquiry.namespaces)
     centre = named.centre if named and isinstance(named.centre, Pose) else None
+    if reading.form == 'whether' and not reading.says(_WAYS):
+        return unsure(f'Memory knows of no state of {reading.place}.', understood)
+    if (
+        way is None
+        and reading.form == 'whether'
+        and is_place(reading)
+        and reading.says('reach reachable get go')
+    ):
+        return attempts(inquiry, reading)
     if way is None:
         found = (
             [inquiry.memory.get(named.id)]
@@ -287,7 +342,7 @@ def _on_average(inquiry: Inquiry, found: list[Episode], understood: str) -> Answ
 
 
 def _by_length(inquiry: Inquiry, reading: Reading, found: list[Episode], understood: str) -> Answer:
-    is_longest = reading.says('longest slowest most')
+    is_longest = reading.says('longest slowest longer slower most more')
     # One that was cut short was not quick.
     whole = found if is_longest else [one for one in found if one.outcome == 'succeeded'] or found
     ranked = sorted(whole, key=lambda one: one.last_seen - one.stamp, reverse=is_longest)
@@ -308,30 +363,5 @@ def _may_be_missing(inquiry: Inquiry, reading: Reading) -> bool:
 def _is_of_attempts(reading: Reading) -> bool:
     """Tell 'when was the last flight', which may have failed, from 'when did you dock'."""
     start = min(reading.named.get(ACTION, ()), default=0)
-    is_a_noun = (
-        start and not _is_place(reading) and reading.tokens[start - 1].word in _BEFORE_A_NOUN
-    )
+    is_a_noun = start and not is_place(reading) and reading.tokens[start - 1].word in _BEFORE_A_NOUN
     return reading.says('try attempt goal trip run job') or bool(is_a_noun)
-
-
-def _is_place(reading: Reading) -> bool:
-    """Tell whether the action is going to the place that is named, which is then its subject."""
-    return bool(reading.place) and name_key(reading.action) == name_key(reading.place)
-
-
-def _actions(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episode], str]:
-    bounds = inquiry.bounds(reading, in_place=not _is_place(reading))
-    with inquiry.reader.snapshot() as snapshot:
-        filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
-        actions = snapshot.view(Lessons).actions(reading.action, filters)
-        rows = snapshot.select(actions, 'oldest' if order == 'earliest' else 'newest', 10 * MANY)
-        found = snapshot.read(rows)
-    # The goals, without the steps within them
-    if not (reading.action or reading.sought or reading.says('anything something')):
-        steps = are_steps(*np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T)
-        found = [one for one, is_step in zip(found, steps, strict=True) if not is_step]
-    found = [one for one in found if inquiry.passes(reading, one)]
-    found = [one for one in found if not reading.sought or evidence.support(reading, one).is_whole]
-    return found, wording.call(
-        'recall', reading.text, subject=reading.action, kinds=['action'], **bounds, order=order
-    )

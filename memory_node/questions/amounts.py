@@ -36,15 +36,31 @@ METRES = {
 }
 DURATION = rf'(?:{NUMBER}[ -]?)?(?:{"|".join(SECONDS)})\b(?: and a half)?'
 DISTANCE = rf'{NUMBER}[ -]?(?:{"|".join(METRES)})\b'
-_THRESHOLD = re.compile(
-    r'\b(?:(above|over|(?:more|further|farther) than)|below|under|less than) '
-    rf'(?:(\d+(?:\.\d+)?) ?(?:%|per ?cent\b)|({DISTANCE}))',
-    re.I,
+_BOUND = (
+    r'\b(?:(above|over|(?:more|further|farther|faster|higher) '
+    r'than)|below|under|(?:less|lower) than) '
+)
+_YES_OR_NO = r'(?:is|was|were|did|has|have)\b'
+# By kind: what a question of that kind has besides, and the figure
+_THRESHOLDS = (
+    ('speed', r'\b(?:you|it|robot|speed)\b', r'(\d+(?:\.\d+)?) ?m/s'),
+    (
+        'battery',
+        r'^(?!how|which|where).*(?:batter|charge\b|\b(?:you'
+        r'|it) (?:ever )?(?:go|get|drop|fall|dip)\b)',
+        r'(\d+(?:\.\d+)?) ?(?:%|percent\b)',
+    ),
+    (
+        'battery',
+        r'^(?!how|which|where).*batter',
+        r'(\d\d?)(?=\W*$| (?:at|on|in|during|now|yet|to\w+)\b)',
+    ),
+    ('distance', rf'^{_YES_OR_NO}.*\b(?:drive|driven|travel|cover|gone?)', f'({DISTANCE})'),
 )
 
 
 class Threshold(NamedTuple):
-    """Such words as 'below 10%' or 'more than 2 km', in percent or in metres."""
+    """Such words as 'below 10%' or 'more than 2 km', in percent, in metres or in m/s."""
 
     is_above: bool
     limit: float
@@ -53,13 +69,15 @@ class Threshold(NamedTuple):
 
 def take_threshold(text: str) -> tuple[Threshold | None, str]:
     """Return the threshold in a question about charge or travel, and the question without it."""
-    found = _THRESHOLD.search(text)
-    if not found or re.match(r' ?(?:away|of|from|to)\b', text[found.end() :]):
-        return None, text
-    limit, kind = (
-        (float(found[2]), 'battery') if found[2] else (value(found[3], METRES), 'distance')
-    )
-    return Threshold(bool(found[1]), limit, kind), f'{text[: found.start()]}{text[found.end() :]}'
+    for kind, context, figure in _THRESHOLDS:
+        found = re.search(_BOUND + figure, text, re.I)
+        if found and re.search(context, text, re.I):
+            rest = text[found.end() :]
+            if re.match(r' ?(?:away|of|from|to)\b', rest):
+                break
+            limit = value(found[2], METRES) if kind == 'distance' else float(found[2])
+            return Threshold(bool(found[1]), limit, kind), text[: found.start()] + rest
+    return None, text
 
 
 def value(text: str, units: dict[str, float] | dict[str, int]) -> float:

@@ -8,9 +8,13 @@ from memory_node.encoders.text import TextEncoder
 from memory_node.errors import LimitError, NotFoundError
 from memory_node.questions import (
     actions,
+    battery,
     classifier,
+    gaps,
+    incidents,
     itself,
     losses,
+    motion,
     sequence,
     states,
     steps,
@@ -21,7 +25,14 @@ from memory_node.questions import (
 from memory_node.questions.classifier import OTHER
 from memory_node.questions.examples import words_of
 from memory_node.questions.inquiry import Inquiry, UnanswerableError, doubted, unsure
-from memory_node.questions.operators import is_only_of_motion, is_vague, marks_of_kind, unheeded
+from memory_node.questions.operators import (
+    beyond_memory,
+    is_only_of_motion,
+    is_vague,
+    lacking,
+    marks_of_kind,
+    unheeded,
+)
 from memory_node.questions.parsing import read
 from memory_node.questions.reading import NTH, SIGHTING, THING, Reading
 from memory_node.results import Answer
@@ -41,7 +52,9 @@ _SEEKING: dict[str, Answerer] = {
     'lesson': actions.lesson,
     'rate': actions.rate,
     'cause': sequence.cause,
-    'incidents': itself.incidents,
+    'incidents': incidents.incidents,
+    'apart': gaps.apart,
+    'moved': gaps.moved,
 }
 # These have no use for any word but their names and their frame.
 _CLOSED: dict[str, Answerer] = {
@@ -53,14 +66,24 @@ _CLOSED: dict[str, Answerer] = {
     'shift': itself.shift,
     'visit': visits.visit,
     'unvisited': visits.unvisited,
-    'battery': itself.battery,
+    'battery': battery.battery,
+    'speed': motion.speed,
+    'motion': motion.rests,
     'impact': itself.impact,
     'doing': itself.doing,
     'digest': itself.digest,
 }
 _FORMS_OF_SIGHTINGS = ('where', 'when', 'whether', 'count', 'what', 'duration', 'goal', 'list')
-_NO_SIGHTINGS = ('cause', 'states', 'contents', 'before', 'after')  # One would not answer these.
-_SURE_OF_KIND, _SURE_OF_ITS_WORDS = 0.5, 0.6
+_NO_SIGHTINGS = (
+    'cause',
+    'states',
+    'contents',
+    'before',
+    'after',
+    'apart',
+    'moved',
+)  # One would not answer these.
+_SURE_OF_KIND, _SURE_OF_ITS_WORDS = 0.35, 0.6
 
 
 def answer(inquiry: Inquiry, question: str) -> Answer:
@@ -100,7 +123,7 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
     kind = reading.kind
     if (reading.when.since or 0) > inquiry.now:
         raise UnanswerableError('That time has not come yet.')
-    reading, trip = sequence.on_the_way(inquiry, reading)
+    reading, trip = sequence.on_the_way(inquiry, sequence.anchored(inquiry, reading))
     if (
         trip
         and trip.outcome != 'succeeded'
@@ -119,7 +142,12 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
         at = unheeded(reading)
         why = '' if at is None else f'"{reading.tokens[at].word}" was not understood.'
         return doubted(of_steps, why) if why else of_steps
-    found = of_steps or (_SEEKING.get(kind) or _CLOSED[kind])(inquiry, reading)
+    try:
+        found = of_steps or (_SEEKING.get(kind) or _CLOSED[kind])(inquiry, reading)
+    except UnanswerableError as unknown:
+        if kind not in ('speed', 'motion'):
+            raise
+        found = unsure(str(unknown), 'track()')  # A note may yet say it.
     at = None if found.verdict == 'uncertain' else unheeded(reading)
     if at is not None:
         found = doubted(found, f'"{reading.tokens[at].word}" was not understood.')
@@ -127,6 +155,10 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
         found = doubted(found, f'"{reading.text}" was not checked.')
     elif reading.ordinal and NTH not in reading.heeded:
         found = doubted(found, 'Which occasion is meant was not checked.')
+    elif quantity := lacking(reading, found):
+        found = doubted(found, f'Memory does not give {quantity}.')
+    elif found.verdict != 'uncertain' and (why := beyond_memory(reading)):
+        return doubted(found, why)
     elif is_vague(reading):
         found = doubted(found, 'The question does not say which action is meant.')
     elif reading.sureness < _SURE_OF_KIND and kind not in (THING, SIGHTING, OTHER):
@@ -155,9 +187,14 @@ def _as_sighting(inquiry: Inquiry, reading: Reading, first: Answer, left: int | 
     if not plain.sought:
         return first
     # To hit a thing is not to see it.
-    if reading.sureness > _SURE_OF_ITS_WORDS or form in ('what', 'list'):
+    is_of_a_condition = reading.kind == 'incidents'  # 'Is anything wrong with the rug?'
+    if is_of_a_condition:
+        plain = replace(plain, form='what')
+    elif reading.sureness > _SURE_OF_ITS_WORDS or form in ('what', 'list'):
         plain.sought |= dict.fromkeys(marks_of_kind(reading), 1.0)
     second = things.thing(inquiry, replace(plain, kind=THING if form == 'goal' else SIGHTING))
+    if is_of_a_condition and second.hits and not incidents.has_a_condition(second.hits[0].episode):
+        return first
     if second.verdict == 'found' and unheeded(plain) is None and not reading.ordinal:
         return second
     return first if first.hits or not second.hits else replace(first, hits=second.hits)

@@ -22,13 +22,13 @@ import numpy as np
 
 from memory_node.encoders.text import Phrase, TextEncoder
 from memory_node.questions import examples
-from memory_node.questions.examples import CONTENT, FRAME, VALUE, Example, Heading
+from memory_node.questions.examples import CONTENT, FRAME, PLACE, VALUE, Example, Heading
 from memory_node.questions.regression import Floats, Regression, softmax
 from memory_node.text.terms import Token
 
 OTHER = 'other'  # The kind of question that is not for a memory
-_FILLINGS = 2
-_EPOCHS = 6
+_EPOCHS = 5
+_ROUGH = (0.0, 0.3, 0.5)  # For each filling of the templates, the share in broken English
 _SCALE, _WORD_SCALE = 2.5, 2.0  # Of a unit vector, beside features of 1
 _UNKNOWN, _NAME = '?', '@'
 _NO_VECTOR = np.zeros(0, np.float32)
@@ -39,12 +39,15 @@ _LOADED: dict[str, 'Classifier'] = {}
 class Frames:
     """In how many templates of each kind, and of all, each term and each pair frames a question.
 
-    `spread` counts the kinds that each frames.
+    `spread` counts the kinds that each frames. `after_a_name` has those that follow a place, and
+    `predicates` the words of each kind that come after what is sought.
     """
 
     def __init__(self, questions: list[Example]) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()
         self.words: set[str] = set()
+        self.after_a_name: set[str] = set()
+        self.predicates: set[tuple[str, str]] = set()
         for one in questions:
             said = [
                 token.term if role == FRAME else None
@@ -54,6 +57,17 @@ class Frames:
             kinds = (OTHER,) if one.heading.kind == OTHER else (one.heading.kind, '')
             self.counts.update(
                 (kind, key) for key in {*filter(None, said), *pairs} for kind in kinds
+            )
+            self.after_a_name.update(
+                term
+                for role, term in zip(one.roles, said[1:], strict=False)
+                if role == PLACE and term
+            )
+            start = one.roles.index(CONTENT) if CONTENT in one.roles else len(said)
+            self.predicates.update(
+                (one.heading.kind, token.word)
+                for token, term in zip(one.tokens[start:], said[start:], strict=True)
+                if term
             )
             self.words.update(
                 token.word for token, term in zip(one.tokens, said, strict=True) if term
@@ -100,17 +114,21 @@ class Classifier:
         word_rows: list[list[str]] = []
         labels, word_labels, vectors, word_vectors = [], [], [], []
         known = Frames([one for at, one in enumerate(examples.filled(0)) if among(at)])
-        for seed in range(_FILLINGS if encoder else 1):
-            for number, one in ((n, q) for n, q in enumerate(examples.filled(seed)) if among(n)):
-                phrase = embed(encoder, one.tokens)
+        fillings = zip(*(examples.filled(*one) for one in enumerate(_ROUGH)), strict=True)
+        for number, alike in ((n, some) for n, some in enumerate(fillings) if among(n)):
+            phrase = None
+            for turn, one in enumerate(alike):
+                # Embedding takes most of the time. With nothing sought, one vector does for all.
+                if is_new := not turn or (turn == 1 and bool(encoder) and CONTENT in one.roles):
+                    phrase = embed(encoder, one.tokens)
                 # Every other time it goes as if its own template were not known, as a user's does.
-                own = [(seed + number) % 2 * (role == FRAME) for role in one.roles]
+                own = [(turn + number) % 2 * (role == FRAME) for role in one.roles]
                 roles = [FRAME if role == CONTENT else role for role in one.roles]
                 rows.append(_of_question(known, one.tokens, roles, one.names, own))
                 labels.append(headings().index(one.heading))
                 vectors.append(_vector(phrase))
                 for at, role in enumerate(one.roles if one.heading.kind != OTHER else ()):
-                    if role in (FRAME, CONTENT) and one.tokens[at].word:
+                    if is_new and role in (FRAME, CONTENT) and one.tokens[at].word:
                         word_rows.append(_of_word(known, one.heading.kind, one.tokens, at, own))
                         word_labels.append(int(role == CONTENT))
                         word_vectors.append(_vector(phrase, at))

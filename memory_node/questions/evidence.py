@@ -29,11 +29,21 @@ _OPPOSITES = ({'above', 'under'}, {'left', 'right'}, {'behind', 'front'}, {'on',
 _TURNS = lexicon.words('before after since until except during beyond off out up down')
 _SAME_DEEDS = [
     {terms.token(word).term for word in line.split()}
-    for line in ('leave left exit', 'walk drive go goes move travel ride roll fly')
+    for line in ('leave left exit', 'turn switch', 'walk drive go goes move travel ride roll fly')
 ]
 _ENDS = lexicon.words('cleared ended gone removed resolved recovered cleaned')
 _NOT_SO = lexicon.words('inactive false none absent')
-_BEFORE_A_VERB = lexicon.words('i you we it robot to can someone anyone anybody anything')
+_ADVERBS = lexicon.words('first last ever just')
+_BEFORE_A_VERB = lexicon.words('i you we it they robot to can someone anyone anybody anything')
+_HOLDS = (
+    r'\* (?:with|(?:full )?of|(?:filled|loaded) with|hold\w*'
+    r'|contain\w*|carr\w+) \w|\w+ed to (?:\w+ ){1,3}\*'
+)
+_OF_ITS_SURFACE = 'pattern colour color design written shown number'
+# People leave these off a name: an oak is an oak tree, and a remote a remote control.
+_LEFT_UNSAID = lexicon.words(
+    'tree plant bush bear control signal brick oven computer set building device system piece'
+)
 _THINGS = (Class.NOUN, Class.LIGHT_NOUN)
 _SEEING = frozenset(terms.token(verb).term for verb in lexicon.SEEING_VERBS)
 _BECOMING = frozenset(terms.token(verb).term for verb in ('get', 'got', 'become', 'became'))
@@ -113,6 +123,7 @@ def support(reading: Reading, episode: Episode) -> Support:
     sought = sought or list(reading.sought)  # Or else any episode would show it.
     held |= {term for same in _SAME_DEEDS if same & held for term in same}
     held |= _bounds_met(reading.tokens, said)
+    held |= _other_choices(reading.tokens, held)
     missing = [asked[at] for at in sought if asked[at].term not in held]
     weights = {at: reading.sought[at] * (1 if asked[at].kind in _THINGS else 0.7) for at in sought}
     found = sum(weight for at, weight in weights.items() if asked[at] not in missing)
@@ -121,9 +132,16 @@ def support(reading: Reading, episode: Episode) -> Support:
     # In 'came upon a mop' nothing is placed by the mop, so it is no landmark.
     earlier = takewhile(lambda token: token.term != head, said)
     in_role |= not wanted.get(head) and not any(token.kind is Class.NOUN for token in earlier)
-    in_relation, objection = _compare_relations(wanted, placed)
-    if reading.form == 'what' and wanted.get(head, '') in ('in', 'on') and not in_role:
-        in_relation = False  # That a table is somewhere does not say what is on it.
+    # In 'over the bathroom sink', it is the sink that something is over.
+    describing = {
+        a.term for a, b in pairwise(said) if a.kind is b.kind is Class.NOUN and b not in asked
+    }
+    relations = {t: 'near' if t in describing and how else how for t, how in placed.items()}
+    in_relation, objection = _compare_relations(wanted, relations)
+    is_of_contents = reading.form == 'what' and not reading.says(_OF_ITS_SURFACE)
+    if is_of_contents and wanted.get(head, '') in ('in', 'on') and not in_role:
+        # That a table is somewhere does not say what is on it, unless it is a table with a vase.
+        in_relation &= _holds_something(said, head)
     # With the landmark missing, nothing shows that it is where the question says.
     in_relation &= all(
         term in held for term, how in wanted.items() if how not in _LOOSE or (how and term == head)
@@ -133,7 +151,8 @@ def support(reading: Reading, episode: Episode) -> Support:
     doubt = '' if objection else _other_thing(asked, said, head, proper, is_name(reading))
     if episode.state.casefold() in _NOT_SO and not {t.word for t in reading.tokens} & _NOT_SO:
         doubt = doubt or f'it says "{episode.state}"'  # 'Failsafe is inactive' is no failsafe.
-    doubt = doubt or ('' if objection else _of_another_place(reading, episode, head))
+    if not (doubt or objection or reading.kind == 'cause'):
+        doubt = _of_another_place(reading, episode, head)
     coverage = found / (sum(weights.values()) or 1)
     shape = head in held, in_role, in_relation
     return Support(missing, coverage, *shape, objection or doubt, bool(doubt))
@@ -146,7 +165,8 @@ def is_name(reading: Reading) -> bool:
     is_plain = all(
         t.kind not in (Class.FUNCTION, Class.NEGATION) or t.word in ('of', 'and') for t in words
     )
-    before = reading.tokens[positions[0] - 1].word if positions and positions[0] else ''
+    earlier = [token.word for token in reading.tokens[: min(positions, default=0)]]
+    before = next((word for word in reversed(earlier) if word not in _ADVERBS), '')
     return (
         bool(words)
         and is_plain
@@ -166,6 +186,12 @@ def shares_frame(reading: Reading, episode: Episode) -> bool:
     return not (frame - named - _SEEING).isdisjoint(
         token.term for token in terms.tokens(episode.text)
     )
+
+
+def says_more(reading: Reading, episode: Episode) -> bool:
+    """Tell whether an episode has any word besides the question's, to mean one that it lacks."""
+    asked = {token.term for token in reading.tokens} | _SEEING
+    return any(t.kind is not Class.FUNCTION and t.term not in asked for t in _words_of(episode))
 
 
 def mentions(episode: Episode, words: str) -> bool:
@@ -188,6 +214,24 @@ def _bounds_met(asked: list[Token], said: list[Token]) -> set[str]:
 
 def _words_of(episode: Episode) -> list[Token]:
     return terms.tokens('\n'.join((passage(episode), episode.subject, *episode.labels)))
+
+
+def _other_choices(asked: list[Token], held: set[str]) -> set[str]:
+    """Return 'shut' for 'is it open or shut', if an episode has 'open': one of them answers."""
+    if not asked or asked[0].word not in ('is', 'are', 'was', 'were', 'did'):
+        return set()
+    pairs = (
+        {one.term, other.term}
+        for one, link, other in zip(asked, asked[1:], asked[2:], strict=False)
+        if link.word == 'or' and Class.NAME not in (one.kind, other.kind)
+    )
+    return {term for pair in pairs if pair & held for term in pair}
+
+
+def _holds_something(said: list[Token], head: str) -> bool:
+    """Tell 'a cart with towels', 'a jar of nails' and 'a sign taped to the door'."""
+    words = ' '.join('*' if token.term == head else token.word for token in said)
+    return bool(re.search(_HOLDS, words))
 
 
 def _only_binds(token: Token) -> bool:
@@ -320,9 +364,11 @@ def _of_another_place(reading: Reading, episode: Episode, head: str) -> str:
 
 def _is_modifier(said: list[Token], at: int, asked: list[Token], proper: set[str]) -> bool:
     after = said[at + 1] if at + 1 < len(said) else terms.PAUSE
-    if said[at].kind is not Class.NOUN or after.kind is not Class.NOUN or after in asked:
+    has_article = at > 0 and said[at - 1].word in ('a', 'an', 'the')
+    is_noun = said[at].kind is Class.NOUN or (has_article and said[at].word in lexicon.NOUN_VERBS)
+    if not is_noun or after.kind is not Class.NOUN or after in asked:
         return False
-    if said[at].word in proper:
+    if said[at].word in proper or lexicon.singular(after.word) in _LEFT_UNSAID:
         return False  # A name stands for its thing.
     opener = next((token.word for token in said[at::-1] if token.kind is Class.FUNCTION), '')
     is_plural = [lexicon.singular(token.word) != token.word for token in (said[at], after)]

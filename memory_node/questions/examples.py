@@ -34,6 +34,11 @@ _SLOTS = {
     'relation': ('relation', 0, CONTENT),
     'quality': ('quality', 0, CONTENT),
     'event': ('event', 0, CONTENT),
+    'plight': ('plight', 0, CONTENT),
+    'goal': ('goal', 0, FRAME),
+    'goals': ('goal', 1, FRAME),
+    'shift': ('shift', 0, FRAME),
+    'places': ('area', 0, FRAME),
     'place': ('place', 0, PLACE),
     'subject': ('subject', 0, SUBJECT),
     'value': ('value', 0, VALUE),
@@ -43,6 +48,9 @@ _SLOTS = {
 _KNOWN_THING = 0.12  # How often a thing has the name of a subject or of an action
 _THIRD_PERSON = 0.3
 _AGREEING = {'are': 'is', 'were': 'was', 'have': 'has', 'did': 'did', 'had': 'had'}
+CHOICES = re.compile(r'\((.*?)\)')
+_ASKS_OF_ITSELF = re.compile(r'\b(are|is|were|was|did|have|has|can|do) (you|it|the robot)\b', re.I)
+_ARTICLE = re.compile(r'\b(?:the|an?|your|its)\b(?! thing})', re.I)
 _TWO_NAMES = 0.2  # How often a name is also one of another kind, as a dock's is
 
 
@@ -66,15 +74,33 @@ class Example(NamedTuple):
 @cache
 def templates() -> list[tuple[Heading, str]]:
     """Return each template with its heading."""
-    return [(Heading(*heading.split()), line) for heading, line in _lines(FILES[0])]
+    return [
+        (Heading(*heading.split()), one)
+        for heading, line in lines_of(FILES[0])
+        for one in spelt_out(line)
+    ]
 
 
-def filled(seed: int) -> list[Example]:
-    """Return one question for each template."""
-    chance, fillers = random.Random(seed), dict[str, list[list[str]]]()
-    for heading, line in _lines(FILES[1]):
+def spelt_out(line: str) -> list[str]:
+    """Return the fewest lines that use each choice in '(this|or that)' once."""
+    parts = [part.split('|') for part in CHOICES.split(line)]
+    chance = random.Random(line)
+    for choices in parts:
+        chance.shuffle(choices)
+    lines = range(max(map(len, parts)))
+    return [' '.join(''.join(one[n % len(one)] for one in parts).split()) for n in lines]
+
+
+def filled(seed: int, roughness: float = 0.0) -> list[Example]:
+    """Return one question for each template, with a share of them in broken English."""
+    fillers, found = dict[str, list[list[str]]](), []
+    for heading, line in lines_of(FILES[1]):
         fillers.setdefault(heading, []).append([part.strip() for part in line.split('|')])
-    return [_fill(heading, line, fillers, chance) for heading, line in templates()]
+    for kind, line in templates():
+        chance = random.Random(f'{seed} {line}')  # So that a new template changes no other
+        said = _rough(line, chance) if chance.random() < roughness else line
+        found.append(_fill(kind, said, fillers, chance))
+    return found
 
 
 def words_of(text: str) -> list[Token]:
@@ -116,6 +142,13 @@ def _fill(
     return Example(heading, tokens, roles, frozenset(names - {CONTENT}))
 
 
+def _rough(line: str, chance: random.Random) -> str:
+    """Write a question as someone in a hurry would, or someone whose English is not their own."""
+    said = _ASKS_OF_ITSELF.sub(chance.choice((r'\2 \1', r'\2', '', r'\1 \2')), line, count=1)
+    said = _ARTICLE.sub('', said) if said == line or chance.random() < 0.5 else said
+    return said if re.search(r'\w', said) else line
+
+
 def _in_third_person(line: str, robot: str) -> str:
     """Ask about the robot, and not of it."""
     return re.sub(
@@ -126,7 +159,8 @@ def _in_third_person(line: str, robot: str) -> str:
     )
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
+def lines_of(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield each line of a file with the [heading] that it is under."""
     heading = ''
     for line in path.read_text(encoding='utf-8').splitlines():
         if line.startswith('['):

@@ -13,7 +13,19 @@ from memory_node.text import wording
 from memory_node.text.terms import name_key
 
 # These are answered from the track, the logbook, the named places or the current states.
-_KEPT_APART = {'position', 'distance', 'shift', 'visit', 'unvisited', 'battery', 'place', 'states'}
+_KEPT_APART = {
+    'position',
+    'distance',
+    'shift',
+    'visit',
+    'unvisited',
+    'battery',
+    'place',
+    'states',
+    'speed',
+    'motion',
+    'apart',
+}
 _OF_ALL = 'all every each always average typical usually longest slowest shortest fastest quickest'
 
 
@@ -27,7 +39,7 @@ def allowed_for(inquiry: Inquiry, reading: Reading, answer: Answer) -> Answer:
             return answer
         answer = replace(answer, complete=False)
         first = answer.hits[0].episode if answer.hits else None
-        is_count = reading.form == 'count' or reading.kind == 'rate' or reading.ordinal
+        is_count = reading.form in ('count', 'most') or reading.kind == 'rate' or reading.ordinal
         if answer.verdict == 'none' or first is None or is_count or reading.says(_OF_ALL):
             is_open = True
         elif reading.form == 'whether' and reading.kind != 'attempt' and not reading.order:

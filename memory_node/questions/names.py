@@ -14,7 +14,9 @@ from memory_node.text.terms import Token
 
 _SPELT = re.compile(rf'\b(\w+) (?:number )?({"|".join(WHOLE_NUMBERS)})\b(?!-)', re.IGNORECASE)
 _SOMEWHERE = re.compile(
-    r'\b(?:in|into|at|to|near|by|on|inside|along|around|of|reach) (?:the )?(\w+)', re.I
+    r'(?:^|\b(?:in|into|at|to|near|by|on|inside|along|around'
+    r'|of|reach|is|was|check|visit) )(?:the )?(\w+)',
+    re.I,
 )
 _ANYONE = re.compile(
     r'\b(see|seen|saw|spot|notice|meet|met|there) (?:some|any)(?:one|body)\b(?! \w+ing\b)', re.I
@@ -27,9 +29,7 @@ _DOERS = lexicon.words('i we you they someone somebody anyone anybody who')
 def restored(text: str, snapshot: Snapshot) -> str:
     """Write 'bay two' as 'bay 2', and 'the office' as 'the site office' if there is no other."""
     text = _SPELT.sub(lambda found: _numbered(found, snapshot), text)
-    text = _PHRASAL.sub(
-        lambda found: _joined(found, snapshot), re.sub(r'(?i)how come', 'why', text)
-    )
+    text = _PHRASAL.sub(lambda found: _joined(found, snapshot), text)
     text = _WHICH.sub(lambda found: _any_place(found, snapshot), text)
     text = _ANYONE.sub(r'\1 a person' if snapshot.has_word('person') else r'\1 someone', text)
     return _SOMEWHERE.sub(lambda found: _whole_place(found, snapshot), text)
@@ -112,7 +112,11 @@ def _numbered(found: re.Match[str], snapshot: Snapshot) -> str:
 def _whole_place(found: re.Match[str], snapshot: Snapshot) -> str:
     word = terms.token(found[1])
     rest = terms.tokens(found.string[found.start(1) :], query=True)
-    goes_on = len(rest) > 1 and rest[1].kind is not Class.FUNCTION
+    goes_on = len(rest) > 1 and rest[1].kind not in (
+        Class.FUNCTION,
+        Class.PARTICIPLE,
+        Class.ADJECTIVE,
+    )
     places = [place for name, place in snapshot.places.current().items() if word.word in name]
     if goes_on or word.kind not in (Class.NOUN, Class.PARTICIPLE) or len(places) != 1:
         return found[0]

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 from memory_node.questions import classifier
 from memory_node.questions.classifier import OTHER
-from memory_node.questions.examples import PLACE, SUBJECT, VALUE
+from memory_node.questions.examples import ACTION, PLACE, SUBJECT, VALUE
 from memory_node.questions.reading import SIDES, SIGHTING, THING, WIDE, Reading
+from memory_node.questions.when import When
 from memory_node.questions.where import Where
 from memory_node.text import lexicon, terms
 from memory_node.text.lexicon import Class
@@ -17,6 +18,10 @@ _WHAT_IS_THERE = re.compile(
     r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
 )
 _WHAT_BLOCKED = re.compile(r'\W*what (?:blocked|was in (?:the|your|its) way)\b', re.I)
+_WHERE_CAN_I = re.compile(
+    r'\W*where (?:can|could|should) (?:i|we) (?!(?:find|see) (?:you|it|the robot))', re.I
+)
+_HOW_MUCH_IS = re.compile(r'\W*how much (?:is|are|was|were|do|does|did)\b', re.I)
 _AUXILIARIES = lexicon.words('is are was were did has have')
 _TOLD_BY_SIDE = ('before', 'after', 'impact', 'digest', 'doing', 'incidents')
 _ANY_THING = lexicon.words('thing things object objects item items everything')
@@ -25,6 +30,7 @@ _OF_A_ROUND = lexicon.words(
     'where place robot go went head headed drive drove next straight right just before after once '
     'left leave leaving stop stay visit first last time one been visiting'
 )
+_OF_CHARGE = 'battery charge charging power low plugged'
 _SURVEYS = ('changes', 'unvisited', 'visit', 'incidents', 'digest', 'contents')
 
 
@@ -33,10 +39,22 @@ def reconsidered(reading: Reading, kind: str) -> Reading:
     first = reading.as_kind((kind in _TOLD_BY_SIDE and _side(reading)) or kind)
     if not _WHAT_BLOCKED.match(first.question) and (form := _of_state(first)):
         return replace(reading, form=form).as_kind('state')
+    if of_passing := _of_passing(first):
+        return of_passing
     if of_its_way := _of_the_next_place(first):
         return of_its_way
     by_names = _by_what_is_sought if first.sought else _by_place
     return _by_interrogative(reading, first) or by_names(first) or first
+
+
+def _of_passing(first: Reading) -> Reading | None:
+    """Take whether one can go through a place for a question about its state."""
+    is_of_a_way = (first.kind, first.form) == ('route', 'whether') and not first.value
+    has_a_state = first.subjects and first.named[SUBJECT] == first.named.get(PLACE)
+    if not (is_of_a_way and has_a_state and not first.says('way route path')):
+        return None
+    first.heeded.update(token.term for token in first.tokens)
+    return replace(first, kind='state', form='what', sought={})
 
 
 def _of_the_next_place(first: Reading) -> Reading | None:
@@ -64,7 +82,7 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
         sought = dict.fromkeys(words[:1], 1.0)
         first.heeded.add(terms.token('blocked').term)
         return replace(first, kind='cause', form='what', tokens=tokens, sought=sought, sureness=1.0)
-    if kind == 'state' and first.form == 'what' and first.value and opener == 'what':
+    if kind == 'state' and first.form in ('what', 'whether') and first.value and opener == 'what':
         return reading.as_kind('cause')  # 'What blocked the corridor?'
     if (
         kind == 'digest'
@@ -73,7 +91,7 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
     ):
         return replace(reading, form='list').as_kind('contents')
     if kind == 'before' and asking == 'where' and first.says('move was') and first.sought:
-        return replace(reading, form='where').as_kind(SIGHTING)
+        return replace(reading, form='where').as_kind('moved')
     if (
         first.form != 'count'
         and ' '.join(one.word for one in first.tokens[:2]) == 'how many'
@@ -84,10 +102,27 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
     if (is_bare and opener == 'what') or _WHAT_IS_THERE.match(first.question):
         listed = replace(reading, form='list', sureness=1.0).as_kind('contents')
         return replace(listed, order='' if listed.sought else first.order)
-    if opener in _AUXILIARIES and first.form in ('when', 'where') and not asking:
+    if (
+        opener in _AUXILIARIES
+        and first.form in ('when', 'where')
+        and not (asking or first.says('far'))
+    ):
         return replace(first, form='whether')
+    if kind == 'position' and _WHERE_CAN_I.match(first.question):
+        return replace(reading, form='where').as_kind(THING)
+    if first.form == 'count' and kind in (THING, SIGHTING) and _HOW_MUCH_IS.match(first.question):
+        return replace(reading, form='what').as_kind(SIGHTING)
+    if kind == 'doing' and opener == 'where' and not first.says('head go make bound off drive to'):
+        return replace(reading, form='where').as_kind('position')
     if asking == 'who' and first.form != 'what' and kind not in (OTHER, 'contents'):
         return replace(reading, form='what').as_kind(SIGHTING)
+    if (
+        asking == 'why' and first.value.isalpha() and VALUE in first.named
+    ):  # It may say 'shut' for 'blocked'.
+        word, at = terms.token(first.value), min(first.named[VALUE])
+        reading = replace(reading, tokens=[*reading.tokens[:at], word, *reading.tokens[at + 1 :]])
+        if kind == 'cause':
+            return reading.as_kind(kind)
     if asking == 'why' and kind == 'failure':
         return replace(first, form='why')
     if asking == 'why' and kind not in (OTHER, 'cause', 'lesson'):
@@ -97,7 +132,6 @@ def _by_interrogative(reading: Reading, first: Reading) -> Reading | None:
 
 def _by_what_is_sought(first: Reading) -> Reading | None:
     kind, nouns = first.kind, first.nouns
-    is_of_speed = nouns.endswith('speed') and not first.stored & first.sought.keys()
     if kind in (THING, SIGHTING) and nouns in _ANY_THING and first.form in ('where', 'list'):
         return replace(first, kind='contents', sought={})
     if (
@@ -108,14 +142,13 @@ def _by_what_is_sought(first: Reading) -> Reading | None:
         return replace(
             first, kind=OTHER, sureness=0.0, sought={}
         )  # Its parts, and no sighting of it
-    if kind in (THING, SIGHTING) and is_of_speed:
-        return replace(first, kind=OTHER)  # It is no thing, to be found absent.
+    if kind in ('digest', 'incidents') and first.sought.keys() == first.named.get(ACTION):
+        of_failures = 'failure' if kind == 'incidents' else 'attempt'
+        return replace(first, kind=of_failures, form='list', sought={})
     if kind in _SURVEYS and nouns in _THE_SITE:
         first.heeded.add(terms.token(nouns).term)
         return replace(first, sought={})
-    if (
-        kind == OTHER and len(first.sought) == len(first.tokens) <= 2 and not is_of_speed
-    ):  # A name, and no more
+    if kind == OTHER and len(first.sought) == len(first.tokens) <= 2:  # A name, and no more
         return replace(first, kind=THING, form='where')
     if kind == 'route' and nouns == 'distance':
         return replace(first, kind='place', sought={})
@@ -128,17 +161,27 @@ def _by_what_is_sought(first: Reading) -> Reading | None:
 def _by_place(first: Reading) -> Reading | None:
     """Reconsider a question that seeks nothing but its known names."""
     kind, near = first.kind, first.where.near
+    if first.place and len(first.tokens) == len(first.named[PLACE]) and first.when == When():
+        return replace(first, kind='place', form='where', sureness=1.0)  # A name, and no more
     is_past = OF_THE_PAST.search(first.question) or first.says('have has')
     if first.says('far') and not is_past and (isinstance(near, str) or first.place):
         place, where = (first.place, first.where) if first.place else (str(near), Where())
         return replace(first, kind='place', form='where', place=place, where=where, sureness=1.0)
+    if kind == 'battery' and first.place and first.is_yes_or_no and not first.says(_OF_CHARGE):
+        return replace(first, kind='visit', form='whether')
     if kind == 'position' and first.says('come came') and first.says('from'):
         return replace(first, kind='before', order='')
     if kind == 'position' and any(token.word in ('heading', 'headed') for token in first.tokens):
         return replace(first, kind='doing', form='what')
     if kind == THING and first.place and not first.says('anything something everything what'):
         return replace(first, kind={'where': 'place', 'goal': 'route'}.get(first.form, kind))
-    if kind == 'failure' and not first.action and first.says('error warning'):
+    if kind in (THING, SIGHTING) and first.says('thing object item') and first.form != 'whether':
+        return replace(first, kind='contents', form='list')
+    if (
+        kind == 'failure'
+        and not (first.action or first.says('code'))
+        and first.says('error warning')
+    ):
         return replace(first, kind='incidents', form=first.form.replace('why', 'what'))
     return None
 

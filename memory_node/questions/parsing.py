@@ -17,13 +17,24 @@ from memory_node.encoders.manifest import model_dir
 from memory_node.encoders.text import TextEncoder
 from memory_node.errors import ModelError
 from memory_node.places import Place
-from memory_node.questions import amounts, classifier, framing, names, spelling, values, when, where
+from memory_node.questions import (
+    amounts,
+    anchors,
+    classifier,
+    framing,
+    names,
+    spelling,
+    synonyms,
+    values,
+    when,
+    where,
+)
+from memory_node.questions.choosing import heading_of
 from memory_node.questions.classifier import OTHER, Classifier
-from memory_node.questions.examples import ACTION, FRAME, PLACE, SUBJECT, VALUE, Heading, words_of
+from memory_node.questions.examples import ACTION, PLACE, SUBJECT, VALUE, words_of
 from memory_node.questions.overruling import OF_THE_PAST, reconsidered
 from memory_node.questions.reading import (
     COMMON,
-    FAMILIES,
     ORDINALS,
     SIGHTING,
     WIDE,
@@ -35,23 +46,21 @@ from memory_node.text import terms
 from memory_node.text.lexicon import Class
 from memory_node.text.terms import Token
 
-_NEEDS = {'place': PLACE, 'route': PLACE, 'state': SUBJECT}
 _OTHER_THAN = re.compile(
     r'\b(?:other than|apart from|aside from|except(?: for)?|besides|excluding|but not)\b'
     r'((?:(?!\b(?:what|where|which|did|is|are|have|has)\b)[^,?])*)',
     re.I,
 )
 _NOT_IN = re.compile(
-    r'\b(?:outside(?: of)?|out of|beyond|away from|not (?:in|at|inside))(?= )', re.I
+    r'\b(?:outside(?: of)?|(?<!come )(?<!came )(?<!go )(?<!get )(?<!got '
+    r')out of|beyond|away from|not (?:in|at|inside))(?= )',
+    re.I,
 )
 _POSSESSIVE = re.compile(r"\b(\w+)'s (?=\w)")
 _ALL_ALONG = re.compile(  # As good as no time
     r'\b(?:since (?:(?:you|it|we) (?:started|began)|the (?:start|beginning))(?=\W*$)'
     r'|at the (?:minute|mo)\b|as we speak|altogether|dated\b|at all\b(?! times))',
     re.I,
-)
-_OF_A_FIGURE = re.compile(
-    r'(?:is|was|did|has|have)\b.*\b(?:batter|charge|drive|driven|travel|cover|gone?)', re.I
 )
 _NTH_TIME = re.compile(rf'\b({"|".join(ORDINALS)})(?= (?:time|visit|stay|stop)\b)', re.I)
 _ITSELF = {
@@ -80,7 +89,7 @@ def read(
         reading.phrase = classifier.embed(encoder, reading.tokens)
     if encoder and reading.phrase is None:
         reading.classifier = Classifier.of(None, folder)
-    heading, reading.sureness = _heading(reading)
+    heading, reading.sureness = heading_of(reading)
     reading.form, reading.order = heading.form, heading.order
     if heading.kind in (OTHER, SIGHTING) and heading.form == 'what' and reading.is_yes_or_no:
         reading.form = 'whether'
@@ -91,7 +100,8 @@ def read(
     ):
         reading.where, reading.order = Where(), 'nearest'  # 'Where can I sit here?'
     if reading.threshold:
-        return replace(reading, form='whether', sureness=1.0).as_kind(reading.threshold.kind)
+        form = 'when' if reading.interrogative in ('when', 'what') else 'whether'
+        return replace(reading, form=form, sureness=1.0).as_kind(reading.threshold.kind)
     return reconsidered(reading, heading.kind)
 
 
@@ -101,22 +111,26 @@ def _by_rules(
     is_word: spelling.Dictionary | None,
     namespaces: tuple[str, ...],
 ) -> Reading:
-    text = names.spaced(framing.bare(question), snapshot)
-    text, respelt = spelling.corrected(text, snapshot, is_word)
+    text, respelt = spelling.corrected(
+        names.spaced(framing.bare(question), snapshot), snapshot, is_word
+    )
+    text, reworded = synonyms.plain(text, snapshot.has_word)
+    text, respelt = framing.bare(text), respelt | reworded
+    anchor, text = anchors.take(_ALL_ALONG.sub('', text), snapshot)
     ordinal = next((ORDINALS[word.lower()] for word in _NTH_TIME.findall(text)), 0)
     text = _NTH_TIME.sub('first', text)
-    time, text = when.take(_ALL_ALONG.sub('', text), snapshot.now)
+    time, text = when.take(text, snapshot.now)
     text = _POSSESSIVE.sub(
         lambda found: found[0] if _binds(found[1], snapshot) else f'{found[1]} with ', text
     )
     text = names.restored(text, snapshot)
-    threshold, text = amounts.take_threshold(text) if _OF_A_FIGURE.match(text) else (None, text)
-    is_nearest = bool(re.search(r'\b(?:near|clos)e(?:st|r)\b|\bhow (?:far|close)\b', text, re.I))
+    threshold, text = amounts.take_threshold(text)
+    is_nearest = bool(re.search(r'\b(?:near|clos)e(?:st|r)\b|\bhow close\b|\bfar\b', text, re.I))
     position, text = where.take(text, snapshot.places, nearest=is_nearest)
     text, is_outside, excluded = _take_exclusion(text, snapshot)
     reading = Reading(question, time, position, words_of(text), respelt=respelt)
     reading.is_outside, reading.excluded, reading.threshold = is_outside, excluded, threshold
-    reading.ordinal = ordinal
+    reading.ordinal, reading.anchor = ordinal, anchor
     states, lessons = snapshot.view(States), snapshot.view(Lessons)
     tokens = rest = list(map(_as_frame, reading.tokens))
     for place, start, end in _places(tokens, snapshot):
@@ -126,6 +140,8 @@ def _by_rules(
         elif not reading.place or reading.origin == reading.named[PLACE]:
             reading.place, reading.named[PLACE] = place.name, set(range(start, end))
             reading.origin |= reading.named[PLACE] if is_origin else set()
+        if place.name != reading.place and not reading.other_place:
+            reading.other_place, reading.other_at = place.name, set(range(start, end))
         rest = names.blanked(rest, range(start, end))
     known = states.subjects(namespaces)
     subject, at = names.named_in(tokens, known)
@@ -146,6 +162,8 @@ def _by_rules(
     if not action:
         action, at = _action_in_part(rest, lessons)
         action = '' if at < reading.compounds else action  # 'Compass error' is no calibration.
+    if at and at <= reading.origin and reading.other_place:  # It went to the other place.
+        action, at = names.action_in(names.blanked(tokens, at), names.blanked(rest, at), lessons)
     if action and not (is_outside and at <= reading.named.get(PLACE, set())):
         reading.action, reading.named[ACTION] = lessons.own_name(action), at
     reading.stored = {n for n, t in enumerate(reading.tokens) if snapshot.has_word(t.term)}
@@ -177,7 +195,9 @@ def _own_state(
 
 def _as_frame(token: Token) -> Token:
     """Keep a word such as 'last' or 'status' from seeming to go on with the name before it."""
-    is_frame = classifier.frames().spread[token.term] >= WIDE and token.kind is not Class.NAME
+    known = classifier.frames()
+    is_frame = known.spread[token.term] >= WIDE or token.term in known.after_a_name
+    is_frame &= token.kind is not Class.NAME
     return (
         token._replace(kind=Class.FUNCTION)
         if is_frame and token.kind is not Class.NEGATION
@@ -235,33 +255,6 @@ def _take_exclusion(text: str, snapshot: Snapshot) -> tuple[str, bool, str]:
     if starts_with_place(found[1]):
         return f'{before} in {re.sub("^ *(?:in|at) ", "", found[1])}{after}', True, ''
     return f'{before} , {after}', False, found[1].strip(' .!') or found[0]
-
-
-def _heading(reading: Reading) -> tuple[Heading, float]:
-    """Return the likeliest heading whose names the question has, and how sure its kind is."""
-    assert reading.classifier is not None
-    roles, known = [FRAME] * len(reading.tokens), classifier.frames()
-    for role, positions in (*reading.named.items(), (PLACE, reading.origin)):
-        # An action that is called 'go' or 'charge' is most often that plain word.
-        is_plain = role == ACTION and all(
-            known.has('', reading.tokens[at].term) for at in positions
-        )
-        for at in () if is_plain else positions:
-            roles[at] = role
-    chances = reading.classifier.chances(reading.tokens, roles, reading.named, reading.phrase)
-    possible = {
-        heading: chance
-        for heading, chance in zip(classifier.headings(), chances.tolist(), strict=True)
-        if _NEEDS.get(heading.kind, '') in ('', *reading.named)
-    }
-
-    def chance_of(kinds: tuple[str, ...]) -> float:
-        return sum(chance for heading, chance in possible.items() if heading.kind in kinds)
-
-    kind = max(sorted({heading.kind for heading in possible}), key=lambda one: chance_of((one,)))
-    heading = max((one for one in possible if one.kind == kind), key=possible.__getitem__)
-    alike = (kinds for kinds in (*FAMILIES, (kind,)) if kind in kinds)
-    return heading, max(map(chance_of, alike)) / max(sum(possible.values()), 1e-9)
 
 
 def _is_compound(first: Token, second: Token, snapshot: Snapshot) -> bool:

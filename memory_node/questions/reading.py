@@ -8,6 +8,7 @@ from itertools import pairwise
 from memory_node.encoders.text import Phrase
 from memory_node.questions import classifier
 from memory_node.questions.amounts import Threshold
+from memory_node.questions.anchors import Anchor
 from memory_node.questions.classifier import OTHER, Classifier
 from memory_node.questions.examples import ACTION, PLACE, SUBJECT, VALUE
 from memory_node.questions.when import When
@@ -23,8 +24,11 @@ FAMILIES = (
     (THING, SIGHTING, 'contents', 'place', OTHER),
     OF_ACTIONS,
     ('position', 'visit', 'unvisited'),
+    ('speed', 'motion'),
     ('digest', 'incidents', 'doing', 'contents', SIGHTING),
 )
+# Kinds that look in memory for the words that are sought
+LOOKING = (THING, SIGHTING, 'contents', 'changes', 'before', 'after', 'cause', 'apart', 'moved')
 ORDINALS = {'second': 1, 'third': 2, 'fourth': 3, 'fifth': 4}
 NTH = '#nth'
 _ORDERS = {
@@ -36,6 +40,7 @@ _OPENERS = lexicon.words('is are was were did do does has have had any anything'
 _ASKING = lexicon.words('what which where when how who why')
 _NOUNS = (Class.NOUN, Class.LIGHT_NOUN)
 _UNSEEN_FRAME = 0.1  # A word that frames few examples of its kind is dropped only if this unlikely.
+_SURELY = 0.8
 COMMON = 5  # Examples
 WIDE = 4  # Kinds. A word that frames so many is only a way of talking.
 _DIRECTIONS = lexicon.words('above below beneath under underneath behind between outside opposite')
@@ -47,6 +52,13 @@ SIDES = {
     'following': 'after',
 }
 IDLE = lexicon.words('anywhere somewhere earlier overall exactly actually really current alright')
+_POSTURES = lexicon.words('parked standing stood sitting sat lying staying located stopped')
+# Verbs that carry a question without changing it, unless a thing's doings are what is sought
+LIGHT = _POSTURES | lexicon.words(
+    'get gets got getting go goes went gone throw threw read give gave given tell show say said '
+    'manage managed able seem seems seemed like happen happened occur '
+    'occurred yourself itself logged recorded registered reported'
+)
 _JUST = lexicon.words('right just straight directly immediately shortly')
 _TO_A_PLACE = lexicon.words('near around inside next within past through over beside down along up')
 
@@ -67,7 +79,9 @@ class Reading:
         compounds: The words that the memory has as parts of one name, as in 'first aid kit'.
         stored: The words that some episode has.
         origin: The words of a place that a way is to start from.
-        respelt: The misspelt words that were taken for the names of things.
+        other_place: A second known place, and `other_at`, where it stands.
+        respelt: The misspelt words and the synonyms that were taken for the names of things.
+        anchor: An event that stands for its time, until `sequence.anchored` has found it.
         ordinal: How many occasions to pass over, for 'the second time'. Read it with `nth`.
         heeded: The terms that an answer has looked for with `says`. Copies share it.
     """
@@ -94,7 +108,10 @@ class Reading:
     compounds: set[int] = field(default_factory=set)
     stored: set[int] = field(default_factory=set)
     origin: set[int] = field(default_factory=set)
+    other_place: str = ''
+    other_at: set[int] = field(default_factory=set)
     threshold: Threshold | None = None
+    anchor: Anchor | None = None
     ordinal: int = 0
     skipped: tuple[str, ...] = ()
     heeded: set[str] = field(default_factory=set)
@@ -168,7 +185,9 @@ class Reading:
         like, tokens = SIGHTING if kind == OTHER else kind, self.tokens
         chances = self.classifier.contents(like, tokens, self.phrase)
         used = {at for role in _uses(kind) for at in self.named.get(role, ())}
-        used |= self.origin if kind == 'route' else set()
+        used |= self.origin if kind in ('route', *OF_ACTIONS) else set()
+        if kind == 'apart' or (kind == 'visit' and self.says('longer more') and self.says('or')):
+            used |= self.origin | self.other_at
         sought: dict[int, float] = {}
         for at in reversed(range(len(tokens))):
             if (
@@ -177,6 +196,8 @@ class Reading:
                 and self._is_sought(like, at, chances[at], sought)
             ):
                 sought[at] = 1.0 if at in self.compounds else max(chances[at], 0.5)
+        if like in (THING, SIGHTING) and self.form in ('whether', 'when', 'still'):
+            sought |= {at + 1: 0.5 for at in sought if self._is_predicate(at + 1, {*sought, *used})}
         if not (sought or used) and kind in (THING, SIGHTING, 'before', 'after', 'cause'):
             counts = classifier.frames().counts  # Something must be sought.
             words = (at for at, token in enumerate(tokens) if token.kind is not Class.FUNCTION)
@@ -186,12 +207,24 @@ class Reading:
         order = next((order for order, words in _ORDERS.items() if said & words), self.order)
         return replace(self, kind=kind, sought=sought, order=order)
 
+    def _is_predicate(self, at: int, taken: Collection[int]) -> bool:
+        """Tell a verb that says what a thing does, where it follows no thing in any example."""
+        token = [*self.tokens, PAUSE][at]
+        is_a_verb = token.kind in (Class.VERB, Class.PARTICIPLE) and not token.word.endswith('ly')
+        known = classifier.frames().predicates
+        is_usual = (THING, token.word) in known or (SIGHTING, token.word) in known
+        return is_a_verb and at not in taken and not (is_usual or token.word in LIGHT)
+
     def _is_sought(self, kind: str, at: int, chance: float, later: Collection[int]) -> bool:
         """Decide on one word, given the classifier's `chance` and the sought words after it."""
         known = classifier.frames()
         before, token, after = [PAUSE, *self.tokens, PAUSE][at : at + 3]
         in_kind = known.counts[kind, token.term]
-        if token.word in IDLE:
+        if token.word in IDLE or (token.word in LIGHT and kind not in LOOKING):
+            return False
+        if token.word in _POSTURES and (
+            kind == 'contents' or (kind == THING and at + 1 not in later)
+        ):
             return False
         if kind in SIDES and (token.word in SIDES or (after.word in SIDES and token.word in _JUST)):
             return False
@@ -220,6 +253,8 @@ class Reading:
             return True  # 'Collision' frames one kind of question, and is sought in any other.
         if at in self.stored and in_kind < 2 and known.spread[token.term] < WIDE:
             return True
+        if in_kind and kind not in LOOKING:
+            return chance > _SURELY
         is_common = in_kind >= COMMON or known.spread[token.term] >= WIDE
         return chance > (0.5 if is_common else _UNSEEN_FRAME)
 
@@ -233,4 +268,4 @@ def _uses(kind: str) -> tuple[str, ...]:
     """Return the known names that a kind of question has a use for."""
     if kind == 'state':
         return SUBJECT, VALUE
-    return (PLACE, ACTION) if kind in OF_ACTIONS else (PLACE,)
+    return (PLACE, ACTION) if kind in (*OF_ACTIONS, 'speed') else (PLACE,)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 _BATCH = 64
-_RATE = 0.3
-_DROPOUT = 0.15
+_RATE = 0.25
+_DROPOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Regression:
             np.random.default_rng(0),
             np.array(labels),
         )
-        for _ in range(epochs):
+        mean = np.zeros_like(weights)  # Over the later epochs, which is steadier than the last
+        for epoch in range(epochs):
             for batch in np.array_split(chance.permutation(len(rows)), len(rows) // _BATCH + 1):
                 used, at = np.unique(np.concatenate([rows[n] for n in batch]), return_inverse=True)
                 x = np.zeros((len(batch), len(used)), np.float32)
@@ -53,7 +54,9 @@ class Regression:
                 gradient = x.T @ (errors @ parts.T)
                 squares[used] += gradient**2
                 weights[used] -= _RATE * gradient / np.sqrt(squares[used])
-        return cls(names, weights @ parts)
+            if epoch >= epochs // 2:
+                mean += weights / (epochs - epochs // 2)
+        return cls(names, mean @ parts)
 
     def logits(self, features: Iterable[str], vector: Floats) -> Floats:
         """Return a logit for each class. A feature that it has not met counts for nothing."""

@@ -1,5 +1,6 @@
 """The episodes that show what a question seeks: by its words, or else by its meaning."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,8 +20,15 @@ from memory_node.validation import Vector
 # Probabilities. From the first, 3% of the calibration's unanswerable questions would be found.
 _SURE, _UNLIKELY = 0.6, 0.1
 _SURE_OF_ANOTHER = 0.75  # For an episode that calls the thing by another name
+_SURE_OF_A_USE = 0.5  # For a question that names no thing, but what it is wanted for
 _RELATED = 0.4  # The cosine below which an episode is not about what is sought
 _HINTED = 0.3  # And that below which it says nothing of a word that it lacks
+_FOR_A_PURPOSE = re.compile(
+    r'\b(?:(?:can|could|should) (?:i|we)|(?:i|we) (?:can|could'
+    r'|want to|need to)|some(?:thing|where) to)'
+    r' (?!(?:find|see|look|know|get to)\b(?! something))',
+    re.I,
+)
 _READ, _CANDIDATES = 20, 8
 
 
@@ -51,7 +59,11 @@ def search(inquiry: Inquiry, reading: Reading) -> Answer:
     ranked = _candidates(inquiry, reading, weighed)
     best = next((one for one in ranked if not one.support.objection), None)
     cosines = best and cosines_of(inquiry, reading, best, ranked)
-    if best and (best.support.is_whole or (cosines and _is_meant(reading, best.support, cosines))):
+    may_mean = best and cosines and evidence.says_more(reading, best.hit.episode)
+    if best and (
+        best.support.is_whole
+        or (may_mean and cosines and _is_meant(reading, best.support, cosines))
+    ):
         if best in weighed:  # The recall has matched it by a synonym, and has the order.
             hits = [one.hit for one in weighed if not one.support.objection]
             return replace(literal, hits=hits[: inquiry.k])
@@ -75,13 +87,17 @@ def _in_order(reading: Reading, shown: list[Candidate]) -> list[Candidate]:
 
 def _is_meant(reading: Reading, support: Support, cosines: Cosines) -> bool:
     """Tell whether an episode that lacks some words says the same in others."""
-    if reading.kind == OTHER or not support.in_relation or cosines.sought < _RELATED:
+    if reading.kind == OTHER or not support.in_relation:
+        return False
+    chance = evidence.probability(support.features(cosines, reading.form))
+    if _FOR_A_PURPOSE.search(reading.question) and not reading.is_yes_or_no:
+        return chance >= _SURE_OF_A_USE
+    if cosines.sought < _RELATED:
         return False
     # To tell a thing's condition, or when something was done to it, having it is not enough.
     is_of_a_deed = reading.form == 'when' and any(t.word.endswith('ed') for t in support.missing)
     if (reading.is_yes_or_no or is_of_a_deed) and support.coverage and cosines.missing < _HINTED:
         return False
-    chance = evidence.probability(support.features(cosines, reading.form))
     return chance >= (_SURE if support.has_head else _SURE_OF_ANOTHER)
 
 
@@ -114,6 +130,9 @@ def _not_found(
     spread = classifier.frames().spread  # Of 'your first trip', memory has no such word.
     is_close = is_close or all(spread[reading.tokens[at].term] >= WIDE for at in reading.sought)
     is_close = is_close or any(one.support.may_be for one in ranked)
+    is_close = is_close or (is_blind and not is_elsewhere)
+    # Something with quite another name may serve for 'where can I get a snack'.
+    is_close = is_close or bool(_FOR_A_PURPOSE.search(reading.question))
     is_in_doubt = literal.verdict == 'uncertain' and not literal.summary.endswith(IN_PART + '.')
     if evidence.is_name(reading) and reading.kind != OTHER and not (is_close or is_in_doubt):
         summary = literal.summary if literal.verdict == 'none' else 'Nothing in memory matches.'

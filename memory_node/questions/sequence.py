@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from memory_node.episode import Episode
-from memory_node.questions import visits
+from memory_node.questions import evidence, goals, visits
+from memory_node.questions.anchors import ARRIVAL, DEPARTURE, START
 from memory_node.questions.inquiry import Inquiry, UnanswerableError, unsure
 from memory_node.questions.reading import SIDES, SIGHTING, Reading
 from memory_node.questions.search import search
@@ -16,25 +17,35 @@ from memory_node.results import Answer, Context
 from memory_node.text import wording
 
 _GIVES_REASON = re.compile(r'\b(?:because|due to|owing to|caused by|\w+ed (?:by|for))\b', re.I)
+_THEREFORE = re.compile(
+    r'(?:; (?=\w+ing\b)|[;,] so )(.*)', re.I
+)  # 'The gate is shut; turning back'
 _SIDES = SIDES | {'since': 'after'}
+_TOLD = 3
+_AT_THE_START, _JUST_BEFORE = 1.0, 0.3  # Seconds
 _SAME_EVENT = 120.0  # Seconds
 _ANYTHING = ('entry', 'record', 'episode', 'event', 'thing')
-_HITTING = ('hit', 'crash', 'crashed', 'bump', 'bumped', 'collide', 'collided')
 _ON_THE_WAY = re.compile(
     r'\b(?:(?:on (?:the|its|your) )way|while (?:going|driving))(?: back)? to\b', re.I
 )
-_GETTING_THERE = re.compile(r'\b(?:getting|going|driving|way|trip)(?: back)? to\b', re.I)
-_LAST_GOAL = re.compile(r'\b(?:last|latest) (?:trip|goal|job|task|leg|attempt)\b', re.I)
+_GETTING_THERE = re.compile(
+    r'\b(?:getting|going|driving|way|trip|to get|route)(?: back)? '
+    r'to\b|\bthe (?:\w+ ){1,3}(?:run|trip|job|goal|leg)\b',
+    re.I,
+)
 _OF_A_WAY = ('on', 'way', 'to', 'back', 'going', 'driving')
 _OUTCOMES = ('failed', 'succeeded', 'canceled', 'cancelled')
-_MEANWHILE = ('when', 'while', 'during', 'time')
-_OF_A_MOMENT = ('position', 'battery', 'doing', 'state')
+_MEANWHILE = ('when', 'while', 'during')
+_OF_A_MOMENT = ('position', 'battery', 'doing', 'state', 'speed')
 
 
 def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
     """Tell what came just before or after something."""
     if split := around(inquiry, reading):
         return split
+    is_of_goals = reading.says(f'{goals.GOALS} fail send asked canceled do')
+    if not reading.sought and reading.action and is_of_goals and reading.interrogative != 'where':
+        return goals.neighbour(inquiry, reading)
     if not reading.sought and (reading.place or reading.says('from this')):
         return visits.neighbour(inquiry, reading)
     own = {n: p for n, p in reading.sought.items() if reading.tokens[n].word not in _ANYTHING}
@@ -46,7 +57,12 @@ def neighbours(inquiry: Inquiry, reading: Reading) -> Answer:
     found = context.before if reading.kind == 'before' else context.after
     found = [one for one in found if not is_picture(one)] or found  # A frame is no event.
     neighbour = inquiry.describe(found[0]) if found else 'nothing remembered'
+    if further := [wording.what(one) for one in found[1:_TOLD]]:
+        neighbour += f'; {reading.kind} that, {", and ".join(further)}'
     summary = f'Just {reading.kind} {wording.what(anchor)} came {neighbour}.'
+    if reading.kind == 'before' and not anchor.outcome:
+        doing = inquiry.situation(anchor.stamp - _JUST_BEFORE)[0].doing
+        summary += ''.join(f' Under way then: {wording.what(one)}.' for one in doing[:1] if one.id)
     return inquiry.listing(found, summary, f'context({anchors.understood}).{reading.kind}')
 
 
@@ -77,12 +93,11 @@ def on_the_way(inquiry: Inquiry, reading: Reading) -> tuple[Reading, Episode | N
 
     Of the trips to a place, it is the last that did not go plainly.
     """
-    is_of_a_span = reading.kind in ('incidents', 'distance')
-    is_of_the_last = is_of_a_span and not reading.place and _LAST_GOAL.search(reading.question)
-    if is_of_the_last and (goal := inquiry.situation(None)[0].last_action):
-        reading.says('trip goal job task leg attempt')
-        return replace(reading, when=When(goal.stamp, goal.last_seen)), None
+    is_of_a_span = reading.kind in ('incidents', 'distance', 'speed', 'motion')
+    if is_of_a_span and (of_a_goal := goals.during(inquiry, reading)):
+        return of_a_goal, None
     is_of_a_trip = is_of_a_span or (reading.kind, reading.form) == ('failure', 'why')
+    is_of_a_trip &= is_of_a_span or reading.says('to')
     pattern = _GETTING_THERE if is_of_a_trip else _ON_THE_WAY
     if not (reading.place and pattern.search(reading.question)):
         return reading, None
@@ -91,29 +106,52 @@ def on_the_way(inquiry: Inquiry, reading: Reading) -> tuple[Reading, Episode | N
     if not trips:
         return reading, None
     eventful = (one for one in trips if one.outcome != 'succeeded' or 'troubles' in one.attributes)
-    if reading.kind == 'distance' and not reading.order:
+    if reading.kind == 'distance' and not (reading.order or reading.says('did was')):
         return reading, None  # It may be asking how far it has yet to go.
     trip = trips[0] if reading.order else next(eventful, trips[0])
-    reading.says('way trip get go drive back')
+    reading.says(f'way get go drive back route {goals.GOALS}')
     sought = {at: p for at, p in reading.sought.items() if reading.tokens[at].word not in _OF_A_WAY}
     when = When(trip.stamp, trip.last_seen)
     return replace(reading, place='', action='', sought=sought, when=when), trip
+
+
+def anchored(inquiry: Inquiry, reading: Reading) -> Reading:
+    """Turn a question's anchor, or its 'in the first hour', into a time."""
+    if reading.anchor is None and reading.when.first is None:
+        return reading
+    story, _ = inquiry.story(reading)
+    if reading.anchor is None:
+        start, seconds = story.since or 0.0, reading.when.first or 0.0
+        return replace(reading, when=When(start, start + seconds))
+    side, event, place = reading.anchor
+    stays = [stay for stay in story.stays if stay.place == place]
+    if event == START:
+        stamps = [] if story.since is None else [story.since + _AT_THE_START]
+    elif event == ARRIVAL:
+        stamps = [stay.since for stay in stays]
+    elif event == DEPARTURE:
+        stamps = [stay.until for stay in stays if not stay.ongoing]
+    else:
+        hits = inquiry.recall(labels=[event], order='latest', reinforce=False, k=1).hits
+        stamps = [hit.episode.stamp - _JUST_BEFORE * (side == 'when') for hit in hits]
+    is_a_moment = reading.kind in (*_OF_A_MOMENT, 'motion', 'visit')
+    if not stamps or (side == 'when' and not is_a_moment):
+        raise UnanswerableError('Memory cannot tell that of the time that is meant.')
+    stamp = stamps[-1]
+    when = When(since=stamp) if side == 'after' else When(until=stamp, at=stamp)
+    return replace(reading, when=when, order='' if side == 'when' else reading.order)
 
 
 def timed(inquiry: Inquiry, reading: Reading) -> Reading:
     """Turn an event that is named as a time, as in 'when you got stuck', into that time."""
     tokens, start = reading.tokens, min(reading.sought, default=0)
     marks = (n for n in reversed(range(1, start + 1)) if tokens[n].word in (*_SIDES, *_MEANWHILE))
-    at = next(marks, None)
+    timings = (n for n in range(1, start) if (tokens[n].word, tokens[n + 1].word) == ('time', 'of'))
+    at = next(marks, next(timings, None))
     if at is None or not (event := {n: p for n, p in reading.sought.items() if n > at}):
         return reading
     clause = replace(reading, kind=SIGHTING, sought=event, order='', place='')
-    is_of_an_impact = clause.nouns in _HITTING
-    anchors = (
-        inquiry.recall(labels=['impact'], order='latest')
-        if is_of_an_impact
-        else _anchors(inquiry, clause)
-    )
+    anchors = _anchors(inquiry, clause)
     if anchors.verdict != 'found' or not anchors.hits:
         raise UnanswerableError(f'Memory does not know when "{clause.text}" was.')
     anchor, side = anchors.hits[0].episode, _SIDES.get(tokens[at].word, '')
@@ -143,7 +181,11 @@ def cause(inquiry: Inquiry, reading: Reading) -> Answer:
     if anchor.reasoning:
         return inquiry.listing([anchor], f'{wording.what(anchor, reasoned=True)}.', understood)
     for one in (hit.episode for hit in anchors.hits if hit.matches):
-        if _GIVES_REASON.search(one.text) and abs(one.stamp - anchor.stamp) < _SAME_EVENT:
+        effect = _THEREFORE.search(one.text)
+        is_told = _GIVES_REASON.search(one.text) or (
+            effect and evidence.support(reading, replace(one, text=effect[1])).is_whole
+        )
+        if is_told and abs(one.stamp - anchor.stamp) < _SAME_EVENT:
             summary = f'By its own account: {inquiry.describe(one)}.'
             return inquiry.listing([one], summary, understood)
     if things := _in_the_way(inquiry, anchor):

@@ -12,13 +12,18 @@ from memory_node.questions.search import search
 from memory_node.results import Answer
 from memory_node.text import lexicon, terms, wording
 from memory_node.text.lexicon import Class
+from memory_node.text.terms import PAUSE
 
 _BEGINS = re.compile(r'\b(?:enter|start|begin|began|arriv|board|into|inside)', re.I)
 _ENDS = re.compile(r'\b(?:leav|left\b(?! of)|exit|end(?:s|ed)?\b|stop|finish|out of|clear)', re.I)
 _OF_A_FIGURE = re.compile(
     r'\b(?:how (?!(?:did|do|does|is|was|are|were|can|to|about)\b)|weigh|cost|price|number)', re.I
 )
-_SHADES = lexicon.words('navy teal gold golden cream tan maroon turquoise dark light')
+_SHADES = lexicon.words(
+    'navy teal gold golden cream tan maroon turquoise dark '
+    'light stainless chrome bronze brass copper '
+    'ivory burgundy khaki olive charcoal crimson scarlet lilac lavender transparent multicoloured'
+)
 _LENGTH_OF_TIME = re.compile(rf'\b{NUMBER} ?(?:{"|".join(SECONDS)})\b(?! ago)', re.I)
 
 
@@ -39,6 +44,12 @@ def sighting(inquiry: Inquiry, reading: Reading) -> Answer:
         return doubted(bare, 'A picture shows where the robot was, and not where the thing was.')
     if form == 'duration':
         return _duration(inquiry, reading, found)
+    if reading.is_yes_or_no and reading.says('more') and reading.says('once one'):
+        counted = inquiry.tell('count', episodes, found.count)
+        is_of_things = reading.says('one') and found.count > 1  # They may be sightings of one.
+        summary = f'{"Yes" if found.count > 1 else "No"}: {counted}'
+        answer = replace(found, summary=summary)
+        return doubted(answer, 'These may be of one thing.') if is_of_things else answer
     if reading.counts_things:
         return _how_many(inquiry, reading, found, episodes)
     if reading.is_yes_or_no and reading.says('still anymore'):
@@ -52,7 +63,8 @@ def sighting(inquiry: Inquiry, reading: Reading) -> Answer:
     answer = replace(found, summary=summary, goal=first.pose if form == 'goal' else None)
     if form == 'still' and reading.says('there gone move remove'):
         return doubted(answer, 'Memory has not tracked it since it was last seen.')
-    dropped = form == 'when' and reading.says('move gone disappear vanish missing')
+    is_gone = any(token.word == 'gone' for token in reading.tokens)  # Its term is that of 'go'.
+    dropped = form == 'when' and (is_gone or reading.says('move disappear vanish missing'))
     if dropped and not evidence.shares_frame(reading, first):
         return doubted(answer, 'Memory knows of no such change.')
     if form == 'what' and not _describes(first, reading):
@@ -67,7 +79,8 @@ def happenings(inquiry: Inquiry, reading: Reading) -> Answer:
     hits = [hit for hit in found.hits if inquiry.passes(reading, hit.episode)]
     if hits:
         count = len(hits) + found.count - len(found.hits)
-        summary = inquiry.tell('list', [hit.episode for hit in hits], count)
+        order = 'earliest' if reading.order == 'earliest' else 'latest'
+        summary = inquiry.tell('list', [hit.episode for hit in hits], count, order)
         return replace(found, hits=hits[: inquiry.k], count=count, summary=summary)
     if found.visited is False:
         return replace(found, verdict='uncertain')
@@ -107,12 +120,25 @@ def _describes(episode: Episode, reading: Reading) -> bool:
     if reading.says('colour color') and lexicon.COLOURS.isdisjoint(t.word for t in reading.tokens):
         return any(token.word in lexicon.COLOURS or token.word in _SHADES for token in more)
     if _OF_A_FIGURE.search(reading.question):
-        return any(token.kind is Class.NAME or amounts.number(token.word) for token in more)
+        if 'summary' in episode.attributes:  # A goal's figure is its duration.
+            return False
+        is_of_a_name = reading.says('number')  # Or else 'aisle 1' gives no figure.
+        return any(
+            token in more
+            and (token.kind is Class.NAME or amounts.number(token.word))
+            and (is_of_a_name or after.word or before.kind is not Class.NOUN)
+            for before, token, after in zip(
+                [PAUSE, *words], words, [*words[1:], PAUSE], strict=False
+            )
+        )
     if reading.says('name brand'):
         return bool(re.search(r'\w [A-Z]', episode.text))
     if reading.says('who') and reading.interrogative == 'who':
-        if 'summary' in episode.attributes:  # An action's status does not say who called it.
+        # An action's status, a state and a detector's sighting do not say who did anything.
+        if 'summary' in episode.attributes or episode.state or (episode.target and episode.labels):
             return False
+        if (last := reading.tokens[-1].word) in ('to', 'with', 'from', 'for'):
+            return any(token.word == last for token in words)
         # The doer comes before the deed, or after 'by'.
         deed = next((at for at, t in enumerate(words) if t.term in asked and t.term), 0)
         has_doer = any(t in more and t.term != 'see' for t in words[: max(deed, 2)])

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 from functools import cache
 from itertools import pairwise
 
 from memory_node.encoders.names import common_names
-from memory_node.questions import classifier, when
+from memory_node.questions import classifier, synonyms, when
 from memory_node.reader import Snapshot
 from memory_node.text import lexicon, terms
 
@@ -31,12 +32,22 @@ _SHORTHAND = {
     'thru': 'through',
     'batt': 'battery',
     'nav': 'navigation',
+    'wer': 'where',
+    'wats': "what's",
+    'hw': 'how',
+    'abt': 'about',
+    'ya': 'you',
+    'youve': "you've",
+    'youre': "you're",
 }
 _NO_APOSTROPHE = re.compile(
-    r'\b(?:(what|where|when|how|who|there|that)(s|d)|(did|do|does|have|has|is|are|was|were|could|ca|wo)(nt))\b',
+    r'\b(?:(what|where|when|how|who|there|that)(s|d)|(did|do|does'
+    r'|have|has|is|are|was|were|could|ca|wo)(nt))\b',
     re.I,
 )
-_SHORTEST, _LONGEST = 3, 24
+_SHORTEST, _LONG, _LONGEST = 3, 8, 24
+_ALIKE = 0.87
+_SOMETIMES = 5
 _OFTEN = 20  # Examples. A slip is likelier to be of such a word than of a thing's name.
 
 
@@ -62,12 +73,20 @@ def corrected(
         if is_english or is_short or len(word) > _LONGEST or _is_known(word, snapshot):
             return found[0]
         near = sorted(set(_slips(word)))
+        if is_word and len(word) >= _LONG:  # A long word is plain enough after two slips.
+            near += get_close_matches(word, _starting(word[:2]), 1, _ALIKE)
+        near += _shortened().get(word, ())
         framing = max((one for one in near if one in _framing()), key=_uses, default='')
         stored = [
             one
             for one in near
             if _is_stored(one, snapshot)
-            and (not is_word or is_word(one) or lexicon.singular(one) in _things())
+            and (
+                not is_word
+                or is_word(one)
+                or is_word(lexicon.singular(one))
+                or lexicon.singular(one) in _things()
+            )
         ]
         stored.sort(key=lambda one: -snapshot.count_word(terms.token(one).term))
         things = stored or [
@@ -104,6 +123,7 @@ def _is_known(word: str, snapshot: Snapshot) -> bool:
     return (
         is_listed
         or word in _framing()
+        or word in synonyms.vocabulary()
         or lexicon.singular(word) in _things()
         or _is_stored(word, snapshot)
     )
@@ -121,6 +141,21 @@ def _framing() -> frozenset[str]:
 @cache
 def _things() -> frozenset[str]:
     return frozenset(word for name in common_names() for word in name.split())
+
+
+@cache
+def _shortened() -> dict[str, list[str]]:
+    """Return the common words of questions, by what is left of them without vowels: 'lvl'."""
+    found: dict[str, list[str]] = {}
+    for word in sorted(_framing()):
+        if _uses(word) >= _SOMETIMES:
+            found.setdefault(re.sub('[aeiou]', '', word), []).append(word)
+    return found
+
+
+@cache
+def _starting(letters: str) -> list[str]:
+    return sorted(word for word in _framing() | _things() if word.startswith(letters))
 
 
 def _slips(word: str) -> Iterator[str]:

@@ -7,7 +7,8 @@ from memory_node.derived.states import States
 from memory_node.query import EVERYTHING
 from memory_node.questions import values
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, nothing, unsure
-from memory_node.questions.reading import Reading
+from memory_node.questions.reading import SIGHTING, Reading
+from memory_node.questions.sightings import sighting
 from memory_node.results import Answer
 from memory_node.text import wording
 from memory_node.text.lexicon import Class
@@ -28,7 +29,7 @@ def state(inquiry: Inquiry, reading: Reading) -> Answer:
     is_ever = (
         form == 'whether'
         and reading.when.at is None
-        and (reading.says('ever was were been') and not reading.says('still is now change'))
+        and (reading.says('ever was were been did') and not reading.says('still is now change'))
     )
     if form in ('when', 'count') or is_ever:
         return _history(inquiry, reading, 'whether' if is_ever else form)
@@ -45,6 +46,10 @@ def state(inquiry: Inquiry, reading: Reading) -> Answer:
         '' if agrees is None or not is_plain else 'Yes: ' if agrees else 'No: '
     ) + found.summary
     if form == 'duration' and found.known and found.since is not None:
+        if agrees and reading.says(
+            'until till before'
+        ):  # That is how long the value before it held.
+            return _history(inquiry, reading, form, is_until=True)
         if agrees is False:
             return _history(inquiry, reading, form)
         summary = (
@@ -69,8 +74,14 @@ def states(inquiry: Inquiry, reading: Reading) -> Answer:
             if not snapshot.view(States).has_lapsed(r)
         ]
         reports, blocking = snapshot.read(rows), snapshot.config.blocking_states
+        names = [one.name for one in snapshot.places.everywhere()] + [o.subject for o in reports]
+    parts = {name_key(name).split()[-1] for name in names if name.strip()}
     known = sorted({one.state.casefold() for one in reports})
     asked, at = values.value_asked(reading.tokens, [*known, *blocking, 'broken'])
+    if asked and (reading.when.since or reading.says('was were did')) and not reading.says('now'):
+        return sighting(
+            inquiry, replace(reading, kind=SIGHTING, form='whether', sought=dict.fromkeys(at, 1.0))
+        )
     if not asked and reading.says('wrong problem fault issue down'):
         asked = 'wrong'
     found = [
@@ -89,11 +100,18 @@ def states(inquiry: Inquiry, reading: Reading) -> Answer:
     no_such = f'Nothing is known to be {asked or "so"} now'
     lead = ('Yes: ' if found else 'No. ') * reading.is_yes_or_no
     answer = inquiry.listing(found, f'{lead}{told or no_such}.', understood)
+    # If nothing at all is so, then no aisle or door is; and each that is named is of that kind.
+    kinds = [set(name_key(one.subject).split()) for one in found]
+    at |= {
+        n
+        for n in reading.sought
+        if reading.tokens[n].term in parts and all(reading.tokens[n].term in k for k in kinds)
+    }
     left = replace(reading, sought={n: p for n, p in reading.sought.items() if n not in at})
     return doubted(answer, f'"{left.text}" was not checked.') if left.sought else answer
 
 
-def _history(inquiry: Inquiry, reading: Reading, form: str) -> Answer:
+def _history(inquiry: Inquiry, reading: Reading, form: str, *, is_until: bool = False) -> Answer:
     """Answer from the spells in which a subject had a value, or from all its changes."""
     subject, value, when = reading.subjects[0], reading.value, reading.when
     reports = inquiry.recall(subject=subject, until=when.until, order='latest', k=10 * MANY)
@@ -103,7 +121,7 @@ def _history(inquiry: Inquiry, reading: Reading, form: str) -> Answer:
     spells = [
         (run, end)
         for run, end in zip(runs, ends, strict=False)
-        if (not value or values.agree(value, run[0].state))
+        if (not value or bool(values.agree(value, run[0].state)) != is_until)
         and (when.since is None or end >= when.since)
     ]
     understood = wording.call(

@@ -31,11 +31,15 @@ _NAMES = {
 _OF_A_STEP = {
     token.term
     for token in terms.tokens(
-        'recovery error trouble failed during clear take get say try anywhere itself warning'
+        'recovery error trouble failed during clear take get '
+        'say try anywhere itself warning message log '
+        'not work succeed stuck problem issue run perform execute trigger '
+        'behaviour behavior manoeuvre maneuver server around'
     )
 }
 _HELD_UP = re.compile(
-    r'\b(?:unstuck|free[ds]?|(?:going|moving) again|(?:your|it)self (?:out|unstuck|free)'
+    r'\b(?:unstuck|free[ds]?|(?:going|moving) again|(?:sort '
+    r'|get )?(?:your|it)self (?:out|unstuck|free)'
     r'|so (?:long|slow)|slowed|h[eo]ld \w+ up|delay\w*)\b'
 )
 _FAILING = 'fail failure abort wrong'
@@ -48,11 +52,11 @@ def answer(inquiry: Inquiry, reading: Reading) -> Answer | None:
     name, mention = next(((n, m) for n, p in _NAMES.items() if (m := p.search(said))), ('', None))
     if (
         not mention
-        and reading.interrogative in ('why', 'how', 'what')
+        and (reading.interrogative in ('why', 'how', 'what') or reading.opener == 'did')
         and reading.form != 'duration'
     ):
         mention = _HELD_UP.search(said)
-    if not mention:
+    if not mention or (name == _ERROR and reading.says('code')):
         return None
     since, until = reading.when.since, reading.when.until
     goals = inquiry.recall(
@@ -64,6 +68,12 @@ def answer(inquiry: Inquiry, reading: Reading) -> Answer | None:
     else:  # How it got free, or why it was late: a goal that got there in spite of troubles
         arrived = (one for one in steps if one[1].outcome == 'succeeded')
         found = [one for one in arrived if reading.place in ('', one[1].subject)]
+    if name:  # A goal that overlaps a span may have had the step outside it.
+        had, found = found, [one for one in found if _is_within(one[0], since, until)]
+        if had and not found:
+            return inquiry.listing(
+                [], f'{nothing(reading)}None is recorded then.', goals.understood
+            )
     if not found or (reading.action and terms.name_key(reading.action) == terms.name_key(name)):
         return None
     if name:
@@ -77,8 +87,13 @@ def answer(inquiry: Inquiry, reading: Reading) -> Answer | None:
     if left:
         return None if name == _ERROR else doubted(told, f'"{" ".join(left)}" was not checked.')
     reading.heeded.update(own)
+    reading.says('' if name else 'why')
     is_cut = goals.count > MANY or any(len(steps_of(goal)) >= MAX_STEPS for _, goal in found)
     return doubted(told, 'Not every step is kept.') if is_cut and reading.form == 'count' else told
+
+
+def _is_within(step: Step, since: float | None, until: float | None) -> bool:
+    return (since is None or step.until >= since) and (until is None or step.since <= until)
 
 
 def _is_named(step: Step, name: str) -> bool:
@@ -104,7 +119,9 @@ def _tell(
     if not shown:
         return inquiry.listing([], f'{nothing(reading)}No such step is recorded.', understood)
     is_recovery = bool(found) and found[0][0].part == RECOVERY
-    is_of_handling = reading.kind == 'lesson' or reading.says('try')
+    is_of_handling = (
+        reading.kind == 'lesson' or reading.says('try') or ' do when ' in reading.question
+    )
     if found and (reading.interrogative == 'why' if is_recovery else is_of_handling):
         return _account(inquiry, found[0][1], understood)
     if is_recovery and reading.says(_FAILING):

@@ -1,19 +1,21 @@
 """Answers about many things at once: what is in a place or beside a thing, and what has changed."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
-from memory_node.episode import CHANGE, Episode
+from memory_node.episode import CHANGE, OBJECT, Episode
+from memory_node.geometry import Pose, distance
 from memory_node.objects import naming
 from memory_node.objects.history import APPEARED, MOVED
 from memory_node.objects.tracked import GONE
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, unsure
 from memory_node.questions.reading import SIGHTING, Reading
-from memory_node.questions.things import CHANGES, thing
+from memory_node.questions.things import BESIDE, CHANGES, thing
 from memory_node.results import Answer
 from memory_node.text import wording
 
-_BESIDE = 2.5  # Metres
+_NEAR = re.compile(r'\b(?:near|beside|next to|by|against|behind|in front)\b', re.I)
 _PAST = {APPEARED: 'appeared', MOVED: 'moved, and is', GONE: 'is gone; it was'}
 _KINDS_LISTED, _CHANGES_LISTED = 12, 5
 
@@ -26,12 +28,15 @@ def contents(inquiry: Inquiry, reading: Reading) -> Answer:
         said = thing(inquiry, replace(reading, kind=SIGHTING, form='what'))
         is_told = said.count and len(said.hits[0].episode.text.split()) > len(beside.split()) + 2
         is_told = is_told or reading.says('in inside')  # What is in a thing is not what is by it.
-        first = anchor.hits[0].episode if anchor.verdict == 'found' else None
+        first = anchor.hits[0].episode if anchor.hits and anchor.verdict != 'uncertain' else None
         if said.count and said.hits[0].episode.outcome:  # 'Near the dock' is where it docked.
             first, is_told = first or said.hits[0].episode, False
-        if is_told or not first or not (first.target or (first.outcome and first.pose)):
+        note = said.hits[0].episode if said.count and not first else None
+        if note and note.pose and inquiry.has_objects() and not _NEAR.search(note.text):
+            first, is_told = note, reading.says('in inside')  # It says where, and not beside what.
+        if is_told or not first or not (first.target or (first.kind != OBJECT and first.pose)):
             return said
-        bounds |= {'near': first.target or first.pose, 'radius': _BESIDE + (first.extent or 0)}
+        bounds |= {'near': first.target or first.pose, 'radius': BESIDE + (first.extent or 0)}
     elif reading.order == 'nearest' and reading.where.here and bounds['radius'] is None:
         bounds['near'] = None
     shown = {'near': bounds['near'], 'radius': bounds['radius'], 'at': reading.when.at}
@@ -48,7 +53,8 @@ def contents(inquiry: Inquiry, reading: Reading) -> Answer:
         told = f'{found[0].subject} is{inquiry.whereabouts(found[0])}{inquiry.away(found[0])}'
         return inquiry.listing(found, f'The {told}.', located.understood, skipped=located.skipped)
     if found:
-        summary = f'{_tally(found)}; the first is{inquiry.whereabouts(found[0])}.'
+        reply = ('No: ' if reading.says('empty') else 'Yes: ') * reading.is_yes_or_no
+        summary = f'{reply}{_tally(found)}; the first is{inquiry.whereabouts(found[0])}.'
         gone = [hit.episode for hit in located.hits if hit.matches and hit.episode.state == GONE]
         if (
             gone
@@ -58,7 +64,7 @@ def contents(inquiry: Inquiry, reading: Reading) -> Answer:
             summary += f' Seen, and now gone: {_tally(gone)}.'
         return inquiry.listing(found, summary, located.understood, skipped=located.skipped)
     if beside:
-        return unsure(f'Memory knows of no other thing beside the {beside}.', located.understood)
+        return _closest(inquiry, beside, bounds['near'], located)
     if not (bounds['near'] or reading.is_outside):
         return unsure('Memory knows of no thing.', located.understood)
     return _recorded_there(inquiry, reading, located)
@@ -67,6 +73,9 @@ def contents(inquiry: Inquiry, reading: Reading) -> Answer:
 def changes(inquiry: Inquiry, reading: Reading) -> Answer:
     """List the things that have appeared, moved or gone, and the states that have changed."""
     wanted = {label for label, words in CHANGES.items() if reading.says(words)}
+    is_of_sameness = reading.says('everything all') and not (wanted or reading.says('change not'))
+    if reading.says('not no') and reading.says('there'):
+        wanted.add(GONE)
     bounds, spaces = inquiry.bounds(reading), inquiry.namespaces
     found = inquiry.recall(reading.text, **bounds, kinds=[CHANGE], order='latest', k=MANY)
     episodes = [hit.episode for hit in found.hits if not wanted or wanted & {*hit.episode.labels}]
@@ -76,14 +85,42 @@ def changes(inquiry: Inquiry, reading: Reading) -> Answer:
     episodes = [one for one in episodes if inquiry.passes(reading, one)]
     if episodes:
         told = [_change(inquiry, one) for one in episodes[:_CHANGES_LISTED]]
-        summary = f'{"Yes: " * reading.is_yes_or_no}{wording.listed(told, len(episodes), "; ")}.'
+        reply = ('No: ' if is_of_sameness else 'Yes: ') * reading.is_yes_or_no
+        summary = f'{reply}{wording.listed(told, len(episodes), "; ")}.'
         return inquiry.listing(episodes, summary, found.understood)
     known = inquiry.memory.locate(reading.text, namespaces=spaces, deadline=inquiry.deadline)
     if not any(hit.matches for hit in known.hits) or found.visited is False:
         summary = 'Memory has tracked no such thing there, so it cannot say what has changed.'
         return unsure(summary, found.understood)
-    summary = f'{"No. " * reading.is_yes_or_no}No such change was seen.'
+    summary = (
+        f'{("Yes. " if is_of_sameness else "No. ") * reading.is_yes_or_no}No such change was seen.'
+    )
     return inquiry.listing([], summary, found.understood)
+
+
+def _closest(inquiry: Inquiry, name: str, at: Pose, located: Answer) -> Answer:
+    """Tell what was beside a thing and has gone, or else what is a little further from it."""
+    wider = inquiry.memory.locate(
+        near=at, radius=2 * BESIDE, here=at, namespaces=inquiry.namespaces, k=MANY
+    )
+    others = [
+        (metres, one)
+        for one in (hit.episode for hit in wider.hits if hit.matches)
+        if one.target and not naming.agree(one.subject, name)
+        if (metres := distance(at, one.target)) is not None
+    ]
+    if not others:
+        return unsure(f'Memory knows of no other thing beside the {name}.', located.understood)
+    metres, one = min(others, key=lambda pair: pair[0])
+    told = (
+        'was the {}, {:.1f} m off, which is gone'
+        if one.state == GONE
+        else 'is the {}, {:.1f} m off'
+    )
+    summary = (
+        f'Nothing is known to be right beside it. The closest {told.format(one.subject, metres)}.'
+    )
+    return inquiry.listing([one], summary, located.understood)
 
 
 def _tally(objects: list[Episode]) -> str:

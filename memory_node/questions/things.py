@@ -5,16 +5,19 @@ from typing import Any
 
 from memory_node.episode import CHANGE, OBJECT, Episode
 from memory_node.geometry import distance
-from memory_node.objects.history import APPEARED, MOVED, object_of, old_position
+from memory_node.objects.history import APPEARED, MOVED, object_of
 from memory_node.objects.tracked import GONE
 from memory_node.query import Filters
+from memory_node.questions.gaps import moved
 from memory_node.questions.inquiry import MANY, Inquiry, doubted, unsure
 from memory_node.questions.reading import THING, Reading
 from memory_node.questions.sightings import happenings, is_picture, sighting
+from memory_node.questions.where import Where
 from memory_node.reader import resolve
 from memory_node.results import Answer
 from memory_node.text import wording
 
+BESIDE = 2.5  # Metres
 # The words that ask for each kind of change
 CHANGES = {
     MOVED: 'move shift relocate displace',
@@ -28,12 +31,14 @@ def thing(inquiry: Inquiry, reading: Reading) -> Answer:
     if not reading.sought:
         return _about_nothing(inquiry, reading)
     if reading.form == 'where' and reading.says(CHANGES[MOVED]) and reading.says('before from'):
-        return _before_its_move(inquiry, reading)
+        return moved(inquiry, reading)
     if reading.form == 'when' and (changed := _when_it_changed(inquiry, reading)):
         return changed
+    reading = _by_a_landmark(inquiry, reading)
     is_timed = reading.when.since is not None or reading.when.until is not None
     counts_objects = reading.counts_things
-    is_of_now = (reading.kind == THING or counts_objects) and not is_timed
+    is_of_several = reading.says('more') and reading.says('one')
+    is_of_now = (reading.kind == THING or counts_objects or is_of_several) and not is_timed
     if is_timed and counts_objects and (counted := _counted_in_span(inquiry, reading)):
         return counted
     located = _locate(inquiry, reading) if is_of_now else None
@@ -92,13 +97,34 @@ def _between(inquiry: Inquiry, one: Episode, other: str, understood: str) -> Ans
     return inquiry.listing([one], summary, understood)
 
 
+def _by_a_landmark(inquiry: Inquiry, reading: Reading) -> Reading:
+    """Take 'near the shelf' for a limit in space, if the shelf is an object with a position."""
+    words = [token.word for token in reading.tokens]
+    at = next((n for n, word in enumerate(words) if word in ('near', 'beside', 'by')), 0)
+    own, other = (
+        {n: p for n, p in reading.sought.items() if n != at and (n < at) == is_first}
+        for is_first in (True, False)
+    )
+    is_free = reading.where == Where() and not reading.place
+    if not (own and other and is_free and reading.kind == THING and inquiry.has_objects()):
+        return reading
+    name = replace(reading, sought=other).nouns
+    found = inquiry.memory.locate(name, namespaces=inquiry.namespaces, deadline=inquiry.deadline)
+    if found.verdict != 'found' or found.count != 1 or not (mark := found.hits[0].episode).target:
+        return reading
+    return replace(reading, sought=own, where=Where(mark.target, BESIDE + (mark.extent or 0)))
+
+
 def _about_nothing(inquiry: Inquiry, reading: Reading) -> Answer:
     """With no thing named, a place or a time may still say what is meant: 'anything here?'."""
     bounds = inquiry.bounds(reading)
     is_open = reading.says('anything something everything what event')
     if not is_open or all(value is None for value in bounds.values()):
         return unsure('The question does not say what to look for.')
-    return happenings(inquiry, reading)
+    found = happenings(inquiry, reading)
+    if found.hits and all(hit.episode.outcome for hit in found.hits):  # A goal there is no thing.
+        return doubted(found, 'Memory knows of no thing there.')
+    return found
 
 
 def _elsewhere(inquiry: Inquiry, reading: Reading) -> Answer | None:
@@ -134,18 +160,6 @@ def _when_it_changed(inquiry: Inquiry, reading: Reading) -> Answer | None:
         return None
     episodes = [hit.episode for hit in found.hits]
     return replace(found, summary=inquiry.tell('when', episodes, found.count, order))
-
-
-def _before_its_move(inquiry: Inquiry, reading: Reading) -> Answer:
-    found = inquiry.recall(reading.text, kinds=[CHANGE], labels=[MOVED], order='latest')
-    for move in (hit.episode for hit in found.hits):
-        if (old := old_position(move)) is not None and move.target:
-            x, y, z = map(float, old)
-            before = replace(move, target=replace(move.target, x=x, y=y, z=z))
-            when = wording.ago(move.stamp, inquiry.now)
-            summary = f'The {move.subject} was{inquiry.whereabouts(before)}; it moved {when}.'
-            return inquiry.listing([move], summary, found.understood)
-    return unsure(f'Memory knows of no move of "{reading.text}".', found.understood)
 
 
 def _locate(inquiry: Inquiry, reading: Reading) -> Answer | None:
@@ -185,8 +199,10 @@ def _in_form(inquiry: Inquiry, reading: Reading, answer: Answer) -> Answer:
         summary = summary.replace(where, inquiry.whereabouts(first), 1)
     if reading.form == 'count':
         summary = f'{answer.count} {"is" if answer.count == 1 else "are"} known. {summary}'
-    elif reading.order == 'nearest' and answer.count:
+    elif (reading.order == 'nearest' or reading.says('far distance')) and answer.count:
         summary = f'{summary[:-1]}{inquiry.away(first)}.'
+    elif reading.form == 'whether' and reading.says('more several') and answer.count:
+        summary = f'{"Yes: " if answer.count > 1 else "No: only "}{answer.count} known. {summary}'
     elif reading.form in ('whether', 'still'):
         is_so = _is_so(inquiry, reading, first, is_there=bool(answer.count))
         summary = f'{"Yes" if is_so else "No"}: {wording.continued(summary)}'

@@ -15,13 +15,15 @@ _OF_A_ROBOT = """
 _OPPOSITES = """
     clear, open, reopened, passable, free, unblocked, unobstructed, accessible, traversable,
     drivable, usable, ok, okay, fine, get through, go through, drive through, pass through
-    / blocked, obstructed, impassable, inaccessible, closed, shut, barred;
+    / blocked, obstructed, impassable, inaccessible, closed, shut, barred,
+    out of action, out of use,
+    unusable;
     unlocked / locked;
     on, running, active, moving, operating, working / off, stopped, idle, halted, inactive;
     working, ok, okay, fine, normal, nominal, healthy, operational, functional, functioning, online,
     up, running, usable, available, in service
     / broken, faulty, fault, failed, error, defective, offline, down, unavailable, out of order,
-    out of service;
+    out of service, out of action;
     free, vacant, available, unoccupied, idle, empty / occupied, busy, taken, in use, unavailable;
     connected, online / disconnected, offline;
     full / empty; dry / wet; clean / dirty; safe / unsafe, dangerous

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
-from memory_node.questions.inquiry import Inquiry, doubted, nothing, unsure
+from memory_node.questions.examples import PLACE
+from memory_node.questions.inquiry import Inquiry, UnanswerableError, doubted, nothing, unsure
 from memory_node.questions.reading import Reading
+from memory_node.questions.when import When
 from memory_node.results import Answer, Hit, Story
 from memory_node.text import wording
 
@@ -36,10 +38,17 @@ def position(inquiry: Inquiry, reading: Reading) -> Answer:
 
 def visit(inquiry: Inquiry, reading: Reading) -> Answer:
     """Answer about the places that the robot has been in."""
+    if reading.form == 'duration' and not reading.place and reading.says('where this there'):
+        reading = replace(reading, where=replace(reading.where, here=reading.says('been')))
     if reading.where.here and not reading.place:
         reading = replace(reading, place=inquiry.situation(None)[0].place)
     is_of_one = reading.place and not reading.is_outside
-    is_of_a_moment = reading.when.at or not reading.says('have has had did was were ever been')
+    is_past = reading.says('have has had did was were ever been went gone got') or any(
+        token.word.endswith('ed') and token.word not in ('parked', 'stopped', 'docked', 'located')
+        for at, token in enumerate(reading.tokens)
+        if at not in reading.named.get(PLACE, ())
+    )
+    is_of_a_moment = reading.when.at or not is_past
     if is_of_one and reading.form == 'whether' and is_of_a_moment:
         now, _ = inquiry.situation(reading.when.at)
         if reading.when.since is None and now.pose_stamp is not None:
@@ -90,8 +99,22 @@ def neighbour(inquiry: Inquiry, reading: Reading) -> Answer:
     return Answer('found', [], 1, summary, story.complete, understood=understood)
 
 
+def during_its_stay(inquiry: Inquiry, reading: Reading) -> Reading:
+    """Turn the place that a question names, if any, into the time of the last stay there."""
+    if not reading.place or reading.is_outside:
+        return reading
+    for stay in reversed(inquiry.story(reading)[0].stays):
+        if stay.place == reading.place:
+            return replace(reading, when=When(stay.since, stay.until))
+    raise UnanswerableError(f'Memory knows of no stay in {reading.place}.')
+
+
 def _stays(inquiry: Inquiry, reading: Reading, story: Story) -> Answer:
     place, form = reading.place, reading.form
+    if reading.other_place and reading.says('longer more'):
+        both = sorted((story.time_in.get(one, 0.0), one) for one in (place, reading.other_place))
+        told = '; '.join(f'{name}, for {wording.span(seconds)}' for seconds, name in both[::-1])
+        return Answer('found', [], 1, f'{told}.')
     stays = [stay for stay in story.stays if stay.place == place]
     if not stays:
         summary = f'{nothing(reading)}The robot has not been in {place}.'
@@ -103,15 +126,19 @@ def _stays(inquiry: Inquiry, reading: Reading, story: Story) -> Answer:
     stay = stays[reading.nth() if reading.order == 'earliest' else -1]
     until = ', and still is' if stay.ongoing else f', for {wording.span(stay.until - stay.since)}'
     told = f'the robot was in {place} from {inquiry.moment(stay.since)}{until}'
-    if form == 'when' and reading.says('leave left exit'):
+    if form == 'when' and reading.says('leave left exit depart departure out'):
         if stay.ongoing and len(stays) == 1:
             return Answer('none', [], 0, f'It has not left: {told}.')
         left = stays[-2] if stay.ongoing else stay
         told = f'at {inquiry.moment(left.until)}, the robot left {place}'
-    is_so_far = stay.ongoing and reading.says('been') and not reading.says('total overall')
+    is_so_far = (
+        stay.ongoing and reading.says('been') and not reading.says('total overall cumulative')
+    )
     is_of_one = reading.order or reading.says('this current now') or is_so_far
     total = stay.until - stay.since if is_of_one else story.time_in[place]
     in_all = f' in {count} stays' * (count > 1 and not is_of_one)
+    if form == 'whether' and reading.says('twice once several often'):
+        form = 'count'
     summary = {
         'whether': f'Yes: {told}.',
         'count': f'{wording.counted(count, "time")}; {"last, " * (count > 1)}{told}.',
@@ -123,11 +150,13 @@ def _stays(inquiry: Inquiry, reading: Reading, story: Story) -> Answer:
 def _places(inquiry: Inquiry, reading: Reading, story: Story) -> Answer:
     stays = [stay for stay in story.stays if stay.place != reading.place]
     names = list(dict.fromkeys(stay.place for stay in stays))
+    if reading.says('know exist named map') and not reading.says('been go visit'):
+        names += story.unvisited
     if not names:
         summary = f'The robot has been in no {"other " * reading.is_outside}named place.'
         return Answer('uncertain' if story.unchecked else 'none', [], 0, summary)
-    if reading.says('longest most shortest least'):
-        pick = max if reading.says('longest most') else min
+    if reading.says('longest most more shortest least'):
+        pick = max if reading.says('longest most more') else min
         if reading.says('often frequently') or reading.form == 'count':
             name = pick(names, key=story.visits.__getitem__)
             return Answer('found', [], 1, f'{name}, {wording.times(story.visits[name])}.')

@@ -43,11 +43,15 @@ _EPSILON = 1e-6
 
 @dataclass
 class When:
-    """The bounds for a search, and the one moment for a state. `None` is no bound, or now."""
+    """The bounds for a search, and the one moment for a state. `None` is no bound, or now.
+
+    `first` is the seconds of 'in the first hour', which count from the start of the record.
+    """
 
     since: float | None = None
     until: float | None = None
     at: float | None = None
+    first: float | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,10 @@ def take(text: str, now: float) -> tuple[When, str]:
     def lately(words: str) -> None:
         when.since = now - value(words, SECONDS)
 
+    def at_first(words: str) -> None:
+        when.first = value(words, SECONDS)
+
+    rule(rf'(?:in|within|during|over|for) the first ({DURATION})', at_first)
     rule(rf'(?:between|from) ({_MOMENT}) (?:and|to|until|till) ({_MOMENT})', between)
     rule(rf'(?:since|less than|under|newer than) ({_MOMENT})', since)
     rule(rf'(?:after|later than) ({_MOMENT})', lambda words: since(words, after=True))
