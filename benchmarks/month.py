@@ -1,4 +1,4 @@
-"""Thirty simulated days in a store with a tenth of the room that they need; or a thinner year."""
+"""Thirty simulated days in a store with a tenth of the room that they need; or a whole year."""
 
 import argparse
 import random
@@ -11,9 +11,9 @@ from typing import Any
 
 from benchmarks import notes
 from memory_node import Config, Memory, Pose
+from memory_node.config.memory import NEW_STORE_BUDGET_MB
 
 _START, _DAY = 1_750_032_000.0, 86_400
-_YEAR_SCALE, _YEAR_MB = 0.1, 24  # The share of a day's routine, and the budget
 _FRAME_BYTES = 12_000
 _FRAMES, _NOTES, _BEATS, _GOALS = 500, 150, 200, 60  # A day
 _INCIDENTS = ('collision', 'emergency stop', 'dropped load', 'wheel slip', 'near miss')
@@ -30,11 +30,11 @@ Fields = dict[str, Any]
 class Month:
     """The stream, and the truth about it. Each incident, failure and leak has a name of its own."""
 
-    def __init__(self, seed: int, days: int = 30, scale: float = 1, things: int = 0) -> None:
-        """Make `days` with `scale` times the usual routine, and `things` new objects in each."""
-        self._random, self._scale, self._things = random.Random(seed), scale, things
+    def __init__(self, seed: int, days: int = 30, things: int = 0) -> None:
+        """Make `days` of routine, with `things` new objects in each."""
+        self._random, self._things = random.Random(seed), things
         self._notes = iter(notes.warehouse(_NOTES * days, seed))
-        self.beats = self._scaled(_BEATS) * days
+        self.beats = _BEATS * days
         self.objects: dict[str, Pose] = {}
         self.incidents: list[str] = []
         self.failures: list[str] = []
@@ -46,24 +46,21 @@ class Month:
             (one['subject'], one['outcome']) for one in stream if 'outcome' in one
         )
 
-    def _scaled(self, count: int) -> int:
-        return round(count * self._scale)
-
     def _day(self, day: int) -> Iterator[Fields]:
         luck = self._random
         frame = {'attachments': {'frame': bytes(_FRAME_BYTES)}}
-        yield from ({'kind': 'observation', **frame} for _ in range(self._scaled(_FRAMES)))
-        yield from ({'text': next(self._notes)} for _ in range(self._scaled(_NOTES)))
-        for _ in range(self._scaled(_BEATS)):
+        yield from ({'kind': 'observation', **frame} for _ in range(_FRAMES))
+        yield from ({'text': next(self._notes)} for _ in range(_NOTES))
+        for _ in range(_BEATS):
             yield {'text': f'Battery at {luck.randint(20, 99)}%', 'pose': Pose(1, 1)}
-        for _ in range(self._scaled(_GOALS)):
+        for _ in range(_GOALS):
             task = luck.choice(_TASKS)
             if luck.random() < 0.08:
                 self.failures.append(text := f'{task} failed with error {len(self.failures)}')
                 yield {'text': text, 'subject': task, 'outcome': 'failed', **frame}
             else:
                 yield {'text': f'{task} finished', 'subject': task, 'outcome': 'succeeded'}
-        for _ in range(luck.randint(1, 5) if self._scale == 1 else luck.random() < 3 * self._scale):
+        for _ in range(luck.randint(1, 5)):
             self.incidents.append(text := f'{luck.choice(_INCIDENTS)} {len(self.incidents)}')
             window = {'attachments': {f'frame {n}': bytes(_FRAME_BYTES) for n in range(5)}}
             yield {'kind': 'event', 'text': text, 'importance': luck.uniform(0.8, 1), **window}
@@ -74,7 +71,7 @@ class Month:
             name = f'pallet {len(self.objects)}'
             self.objects[name] = Pose(3 * (len(self.objects) % 20), 3 * (len(self.objects) // 20))
             yield {'text': name, 'target': self.objects[name]}
-        for _ in range(self._scaled(20)):  # Some doors are last reported on the first days.
+        for _ in range(20):  # Some doors are last reported on the first days.
             yield {
                 'subject': f'door {luck.randrange(min(day, 30), 60)}',
                 'state': luck.choice(('open', 'shut')),
@@ -130,14 +127,14 @@ def examine(month: Month, memory: Memory) -> dict[str, list[bool]]:
 
 
 def year(seed: int) -> None:
-    """Print what is still answered after a year with a tenth of the routine."""
-    stream = Month(seed, 365, _YEAR_SCALE, things=1)
+    """Print what is still answered after a year on the default budget."""
+    stream = Month(seed, 365, things=1)
     with tempfile.TemporaryDirectory() as folder:
-        with live(stream, Path(folder), {'disk_budget_mb': _YEAR_MB}, sleeps=False) as memory:
+        with live(stream, Path(folder), {}, sleeps=False) as memory:
             right, kept = examine(stream, memory), len(memory)
         size = sum(file.stat().st_size for file in Path(folder).rglob('*') if file.is_file())
     total = sum(map(len, stream.days))
-    print(f'{kept:,} of {total:,} episodes in {size / 2**20:.2f} of {_YEAR_MB} MiB')
+    print(f'{kept:,} of {total:,} episodes in {size / 2**20:.2f} of {NEW_STORE_BUDGET_MB} MiB')
     for kind in ('incidents', 'states', 'objects', 'rates'):
         print(f'{kind:10}{sum(right[kind]):6} of {len(right[kind])}')
 
