@@ -235,7 +235,11 @@ class PoseResolver:
 
     def mount(self, frame: str, time: float) -> Transform | None:
         """Return a tf frame in the robot's body frame, the one that `pose(time)` is of."""
-        return self._tf.lookup_transform(self.body(time), frame.lstrip('/'), time)
+        frame, sources = frame.lstrip('/'), self._selector.sources.values()
+        may_be_body = frame in self._base.chain or any(one.child == frame for one in sources)
+        if not (may_be_body or self._tf.has_frame(frame)):  # Far cheaper than finding the body
+            return None
+        return self._tf.lookup_transform(self.body(time), frame, time)
 
     def geo(self, time: float) -> Geo | None:
         """Return the robot's latitude and longitude, or None if no source knows them."""

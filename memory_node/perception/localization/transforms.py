@@ -221,6 +221,10 @@ class TfBuffer:
                 return None
         return self._attach(child, _Edge(parent, TimeCache(_SHORT_CACHE))).cache
 
+    def has_frame(self, frame: str) -> bool:
+        """Tell whether any transform names a frame."""
+        return frame in self.edges or any(edge.parent == frame for edge in self.edges.values())
+
     def ancestors(self, frame: str) -> list[str]:
         """Return a frame and those above it, up to the root or to where a cycle closes."""
         frames = {frame: None}
