@@ -23,9 +23,9 @@ def main() -> int:
 
 def _run(stopping: threading.Event) -> int:
     import rclpy
-    from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
+    from memory_node.ros.executor import QuietExecutor
     from memory_node.ros.node import MemoryNode
 
     # rclpy's own handler would shut ROS down before the last messages were taken.
@@ -40,7 +40,7 @@ def _run(stopping: threading.Event) -> int:
                 transition()
                 if node.failure:
                     return 1
-        executor = SingleThreadedExecutor()
+        executor = QuietExecutor()
         executor.add_node(node)
         try:
             while not stopping.is_set():
