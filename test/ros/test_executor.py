@@ -8,7 +8,7 @@ from rclpy.context import Context
 from memory_node.ros.executor import QuietExecutor
 
 
-def test_it_waits_once_for_each_callback_and_can_still_be_woken():
+def test_it_waits_once_for_each_callback_and_can_still_be_woken(ros_domain):
     context = Context()
     rclpy.init(context=context)
     try:
