@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 PINS := requirements/pins.txt
 LLAMA := $(VENV)/llama
+# PostgreSQL does not run as root, and its user may not be able to enter root's checkout.
+SERVERS ?= $(if $(filter 0,$(shell id -u)),/var/lib/memory_node,$(abspath $(VENV)))/servers
 MICROMAMBA ?= micromamba
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 
@@ -18,7 +20,14 @@ unexport LD_LIBRARY_PATH RMW_IMPLEMENTATION
 endif
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help setup install models demo test test-llm lint bench-setup check-install pins
+define from_conda_forge
+@command -v $(MICROMAMBA) >/dev/null || { echo >&2 'micromamba is needed: install it, or' \
+	'name conda or mamba with MICROMAMBA='; exit 1; }
+$(MICROMAMBA) create --quiet --yes --prefix "$(abspath $(1))" --override-channels \
+	--channel conda-forge $(2)
+endef
+
+.PHONY: help setup install models demo archive-trial test test-archive test-llm lint bench-setup check-install pins
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -36,8 +45,14 @@ models: install
 demo: setup ## Run the node on a simulated patrol, or on BAG=path, and ask it questions
 	$(BIN)/memctl demo $(if $(BAG),"$(BAG)")
 
+archive-trial: install $(SERVERS)/bin/weed ## Run PostgreSQL and S3 on loopback; needs micromamba
+	MEMORY_NODE_SERVERS="$(SERVERS)" $(BIN)/memctl archive trial $(ARGS)
+
 test: setup ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --ignore=test/archive $(ARGS)
+
+test-archive: setup $(SERVERS)/bin/weed ## Test against PostgreSQL and S3; needs micromamba
+	MEMORY_NODE_SERVERS="$(SERVERS)" $(BIN)/pytest --numprocesses=2 --dist=loadfile test/archive $(ARGS)
 
 test-llm: install $(LLAMA)/bin/llama-server ## Test against llama.cpp with small models; needs micromamba
 	$(BIN)/python test/language/llama_server.py $(LLAMA)
@@ -66,10 +81,11 @@ $(BIN)/uv:
 
 $(LLAMA)/bin/llama-server: | $(BIN)/uv
 	@echo '==> Installing llama.cpp from conda-forge'
-	@command -v $(MICROMAMBA) >/dev/null || { echo >&2 'micromamba is needed: install it, or' \
-		'name conda or mamba with MICROMAMBA='; exit 1; }
-	$(MICROMAMBA) create --quiet --yes --prefix "$(abspath $(LLAMA))" --override-channels \
-		--channel conda-forge 'llama.cpp=9222=cpu*'
+	$(call from_conda_forge,$(LLAMA),'llama.cpp=9222=cpu*')
+
+$(SERVERS)/bin/weed: | $(BIN)/uv
+	@echo '==> Installing PostgreSQL, pgvector and SeaweedFS from conda-forge'
+	$(call from_conda_forge,$(SERVERS),postgresql=18 pgvector=0.8 seaweedfs=4.18)
 
 $(VENV)/.libraries: $(PINS) | $(BIN)/uv
 	@echo '==> Installing the pinned libraries'

@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from memory_node.cli import bags, calls, demo, mcp, models, places, settings, store
+from memory_node.cli import archive, bags, calls, demo, mcp, models, places, settings, store
+from memory_node.cli.arguments import Command
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
 
@@ -55,7 +56,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog='memctl', description=__doc__)
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for name, summary, add_arguments, run in _COMMANDS:
+    _add(commands, _COMMANDS)
+    summary = "Run, fill or draw on a fleet's archive."
+    group = commands.add_parser('archive', help=summary, description=summary)
+    _add(group.add_subparsers(required=True, metavar='COMMAND'), archive.COMMANDS)
+    return parser
+
+
+def _add(commands: 'argparse._SubParsersAction[_Parser]', listed: Sequence[Command]) -> None:
+    for name, summary, add_arguments, run in listed:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
         common = command.add_argument_group('for every command')
@@ -66,4 +75,3 @@ def _parser() -> argparse.ArgumentParser:
             '--set', metavar='NAME=VALUE', action='append', default=[], help='change one setting'
         )
         command.set_defaults(run=run)
-    return parser

@@ -1,0 +1,177 @@
+"""Where the archive keeps the data of attachments: an S3 bucket, or a folder."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import parse_qsl, urlsplit
+
+from memory_node.archive.database import ArchiveError
+from memory_node.errors import InvalidInputError
+
+_KEY = re.compile(r'\w[\w.-]*(/\w[\w.-]*)*', re.ASCII)
+
+
+class Attachments(Protocol):
+    """Data by key. Each call may be repeated, and raises `ArchiveError` if it fails."""
+
+    def put(self, key: str, data: bytes, media_type: str = '') -> None:
+        """Store data, whole or not at all."""
+
+    def get(self, key: str) -> bytes | None:
+        """Return the data, or None if there is none."""
+
+    def delete(self, keys: Iterable[str]) -> None:
+        """Remove those that exist."""
+
+
+def at(location: str) -> Attachments:
+    """Return the bucket of an s3:// URL, or else the folder of a path."""
+    return Bucket(location) if location.startswith('s3://') else Folder(Path(location))
+
+
+class Folder:
+    """A file for each key. The folder must exist: one that does not may be an absent mount."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def put(self, key: str, data: bytes, media_type: str = '') -> None:
+        with self._errors():
+            file = self._path / _checked(key)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            partial = file.with_name(f'.{file.name}.{secrets.token_hex(4)}')
+            with partial.open('wb') as out:
+                out.write(data)
+                out.flush()
+                os.fsync(out.fileno())
+            partial.replace(file)
+            for folder in file.parents[: key.count('/') + 1]:
+                _sync(folder)
+
+    def get(self, key: str) -> bytes | None:
+        with self._errors(), suppress(FileNotFoundError):
+            return (self._path / _checked(key)).read_bytes()
+        return None
+
+    def delete(self, keys: Iterable[str]) -> None:
+        with self._errors():
+            for key in keys:
+                file = self._path / _checked(key)
+                for one in (file, *file.parent.glob(f'.{file.name}.*')):  # What a kill left too
+                    one.unlink(missing_ok=True)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        if not self._path.is_dir():
+            raise ArchiveError(
+                f"the archive's attachments are in {self._path}, which this machine lacks: mount it"
+            )
+        try:
+            yield
+        except OSError as error:
+            raise ArchiveError(f'cannot use {self._path}: {error.strerror}') from None
+
+
+class Bucket:
+    """s3://BUCKET/PREFIX?endpoint=URL&region=NAME.
+
+    Without `keys`, they come from AWS's variables or files. A robot is no cloud instance, so no
+    metadata service is asked for them.
+    """
+
+    def __init__(self, url: str, keys: tuple[str, str] | None = None) -> None:
+        try:
+            import boto3
+            import botocore.config
+            import botocore.session
+        except ImportError:
+            raise ArchiveError(
+                'an S3 bucket needs boto3: pip install ".[archive]" in the source folder'
+            ) from None
+        parts = urlsplit(url)
+        options = dict(parse_qsl(parts.query))
+        self._bucket, self._prefix = parts.netloc, f'{parts.path.strip("/")}/'.lstrip('/')
+        config = botocore.config.Config(
+            connect_timeout=10,
+            read_timeout=30,
+            retries={'total_max_attempts': 2},
+            defaults_mode='legacy',  # 'auto' would ask a metadata service for the region.
+        )
+        with self._errors():
+            core = botocore.session.Session()
+            for provider in ('iam-role', 'container-role'):
+                core.get_component('credential_provider').remove(provider)
+            if keys:
+                core.set_credentials(*keys)
+            self._client = boto3.Session(botocore_session=core).client(
+                's3', options.get('region'), endpoint_url=options.get('endpoint'), config=config
+            )
+
+    def create(self) -> None:
+        """Make the bucket, unless it exists."""
+        with (
+            self._errors(),
+            suppress(
+                self._client.exceptions.BucketAlreadyOwnedByYou,
+                self._client.exceptions.BucketAlreadyExists,
+            ),
+        ):
+            self._client.create_bucket(Bucket=self._bucket)
+
+    def put(self, key: str, data: bytes, media_type: str = '') -> None:
+        # A browser that is sent to the bucket must not run what a caller attached.
+        is_image = media_type in ('image/jpeg', 'image/png')
+        kind = media_type if is_image else 'application/octet-stream'
+        with self._errors():
+            self._client.put_object(**self._object(key), Body=data, ContentType=kind)
+
+    def get(self, key: str) -> bytes | None:
+        with self._errors(), suppress(self._client.exceptions.NoSuchKey):
+            return bytes(self._client.get_object(**self._object(key))['Body'].read())
+        return None
+
+    def delete(self, keys: Iterable[str]) -> None:
+        with self._errors():
+            for key in keys:
+                self._client.delete_object(**self._object(key))
+
+    def _object(self, key: str) -> dict[str, str]:
+        return {'Bucket': self._bucket, 'Key': self._prefix + _checked(key)}
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+        try:
+            yield
+        except NoCredentialsError:
+            raise ArchiveError(
+                f'the bucket {self._bucket} needs $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY'
+            ) from None
+        except ClientError as error:
+            code = error.response.get('Error', {}).get('Code', 'an error')
+            raise ArchiveError(f'the bucket {self._bucket} answered {code}') from None
+        except InvalidInputError:
+            raise
+        except (BotoCoreError, ValueError) as error:
+            cause = str(error).partition('\n')[0]
+            raise ArchiveError(f'cannot use the bucket {self._bucket}: {cause}') from None
+
+
+def _checked(key: str) -> str:
+    """Keys are read from the database, and must not lead out of a folder."""
+    if not _KEY.fullmatch(key):
+        raise InvalidInputError(f'{key!r} is not the key of an attachment')
+    return key
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
