@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from memory_node.derived.evictions import Evictions
 from memory_node.derived.view import DerivedView
-from memory_node.episode import Episode
+from memory_node.episode import OBJECT_MAP, Episode
 from memory_node.geometry import Pose
 from memory_node.query import EVERYTHING, Filters
 from memory_node.reader import Row
@@ -18,6 +18,13 @@ _MAX_HISTORY = 30
 _MAX_EVIDENCE = 5
 _DEFAULT_EXTENT = 1.0
 _REPORTS = Filters(has=('state',))
+_PARTS = frozenset(
+    name_key(
+        'robot drone battery charge charging power estop emergency mode motor wheel brake '
+        'bumper gripper arm arming flight payload lidar camera imu gps sensor localization '
+        'localisation navigation cpu wifi firmware'
+    ).split()
+)
 
 
 class Obstacle(NamedTuple):
@@ -136,6 +143,17 @@ class States(DerivedView):
         else:  # A topic's report only has where the robot happened to be when it came.
             return None
         return Obstacle(report, centre, _DEFAULT_EXTENT if extent is None else extent)
+
+
+def is_of_its_robot(report: Episode, *, shared: bool = False) -> bool:
+    """Tell a state that each robot has for itself, such as its battery, from one of the site.
+
+    A topic speaks of its own robot, unless it was `shared`: recorded as being about the site.
+    """
+    if report.target or report.source == OBJECT_MAP:
+        return False
+    is_part = not _PARTS.isdisjoint(name_key(report.subject).split())
+    return is_part or (report.source.startswith('/') and not shared)
 
 
 def _evicted(subject: str) -> State:

@@ -76,43 +76,11 @@ class Index:
             self.uses.reset(slot)
         self.revision += 1
         self.order.changed(slot)
-        tracked = episode.source == OBJECT_MAP
-        if episode.state and not tracked:
+        if episode.state and episode.source != OBJECT_MAP:
             self.current = None
-        identity = records.id_of(record)
-        text = passage(episode)
-        blobs = records.blobs(record).values() if episode.attachments else ()
-        ours = not record.get('own_vector')
-        # Tags only repeat what the image's vector says, which is the finer evidence.
-        labels = [label for label in episode.labels if label not in record.get('tags', ())]
-        tokens = terms.tokens(_searched(episode, text, labels)) if text or labels else []
-        meaning = _gist(episode, tokens)
-        self.gists[meaning % _GIST_BUCKETS] += 1
-        self.columns.put(
-            slot,
-            episode,
-            number=identity.number,
-            seq=identity.seq,
-            key=key_hash(record['key']) if 'key' in record else 0,
-            size=min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
-            gist=meaning,
-            measured=_measured(record, 'target' if episode.target else 'pose'),
-            amended_later='amendments' in record
-            and any(records.id_of(one).origin != identity.origin for one in record['amendments']),
-            from_peer='peer' in record,
-            drawn=episode.source == DRAWN,
-            wants_reading=_wants_reading(record, episode),
-            witnessed=not (tracked or 'peer' in record or episode.source == DRAWN)
-            and not (episode.target and (episode.state or episode.outcome)),
-            says=bool(text) and not tracked,
-            wants_text=ours and bool(text) and not (tracked and episode.kind == OBJECT),
-            has_image=ours and IMAGE in episode.attachments,
-            wants_regions=ours and IMAGE in episode.attachments and 'peer' not in record,
-            wants_object=bool(episode.target and episode.kind in SIGHTINGS)
-            and not (tracked or 'peer' in record or records.SIGHTED in record),
-            has_sound=signals.sound_among(episode.attachments) is not None,
-            has_motion=record.get('has_motion', False),
-        )
+        others, tokens = entry_of(record, episode)
+        self.gists[others['gist'] % _GIST_BUCKETS] += 1
+        self.columns.put(slot, episode, **others)
         self.places.put(slot, episode)
         self.summaries += self.columns['stands_for'].item(slot) > 1
         if tokens:
@@ -179,6 +147,10 @@ class Index:
         rarity: NDArray[np.float64] = _STILL_RARE / np.maximum(self.alike(slots), _STILL_RARE)
         return rarity
 
+    def set_alike(self, gist: int, count: int) -> None:
+        """Say how many episodes have a gist, in a memory of which this holds only a few."""
+        self.gists[gist % _GIST_BUCKETS] = count
+
     def alike(self, slots: Slots) -> NDArray[np.uint32]:
         """Return for each slot at most how many episodes say the same, itself included."""
         counts: NDArray[np.uint32] = self.gists.take(
@@ -227,6 +199,41 @@ class IndexAt:
     index: Index
     config: Config
     now: float
+
+
+def entry_of(record: Record, episode: Episode) -> tuple[dict[str, Any], list[Token]]:
+    """Return the columns that no field of an episode gives, and the tokens that it is found by."""
+    tracked = episode.source == OBJECT_MAP
+    identity = records.id_of(record)
+    text = passage(episode)
+    blobs = records.blobs(record).values() if episode.attachments else ()
+    ours = not record.get('own_vector')
+    # Tags only repeat what the image's vector says, which is the finer evidence.
+    labels = [label for label in episode.labels if label not in record.get('tags', ())]
+    tokens = terms.tokens(_searched(episode, text, labels)) if text or labels else []
+    return {
+        'number': identity.number,
+        'seq': identity.seq,
+        'key': key_hash(record['key']) if 'key' in record else 0,
+        'size': min(2**32 - 1, _RECORD_BYTES + len(text) + sum(blob.size for blob in blobs)),
+        'gist': _gist(episode, tokens),
+        'measured': _measured(record, 'target' if episode.target else 'pose'),
+        'amended_later': 'amendments' in record
+        and any(records.id_of(one).origin != identity.origin for one in record['amendments']),
+        'from_peer': 'peer' in record,
+        'drawn': episode.source == DRAWN,
+        'wants_reading': _wants_reading(record, episode),
+        'witnessed': not (tracked or 'peer' in record or episode.source == DRAWN)
+        and not (episode.target and (episode.state or episode.outcome)),
+        'says': bool(text) and not tracked,
+        'wants_text': ours and bool(text) and not (tracked and episode.kind == OBJECT),
+        'has_image': ours and IMAGE in episode.attachments,
+        'wants_regions': ours and IMAGE in episode.attachments and 'peer' not in record,
+        'wants_object': bool(episode.target and episode.kind in SIGHTINGS)
+        and not (tracked or 'peer' in record or records.SIGHTED in record),
+        'has_sound': signals.sound_among(episode.attachments) is not None,
+        'has_motion': record.get('has_motion', False),
+    }, tokens
 
 
 def is_free_note(episode: Episode) -> bool:

@@ -98,6 +98,14 @@ class Runs:
         self.change = self.own_change = ordinal * _CHANGES_PER_RUN
         self.records[self.origin] = {'local': True, 'simulated': simulated, 'ordinal': ordinal}
 
+    @classmethod
+    def of(cls, records: dict[int, dict[str, Any]]) -> 'Runs':
+        """Make a table of other stores' runs, only to read their episodes by."""
+        runs = cls.__new__(cls)
+        runs.records, runs._parsed = records, {}
+        runs.origin = runs.seq = runs.epoch = -1
+        return runs
+
     def next_id(self) -> Id:
         """Allocate this run's next id."""
         self.seq += 1
