@@ -12,6 +12,7 @@ from memory_node.derived.procedures.ledger import Ledger
 from memory_node.engine import Embedding, Run
 from memory_node.episode import Episode
 from memory_node.errors import InvalidInputError, LimitError
+from memory_node.fleet.sync_record import SITE
 from memory_node.images import IMAGE
 from memory_node.storage import record as records
 from memory_node.storage.record import Record
@@ -81,7 +82,7 @@ def record(value: Any) -> Record:
     validation.text('key', clean.get('key', ''), 2 * validation.MAX_TEXT_BYTES)
     validation.number('drive', clean.get('drive', 0), 0, 1)
     validation.words('tags', as_list('tags', clean.get('tags', [])))
-    for name in ('own_vector', 'has_motion', 'peer', 'shed'):
+    for name in ('own_vector', 'has_motion', 'peer', 'shed', SITE):
         validation.flag(name, clean.get(name, False))
     for number in as_list('revision', clean.get('revision', [0, 0]), 2, 2):
         as_int('revision', number, 0, _MAX_ORIGIN)

@@ -2,7 +2,7 @@
 
 from memory_node.engine import Engine, Run
 from memory_node.episode import OBJECT
-from memory_node.fleet import pacing, sync_record, wire
+from memory_node.fleet import pacing, site, sync_record, wire
 from memory_node.fleet.sync_record import SyncFilter, SyncRecord
 from memory_node.query import EVERYTHING
 from memory_node.reader import Row
@@ -19,6 +19,7 @@ class Feed:
     """Answers peers' requests."""
 
     def __init__(self, engine: Engine, reply_bytes: int) -> None:
+        self._engine = engine
         self._reader, self._stored = engine.reader, engine.reader.records
         self._filter = SyncFilter.of(engine.config)
         self._reply_bytes = reply_bytes
@@ -96,6 +97,7 @@ class Feed:
         record = self._stored.read(row)
         if not record or sync_record.is_object(record) != request.objects:
             return None
+        record = site.marked(record, self._engine)
         if not (self._filter.accepts(record) and request.filter.accepts(record)):
             return None
         has_image_vector = self._stored.has_vector(row, request.image_space)
@@ -122,8 +124,7 @@ class Feed:
         return wire.RecordsReply(done, found, runs)
 
     def _sync_record(self, identity: Id, spaces: list[str]) -> SyncRecord | None:
-        found = self._stored.find(identity)
-        if not found or not self._filter.accepts(found[1]):
+        if not (found := self._shared(identity)):
             return None
         row, record = found
         vectors = self._stored.vectors(row)
@@ -134,8 +135,8 @@ class Feed:
     def _chunk_reply(self, request: wire.ChunkRequest) -> wire.ChunkReply:
         attachment = request._replace(offset=0)
         with self._reader.snapshot():
-            row, record = self._stored.find(request.id) or (None, None)
-            blobs = records.blobs(record) if record and self._filter.accepts(record) else {}
+            row, record = self._shared(request.id) or (None, None)
+            blobs = records.blobs(record) if record else {}
             if not row or request.name not in blobs or blobs[request.name].crc != request.crc:
                 return wire.ChunkReply(None)
             if self._sending is None or self._sending[0] != attachment:
@@ -146,6 +147,12 @@ class Feed:
         if end >= len(data):
             self._sending = None
         return wire.ChunkReply(data[request.offset : end])
+
+    def _shared(self, identity: Id) -> tuple[Row, records.Record] | None:
+        if not (found := self._stored.find(identity)):
+            return None
+        record = site.marked(found[1], self._engine)
+        return (found[0], record) if self._filter.accepts(record) else None
 
     def _run(self, origin: int) -> Run:
         return sync_record.shareable_run(self._stored.run(origin))

@@ -156,7 +156,7 @@ class RecordPuller:
         self.image_space = encoders.image.space if encoders.image else ''
         self._spaces = [*encoders.dimensions()]
         clocks = config.use_sim_time, config.sync_mix_simulated
-        self._settings = digest(merger.filter, config.allow_forget, clocks)
+        self._settings = digest(merger.filter.identity(), config.allow_forget, clocks)
 
     def cursor(self, peer: Peer) -> int | None:
         """Return the number of the last change that was read from a peer."""

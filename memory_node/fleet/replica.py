@@ -210,7 +210,7 @@ class Replica:
             period = _HELLO_IDLE if is_idle else _HELLO_WITH_RELAYS
         if now - when < period or not self._bandwidth.has(0, now):
             return
-        digests = digest(self._merger.filter), digest(self._records.image_space)
+        digests = digest(self._merger.filter.identity()), digest(self._records.image_space)
         hello = wire.Hello(change, own_change, self._simulated, *digests, object_change)
         data, copies = wire.encode(hello), max(1, len(self._peers))
         if now - when >= len(data) * copies / (_HELLO_SHARE * self._bytes_per_second):

@@ -21,6 +21,7 @@ LOCAL_FIELDS = (
     *('change', 'peer', 'blobs', 'shed', 'has_motion', *TRACKER_FIELDS),
     *(view.name for view in VIEWS),
 )
+SITE = 'site'  # A namespace; and the mark of a record that is about the site, whatever its own is
 _SHARED_RUN_FIELDS = ('corrections', 'revision', 'poses', 'pose_revision')
 _APPROVAL = 'approval'
 _FRAME, _MAP_ID = 7, 8
@@ -58,12 +59,7 @@ class SyncFilter(NamedTuple):
 
     def accepts(self, record: Record) -> bool:
         """Tell whether a record passes the filter."""
-        if record.get(
-            records.TENTATIVE
-        ):  # It may be dropped, and no other robot would hear of that.
-            return False
-        # Other robots have the episodes behind a summary, and merge them on their own.
-        if record.get('kind') == 'summary' and 'merged' in record.get('attributes', ()):
+        if stays_local(record):
             return False
         kind, ns, importance = 'note', DEFAULT_NAMESPACE, record.get('importance', 0.5)
         for part in records.parts(record):
@@ -71,11 +67,24 @@ class SyncFilter(NamedTuple):
             # Use the highest so far, so that an amendment that lowers it is shared too.
             importance = max(importance, part.get('importance', 0))
         importance += (1 - importance) * record.get('drive', 0)
+        names = {ns, SITE} if record.get(SITE) else {ns}
         return bool(
             importance >= self.importance
             and (not self.kinds or kind in self.kinds)
-            and (not self.namespaces or ns in self.namespaces)
+            and (not self.namespaces or not names.isdisjoint(self.namespaces))
         )
+
+    def identity(self) -> tuple[object, ...]:
+        """Return what to digest. In release 0.1, `SITE` let less through, so all is read anew."""
+        return (*self, SITE) if SITE in self.namespaces else self
+
+
+def stays_local(record: Record) -> bool:
+    """Tell whether a record is for no other store, whatever the filters."""
+    if record.get(records.TENTATIVE):  # It may be dropped, and nobody else would hear of that.
+        return True
+    # Others have the episodes behind a summary.
+    return record.get('kind') == 'summary' and 'merged' in record.get('attributes', ())
 
 
 def shareable(record: Record) -> Record:
