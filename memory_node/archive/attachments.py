@@ -5,11 +5,13 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import parse_qsl, urlsplit
 
-from memory_node.archive.database import ArchiveError
+from memory_node.archive.database import ArchiveError, one_line_errors
+from memory_node.archive.sql import Connection
 from memory_node.errors import InvalidInputError
 
 _KEY = re.compile(r'\w[\w.-]*(/\w[\w.-]*)*', re.ASCII)
@@ -17,6 +19,9 @@ _KEY = re.compile(r'\w[\w.-]*(/\w[\w.-]*)*', re.ASCII)
 
 class Attachments(Protocol):
     """Data by key. Each call may be repeated, and raises `ArchiveError` if it fails."""
+
+    def create(self) -> None:
+        """Make the place, unless it exists."""
 
     def put(self, key: str, data: bytes, media_type: str = '') -> None:
         """Store data, whole or not at all."""
@@ -28,9 +33,67 @@ class Attachments(Protocol):
         """Remove those that exist."""
 
 
+def of(connection: Connection, default: Path | None = None) -> Attachments:
+    """Return an archive's attachments. One that has no place for them yet gets the `default`."""
+    if not _recorded(connection) and default:
+        Folder(default).create()
+        record(connection, str(default.absolute()), replace=False)
+    if not (location := _recorded(connection)):
+        raise ArchiveError(
+            'the archive has no place for attachments yet: set archive_attachments to an S3 '
+            'bucket, or to a folder that every robot has mounted'
+        )
+    return at(location)
+
+
+def choose(connection: Connection, location: str) -> None:
+    """Make the place where an archive keeps attachments. That can change only while it has none."""
+    if not location.startswith('s3://'):
+        location = str(Path(location).expanduser().absolute())
+    if (recorded := _recorded(connection)) == location:
+        return
+    used = ' OR '.join(
+        f'EXISTS (SELECT FROM memory.{table})'
+        for table in ('attachments', 'uploads', 'doomed_attachments')
+    )
+    with one_line_errors():
+        if recorded and connection.execute(f'SELECT {used}').fetchone() != (False,):
+            raise ArchiveError(
+                f'the archive keeps its attachments in {recorded}; leave archive_attachments empty'
+            )
+    at(location).create()
+    record(connection, location, replace=True)
+
+
+def record(connection: Connection, location: str, *, replace: bool) -> None:
+    """Note in an archive where its attachments are, so that a reader needs only its DSN."""
+    save = """
+        INSERT INTO memory.settings VALUES ('attachments', %s)
+        ON CONFLICT (name) DO UPDATE SET value = excluded.value WHERE %s
+    """
+    with one_line_errors():
+        connection.execute(save, [location, replace])
+
+
 def at(location: str) -> Attachments:
     """Return the bucket of an s3:// URL, or else the folder of a path."""
-    return Bucket(location) if location.startswith('s3://') else Folder(Path(location))
+    if not location.startswith('s3://'):
+        return Folder(Path(location))
+    return _bucket(
+        location, *sorted(one for one in os.environ.items() if one[0].startswith('AWS_'))
+    )
+
+
+@lru_cache(maxsize=4)
+def _bucket(url: str, *variables: tuple[str, str]) -> 'Bucket':
+    """A client takes long to make, and holds the keys that it was made with."""
+    return Bucket(url)
+
+
+def _recorded(connection: Connection) -> str:
+    with one_line_errors():
+        found = connection.execute("SELECT value FROM memory.settings WHERE name = 'attachments'")
+        return next((value for (value,) in found), '')
 
 
 class Folder:
@@ -38,6 +101,12 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+
+    def create(self) -> None:
+        try:
+            self._path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ArchiveError(f'cannot make {self._path}: {error.strerror}') from None
 
     def put(self, key: str, data: bytes, media_type: str = '') -> None:
         with self._errors():
@@ -112,15 +181,11 @@ class Bucket:
             )
 
     def create(self) -> None:
-        """Make the bucket, unless it exists."""
-        with (
-            self._errors(),
-            suppress(
-                self._client.exceptions.BucketAlreadyOwnedByYou,
-                self._client.exceptions.BucketAlreadyExists,
-            ),
-        ):
-            self._client.create_bucket(Bucket=self._bucket)
+        with self._errors():
+            try:
+                self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+            except self._client.exceptions.NoSuchBucket:
+                self._client.create_bucket(Bucket=self._bucket)
 
     def put(self, key: str, data: bytes, media_type: str = '') -> None:
         # A browser that is sent to the bucket must not run what a caller attached.

@@ -8,6 +8,7 @@ from memory_node import summary
 from memory_node.archive.sql import escaped
 from memory_node.derived.states import is_of_its_robot
 from memory_node.episode import OBJECT_MAP, Episode
+from memory_node.fleet.sync_record import SITE
 from memory_node.index.index import entry_of
 from memory_node.storage import record as records
 from memory_node.storage import values
@@ -24,7 +25,7 @@ TRAITS = {
         (
             *('tracked', 'from_peer', 'witnessed', 'pinned', 'key', 'position', 'target'),
             *('attachments', 'labels', 'links', 'text', 'image', 'sound', 'motion', 'keyframe'),
-            *('drawn', 'says', 'words'),
+            *('drawn', 'says', 'words', SITE),
         )
     )
 }
@@ -76,7 +77,7 @@ class Archived:
         stands_for = summary.count_of(episode)
         spans = summary.spans_of(episode) if stands_for > 1 else ()
         tally = whole.get('tally') if episode.outcome else None
-        is_own_state = episode.state and is_of_its_robot(episode, shared='shared' in whole)
+        is_own_state = episode.state and is_of_its_robot(episode, shared=SITE in whole)
         row = {
             **{name: entry[name] for name in ('number', 'seq', 'gist', 'size')},
             **{name: getattr(episode, name) for name in ('stamp', 'last_seen', 'valid_for')},
@@ -98,7 +99,7 @@ class Archived:
             'stands_for': stands_for,
             'starts': [start for start, _ in spans] or None,
             'ends': [end for _, end in spans] or None,
-            'traits': _traits(episode, entry, has_words=bool(roles)),
+            'traits': _traits(episode, entry, has_words=bool(roles), of_site=SITE in whole),
             'length': sum(count for count, _ in roles.values()),
             'words': list(roles) or None,  # A term has only letters and digits.
             'roles': [role for _, role in roles.values()] or None,
@@ -133,7 +134,7 @@ def _corrections(record: Record, episode: Episode, runs: Runs) -> Record:
     return {} if is_same else records.to_disk(now)
 
 
-def _traits(episode: Episode, entry: Mapping[str, Any], *, has_words: bool) -> int:
+def _traits(episode: Episode, entry: Mapping[str, Any], *, has_words: bool, of_site: bool) -> int:
     held = {
         **{name: entry[name] for name in ('from_peer', 'witnessed', 'key', 'drawn', 'says')},
         **{name: getattr(episode, name) for name in ('pinned', 'target', 'attachments')},
@@ -145,5 +146,6 @@ def _traits(episode: Episode, entry: Mapping[str, Any], *, has_words: bool) -> i
         'text': entry['wants_text'],
         'keyframe': entry['wants_regions'],
         'words': has_words,
+        SITE: of_site,
     }
     return sum(bit for name, bit in TRAITS.items() if held[name])

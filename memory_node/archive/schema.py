@@ -133,6 +133,7 @@ CREATE TABLE memory.attachments (
     PRIMARY KEY (number, name)
 );
 CREATE TABLE memory.doomed_attachments (key text PRIMARY KEY);
+CREATE TABLE memory.uploads (pusher text, key text, number bigint, PRIMARY KEY (pusher, key));
 CREATE TABLE memory.views (
     view text,
     store integer,

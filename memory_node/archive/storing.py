@@ -50,11 +50,13 @@ class Item:
         record: As its store has it. With `peer`, another robot recorded it.
         vectors: By space.
         attachments: By name, the key under which its data has already been put.
+        withdrawn: The names of the attachments whose data must go.
     """
 
     record: Record
     vectors: Mapping[str, Embedding] = field(default_factory=dict)
     attachments: Mapping[str, str] = field(default_factory=dict)
+    withdrawn: Sequence[str] = ()
 
 
 @dataclass
@@ -67,7 +69,6 @@ class Parcel:
             corrections. The archive corrects the episodes that it holds by them.
         forgotten: Ranges of a run's origin, and the first and the last sequence number.
         views: By a view's name and then its own key, the values that have changed; None deletes.
-        site_ns: The namespace in which the robot records what is about the site.
         lost_until: The `last_seen` of the newest episode that was evicted before it was sent.
         cursor: For `cursor_of`. None leaves the last one.
     """
@@ -78,7 +79,6 @@ class Parcel:
     runs: Mapping[int, Run] = field(default_factory=dict)
     forgotten: Sequence[tuple[int, int, int]] = ()
     views: Mapping[ViewKey, Any] = field(default_factory=dict)
-    site_ns: str = 'site'
     lost_until: float | None = None
     cursor: bytes | None = None
 
@@ -236,7 +236,8 @@ class _Transaction:
                 self._drop_text_vectors(number, new)
             listed, sent = records.listed(new.record), records.listed(item.record)
             before = records.listed(old.record) if old else {}
-            for name in [n for n in new.local.get('blobs', ()) if before.get(n) != listed.get(n)]:
+            blobs = new.local.get('blobs', ())
+            for name in [n for n in blobs if n in item.withdrawn or before.get(n) != listed.get(n)]:
                 del new.local['blobs'][name]
                 same = item.attachments.get(name, '')
                 stale.append(sql('(number, name) = ({}, {}) AND key <> {}', number, name, same))
@@ -275,8 +276,8 @@ class _Transaction:
         is_own, record = 'peer' not in item.record, sync_record.shareable(item.record)
         local = {name: item.record[name] for name in _LOCAL_FIELDS if name in item.record}
         robot = self._robots.get(records.id_of(record).origin) or self._parcel.robot * is_own
-        if record.get('state') and record.get('ns') == self._parcel.site_ns:
-            local['shared'] = True
+        if item.withdrawn:
+            local['shed'] = True
         if robot:
             local.pop('peer', None)
         if old is None:

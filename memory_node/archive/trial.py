@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from memory_node.archive import database
+from memory_node.archive import attachments, database, schema
 from memory_node.archive.database import ArchiveError
 
 LOOPBACK = '127.0.0.1'
@@ -232,11 +232,11 @@ class S3(_Server):
                 Path(f'/tmp/seaweedfs-{part}-grpc-{grpc}.sock').unlink()
 
     def _takes_data(self) -> bool:
-        from memory_node.archive.attachments import Bucket
-
         with suppress(OSError, ArchiveError):
             socket.create_connection((LOOPBACK, self.port), 1).close()
-            bucket = Bucket(self.location(), (USER, self.environment['AWS_SECRET_ACCESS_KEY']))
+            bucket = attachments.Bucket(
+                self.location(), (USER, self.environment['AWS_SECRET_ACCESS_KEY'])
+            )
             bucket.create()
             bucket.put('ready', b'ready')
             bucket.delete(['ready'])
@@ -272,10 +272,16 @@ class Trial:
     def running(self) -> Iterator[Path]:
         """Run the servers, with an archive in them. Yields a shell file that sets their keys."""
         with ExitStack() as stack:
-            for server in filter(None, (self.postgres, self.s3)):
+            servers: list[Postgres | S3] = [self.postgres, *([self.s3] if self.s3 else [])]
+            for server in servers:
                 stack.callback(server.stop)
                 server.start()
             variables = {'ARCHIVE': self.postgres.create(DATABASE)}
+            with database.connect(variables['ARCHIVE']) as connection:
+                schema.ensure(connection)
+                place = self.s3.location() if self.s3 else str(self.folder / 'attachments')
+                (self.folder / 'attachments').mkdir(exist_ok=True)
+                attachments.record(connection, place, replace=False)
             variables |= self.s3.environment if self.s3 else {}
             lines = (f'export {name}={shlex.quote(value)}\n' for name, value in variables.items())
             _write_secret(self.folder / 'env', ''.join(lines))

@@ -9,6 +9,7 @@ from typing import Any
 from memory_node import validation
 from memory_node.config.memory import (
     ON_SERVER,
+    ArchiveSettings,
     DisplaySettings,
     FleetSettings,
     LanguageSettings,
@@ -74,6 +75,7 @@ def default_store() -> str:
 @dataclass(frozen=True, init=False)
 class Config(
     DisplaySettings,
+    ArchiveSettings,
     FleetSettings,
     LearningSettings,
     IncidentSettings,

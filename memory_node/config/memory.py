@@ -1,9 +1,10 @@
-"""The settings of the store, the models, recall, learning, sync and display."""
+"""The settings of the store, the models, recall, learning, sync, the archive and display."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from memory_node import validation
 from memory_node.config.values import fraction, lines, not_negative, path, setting
@@ -11,6 +12,9 @@ from memory_node.episode import DEFAULT_NAMESPACE
 from memory_node.errors import InvalidInputError
 
 NEW_STORE_BUDGET_MB = 2048
+NODE_BANDWIDTH_KB = 200.0
+_PASSWORD = re.compile(r'(password\s*=).*|:(?!//)(?:(?!password\s*=).)*@', re.IGNORECASE)
+_BUCKET = re.compile(r's3://[\w.-]+(/[^?@]*)?(\?((endpoint|region)=[^&@?]*&?)*)?')
 
 
 @dataclass(frozen=True, init=False)
@@ -290,7 +294,10 @@ class FleetSettings:
         (), lines, 'The kinds of episode that are sent and accepted. Empty means all.'
     )
     sync_namespaces: tuple[str, ...] = setting(
-        (), lines, 'The namespaces whose episodes are sent and accepted. Empty means all.'
+        (),
+        lines,
+        'The namespaces whose episodes are sent and accepted. Empty means all. With site, so is '
+        "what is about the site in each robot's own ns.",
     )
     sync_attachments: bool = setting(
         False,
@@ -306,6 +313,66 @@ class FleetSettings:
         False,
         validation.flag,
         'Accept episodes recorded in simulated time on a real robot, and the reverse.',
+    )
+
+
+def _dsn(name: str, value: Any) -> str:
+    """Check a DSN. No error quotes it, since it might hold a password."""
+    if not isinstance(value, str) or not value.isprintable():
+        raise InvalidInputError(f'{name} must be a DSN such as postgresql://USER@HOST/DATABASE')
+    return value.strip()
+
+
+def without_password(dsn: str) -> str:
+    """Return a DSN to show. It hides too much rather than too little of a malformed one."""
+    if not _PASSWORD.search(unquote(dsn)):
+        return dsn
+    return _PASSWORD.sub(lambda found: f'{found[1]}***' if found[1] else ':***@', unquote(dsn))
+
+
+def _attachments(name: str, value: Any) -> str:
+    location = path(name, value).strip()
+    if '://' in location and not _BUCKET.fullmatch(unquote(location)):
+        raise InvalidInputError(
+            f'{name} must be a folder or s3://BUCKET/PREFIX?endpoint=URL&region=NAME; put its keys '
+            'in $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY'
+        )
+    return location
+
+
+@dataclass(frozen=True, init=False)
+class ArchiveSettings:
+    """The fleet's archive."""
+
+    robot: str = setting(
+        '',
+        validation.word,
+        "This robot's name in the archive. Empty means its ROS namespace, or else its host name.",
+    )
+    archive: str = setting(
+        '',
+        _dsn,
+        "The DSN of the fleet's archive, such as postgresql://robot@server/fleet. Empty means "
+        'none. A password in it is hidden, and is better put in ~/.pgpass.',
+        secret=True,
+    )
+    archive_attachments: str = setting(
+        '',
+        _attachments,
+        'Where a new archive keeps attachments: s3://BUCKET/PREFIX?endpoint=URL, or a folder. '
+        'The archive remembers it.',
+    )
+    archive_bandwidth_kb: float | None = setting(
+        None,
+        partial(validation.number, low=1, high=2**20),
+        'The limit on what goes to and comes from the archive, in KiB/s. If unset, the node has '
+        f'{NODE_BANDWIDTH_KB:g} and memctl none.',
+    )
+    archive_pull_period: float = setting(
+        60.0,
+        not_negative,
+        "The time between two pulls of the site's knowledge from the archive, in seconds. 0 turns "
+        'pulling off.',
     )
 
 

@@ -18,9 +18,13 @@ positive = partial(validation.number, low=1e-3)
 fraction = partial(validation.number, low=0, high=1)
 
 
-def setting(default: Any, check: Callable[[str, Any], Any], description: str) -> Any:
+def setting(
+    default: Any, check: Callable[[str, Any], Any], description: str, *, secret: bool = False
+) -> Any:
     """Declare a setting. `check(name, value)` returns the clean value, or raises."""
-    return field(default=default, metadata={'check': check, 'description': description})
+    return field(
+        default=default, repr=not secret, metadata={'check': check, 'description': description}
+    )
 
 
 def path(name: str, value: Any) -> str:

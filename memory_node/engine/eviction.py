@@ -42,6 +42,7 @@ class Evictor:
             until = float(columns['last_seen'].take(slots).max())
             evicted['count'] += len(slots)
             evicted['until'] = max(until, evicted['until'] or until)
+            self._note_dropped(slots.tolist())
             write = self._deletion(slots.tolist())
             snapshot.views.add_changes(write)
             self._remove(slots.tolist())
@@ -82,6 +83,7 @@ class Evictor:
             record = record | records.to_disk(summary.fields)
             if not any(catalog.runs.is_local(columns.origin(one)) for one in slots):
                 record['peer'] = True
+            self._note_dropped(slots)
             self._changes.apply(Change(slot, record, self._deletion(slots), before, summary))
             self._remove(slots)
 
@@ -97,6 +99,11 @@ class Evictor:
                 if len(slots := first_to_go(at, spared, most)):
                     return slots[: enough(at, slots, size)], set()
         return self._order.take(at, self._queue.owners(), size, most)
+
+    def _note_dropped(self, slots: list[int]) -> None:
+        for slot in slots:
+            seq, seen = (self._columns[name].item(slot) for name in ('seq', 'last_seen'))
+            self._catalog.runs.mark_dropped(self._columns.origin(slot), seq, seen)
 
     def _deletion(self, slots: list[int]) -> Write:
         runs = self._catalog.runs

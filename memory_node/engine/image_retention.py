@@ -1,7 +1,6 @@
 """Which images are kept: none past `image_max_age_days`, and none of `no_image_places`."""
 
 import math
-import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -11,11 +10,10 @@ from memory_node import images
 from memory_node.draft import Draft
 from memory_node.engine.changes import Change, Changes
 from memory_node.engine.snapshot import LocalSnapshot
-from memory_node.episode import Episode
 from memory_node.errors import MemoryNodeError, NotFoundError, UnavailableError
-from memory_node.geometry import Geo, Pose, distance, is_run
-from memory_node.places import Place, name_of
-from memory_node.polygon import is_within
+from memory_node.geometry import Geo, Pose
+from memory_node.places import Place
+from memory_node.private_places import PrivatePlaces, is_image
 from memory_node.query import Filters
 from memory_node.reader import Row
 from memory_node.retention import DAY
@@ -26,11 +24,6 @@ from memory_node.storage.record import Record
 from memory_node.storage.write_queue import Write
 
 _Attachments = dict[str, tuple[bytes, str]]
-_Position = Pose | Geo | None
-_OF_AN_IMAGE = (images.IMAGE, images.DEPTH, images.CAMERA, images.REGIONS)
-_IMAGE_FILE = re.compile(
-    rb'\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0', re.DOTALL
-)
 _MAX_HELD_BYTES = 32 * 2**20
 _MAX_HELD_SECONDS = 60.0
 _INCIDENT_DELAY = 2.0  # Between an incident's last frame and its amendment
@@ -77,7 +70,7 @@ class ImageRetention:
                 fields.get(name, getattr(stored, name, None))
                 for name in ('pose', 'geo', 'target', 'kind')
             )
-            is_outside = self._is_outside(pose, geo, target)
+            is_outside = self._private.is_outside(pose, geo, target)
             config = snapshot.config
             reach = config.incident_before + config.incident_after + _INCIDENT_DELAY
             # An incident carries frames from before and after the moment that its pose is of.
@@ -105,12 +98,17 @@ class ImageRetention:
         if draft.attachments and self._snapshot.config.no_image_places:
             with self._catalog.lock:
                 one = records.to_episode(record, self._catalog.runs)
-                if not self._is_outside(one.pose, one.geo, one.target) and _take_images(draft):
+                if not self._private.is_outside(one.pose, one.geo, one.target) and _take_images(
+                    draft
+                ):
                     record['shed'] = True  # So that they are not fetched again
 
     def add_position(self, time: float, pose: Pose | None, geo: Geo | None) -> None:
         """Note where the robot was."""
-        if self._snapshot.config.no_image_places and self._is_outside(pose, geo, None) is False:
+        if (
+            self._snapshot.config.no_image_places
+            and self._private.is_outside(pose, geo, None) is False
+        ):
             self._last_inside = time
 
     def sweep(self) -> None:
@@ -132,7 +130,7 @@ class ImageRetention:
         with self._catalog.lock:
             return [
                 f'no image is kept: no_image_places has {name!r}, and no place has that name'
-                for name in self._undefined()
+                for name in self._private.undefined
             ]
 
     def after_put(self, handle: int) -> None:
@@ -160,7 +158,7 @@ class ImageRetention:
             for id, (since, _) in list(self._held.items()):
                 if abs(now - since) > _MAX_HELD_SECONDS:
                     del self._held[id]
-            places, days = self._private_places(), snapshot.config.image_max_age_days
+            places, days = self._private.places, snapshot.config.image_max_age_days
             changed, self._changed = self._changed, set()
             moved, is_whole = places != self._places_checked, not self._catalog.unread
             among = _WITH_ATTACHMENTS.where(handles=None if moved else sorted(changed))
@@ -169,7 +167,7 @@ class ImageRetention:
             self._places_checked = []  # Until this sweep is through
         for row in suspects:
             with self._catalog.lock:
-                if any(self._is_inside(one) for one in snapshot.read([row])):
+                if any(self._private.hold(one) for one in snapshot.read([row])):
                     self._drop(row)
             yield
         self._places_checked = places if is_whole else []
@@ -180,26 +178,9 @@ class ImageRetention:
                 self._drop(row)
             yield
 
-    def _private_places(self) -> list[Place]:
-        names = set(map(name_of, self._snapshot.config.no_image_places))
-        everywhere = self._snapshot.places.everywhere() if names else ()
-        return [place for place in everywhere if name_of(place.name) in names]
-
-    def _undefined(self) -> list[str]:
-        snapshot = self._snapshot
-        return [name for name in snapshot.config.no_image_places if not snapshot.places.named(name)]
-
-    def _is_inside(self, episode: Episode) -> bool:
-        return self._is_outside(episode.pose, episode.geo, episode.target) is False
-
-    def _is_outside(self, pose: _Position, geo: _Position, target: _Position) -> bool | None:
-        """Tell whether all is outside every private place; None if that is not known."""
-        places, own = self._private_places(), [one for one in (pose, geo) if one]
-        for position in (*own, *([target] if target else ())):
-            if any(is_within(position, *place.bounds()) for place in places):
-                return False
-        is_known = all(any(_tells(one, place.centre) for one in own) for place in places)
-        return True if is_known and not self._undefined() else None
+    @property
+    def _private(self) -> PrivatePlaces:
+        return PrivatePlaces(self._snapshot)
 
     def _drop(self, row: Row) -> None:
         """Drop an episode's images. Its record, its vectors and its other attachments stay."""
@@ -224,26 +205,13 @@ class ImageRetention:
 
     def _is_image(self, row: Row, name: str, media_type: str) -> bool:
         data = b''
-        if not _is_image(name, media_type, data):
+        if not is_image(name, media_type, data):
             with suppress(NotFoundError, values.DamagedValueError):
                 data = self._catalog.attachment(row.handle, name)
-        return _is_image(name, media_type, data)
-
-
-def _is_image(name: str, media_type: str, data: bytes) -> bool:
-    is_declared = media_type.lower().startswith(('image/', 'video/'))
-    return name in _OF_AN_IMAGE or is_declared or bool(_IMAGE_FILE.match(data))
+        return is_image(name, media_type, data)
 
 
 def _take_images(draft: Draft) -> _Attachments:
-    taken = {n: one for n, one in draft.attachments.items() if _is_image(n, one[1], one[0])}
+    taken = {n: one for n, one in draft.attachments.items() if is_image(n, one[1], one[0])}
     draft.attachments = {n: one for n, one in draft.attachments.items() if n not in taken}
     return taken
-
-
-def _tells(position: Pose | Geo, centre: Pose | Geo) -> bool:
-    """Tell whether a position can be compared with a place, or is surely on another map."""
-    if isinstance(position, Pose) and isinstance(centre, Pose) and position.frame == centre.frame:
-        on_named_maps = position.map_id and centre.map_id and not is_run(position.map_id)
-        return bool(on_named_maps) or position.map_id == centre.map_id
-    return distance(position, centre) is not None

@@ -120,6 +120,11 @@ class EpisodeReader:
         """Return a number that changes whenever an episode is stored, changed or removed."""
         return self._local().revision
 
+    def catch_up(self) -> None:
+        """Beside a writer, take in all that it has committed, however long that takes."""
+        self._reload_after = 0.0
+        self._local()
+
     def is_simulated(self) -> bool:
         """Tell whether the latest thing stored has the time of a simulator or a bag."""
         with self._local() as snapshot:

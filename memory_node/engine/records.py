@@ -5,7 +5,6 @@ Each method takes the catalog's lock, and is quick. Inside a snapshot, several a
 
 from collections.abc import Iterable, Iterator, Set
 from contextlib import closing, contextmanager, suppress
-from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -18,7 +17,8 @@ from memory_node.engine.catalog import Catalog
 from memory_node.engine.changes import Change, Changes
 from memory_node.engine.slot_rows import SlotRows
 from memory_node.engine.snapshot import LocalSnapshot
-from memory_node.episode import Episode
+from memory_node.engine.views import key_prefixes
+from memory_node.episode import INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import InvalidInputError, MemoryNodeError, NotFoundError
 from memory_node.reader import Row, Rows
 from memory_node.storage import layout, values
@@ -31,8 +31,9 @@ from memory_node.storage.write_queue import Write
 from memory_node.validation import Vector
 
 Run = dict[str, Any]
-_REBUILT_RUN_FIELDS = ('forgotten', 'evicted', 'ordinal', 'change')
+_REBUILT_RUN_FIELDS = ('forgotten', 'evicted', 'dropped', 'ordinal', 'change')
 _RECENT_CORRECTIONS = 8
+_INCIDENT = np.float32(INCIDENT_IMPORTANCE)  # As its column has it
 
 
 class Embedding(NamedTuple):
@@ -150,6 +151,11 @@ class RecordReader:
         with self._catalog.lock:
             return dict(self._runs.records.get(origin, {}))
 
+    def origins(self) -> list[int]:
+        """Return every run that the store knows of, its peers' too."""
+        with self._catalog.lock:
+            return list(self._runs.records)
+
     def stored_runs(self) -> dict[int, Run]:
         """Read the runs' records from disk, where a writer elsewhere may have added some."""
         runs = Runs(self._catalog.store, simulated=False)
@@ -172,19 +178,53 @@ class RecordReader:
         run, and the first and the last sequence number.
         """
         with self._catalog.lock:
+            episodes = self.changed_episodes(after, limit + 1)
+            found = [*((n, 'episode', row) for n, row in episodes), *self.changed_runs(after)]
+            found.sort()
+            return found[:limit], found[limit - 1][0] if len(found) > limit else self._runs.change
+
+    def changed_episodes(
+        self, after: int, limit: int, *, incidents: bool | None = None
+    ) -> list[tuple[int, Row]]:
+        """Return the first of `changes` that are episodes: any, only incidents, or only others."""
+        with self._catalog.lock:
             columns = self._index.columns
             slots = np.flatnonzero((columns['change'] > after) & columns['alive'])
-            slots = slots[best(-columns['change'].take(slots), limit + 1)]
-            numbers, rows = columns['change'].take(slots).tolist(), SlotRows(self._catalog, slots)
-            found: list[tuple[Any, ...]] = list(zip(numbers, repeat('episode'), rows))
+            if incidents is not None:
+                slots = slots[(columns['importance'].take(slots) >= _INCIDENT) == incidents]
+            slots = slots[best(-columns['change'].take(slots), limit)]
+            numbers = columns['change'].take(slots).tolist()
+            return sorted(zip(numbers, SlotRows(self._catalog, slots), strict=True))
+
+    def changed_runs(self, after: int) -> list[tuple[Any, ...]]:
+        """Return all the other `changes`, in any order."""
+        found: list[tuple[Any, ...]] = []
+        with self._catalog.lock:
             for origin, run in self._runs.records.items():
                 if run.get('change', 0) > after:
                     found.append((run['change'], 'corrected', origin))
                 for first, last, change in run.get('forgotten', ()):
                     if change > after:
                         found.append((change, 'forgotten', origin, first, last))
-            found.sort()
-            return found[:limit], found[limit - 1][0] if len(found) > limit else self._runs.change
+        return found
+
+    def count_changed(self, after: int, incidents_after: int) -> tuple[int, float]:
+        """Count this robot's episodes that changed after a number. Also gives the oldest's time."""
+        with self._catalog.lock:
+            columns = self._index.columns
+            slots = np.flatnonzero(columns['change'] > min(after, incidents_after))
+            is_incident = columns['importance'].take(slots) >= _INCIDENT
+            slots = slots[
+                columns['change'].take(slots) > np.where(is_incident, incidents_after, after)
+            ]
+            slots = slots[columns['alive'].take(slots) & ~columns['from_peer'].take(slots)]
+            return len(slots), float(columns['last_seen'].take(slots).min(initial=np.inf))
+
+    def last_stored_change(self) -> int:
+        """Return the highest number among `changes`. To a reader, `latest_changes` is too high."""
+        with self._catalog.lock:
+            of_runs = max((change[0] for change in self.changed_runs(0)), default=0)
+            return max(int(self._index.columns['change'].max(initial=0)), int(of_runs))
 
     def uses(self) -> Iterator[tuple[Id, list[Any]]]:
         """Yield each recall history: the count, newest times, practice, and helped and misled."""
@@ -202,9 +242,10 @@ class RecordReader:
             if len(ids) == 2:
                 yield ids[0], ids[1], weight, time
 
-    def view_values(self) -> Iterator[tuple[list[Any], Any]]:
-        """Yield what the derived views have stored. Each key starts with its view's name."""
-        return self._scan(Table.FIGURES)
+    def view_values(self, name: str = '') -> Iterator[tuple[list[Any], Any]]:
+        """Yield what one derived view has stored, or all. Each key starts with its view's name."""
+        for prefix in key_prefixes(name) if name else (b'',):
+            yield from self._scan(Table.FIGURES, prefix)
 
     def saved(self, key: Any) -> Any:
         """Return what `RecordWriter.save` stored under a key, or None. Raises if it is damaged."""
@@ -215,8 +256,8 @@ class RecordReader:
         """Yield every such key and value that is on disk."""
         return self._scan(Table.META)
 
-    def _scan(self, table: Table) -> Iterator[tuple[Any, Any]]:
-        for key, packed in self._catalog.store.scan(table):
+    def _scan(self, table: Table, prefix: bytes = b'') -> Iterator[tuple[Any, Any]]:
+        for key, packed in self._catalog.store.scan(table, prefix):
             if packed is not None:
                 yield values.unpack(key), values.unpack(packed)
 

@@ -192,8 +192,7 @@ class ViewSet:
 
     def _load(self, cls: type[DerivedView]) -> DerivedView:
         view = cls(_Table(self._store, cls.name, self._changes, self._deleted), self._snapshot)
-        for parts in range(_MAX_KEY_PARTS) if _overrides(cls, 'load') else ():
-            start = values.pack([cls.name, *[None] * parts])[: -parts or None]
+        for start in key_prefixes(cls.name) if _overrides(cls, 'load') else ():
             for packed_key, packed in self._store.scan(Table.FIGURES, start):
                 if packed:
                     view.load(
@@ -225,6 +224,11 @@ class ViewSet:
         else:
             self._deleted.discard(key)
             write.puts.append((Table.FIGURES, key, packed))
+
+
+def key_prefixes(name: str) -> list[bytes]:
+    """Return how a view's packed keys start, for each number of parts that they may have."""
+    return [values.pack([name, *[None] * n])[: -n or None] for n in range(_MAX_KEY_PARTS)]
 
 
 def _overrides(cls: type[DerivedView], hook: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from memory_node import images
 from memory_node.derived.viewpoints import VISIT_GAP
-from memory_node.episode import OBJECT
+from memory_node.episode import OBJECT, is_simulated
 from memory_node.errors import MemoryNodeError
 from memory_node.objects import association, naming, views
 from memory_node.objects.regions import Regions
@@ -119,8 +119,10 @@ def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool)
     One without a position may be any of the others, so it counts only if none of them has one.
     """
     groups: dict[tuple[str, str], list[Match]] = {}
+    is_shared = any(match.row.from_peer for match in matches)  # Each robot has its own namespace.
     for match in matches:
-        groups.setdefault((match.row.ns, match.row.subject * of_any_name), []).append(match)
+        ns = str(is_simulated(match.row.ns)) if is_shared else match.row.ns
+        groups.setdefault((ns, match.row.subject * of_any_name), []).append(match)
     tracking, kept = cache(snapshot.tracking), set[int]()
     for group in groups.values():
         placed = [match for match in group if match.row.extent] or group

@@ -20,6 +20,7 @@ from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception import Perception
 from memory_node.places_file import PlacesFile
+from memory_node.ros.archive import ArchiveClient
 from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
 from memory_node.ros.consolidation import IdleConsolidator
 from memory_node.ros.lifecycle import BondPublisher, ChangeStateHandler
@@ -40,6 +41,7 @@ _COMPONENTS = (
     IdleConsolidator,
     SubscriptionServer,
     FleetSync,
+    ArchiveClient,
     MarkerPublisher,
     BondPublisher,
 )

@@ -9,6 +9,7 @@ from rclpy.node import Node
 
 from memory_node import validation
 from memory_node.config import NODE_SETTINGS, Config, default_store, from_parameters, values
+from memory_node.config.memory import without_password
 from memory_node.errors import InvalidInputError
 
 _CHANGE_WHILE_OPEN = frozenset(
@@ -41,6 +42,7 @@ class Parameters:
         _warn_of_unknown(node, overrides.keys() - self._given.keys(), descriptions)
         shown: dict[str, Any] = {'store': self.store, 'autostart': self.autostart}
         shown |= vars(self.config()) | rules
+        shown['archive'] = without_password(shown['archive'])
         # `ros2 param dump` fails if both `watch` and `watch.x` exist, so one form is declared.
         for name in rules:
             if (parent := name.partition('.')[0]) not in self._given:
@@ -79,6 +81,10 @@ class Parameters:
                 )
             self._given = before | changes
             config, _, _ = self.config(), self.store, self.autostart
+            if 'archive' in changes and without_password(config.archive) != config.archive:
+                raise InvalidInputError(
+                    'anyone can read a parameter that is set so; put the password in ~/.pgpass'
+                )
         except InvalidInputError as error:
             self._given = before
             return SetParametersResult(successful=False, reason=str(error))

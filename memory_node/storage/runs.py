@@ -20,7 +20,7 @@ from memory_node.storage.layout import Table
 from memory_node.storage.store import Store
 
 _ID = re.compile(r'([0-3][0-9a-f]{15})-([1-9][0-9]{0,14})')
-_CHANGES_PER_RUN = 2**40
+CHANGES_PER_RUN = 2**40
 _MAX_EVICTED_RANGES = 256
 MAX_KNOTS = 512  # Of one epoch's pose correction; and of a run's earlier epochs together
 MAX_EPOCHS = 256
@@ -95,7 +95,7 @@ class Runs:
         self._has_measured = False  # Whether an episode has a pose of this epoch
         self._parsed: dict[int, tuple[Any, dict[int, PoseCorrection]]] = {}
         ordinal = 1 + max((run.get('ordinal', 0) for run in self.records.values()), default=0)
-        self.change = self.own_change = ordinal * _CHANGES_PER_RUN
+        self.change = self.own_change = ordinal * CHANGES_PER_RUN
         self.records[self.origin] = {'local': True, 'simulated': simulated, 'ordinal': ordinal}
 
     @classmethod
@@ -238,6 +238,12 @@ class Runs:
         _add_range(evicted, 1 if self.is_local(origin) else first, last)
         if (excess := len(evicted) - _MAX_EVICTED_RANGES) > 0:  # Close the lowest gaps.
             evicted[: excess + 1] = [[evicted[0][0], evicted[excess][1]]]
+
+    def mark_dropped(self, origin: int, seq: int, last_seen: float) -> None:
+        """Note the newest of an own run's episodes that went for room: the archive may lack it."""
+        if self.is_local(origin):
+            newest, until = self.records[origin].get('dropped', (seq, last_seen))
+            self.records[origin]['dropped'] = [max(newest, seq), max(until, last_seen)]
 
     def is_gone(self, absent: Id) -> bool:
         """Tell whether an episode that is not held was forgotten or evicted."""

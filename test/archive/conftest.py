@@ -3,9 +3,11 @@
 import itertools
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from archive.archives import Link
 
 from memory_node.archive import database
 from memory_node.archive.trial import Trial
@@ -74,3 +76,10 @@ def bucket(s3, monkeypatch, _no_outside_accounts):
     for name, value in s3.environment.items():
         monkeypatch.setenv(name, value)
     return s3.location(f'test-{next(_numbers)}')
+
+
+@pytest.fixture
+def link(dsn, postgres):
+    """A relay to `dsn`."""
+    with closing(Link(dsn, postgres.port)) as relay:
+        yield relay

@@ -86,3 +86,11 @@ def test_another_name_for_the_shared_namespace_shares_only_that(fleet):
     one.remember(subject='aisle 4', state='blocked', ns='common')
     fleet.run(8)
     assert [two.state(f'aisle {n}').known for n in (3, 4)] == [False, True]
+
+
+def test_one_thing_that_two_robots_saw_is_one(fleet, robots):
+    for robot, x in zip(robots[:2], (5, 5.1), strict=True):
+        robot.remember('a ladder', subject='ladder', target=Pose(x, 6), pose=HERE)
+        robot.flush()
+    fleet.run(20)
+    assert [robot.locate('ladder').count for robot in robots] == [1, 1, 1]
