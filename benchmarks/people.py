@@ -8,14 +8,15 @@ asked again. The baseline ranks the same notes by their cosine to the whole ques
 import argparse
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from benchmarks import embeddings, public_data
+from benchmarks import archived, embeddings, public_data
 from memory_node import Answer, Config, Memory, Pose
 from memory_node.text.terms import name_key
 
+_Databases = Callable[[], str] | None
 _SETS = ('navqa', 'openeqa')
 _ASKED_AFTER = 30.0
 _ABSTAINS_BELOW = 0.5  # The baseline's cosine
@@ -53,8 +54,10 @@ class Result(NamedTuple):
 
 
 @contextmanager
-def store_of(notes: list[dict[str, Any]], now: float) -> Iterator[tuple[Memory, dict[str, Any]]]:
-    """Yield a memory of some notes, and the notes by their episodes' ids."""
+def store_of(
+    notes: list[dict[str, Any]], now: float, new_database: _Databases = None
+) -> Iterator[tuple[Memory, dict[str, Any]]]:
+    """Yield a memory of some notes, or its archive, and the notes by their episodes' ids."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Memory.open(folder, Config(image_model='none'), clock=lambda: now) as memory,
@@ -64,22 +67,29 @@ def store_of(notes: list[dict[str, Any]], now: float) -> Iterator[tuple[Memory, 
             for n in notes
         )
         memory.flush()
-        yield memory, dict(zip(ids, notes, strict=True))
+        with (
+            archived.copy_of(memory, new_database())
+            if new_database
+            else nullcontext(memory) as read
+        ):
+            yield read, dict(zip(ids, notes, strict=True))
 
 
-def examine(store: dict[str, Any], notes: list[Any], questions: list[Any]) -> Iterator[Result]:
+def examine(
+    store: dict[str, Any], notes: list[Any], questions: list[Any], new_database: _Databases = None
+) -> Iterator[Result]:
     """Put some of a store's questions to some of its notes."""
     last = store['notes'][-1]
     vectors = embeddings.of([*(n['text'] for n in notes), *(q['question'] for q in questions)])
     cosines = vectors[len(notes) :] @ vectors[: len(notes)].T
-    with store_of(notes, last['stamp'] + _ASKED_AFTER) as (memory, by_id):
+    with store_of(notes, last['stamp'] + _ASKED_AFTER, new_database) as (memory, by_id):
         for one, row in zip(questions, cosines, strict=True):
             answer = memory.ask(one['question'], here=Pose(*last['pose']), reinforce=False)
             first = by_id.get(answer.hits[0].episode.id) if answer.hits else None
             yield Result(one, answer, first, notes[row.argmax()]['id'], float(row.max()))
 
 
-def left_out(store: dict[str, Any]) -> Iterator[Result]:
+def left_out(store: dict[str, Any], new_database: _Databases = None) -> Iterator[Result]:
     """Ask each half of a store about the things that only the other half has."""
     for kept in (store['notes'][::2], store['notes'][1::2]):
         known = set(name_key(' '.join(note['text'] for note in kept)).split())
@@ -89,7 +99,7 @@ def left_out(store: dict[str, Any]) -> Iterator[Result]:
             if {note['id'] for note in kept}.isdisjoint(one['notes'])
             and name_key(one['thing'].split()[-1]) not in known
         ]
-        yield from examine(store, kept, absent)
+        yield from examine(store, kept, absent, new_database)
 
 
 def _report(name: str, seen: list[Result], absent: list[Result]) -> None:
@@ -121,15 +131,22 @@ def main() -> None:
     """Print the shares for each set, and for both. A verdict of 'none' is sure too."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--failures', action='store_true', help='print each that is not right')
+    parser.add_argument('--archive', action='store_true', help="ask each store's archive")
     options = parser.parse_args()
     results: dict[str, tuple[list[Result], list[Result]]] = {'both': ([], [])}
-    for name in _SETS:
-        for store in public_data.read(f'questions/{name}.json')['stores']:
-            asked = [one for one in store['questions'] if one['notes'] and one['answer'] != 'no']
-            new = list(examine(store, store['notes'], asked)), list(left_out(store))
-            for lists in (results.setdefault(name, ([], [])), results['both']):
-                lists[0].extend(new[0])
-                lists[1].extend(new[1])
+    with archived.databases() if options.archive else nullcontext() as new_database:
+        for name in _SETS:
+            for store in public_data.read(f'questions/{name}.json')['stores']:
+                asked = [
+                    one for one in store['questions'] if one['notes'] and one['answer'] != 'no'
+                ]
+                new = (
+                    list(examine(store, store['notes'], asked, new_database)),
+                    list(left_out(store, new_database)),
+                )
+                for lists in (results.setdefault(name, ([], [])), results['both']):
+                    lists[0].extend(new[0])
+                    lists[1].extend(new[1])
     seen, absent = results['both']
     failures = [one for one in seen if not one.is_in_form]
     failures += [one for one in absent if one.answer.verdict == 'found']

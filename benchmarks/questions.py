@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import embeddings, motedb_peer, timing
+from benchmarks import archived, embeddings, motedb_peer, timing
 from benchmarks.histories import about_actions, about_states, about_things, setting, store
 from benchmarks.histories.generate import generate
 from benchmarks.histories.question import Call, Question
@@ -108,6 +108,25 @@ def _speed(
     return seconds['ours'], seconds['peer']
 
 
+def compare(name: str, options: argparse.Namespace, scratch: Path) -> None:
+    """Print how often one setting's store is right, beside its archive."""
+    history = generate(name, options.seed, options.episodes)
+    with (
+        store.open_copy(history, scratch, rebuild=options.rebuild) as memory,
+        archived.databases() as new_database,
+        archived.copy_of(memory, new_database()) as archive,
+    ):
+        parts = (about_things, about_states, about_actions)
+        questions = [one for part in parts for one in part.questions(history)]
+        print(f'{name}, {len(memory):,} episodes, seed {options.seed}')
+        print(f'  {"":<22}{"typed":>8}{"ask":>8}')
+        for title, asked in (('store', memory), ('archive', archive)):
+            results = [examine(asked, one, None) for one in questions]
+            if options.failures:
+                print_misses(results)
+            print(_row(title, results).removesuffix('-').rstrip(), flush=True)
+
+
 def measure(name: str, options: argparse.Namespace, scratch: Path) -> None:
     """Print one setting's figures."""
     history = generate(name, options.seed, options.episodes)
@@ -168,12 +187,13 @@ def main() -> None:
     parser.add_argument(
         '--rebuild', action='store_true', help='as after a change in what is stored'
     )
+    parser.add_argument('--archive', action='store_true', help='compare with an archive of it')
     options = parser.parse_args()
     if options.episodes < _FEWEST_EPISODES:
         parser.error(f'--episodes must be at least {_FEWEST_EPISODES}')
     for name in [options.setting] if options.setting else setting.USUAL:
         with tempfile.TemporaryDirectory() as scratch:
-            measure(name, options, Path(scratch))
+            (compare if options.archive else measure)(name, options, Path(scratch))
 
 
 if __name__ == '__main__':

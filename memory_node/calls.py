@@ -82,6 +82,7 @@ _COMMON_HELP = {
     'at': 'An earlier time to ask about',
     'kinds': 'Such as observation, event, action, state, place, note, insight',
     'namespaces': 'Only episodes in any of these namespaces',
+    'robots': 'Only what these robots recorded; for an archive',
     'k': 'The most episodes to return',
     'deadline': 'Seconds after which a model is skipped instead of waited for',
 }

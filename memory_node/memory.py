@@ -128,6 +128,27 @@ class Memory:
         folder = Path(path).expanduser().resolve()
         return cls(engine.Engine(folder, config or Config(), read_only=read_only, clock=clock))
 
+    @classmethod
+    def open_archive(
+        cls, dsn: str, config: Config | None = None, *, clock: 'engine.Clock | None' = None
+    ) -> 'Memory':
+        """Open a fleet's archive, to read. Hits name their robot, and `robots` narrows a question.
+
+        Args:
+            dsn: Such as postgresql://USER@HOST/DATABASE.
+            config: The settings; by default, `Config()`. Its models must be the robots'.
+            clock: Gives the time in seconds; by default, the system's.
+
+        Raises:
+            StoreError: It cannot be reached, is empty, or has a newer schema.
+        """
+        if config is not None and not isinstance(config, Config):
+            raise InvalidInputError(f'config must be a Config, not {validation.shown(config)}')
+        if not isinstance(dsn, str):  # It is not shown, as it may hold a password.
+            raise InvalidInputError("the archive's DSN must be a string")
+        opened = import_module('memory_node.archive.memory').open_archive  # A layer above this
+        return cast(Memory, opened(dsn, config or Config(), clock))
+
     def close(self) -> None:
         """Put all on disk and release the store. Embedding goes on when it is next opened."""
         if not self._scope.own:
@@ -138,7 +159,7 @@ class Memory:
 
         Closing what is returned does nothing.
         """
-        return Memory(self._engine, self._scope.narrowed(ns, read))
+        return type(self)(self._engine, self._scope.narrowed(ns, read))
 
     def __enter__(self) -> 'Memory':
         return self
@@ -298,6 +319,7 @@ class Memory:
         state: str | None = None,
         not_kinds: Names = None,
         around: bool = False,
+        robots: Names = None,
     ) -> Answer:
         """Find what the robot saw, did or was told, by words, place and time.
 
@@ -321,6 +343,8 @@ class Memory:
             not_kinds: Only episodes of none of these kinds.
             around: A place that `text` names reaches at least `near_radius`.
         """
+        if robots:
+            raise _no_robots()
         if audio is not None:
             signals.check_wav(audio)
         if like:
@@ -345,6 +369,7 @@ class Memory:
         )
         with self._reader.snapshot() as snapshot:
             filters.namespaces = named or snapshot.world()
+            filters.robots = snapshot.named_robots
             query = Query(filters, *arguments)
             if not query.has_content:  # No model is waited for, so this snapshot serves.
                 return self._recalled(snapshot, recall.without_content(snapshot, query), reinforce)
@@ -364,6 +389,7 @@ class Memory:
         namespaces: Names = None,
         k: int = 10,
         deadline: float | None = None,
+        robots: Names = None,
     ) -> Answer:
         """Tell where a thing is, how many there are, whether it is gone, and where to drive to it.
 
@@ -376,6 +402,8 @@ class Memory:
             radius: Metres around `near`; by default `near_radius`.
             at: Tell how things stood at this earlier time.
         """
+        if robots:
+            raise _no_robots()
         asked = recall.Location(
             validation.text(
                 'text', '' if text is None else text, validation.MAX_QUESTION_BYTES
@@ -405,8 +433,11 @@ class Memory:
         subject: str | None = None,
         outcome: Annotated[str | None, OUTCOMES] = None,
         namespaces: Names = None,
+        robots: Names = None,
     ) -> list[tuple[str, float]]:
         """Return the ids and cosines of the `k` most similar vectors, with `recall`'s filters."""
+        if robots:
+            raise _no_robots()
         vector, k = validation.unit_vector(embedding), check_k(k)
         space = check_space(space, vector)
         filters = Filters(near, radius, since, until, kinds, labels, subject, outcome)
@@ -428,6 +459,7 @@ class Memory:
         k: int = 10,
         reinforce: bool = True,
         deadline: float | None = None,
+        robots: Names = None,
     ) -> Answer:
         """Answer one short English question, such as 'Where did I last see a pallet?'.
 
@@ -437,6 +469,8 @@ class Memory:
             question: The question, in English.
             here: The robot's position, for 'here'.
         """
+        if robots:
+            raise _no_robots()
         if not validation.text('question', question, validation.MAX_QUESTION_BYTES).strip():
             raise InvalidInputError('the question is empty')
         here = None if here is None else check_position('here', here)
@@ -454,27 +488,40 @@ class Memory:
             )
 
     @_even_while_rebuilding
-    def state(self, subject: str, *, at: Timestamp = None, namespaces: Names = None) -> State:
+    def state(
+        self, subject: str, *, at: Timestamp = None, namespaces: Names = None, robots: Names = None
+    ) -> State:
         """Tell what holds for a subject now, or held `at` a time: a door open, a corridor blocked.
 
         The value is 'unknown' if it was never reported, or the last report is too old to trust.
         """
+        if robots:
+            raise _no_robots()
         with self._reader.snapshot() as snapshot:
             moment = None if at is None else snapshot.stored_time(validation.number('at', at))
             subject = _name('subject', subject)
             return snapshot.view(derived.States).state(subject, moment, self._reading(namespaces))
 
-    def situation(self, at: Timestamp = None, *, namespaces: Names = None) -> Situation:
+    def situation(
+        self, at: Timestamp = None, *, namespaces: Names = None, robots: Names = None
+    ) -> Situation:
         """Tell where the robot is, its battery and what it is doing, now or `at` a time.
 
         For now, the pose and the battery are the last known, and their stamps say how old they are.
         """
+        if robots:
+            raise _no_robots()
         with self._reader.snapshot() as snapshot:
             moment = None if at is None else snapshot.stored_time(validation.number('at', at))
             return recall.situation(snapshot, moment, self._scope.reading(namespaces))
 
     def story(
-        self, *, since: Timestamp = None, until: Timestamp = None, namespaces: Names = None
+        self,
+        *,
+        since: Timestamp = None,
+        until: Timestamp = None,
+        namespaces: Names = None,
+        robots: Names = None,
     ) -> Story:
         """Tell what happened on a shift: incidents, goals, distance, places and battery.
 
@@ -484,6 +531,8 @@ class Memory:
             since: The start of the span; by default, that of all that is stored.
             until: Its end.
         """
+        if robots:
+            raise _no_robots()
         span = Filters(since=since, until=until, namespaces=self._scope.reading(namespaces))
         return recall.story(self._reader, span)
 
@@ -496,6 +545,7 @@ class Memory:
         radius: float | None = None,
         since: Timestamp = None,
         until: Timestamp = None,
+        robots: Names = None,
     ) -> Lesson | None:
         """Tell how an action last failed, what was tried in vain, and what fixed it.
 
@@ -505,6 +555,8 @@ class Memory:
         Args:
             subject: The action's subject, such as 'dock'; '*' for any.
         """
+        if robots:
+            raise _no_robots()
         subject = '' if subject == '*' else _name('subject', subject)
         with self._reader.snapshot() as snapshot:
             filters = Filters(near, radius, since, until, namespaces=self._reading(namespaces))
@@ -520,6 +572,7 @@ class Memory:
         radius: float | None = None,
         since: Timestamp = None,
         until: Timestamp = None,
+        robots: Names = None,
     ) -> Outcomes:
         """Count how actions ended, by subject and by place.
 
@@ -529,6 +582,8 @@ class Memory:
             subject: Only actions with this subject, such as 'dock'.
             place: Only actions in the place of this name.
         """
+        if robots:
+            raise _no_robots()
         subject, place = validation.word('subject', subject), validation.word('place', place)
         with self._reader.snapshot() as snapshot:
             lessons, namespaces = snapshot.view(derived.Lessons), self._reading(namespaces)
@@ -549,6 +604,7 @@ class Memory:
         namespaces: Names = None,
         k: int = 10,
         deadline: float | None = None,
+        robots: Names = None,
     ) -> Answer:
         """Tell how similar attempts ended: those with the same goal, place and scene.
 
@@ -556,6 +612,8 @@ class Memory:
             goal: Their subject, or words from their text.
             image: What the robot sees, as a JPEG or PNG image.
         """
+        if robots:
+            raise _no_robots()
         data = None if image is None else images.as_file(image)[0]
         filters = Filters(near, radius, namespaces=self._reading(namespaces))
         query = Query(filters, goal, data, k=k, deadline=deadline, text_in_images=False)
@@ -563,12 +621,14 @@ class Memory:
         with self._reader.snapshot() as snapshot:
             return recall.Search(snapshot, prepared, self._engine.encoders).attempts()
 
-    def route(self, place: str, *, namespaces: Names = None) -> Route | None:
+    def route(self, place: str, *, namespaces: Names = None, robots: Names = None) -> Route | None:
         """Give the latest way to a place that succeeded, and what blocks it now.
 
         Args:
             place: A place's name, such as 'loading dock'.
         """
+        if robots:
+            raise _no_robots()
         with self._reader.snapshot() as snapshot:
             return snapshot.view(derived.Routes).route(
                 _name('place', place), self._reading(namespaces)
@@ -709,6 +769,11 @@ class Memory:
         if not new.merges:
             new.key = draft.key_in(new.fields.get('ns') or self._engine.config.ns, new.key)
         return new
+
+
+def _no_robots() -> InvalidInputError:
+    """An archive takes `robots` before the call gets here."""
+    return InvalidInputError("only an archive knows the robots' names; a store has namespaces")
 
 
 def _episodes(count: int) -> str:

@@ -18,7 +18,7 @@ IN_FRAME, ON_EARTH = 'polygon', 'geo_polygon'  # The attributes, each a JSON lis
 Corners = tuple[tuple[float, float], ...]
 _Array = NDArray[np.float64]
 _METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
-_ON_EDGE = 1e-3  # Metres, so that rounding does not put a point of an edge outside
+ON_EDGE = 1e-3  # Metres, so that rounding does not put a point of an edge outside
 _MIN_AREA = 1e-6
 _BATCH = 65_536  # Pairs of a point and an edge that are compared at once
 
@@ -90,7 +90,7 @@ class Polygon:
             assert isinstance(self.centre, Pose)
             pair = position.x, position.y
             metres = math.dist(pair, (self.centre.x, self.centre.y))
-        if metres > 1.1 * self.extent + limit + _ON_EDGE:  # Most places are far from a position.
+        if metres > 1.1 * self.extent + limit + ON_EDGE:  # Most places are far from a position.
             return math.inf
         return float(self.distances([pair[0]], [pair[1]])[0])
 
@@ -102,7 +102,7 @@ class Polygon:
         points = self._flattened(np.asarray(first, np.float64), np.asarray(second, np.float64))
         metres = np.where(np.isnan(points).any(axis=1), np.nan, np.inf)
         low, high = self.flat.min(axis=0), self.flat.max(axis=0)
-        margin = limit + _ON_EDGE
+        margin = limit + ON_EDGE
         close = np.flatnonzero(((points >= low - margin) & (points <= high + margin)).all(axis=1))
         step = _BATCH // len(self.flat)
         for some in (close[start : start + step] for start in range(0, len(close), step)):
@@ -209,7 +209,7 @@ def _from_outline(corners: _Array, points: _Array) -> _Array:
     metres = np.sqrt(((x - along * dx) ** 2 + (y - along * dy) ** 2).min(axis=1))
     spans = (y < 0) != (points[:, 1:] < ends[:, 1])
     inside = (spans & ((x * dy < y * dx) == (dy > 0))).sum(axis=1) % 2 == 1
-    return np.where(inside | (metres <= _ON_EDGE), 0.0, metres)
+    return np.where(inside | (metres <= ON_EDGE), 0.0, metres)
 
 
 def _intersect(a: _Array, b: _Array, c: _Array, d: _Array) -> NDArray[np.bool_]:

@@ -56,6 +56,7 @@ class Filters:
         subjects: Any of these `name_key`s.
         states: Any of these, in lower case.
         frames: Any of these `frame_key`s.
+        robots: Recorded by any of these. In a store, every row's is ''.
         handles: One of these rows. Their order is kept.
         links_to: It has a link to this id.
         words: It has all the words of this text, or has it as a label.
@@ -83,6 +84,7 @@ class Filters:
     tracked: bool = False
     has: tuple[Trait, ...] = ()
     lacks: tuple[Trait, ...] = ()
+    robots: Collection[str] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.near, str):
@@ -114,6 +116,7 @@ class Filters:
         """Tell whether any of a caller's filters is set."""
         timed = self.since is not None or self.until is not None
         named = self.kinds or self.labels or self.subject or self.outcome or self.namespaces
+        named = named or self.robots
         return bool(self.near is not None or self.states or self.not_kinds or timed or named)
 
     def covers(self, position: Pose | Geo | None) -> bool:

@@ -28,14 +28,15 @@ _View = TypeVar('_View')
 # 'newest' and 'oldest' go by `last_seen`, then `stamp`, then the order of writing, which is the
 # same on every robot. With `Filters.until`, a later `last_seen` counts as that time.
 RowOrder = Literal['any', 'newest', 'oldest']
-GroupField = Literal['kind', 'subject', 'state', 'outcome', 'ns', 'frame']
+# 'owner' is the robot, for a report on a state of its own such as its battery; and otherwise ''.
+GroupField = Literal['kind', 'subject', 'state', 'outcome', 'ns', 'frame', 'robot', 'owner']
 
 
 class Row(NamedTuple):
     """The fields of an episode that are indexed, and so cost little to read.
 
     Attributes:
-        handle: A small number that no other stored episode has. It is given anew once this goes.
+        handle: A number that no other stored episode has. It may be given anew once this goes.
         number: `Id.number`.
         subject: Its `name_key`.
         state: In lower case.
@@ -47,6 +48,7 @@ class Row(NamedTuple):
         frame: The `frame_key` of its target, or else of its pose; '' if it has neither.
         latitude: NaN without a GPS fix.
         extent: An object's; 0 for any other episode.
+        robot: The robot that recorded it. Only an archive knows that.
     """
 
     handle: int
@@ -73,6 +75,7 @@ class Row(NamedTuple):
     longitude: float
     extent: float
     seen_count: int
+    robot: str = ''
 
     @property
     def origin(self) -> int:
@@ -122,6 +125,7 @@ class Matches(NamedTuple):
         total: How many episodes those stand for. A summary stands for several.
         missed: If none matches, all that pass the filters.
         has_near_miss: One of those nearly matches.
+        is_capped: Counting stopped at `total`, and there are more.
     """
 
     hits: list[Hit]
@@ -130,6 +134,7 @@ class Matches(NamedTuple):
     total: int
     missed: Rows
     has_near_miss: bool
+    is_capped: bool = False
 
 
 class Snapshot(Protocol):
@@ -137,9 +142,11 @@ class Snapshot(Protocol):
 
     Attributes:
         now: The present, on the timeline that stamps are read on.
+        named_robots: Those that it has been narrowed to, if it has been.
     """
 
     now: float
+    named_robots: tuple[str, ...] | None
 
     @property
     def config(self) -> Config:
@@ -164,6 +171,13 @@ class Snapshot(Protocol):
     @property
     def places(self) -> 'Places':
         """The named places."""
+
+    @property
+    def robots(self) -> tuple[str, ...]:
+        """The robots whose episodes it has, in an archive. A store knows no names."""
+
+    def of_robot(self, name: str) -> 'Snapshot':
+        """Return the same moment with one robot's episodes, track and logbook. A store is that."""
 
     def view(self, of_class: type[_View]) -> _View:
         """Return a derived view."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from memory_node.episode import Episode
 from memory_node.geometry import Geo, Pose
 
+CAPPED = 'counting stopped at'  # Starts one of `Answer.skipped` if there are more than `count`
 LEVELS = ('observed', 'suggested', 'approved', 'automatic')
 
 
@@ -267,7 +268,8 @@ class Hit:
     `parts` gives each signal's share of `score`, and adds up to it. `matches` says whether the
     episode passed the test of being what was asked for. `superseded` marks a report of a state
     that has a newer one. `reliability` and `salience`, its strength now, are from 0 to 1;
-    `confidence` puts them in a word: 'high', 'medium', 'low' or 'uncertain'.
+    `confidence` puts them in a word: 'high', 'medium', 'low' or 'uncertain'. `robot` names the
+    robot that recorded it, in an archive.
     """
 
     episode: Episode
@@ -278,6 +280,7 @@ class Hit:
     superseded: bool = False
     salience: float = 1.0
     confidence: str = ''
+    robot: str = ''
 
 
 @dataclass(frozen=True, slots=True)
@@ -289,7 +292,8 @@ class Answer:
         hits: At most `k` episodes, in the order asked for.
         count: All the matches, not only those in `hits`.
         summary: One sentence.
-        complete: False when eviction may have removed matches, or the indexes are being rebuilt.
+        complete: False when eviction may have removed matches, the indexes are being rebuilt, or
+            an archive has stopped counting.
         skipped: The signals that were left out, each with its reason.
         visited: When a place is asked about and nothing matches: whether the robot has been
             there. Otherwise None.

@@ -1,15 +1,15 @@
 """An episode as a row of the archive, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from memory_node import summary
-from memory_node.archive.sql import escaped
-from memory_node.derived.states import is_of_its_robot
+from memory_node.archive.sql import escaped, sql, unescaped
 from memory_node.episode import OBJECT_MAP, Episode
 from memory_node.fleet.sync_record import SITE
 from memory_node.index.index import entry_of
+from memory_node.reader import Row
 from memory_node.storage import record as records
 from memory_node.storage import values
 from memory_node.storage.record import Record
@@ -44,6 +44,18 @@ COLUMNS = {
     'roles': 'int8[]',
     'spaces': 'int4[]',
 }
+ROW = sql(  # The fields of a `Row`, and then the map of its frame
+    """
+    number, number, seq, kind, subject_key, state, outcome, ns, stamp, last_seen,
+    coalesce(valid_for, 'inf'), importance, traits & {from_peer} <> 0, traits & {witnessed} <> 0,
+    size, gist, frame, coalesce(x, 0), coalesce(y, 0), coalesce(z, 0), coalesce(latitude, 'nan'),
+    coalesce(longitude, 'nan'), coalesce(extent, 0) * (traits & {tracked} <> 0)::int, seen_count,
+    robot, map_id
+    """,
+    **TRAITS,
+)
+_NAMES = [Row._fields.index(name) for name in ('kind', 'subject', 'state', 'ns', 'robot')]
+_FRAME = Row._fields.index('frame')
 _TEXTS = [name for name, kind in COLUMNS.items() if kind == 'text']
 _CORRECTED = ('stamp', 'last_seen', 'pose', 'target')
 _UNCORRECTED = Runs.of({})
@@ -77,7 +89,7 @@ class Archived:
         stands_for = summary.count_of(episode)
         spans = summary.spans_of(episode) if stands_for > 1 else ()
         tally = whole.get('tally') if episode.outcome else None
-        is_own_state = episode.state and is_of_its_robot(episode, shared=SITE in whole)
+        is_own_state = episode.state and SITE not in whole and episode.source != OBJECT_MAP
         row = {
             **{name: entry[name] for name in ('number', 'seq', 'gist', 'size')},
             **{name: getattr(episode, name) for name in ('stamp', 'last_seen', 'valid_for')},
@@ -113,6 +125,15 @@ class Archived:
         }
         row.update((name, escaped(row[name])) for name in _TEXTS)
         return row
+
+
+def to_row(read: Sequence[Any]) -> Row:
+    """Make a row of the columns `ROW`."""
+    *fields, map_id = read
+    for at in _NAMES:
+        fields[at] = unescaped(fields[at])
+    fields[_FRAME] = fields[_FRAME] and unescaped(f'{fields[_FRAME]}\0{map_id}')
+    return Row(*fields)
 
 
 def unpacked(record: bytes, local: bytes | None) -> tuple[Record, Episode]:

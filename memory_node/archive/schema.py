@@ -95,6 +95,7 @@ CREATE TABLE memory.episodes (
 ) PARTITION BY RANGE (stamp);
 CREATE INDEX ON memory.episodes (stamp);
 CREATE INDEX ON memory.episodes (last_seen);
+CREATE INDEX ON memory.episodes (last_seen) WHERE last_seen - stamp > 3600;
 CREATE INDEX ON memory.episodes (robot, last_seen);
 CREATE INDEX ON memory.episodes (kind, last_seen);
 CREATE INDEX ON memory.episodes (subject_key, last_seen) WHERE subject_key <> '';

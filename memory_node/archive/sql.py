@@ -41,6 +41,8 @@ def all_of(conditions: Iterable[Sql]) -> Sql:
 def any_of(conditions: Iterable[Sql]) -> Sql:
     """Join conditions with OR."""
     kept = [one for one in conditions if one != FALSE]
+    if len(kept) == 1:
+        return kept[0]
     return TRUE if TRUE in kept else Sql(f'({" OR ".join(kept)})') if kept else FALSE
 
 

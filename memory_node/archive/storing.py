@@ -264,9 +264,7 @@ class _Transaction:
             number: Archived(
                 unescaped(robot), values.unpack(record), values.unpack(local or b'\x80'), spaces
             )
-            for number, robot, record, local, spaces in self._execute(
-                read, among('number', numbers)
-            )
+            for number, robot, record, local, spaces in found
         }
         self._load_runs(o for one in held.values() for o in sync_record.origins(one.record))
         return held

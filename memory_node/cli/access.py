@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from memory_node import draft
@@ -18,16 +19,24 @@ from memory_node.storage.folder import SecondWriterError
 _WAIT_FOR_WRITER = 5.0
 
 
+class Archive(str):
+    """The DSN of `--archive`, where the folder of a store is otherwise given."""
+
+    __slots__ = ()
+
+
 def open_to_read(store: str, config: Config, *, whole: bool = True) -> Memory:
     """Open read-only. In a store made from bags or a simulator, now is its latest moment.
 
     With `whole` it waits for a rebuild of the indexes: a single call has no later chance.
     """
-    memory = Memory.open(store, config, read_only=True)
+    is_archive = isinstance(store, Archive)
+    opened = Memory.open_archive if is_archive else partial(Memory.open, read_only=True)
+    memory = opened(store, config)
     if not config.use_sim_time and engine_of(memory).reader.is_simulated():
         memory.close()
-        memory = Memory.open(store, replace(config, use_sim_time=True), read_only=True)
-    if whole:
+        memory = opened(store, replace(config, use_sim_time=True))
+    if whole and not is_archive:
         engine_of(memory).reader.rebuilder.finish()
     return memory
 
@@ -66,6 +75,7 @@ class StoreSession:
     """
 
     def __init__(self, store: str, config: Config, ns: str | None, read: Sequence[str]) -> None:
+        self.is_archive = isinstance(store, Archive)
         self._store = store
         self._config = config
         self._ns = ns

@@ -65,7 +65,7 @@ def _ask(args: argparse.Namespace, config: Config) -> CommandResult:
         asked = arguments.read(args, _flags(CALLS['ask']), access.now(memory))
         assumed = None
         if asked['here'] is None and _needs_here(memory, asked['question']):
-            assumed = asked['here'] = _last_position(memory)
+            assumed = asked['here'] = _last_position(memory, asked['robots'])
         result = output.result_of(Answer, memory.ask(**asked), asked, memory)
     shown = result.shown
     if assumed:
@@ -82,14 +82,20 @@ def _needs_here(memory: Memory, question: str) -> bool:
     return where.here or (reading.order == 'nearest' and not (where.near or where.landmark))
 
 
-def _last_position(memory: Memory) -> Pose | Geo | None:
+def _last_position(memory: Memory, robots: list[str] | None) -> Pose | Geo | None:
     """Return the newest episode's position, or the end of the track if that goes on from there."""
-    episodes = (hit.episode for hit in memory.recall(order='latest', k=_LOOK_BACK).hits)
+    with engine_of(memory).reader.snapshot() as snapshot:
+        robot, *others = robots or snapshot.robots or ['']
+    if others:
+        return None
+    episodes = (
+        hit.episode for hit in memory.recall(order='latest', k=_LOOK_BACK, robots=robots).hits
+    )
     last = next((e for e in episodes if (e.pose or e.geo) and e.kind != 'place'), None)
     if last is None or last.pose is None:
         return last.geo if last else None
     with engine_of(memory).reader.snapshot() as snapshot:
-        since = snapshot.view(Track).between(last.stamp, float('inf'), last.pose)
+        since = snapshot.of_robot(robot).view(Track).between(last.stamp, float('inf'), last.pose)
     return since[-1] if since else last.pose
 
 

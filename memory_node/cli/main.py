@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from memory_node.cli import archive, bags, calls, demo, mcp, models, places, settings, store
+from memory_node.calls import CALLS
+from memory_node.cli import access, archive, bags, calls, demo, mcp, models, places, settings, store
 from memory_node.cli.arguments import Command
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
@@ -19,6 +20,7 @@ _COMMANDS = (
     *calls.commands(),
     *(store.stats, store.report, mcp.mcp, store.check, store.backup, store.export, store.import_),
 )
+_ON_AN_ARCHIVE = {'stats', 'mcp', *(name for name, call in CALLS.items() if not call.writes)}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         config, configured_store = settings.load(args.config, args.set)
         args.store_given = bool(args.store or configured_store)
-        args.store = args.store or configured_store or default_store()
+        if not isinstance(args.store, access.Archive):  # An empty DSN must not open the store.
+            args.store = args.store or configured_store or default_store()
         result = args.run(args, config)
         if result is None:
             return 0
@@ -68,7 +71,13 @@ def _add(commands: 'argparse._SubParsersAction[_Parser]', listed: Sequence[Comma
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
         common = command.add_argument_group('for every command')
-        common.add_argument('--store', metavar='DIR', help='the store (default: ~/.ros/robot.mem)')
+        source = common.add_mutually_exclusive_group()
+        source.add_argument('--store', metavar='DIR', help='the store (default: ~/.ros/robot.mem)')
+        if listed is _COMMANDS and name in _ON_AN_ARCHIVE:
+            text = "a fleet's archive, in place of a store"
+            source.add_argument(
+                '--archive', dest='store', type=access.Archive, metavar='DSN', help=text
+            )
         common.add_argument('--json', action='store_true', help='print one JSON document')
         common.add_argument('--config', metavar='FILE', help="the node's parameter file")
         common.add_argument(

@@ -51,4 +51,6 @@ def mcp(args: argparse.Namespace, config: Config) -> None:
             'or run: pip install "mcp>=2.3,<3"'
         ) from None
     with closing(access.StoreSession(args.store, config, ns, args.also_read)) as session:
-        mcp_tools.server(session, budget, read_only=args.read_only).run('stdio')
+        mcp_tools.server(session, budget, read_only=args.read_only or session.is_archive).run(
+            'stdio'
+        )

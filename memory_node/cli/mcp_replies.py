@@ -79,7 +79,7 @@ def _of_answer(answer: Answer, asked: Data, now: float) -> ToolReply:
         if hit.matches or answer.verdict == 'uncertain':
             matches, superseded = None if hit.matches else False, hit.superseded or None
             notes = {'matches': matches, 'superseded': superseded, 'confidence': hit.confidence}
-            reply.add(hit.episode, now, **notes)
+            reply.add(hit.episode, now, **notes, robot=hit.robot)
     return reply
 
 

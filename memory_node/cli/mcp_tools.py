@@ -23,7 +23,7 @@ from memory_node.errors import MemoryNodeError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.query import EVERYTHING
-from memory_node.results import Lesson, State
+from memory_node.results import Lesson, Situation, State
 
 _INSTRUCTIONS = """\
 A robot's lasting memory. Before acting, check `state` and `lesson`; afterwards, record the \
@@ -97,6 +97,11 @@ def _may_be_evicted(memory: Memory, call: Call, asked: dict[str, Any]) -> bool:
         return snapshot.view(Evictions).may_match(sought)
 
 
+def _is_of_several(memory: Memory, asked: dict[str, Any]) -> bool:
+    with engine_of(memory).reader.snapshot() as snapshot:
+        return len(set(asked.get('robots') or snapshot.robots)) > 1
+
+
 def _question_tool(call: Call, session: StoreSession, budget: ReplyBudget) -> Callable[..., Any]:
     """Return a function whose name, docstring and signature describe a call to the SDK."""
     reply_of = REPLIES[call.result]
@@ -108,6 +113,8 @@ def _question_tool(call: Call, session: StoreSession, budget: ReplyBudget) -> Ca
             reply = reply_of(getattr(memory, call.name)(**asked), asked, now)
             if reply.head.get('verdict') == 'none' and _may_be_evicted(memory, call, asked):
                 reply.head |= {'verdict': 'uncertain', 'complete': False}
+            if call.result is Situation and _is_of_several(memory, asked):
+                reply.head['verdict'] = 'uncertain'
             fitted = fit(
                 reply, budget, lambda id: memory.attachment(frame_of(memory.get(id)), images.IMAGE)
             )
@@ -117,7 +124,8 @@ def _question_tool(call: Call, session: StoreSession, budget: ReplyBudget) -> Ca
         ]
         return [TextContent(text=fitted.text()), *shown]
 
-    parameters = [_parameter(call.arguments[name]) for name in call.tool]
+    names = (*call.tool, *['robots'] * session.is_archive)
+    parameters = [_parameter(call.arguments[name]) for name in names]
     tool.__name__, tool.__doc__ = call.name, call.description
     tool.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return tool

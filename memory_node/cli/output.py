@@ -14,6 +14,7 @@ from rich.text import Text
 from memory_node.episode import OBJECT_MAP, Episode, Link
 from memory_node.geometry import Pose
 from memory_node.results import (
+    CAPPED,
     Answer,
     Consolidation,
     Context,
@@ -106,7 +107,7 @@ def _answer_view(answer: Answer) -> RenderableType:
     notes = goal_lines(answer)
     notes += [plain(f'understood as {answer.understood}', 'dim')] if answer.understood else []
     notes += [plain(f'skipped {skipped}', 'yellow') for skipped in answer.skipped]
-    if not answer.complete:
+    if not answer.complete and not any(one.startswith(CAPPED) for one in answer.skipped):
         notes.append(Text('Older matches may have been evicted.', 'yellow'))
     if not answer.hits:
         return Group(verdict_line(answer), *notes)
@@ -117,7 +118,7 @@ def _answer_view(answer: Answer) -> RenderableType:
         table.add_row(
             '*' if hit.matches else '',
             plain(wording.what(episode) + (' (superseded)' if hit.superseded else '')),
-            _when_and_where(episode),
+            _when_and_where(episode, hit.robot),
             '\n'.join((f'{hit.score:.2f}', *shares)) if hit.parts else '',
             episode.id,
             style=None if hit.matches else 'dim',
@@ -224,6 +225,6 @@ def _table(*headings: str) -> Table:
     return table
 
 
-def _when_and_where(episode: Episode) -> Text:
-    lines = time_of(episode), wording.where(episode).strip()
+def _when_and_where(episode: Episode, robot: str = '') -> Text:
+    lines = time_of(episode), wording.where(episode).strip(), *[f'by {robot}'] * bool(robot)
     return Text('\n').join(map(plain, lines))

@@ -16,7 +16,6 @@ from memory_node.cli.arguments import command
 from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
-from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
 from memory_node.report.contents import gather
 from memory_node.report.document import render
@@ -41,8 +40,7 @@ _LEFT_OUT = {
 @command()
 def stats(args: argparse.Namespace, config: Config) -> CommandResult:
     """Show what a store holds, and which models are in use."""
-    with Memory.open(args.store, config, read_only=True) as memory:
-        engine_of(memory).reader.rebuilder.finish()
+    with access.open_to_read(args.store, config) as memory:
         stats = memory.stats()
     table = Table.grid(padding=(0, 2))
     for name, value in stats.items():

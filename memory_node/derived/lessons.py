@@ -37,6 +37,7 @@ class Lessons(DerivedView):
                 subjects=(latest.subject,),
                 namespaces=(latest.ns,),
                 outcomes=('failed', 'succeeded'),
+                robots=(latest.robot,),  # What another did next fixed nothing on this one.
                 **{'has' if latest.from_peer else 'lacks': ('from_peer',)},
             )
             attempts = snapshot.select(same, 'oldest')

@@ -1,7 +1,7 @@
 """The way to a place: the path of the latest action that got there."""
 
 from bisect import bisect_left, bisect_right
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from memory_node.results import Route
 from memory_node.text import wording
 
 _MAX_TRIED = 50
-_TIMED = ('stamp', 'last_seen', 'ns')
+_TIMED = ('stamp', 'last_seen', 'ns', 'robot')
 _MIN_TRAVEL = 1.0
 _MAX_POSES = 2000
 _LONGEST_UNTIMED = 900.0
@@ -42,8 +42,10 @@ class Routes(DerivedView):
             arriving.append(succeeded.where(near=near, radius=radius))
         # Picking a box up at the dock ends there too, but is no way of getting there.
         reach = max(_MIN_TRAVEL, place.bounds()[1] if place else 0)
-        tried, paths = newest_of(snapshot, arriving, _MAX_TRIED), _Paths(snapshot)
-        for at, (stamp, end, ns) in enumerate(zip(*map(tried.field, _TIMED), strict=True)):
+        tried = newest_of(snapshot, arriving, _MAX_TRIED)
+        paths_of = cache(lambda robot: _Paths(snapshot.of_robot(robot)))
+        for at, (stamp, end, ns, robot) in enumerate(zip(*map(tried.field, _TIMED), strict=True)):
+            paths = paths_of(robot)
             start = stamp if end > stamp else paths.end_of_previous(stamp, ns)
             for action in snapshot.read(tried[at : at + 1]) if paths.has_any(start, end) else ():
                 poses = paths.of(action, start)

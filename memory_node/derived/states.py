@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from memory_node.derived.evictions import Evictions
 from memory_node.derived.view import DerivedView
-from memory_node.episode import OBJECT_MAP, Episode
+from memory_node.episode import Episode
 from memory_node.geometry import Pose
 from memory_node.query import EVERYTHING, Filters
-from memory_node.reader import Row
+from memory_node.reader import Row, Rows
 from memory_node.results import UNKNOWN, State
 from memory_node.text import wording
 from memory_node.text.terms import name_key
@@ -18,13 +18,6 @@ _MAX_HISTORY = 30
 _MAX_EVIDENCE = 5
 _DEFAULT_EXTENT = 1.0
 _REPORTS = Filters(has=('state',))
-_PARTS = frozenset(
-    name_key(
-        'robot drone battery charge charging power estop emergency mode motor wheel brake '
-        'bumper gripper arm arming flight payload lidar camera imu gps sensor localization '
-        'localisation navigation cpu wifi firmware'
-    ).split()
-)
 
 
 class Obstacle(NamedTuple):
@@ -44,11 +37,13 @@ class States(DerivedView):
         """Return a subject's state at a time; with None, as last reported."""
         snapshot, keys = self.snapshot, [name_key(subject)]
         reports = _REPORTS.where(subjects=keys, namespaces=namespaces)
-        rows = snapshot.select(reports.where(until=at), 'oldest')
+        rows = self._latest(reports.where(until=at))
         if not rows and not snapshot.count(EVERYTHING.where(subjects=keys)):
             keys = shortened_to(keys[0].split(), self.subjects(namespaces))
             reports = reports.where(subjects=keys if len(keys) == 1 else ())
-            rows = snapshot.select(reports.where(until=at), 'oldest')
+            rows = self._latest(reports.where(until=at))
+        if snapshot.robots and len(owners := snapshot.count_by('owner', reports)) > 1:
+            return self._of_several(subject, reports.where(until=at), sorted(owners))
         history = snapshot.read(rows[-_MAX_HISTORY:])
         evicted = partial(snapshot.view(Evictions).latest, 'state', keys, namespaces, until=at)
         if not history:
@@ -62,7 +57,9 @@ class States(DerivedView):
         gap = -math.inf if (lost := evicted()) is None else lost
         if gap >= min(last.last_seen, moment):
             # The newest report is never evicted, though an older one is newest after a `forget`.
-            is_newest = at is None or len(rows) == snapshot.count(reports)
+            is_newest = at is None or snapshot.count(reports.where(until=at)) == snapshot.count(
+                reports
+            )
             later = math.nextafter(last.last_seen, math.inf)
             if not is_newest or (later <= moment and evicted(later, surely=True) is not None):
                 return _evicted(newest.subject)
@@ -126,8 +123,32 @@ class States(DerivedView):
 
     def own_name(self, key: str) -> str:
         """Return a subject as it was written."""
-        rows = self.snapshot.select(EVERYTHING.where(subjects=(key,)))
-        return next((episode.subject for episode in self.snapshot.read(rows[-1:])), key)
+        rows = self.snapshot.select(EVERYTHING.where(subjects=(key,)), 'newest', 1)
+        return next((episode.subject for episode in self.snapshot.read(rows)), key)
+
+    def _latest(self, reports: Filters) -> Rows:
+        """Return the reports, oldest first; of an archive's, only those back to another value."""
+        if not self.snapshot.robots:
+            return self.snapshot.select(reports, 'oldest')
+        limit = _MAX_HISTORY
+        while len(rows := self.snapshot.select(reports, 'newest', limit)) == limit:
+            if len(set(rows.field('state'))) > 1:
+                break
+            limit *= 8
+        return rows[::-1]
+
+    def _of_several(self, subject: str, reports: Filters, owners: list[str]) -> State:
+        """Refuse to make one state of several robots' own, and tell the last report of a few."""
+        snapshot, robots = self.snapshot, [one for one in owners if one]
+        each = (reports.where(robots=(robot,)) for robot in robots[:_MAX_EVIDENCE])
+        rows = [row for one in each for row in snapshot.select(one, 'newest', 1)]
+        told = [
+            f'{row.robot}: {row.state}, {wording.ago(row.last_seen, snapshot.now)}' for row in rows
+        ]
+        listed = f' ({wording.listed(told, len(robots), "; ")})' if told else ''
+        summary = f'Each robot has its own {subject}; say which{listed}.'
+        history = snapshot.read(sorted(rows, key=lambda row: row.last_seen))
+        return State(subject, history=history, summary=summary)
 
     def _located(self, report: Episode, namespaces: tuple[str, ...]) -> Obstacle | None:
         places, extent = self.snapshot.places, report.extent
@@ -143,17 +164,6 @@ class States(DerivedView):
         else:  # A topic's report only has where the robot happened to be when it came.
             return None
         return Obstacle(report, centre, _DEFAULT_EXTENT if extent is None else extent)
-
-
-def is_of_its_robot(report: Episode, *, shared: bool = False) -> bool:
-    """Tell a state that each robot has for itself, such as its battery, from one of the site.
-
-    A topic speaks of its own robot, unless it was `shared`: recorded as being about the site.
-    """
-    if report.target or report.source == OBJECT_MAP:
-        return False
-    is_part = not _PARTS.isdisjoint(name_key(report.subject).split())
-    return is_part or (report.source.startswith('/') and not shared)
 
 
 def _evicted(subject: str) -> State:

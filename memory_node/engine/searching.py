@@ -22,7 +22,8 @@ from memory_node.query import Query
 from memory_node.reader import Matches
 from memory_node.results import Hit
 
-_HIT = kernels.layout_of(Hit)
+*_HIT_FIELDS, _ROBOT = kernels.layout_of(Hit)  # The kernel leaves the last field unset.
+_HIT, _SET_ROBOT = tuple(_HIT_FIELDS), _ROBOT.__set__
 _STATE = attrgetter('state')
 _NOBODY = np.zeros(0, np.intp)
 
@@ -130,9 +131,12 @@ def _made(
     reliability = strength.reliabilities(at, slots, episodes)
     salience = strength.strengths(at, slots)
     if kernels.enabled:
-        return kernels.compiled.hits(
+        hits = kernels.compiled.hits(
             _HIT, episodes, matches, parts, reliability, superseded, salience, retention.LABELLING
         )
+        for hit in hits:
+            _SET_ROBOT(hit, '')
+        return hits
     shares = [{name: part.item(row) for name, part in parts.items()} for row in range(len(slots))]
     scores = [sum(one.values(), 0.0) for one in shares]
     labels = map(retention.confidence_label, salience, reliability)

@@ -52,6 +52,9 @@ class RunState:
 class LocalSnapshot:
     """One object serves every query: entering it takes the lock and reads the clock."""
 
+    robots: tuple[str, ...] = ()
+    named_robots: tuple[str, ...] | None = None
+
     def __init__(self, catalog: Catalog, run: RunState) -> None:
         self.catalog, self.run = catalog, run
         self.now, self.origin, self.places = 0.0, catalog.runs.origin, catalog.index.places
@@ -107,6 +110,9 @@ class LocalSnapshot:
     @property
     def is_clock_set(self) -> bool:
         return not self.run.timeline.guess
+
+    def of_robot(self, name: str) -> 'LocalSnapshot':
+        return self
 
     def view(self, of_class: type[_View]) -> _View:
         return cast(_View, self.views.by_class[of_class])

@@ -68,7 +68,7 @@ _MAX_FOUND = 2048
 _TO_EMBED = ('wants_text', 'has_image', 'has_sound', 'has_motion', 'wants_regions', 'wants_object')
 _CLEARED = ('alive', 'number', 'key', 'tracked', 'wants_reading', *_TO_EMBED)
 CODED = ('kind', 'subject', 'state', 'outcome', 'ns', 'frame', 'merged_kind')
-_ROW = [(name, name in CODED) for name in Row._fields[1:]]
+_ROW = [(name, name in CODED) for name in Row._fields[1:-1]]  # Without `robot`
 TRAIT_COLUMNS: dict[str, str] = {
     **{name: name for name in ('state', 'outcome', 'key', 'pinned', 'from_peer', 'witnessed')},
     'position': 'frame',
@@ -173,6 +173,8 @@ class Columns:
 
     def count_by(self, column: str, slots: Slots) -> dict[str, int]:
         """Return how many of some slots have each value of a coded column."""
+        if column in ('robot', 'owner'):
+            return {'': len(slots)} if len(slots) else {}
         counts = np.bincount(self[column].take(slots))
         codes = counts.nonzero()[0]
         return dict(zip(map(self.name, codes.tolist()), counts[codes].tolist(), strict=True))
@@ -185,6 +187,8 @@ class Columns:
 
     def field(self, name: str, slots: Slots) -> list[Any]:
         """Return one field of the rows of some slots."""
+        if name == 'robot':
+            return [''] * len(slots)
         values: list[Any] = (slots if name == 'handle' else self._arrays[name].take(slots)).tolist()
         return list(map(self._names.__getitem__, values)) if name in CODED else values
 

@@ -32,6 +32,8 @@ def select(index: Index, filters: Filters) -> Slots:
     columns = index.columns
     if filters is EVERYTHING:
         return columns.untracked()
+    if filters.robots is not None and '' not in filters.robots:
+        return np.zeros(0, np.intp)
     among = None if filters.handles is None else np.array(filters.handles, np.intp)
     if filters.links_to:
         linking = np.sort(index.links.find(filters.links_to).slots)

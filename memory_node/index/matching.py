@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from memory_node.arrays import Mask, Scores, Slots, best
 from memory_node.config import Config
 from memory_node.index import filtering
 from memory_node.index.index import Index
-from memory_node.index.postings import holding
+from memory_node.index.postings import Corpus, holding
 from memory_node.index.query_words import QueryWords
 from memory_node.prepared_query import (
     ParsedQuery,
@@ -111,6 +111,49 @@ class Evidence:
             self.matches | other.matches,
             self.close | other.close,
         )
+
+
+Cosine = tuple[str, Scores, float]  # A space, a vector, and the least cosine to it
+
+
+class Way(NamedTuple):
+    """A way to pass: having some words, at least loosely, and reaching some cosines."""
+
+    words: list[Word]
+    cosines: list[Cosine]
+
+
+def ways(prepared: PreparedQuery, corpus: Corpus) -> tuple[list[Way], list[Way]]:
+    """Return the ways in which `weigh` finds a match, and a near miss, for a database to seek.
+
+    Having all the words, a tag and the place are left to the caller.
+    """
+    _, parsed, embeddings = prepared
+    matches, close = [], []
+    for some in embeddings.alike.values():
+        matches.append(Way([], [(p.space, p.vector, p.threshold) for p in some]))
+        close.append(
+            Way([], [(p.space, p.vector, p.threshold + _DOUBTFUL_MARGIN * p.width) for p in some])
+        )
+    if corpus.held_surely is not None:
+        return matches, close
+    meaning, unknown = embeddings.meaning, embeddings.unknown_words
+    is_worded = parsed.words and not (meaning and meaning.is_callers)
+    if is_worded and (things := _things_in_part(parsed)):
+        close.append(Way(things, []))
+    if meaning is None:
+        return matches, close
+    space, vector, threshold = whole = meaning.space, meaning.vector, meaning.threshold
+    if not is_worded:
+        matches.append(Way([], [whole]))
+        close.append(Way([], [(space, vector, _CLOSE * threshold)]))
+    elif unknown is not None:
+        known = _known(parsed, corpus.holders.__contains__)
+        matches.append(Way(known, [whole, (space, unknown, _SYNONYM * threshold)]))
+        close.append(Way(known, [(space, unknown, _MAYBE_SYNONYM * threshold)]))
+    if is_worded and len(parsed.needed) >= _SENTENCE:
+        close.append(Way(_distinguishing(parsed), [whole]))
+    return matches, close
 
 
 def words_of(index: Index, prepared: PreparedQuery) -> QueryWords | None:
@@ -252,6 +295,16 @@ def _things_in_part(parsed: ParsedQuery) -> list[Word]:
     return things if len(things) < len(parsed.needed) else []
 
 
+def _distinguishing(parsed: ParsedQuery) -> list[Word]:
+    return [word for word in parsed.needed if word.token.kind in _DISTINGUISHING]
+
+
+def _known(parsed: ParsedQuery, has_word: Callable[[str], bool]) -> list[Word]:
+    """Return the needed words for which meaning cannot stand in."""
+    unknown = parsed.unknown(has_word)
+    return [w for w in parsed.needed if w not in unknown or w.token.kind in _DISTINGUISHING]
+
+
 def _by_meaning(
     parsed: ParsedQuery,
     index: Index,
@@ -261,17 +314,14 @@ def _by_meaning(
     embeddings: QueryEmbeddings,
 ) -> tuple[Mask, Mask]:
     """Return who matches and who is close, when no text has all the words."""
-    needed, unknown = parsed.needed, parsed.unknown(index.words.__contains__)
-    known = [word for word in needed if word not in unknown or word.token.kind in _DISTINGUISHING]
     matches = np.zeros(len(meaning), np.bool_)
     close = having(things) if (things := _things_in_part(parsed)) else matches
     if unknown_likeness is not None:
-        has_the_rest = having(known)
+        has_the_rest = having(_known(parsed, index.words.__contains__))
         matches = has_the_rest & (meaning >= 1) & (unknown_likeness >= _SYNONYM)
         close = close | (has_the_rest & (unknown_likeness >= _MAYBE_SYNONYM))
-    if len(needed) >= _SENTENCE and embeddings.meaning and (alike := meaning >= 1).any():
-        distinguishing = [word for word in needed if word.token.kind in _DISTINGUISHING]
-        close = close | (having(distinguishing) & alike)
+    if len(parsed.needed) >= _SENTENCE and embeddings.meaning and (alike := meaning >= 1).any():
+        close = close | (having(_distinguishing(parsed)) & alike)
     return matches, close
 
 

@@ -28,6 +28,20 @@ class Holders(NamedTuple):
     roles: NDArray[np.uint32]
 
 
+class Corpus(NamedTuple):
+    """What a whole memory has of a query's words, for an index that holds only a few of its texts.
+
+    Attributes:
+        holders: How many texts have each term, for those that any has.
+        held_surely: Whether some text has all the words surely, or only loosely; None if none has.
+    """
+
+    documents: int
+    total_length: int
+    holders: Mapping[str, int]
+    held_surely: bool | None
+
+
 _NOBODY = Holders(np.zeros(0, np.intp), np.zeros(0, np.uint32), np.zeros(0, np.uint32))
 
 
@@ -40,6 +54,7 @@ class Postings:
     """
 
     fan_in = 4
+    corpus: Corpus | None = None
 
     def __init__(self) -> None:
         self.documents = 0
@@ -55,6 +70,8 @@ class Postings:
         self._issued: int = 0
 
     def __contains__(self, term: str) -> bool:
+        if self.corpus:
+            return term in self.corpus.holders
         return term in self._entries or any(len(found) for found, _ in self._sealed(term))
 
     def add(self, slot: int, terms: Mapping[str, tuple[int, int]]) -> None:

@@ -35,7 +35,10 @@ class QueryWords:
         self._postings, self._needed, self._slots = postings, parsed.needed, slots
         self._runs = {word.token.term: postings.runs(word.token.term) for word in parsed.words}
         sizes = (sum(len(entries) for entries, _ in runs) for runs in self._runs.values())
-        rarity = [math.log(1 + (postings.documents - size + 0.5) / (size + 0.5)) for size in sizes]
+        if corpus := postings.corpus:
+            sizes = (corpus.holders.get(term, 0) for term in self._runs)
+        documents = (corpus or postings).documents
+        rarity = [math.log(1 + (documents - size + 0.5) / (size + 0.5)) for size in sizes]
         total = sum(rarity)
         self._weights = {term: idf / total for term, idf in zip(self._runs, rarity, strict=True)}
         self._last: tuple[Slots, _Weighed] | None = None
@@ -100,6 +103,8 @@ class QueryWords:
     @cached_property
     def _holds_surely(self) -> bool | None:
         """Whether some text does, or only loosely; None if none has the words at all."""
+        if corpus := self._postings.corpus:
+            return corpus.held_surely
         if not len(self.candidates):
             return None
         _, surely, loosely = self._weighed(self.candidates)
@@ -112,7 +117,8 @@ class QueryWords:
 
     def _weigh(self, slots: Slots, needed: list[Word]) -> _Weighed:
         postings, count = self._postings, len(slots)
-        per_term = _K1 * _B * postings.documents / max(1, postings.total_length)
+        whole = postings.corpus or postings
+        per_term = _K1 * _B * whole.documents / max(1, whole.total_length)
         if not kernels.enabled:
             found = {t: _restricted(runs, slots, self._slots) for t, runs in self._runs.items()}
             scores = self._bm25(list(found.values()), slots, per_term)

@@ -25,7 +25,7 @@ _STATED = 1.7  # A link that someone stated, beside one that was guessed
 _BY_CONTEXT = 0.25  # A link from what is in mind, beside having its subject
 _NEARLY_ALL = 0.99
 _MIN_GAIN = 1e-4
-_LOOK_BACK = 5.0  # An attempt without an image of its own has the frames from this long before it.
+LOOK_BACK = 5.0  # An attempt without an image of its own has the frames from this long before it.
 
 
 class Ranking(NamedTuple):
@@ -284,7 +284,7 @@ def _scene_likeness(index: Index, slots: Slots, embedding: QueryEmbedding) -> Sc
     seen = cosines(index, frames, embedding.space, embedding.vector)
     times = columns['stamp'][frames]
     likeness = cosines(index, slots, embedding.space, embedding.vector)
-    starts = np.searchsorted(times, columns['stamp'].take(slots) - _LOOK_BACK)
+    starts = np.searchsorted(times, columns['stamp'].take(slots) - LOOK_BACK)
     ends = np.searchsorted(times, columns['last_seen'].take(slots), 'right')
     for at in np.flatnonzero(np.isnan(likeness) & (ends > starts)):
         likeness[at] = np.fmax.reduce(seen[starts[at] : ends[at]])

@@ -15,7 +15,7 @@ from memory_node.retention import Floats
 
 _COMMON_WEIGHT = 0.6  # What an episode with many like it is worth, beside one of its kind
 _SUMMARY_WEIGHT = 1.5
-_SAME_PLACE = 2.0
+SAME_PLACE = 2.0
 _AT_ONCE = 16
 _CONFIDENCE = attrgetter('confidence')
 _OF_STRENGTH = ('outcome', 'kind', 'importance', 'seen_count', 'last_seen', 'pinned', 'gist')
@@ -93,9 +93,13 @@ def reliabilities(at: IndexAt, slots: Slots, episodes: list[Episode]) -> list[fl
             agree[position], against = _reports(at.index.columns, slots.item(position), reports)
             disagree[position] += against
         if episode.seen_count > 1 or episode.links:
-            evidence = sum(link.type == 'evidence' for link in episode.links)
-            agree[position] += episode.seen_count - 1 + evidence
+            agree[position] += own_support(episode)
     return list(map(retention.reliability, map(_CONFIDENCE, episodes), agree, disagree))
+
+
+def own_support(episode: Episode) -> int:
+    """Count what an episode itself says bears it out: its repeats and its evidence."""
+    return episode.seen_count - 1 + sum(link.type == 'evidence' for link in episode.links)
 
 
 def _reports(columns: Columns, slot: int, known: dict[tuple[int, int], Slots]) -> tuple[int, int]:
@@ -150,8 +154,8 @@ def _together(columns: Columns, some: Slots, others: Slots) -> Mask:
     """Return a row for each of some slots: which others are at its place. All, if it has none."""
     frames = columns['frame'].take(some)[:, None]
     squared = sum((columns[n].take(some)[:, None] - columns[n].take(others)) ** 2 for n in 'xyz')
-    near: Mask = (squared <= _SAME_PLACE**2) & (frames == columns['frame'].take(others))
+    near: Mask = (squared <= SAME_PLACE**2) & (frames == columns['frame'].take(others))
     for row in (frames[:, 0] == 0).nonzero()[0].tolist():
         fix = columns.row(int(some[row])).positions
-        near[row] = filtering.distances(columns, others, fix[0]) <= _SAME_PLACE if fix else True
+        near[row] = filtering.distances(columns, others, fix[0]) <= SAME_PLACE if fix else True
     return near

@@ -119,7 +119,8 @@ def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool)
     One without a position may be any of the others, so it counts only if none of them has one.
     """
     groups: dict[tuple[str, str], list[Match]] = {}
-    is_shared = any(match.row.from_peer for match in matches)  # Each robot has its own namespace.
+    # Each robot has its own namespace.
+    is_shared = any(m.row.from_peer or m.row.robot != matches[0].row.robot for m in matches)
     for match in matches:
         ns = str(is_simulated(match.row.ns)) if is_shared else match.row.ns
         groups.setdefault((ns, match.row.subject * of_any_name), []).append(match)
@@ -137,21 +138,35 @@ def _bar(log_odds: Iterable[float]) -> float:
 
 def _firsts(matches: list[Match], tracking: Callable[[str], Mapping[str, Any] | None]) -> list[int]:
     rows = [match.row for match in matches]
-    if all(match.is_labelled and not match.row.from_peer for match in matches):
+    is_one_robots = len({row.robot for row in rows}) == 1
+    if is_one_robots and all(match.is_labelled and not match.row.from_peer for match in matches):
         return [row.handle for row in rows]
     x, y, z, radii = np.array([(row.x, row.y, row.z, row.extent) for row in rows]).T
     reach = views.reach(radii) if radii.any() else radii + association.SAME_VIEWPOINT / 2
-    is_free = [True] * len(rows)
+    is_free, shown = [True] * len(rows), list(rows)
     for at, match in enumerate(matches):
         if is_free[at]:
             near = np.flatnonzero(abs(x[at + 1 :] - x[at]) <= reach[at + 1 :] + reach[at]) + at + 1
             gaps = np.hypot(np.hypot(x[near] - x[at], y[near] - y[at]), z[near] - z[at])
             within = gaps <= reach[near] + reach[at]
             for other, metres in zip(near[within].tolist(), gaps[within].tolist(), strict=True):
-                is_free[other] = is_free[other] and not _is_same(
-                    match, matches[other], metres, tracking
-                )
-    return [row.handle for row, free in zip(rows, is_free, strict=True) if free]
+                if is_free[other] and _is_same(match, matches[other], metres, tracking):
+                    is_free[other] = False
+                    if _knows_better(rows[other], shown[at], tracking):
+                        shown[at] = rows[other]
+    return [row.handle for row, free in zip(shown, is_free, strict=True) if free]
+
+
+def _knows_better(
+    one: Row, other: Row, tracking: Callable[[str], Mapping[str, Any] | None]
+) -> bool:
+    """Tell whether a robot that disagrees with another on a thing being there has looked later."""
+
+    def looked(row: Row) -> float:
+        missed = (tracking(row.id) or {}).get('missed_at', 0.0) if row.state == GONE else 0.0
+        return float(max(row.last_seen, missed))
+
+    return one.robot != other.robot and one.state != other.state and looked(one) > looked(other)
 
 
 def _is_same(
@@ -159,9 +174,10 @@ def _is_same(
 ) -> bool:
     """Tell whether two objects that are near each other, and fit one name, are one thing."""
     one, other = first.row, second.row
-    if one.state == GONE != other.state and other.last_seen > one.last_seen + VISIT_GAP:
+    is_own = one.robot == other.robot
+    if is_own and one.state == GONE != other.state and other.last_seen > one.last_seen + VISIT_GAP:
         return False
-    of_one_robot = one.origin == other.origin or not (one.from_peer or other.from_peer)
+    of_one_robot = one.origin == other.origin or (is_own and not (one.from_peer or other.from_peer))
     if first.is_labelled and second.is_labelled and of_one_robot:  # It has told them apart.
         return False
     small, large = sorted((one.extent, other.extent))

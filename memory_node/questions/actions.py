@@ -325,10 +325,11 @@ def _actions(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episo
         filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
         actions = snapshot.view(Lessons).actions(reading.action, filters)
         rows = snapshot.select(actions, 'oldest' if order == 'earliest' else 'newest', 10 * MANY)
-        found = snapshot.read(rows)
+        found, robots = snapshot.read(rows), rows.field('robot') if snapshot.robots else ()
     # The goals, without the steps within them
     if not (reading.action or reading.sought or reading.says('anything something')):
-        steps = are_steps(*np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T)
+        starts, ends = np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T
+        steps = are_steps(starts, ends, robots)
         found = [one for one, is_step in zip(found, steps, strict=True) if not is_step]
     found = [one for one in found if inquiry.passes(reading, one)]
     found = [one for one in found if not reading.sought or evidence.support(reading, one).is_whole]

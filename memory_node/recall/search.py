@@ -14,7 +14,7 @@ from memory_node.encoders.encoders import Encoders
 from memory_node.prepared_query import PreparedQuery
 from memory_node.query import HAPPENINGS, Trait
 from memory_node.reader import Matches, Rows, Snapshot
-from memory_node.results import Answer
+from memory_node.results import CAPPED, Answer
 from memory_node.text import wording
 
 IN_PART = 'the closest episodes fit only in part'
@@ -23,6 +23,12 @@ _ABSENT = {
     None: 'Nothing in memory matches.',
     True: 'The robot has been there, and did not see it.',
     False: 'The robot has never been there, so memory cannot say.',
+}
+_NOT_THEN = 'The robot was not there at that time, so memory cannot say.'
+_OF_A_FLEET = {
+    _ABSENT[True]: 'A robot has been there, and none saw it.',
+    _ABSENT[False]: 'No robot has been there, so memory cannot say.',
+    _NOT_THEN: 'No robot was there at that time, so memory cannot say.',
 }
 
 
@@ -46,7 +52,11 @@ class Search:
             timed = query.filters.since is not None or query.filters.until is not None
             doubts = self._doubts(found) + ([] if complete else [EVICTED])
             verdict, summary = _of_no_match(doubts, visited, timed=timed)
+            if len(self.snapshot.robots) > 1:
+                summary = _OF_A_FLEET.get(summary, summary)
         skipped = tuple(self.prepared.embeddings.skipped)
+        if found.is_capped:
+            complete, skipped = False, (*skipped, f'{CAPPED} {found.total}')
         answer = Answer(verdict, found.hits, found.total, summary, complete, skipped, visited)
         return answer, found.used
 
@@ -59,6 +69,8 @@ class Search:
         found = snapshot.search_attempts(self.prepared, of_goal)
         outcomes, count = outcomes_of(Counter(found.matching.field('outcome'))), len(found.matching)
         skipped = tuple(self.prepared.embeddings.skipped)
+        if found.is_capped:
+            skipped += ('visual: only the latest attempts were compared',)
         complete = not snapshot.view(Evictions).may_match(query.filters.where(has=('outcome',)))
         verdict = 'found' if count else 'uncertain' if skipped or not complete else 'none'
         if count:
@@ -82,7 +94,7 @@ class Search:
         # Someone may have named a place, or reported its state, without the robot going there.
         there = HAPPENINGS.where(near=near, radius=radius, has=('witnessed',))
         then = there.where(since=filters.since, until=filters.until, namespaces=filters.namespaces)
-        if self.snapshot.count(then):
+        if self.snapshot.select(then, limit=1):
             return True
         since = -math.inf if filters.since is None else filters.since
         until = math.inf if filters.until is None else filters.until
@@ -112,7 +124,7 @@ class Search:
 
 def _of_matches(found: Matches, order: str, now: float) -> str:
     """Sum up an answer that has matches."""
-    hits, count = found.hits, found.total
+    hits, count = found.hits, f'{"more than " * found.is_capped}{found.total}'
     first = next((hit for hit in hits if hit.matches), None)
     if first is None:
         above = wording.describe(hits[0].episode, now) if hits else 'others'
@@ -122,7 +134,7 @@ def _of_matches(found: Matches, order: str, now: float) -> str:
     )
     return (
         f'Found {count}; the {_FIRST_HIT[order]} is {described}.'
-        if count > 1
+        if found.total > 1
         else f'Found {described}.'
     )
 
@@ -132,5 +144,5 @@ def _of_no_match(doubts: Sequence[str], visited: bool | None, *, timed: bool) ->
     if doubts:
         return 'uncertain', f'No sure match: {"; ".join(doubts)}.'
     if visited is False and timed:
-        return 'none', 'The robot was not there at that time, so memory cannot say.'
+        return 'none', _NOT_THEN
     return 'none', _ABSENT[visited]

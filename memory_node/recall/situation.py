@@ -16,6 +16,7 @@ from memory_node.query import Filters
 from memory_node.reader import Snapshot
 from memory_node.recall import narration
 from memory_node.results import Situation
+from memory_node.text import wording
 
 _SLACK = 1.5  # Poses are logged a little behind the clock.
 _BATTERY_HOLDS = 65.0
@@ -27,6 +28,8 @@ _MAX_OPEN_ACTION = 3600.0
 def situation(snapshot: Snapshot, at: float | None, namespaces: tuple[str, ...]) -> Situation:
     """Return the situation at a stored time; with None, the present one."""
     time = snapshot.now if at is None else at
+    if len(snapshot.robots) > 1:
+        return Situation(time, summary=wording.which_robot(snapshot.robots))
     history = snapshot.view(Travel).history(namespaces)
     own = OWN.where(namespaces=namespaces or snapshot.world())
     pose, geo, pose_stamp = _position(snapshot, history, own, time, is_now=at is None)

@@ -37,6 +37,8 @@ def story(reader: Reader, span: Filters) -> Story:
         until = math.inf if span.until is None else span.until
         history = snapshot.view(Travel).history(span.namespaces)
         own = OWN.where(since=since, until=until, namespaces=span.namespaces or snapshot.world())
+        if len(snapshot.robots) > 1:
+            return _of_several(snapshot, own, since, until)
         heard = _heard(history, since, until)
         recorded = heard.pop(RECORDING, [])
         itinerary = Itinerary(history, places_in(snapshot, own.namespaces), since, until)
@@ -58,6 +60,19 @@ def story(reader: Reader, span: Filters) -> Story:
         complete=not (has_lost or is_cut),
         **fields,
         **itinerary.fields(recorded),
+    )
+    return replace(found, summary=narration.of_story(found, incidents))
+
+
+def _of_several(snapshot: Snapshot, own: Filters, since: float, until: float) -> Story:
+    """Tell what happened to some robots. They have no one distance, place or battery."""
+    fields, incidents = _happenings(snapshot, own, since, until)
+    ends = [*snapshot.select(own, 'oldest', 1), *snapshot.select(own, 'newest', 1)]
+    found = Story(
+        since=max(since, ends[0].stamp) if ends else None,
+        until=min(until, ends[-1].last_seen) if ends else None,
+        complete=not snapshot.view(Evictions).may_match(own),
+        **fields,
     )
     return replace(found, summary=narration.of_story(found, incidents))
 
@@ -107,7 +122,8 @@ def _happenings(
     """Return the fields that come from episodes, and the incidents that are not steps."""
     rows = snapshot.select(own.where(has=('outcome',)))
     handles, starts, ends = (np.array(rows.field(n)) for n in ('handle', 'stamp', 'last_seen'))
-    is_step, has_ended = are_steps(starts, ends), ends <= until
+    robots = rows.field('robot') if snapshot.robots else ()
+    is_step, has_ended = are_steps(starts, ends, robots), ends <= until
     goals, steps = (
         _rows(snapshot, handles[has_ended & one].tolist()) for one in (~is_step, is_step)
     )
@@ -143,8 +159,13 @@ def _happenings(
     }, _latest(snapshot, incidents)
 
 
-def are_steps(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Tell which actions began after another had, and ended before it or just after."""
+def are_steps(starts: np.ndarray, ends: np.ndarray, robots: Sequence[str] = ()) -> np.ndarray:
+    """Tell which actions began after another of their robot had, and ended by just after it."""
+    if len(set(robots)) > 1:
+        of_each, whose = np.zeros(len(starts), bool), np.unique(robots, return_inverse=True)[1]
+        for own in (whose == robot for robot in range(whose.max() + 1)):
+            of_each[own] = are_steps(starts[own], ends[own])
+        return of_each
     order = np.lexsort((-ends, starts))
     busy_until = np.maximum.accumulate(np.concatenate(([-math.inf], ends[order])))[:-1]
     found = np.zeros(len(starts), bool)
@@ -175,15 +196,13 @@ def _state_changes(snapshot: Snapshot, own: Filters, since: float) -> list[int]:
     """Return the reports that differ from the one before. A first one counts if it blocks."""
     blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
     rows = snapshot.select(own.where(since=None, has=('state',)), 'oldest')
-    before: dict[tuple[str, str], str] = {}
+    before: dict[tuple[str, ...], str] = {}
     found = []
-    fields = map(rows.field, ('handle', 'ns', 'subject', 'state', 'stamp'))
-    for handle, ns, subject, state, stamp in zip(*fields, strict=True):
-        if stamp >= since and state != before.get(
-            (ns, subject), '' if state in blocking else state
-        ):
+    fields = map(rows.field, ('handle', 'state', 'stamp', 'ns', 'subject', 'robot'))
+    for handle, state, stamp, *of in zip(*fields, strict=True):
+        if stamp >= since and state != before.get(tuple(of), '' if state in blocking else state):
             found.append(handle)
-        before[ns, subject] = state
+        before[tuple(of)] = state
     return found
 
 

@@ -102,8 +102,7 @@ class Runs:
     def of(cls, records: dict[int, dict[str, Any]]) -> 'Runs':
         """Make a table of other stores' runs, only to read their episodes by."""
         runs = cls.__new__(cls)
-        runs.records, runs._parsed = records, {}
-        runs.origin = runs.seq = runs.epoch = -1
+        vars(runs).update(records=records, _parsed={}, origin=-1, seq=0, epoch=0)
         return runs
 
     def next_id(self) -> Id:

@@ -25,6 +25,7 @@ _MAX_HEADS = 3
 _WITHOUT_ELSEWHERE = ~np.uint32(ELSEWHERE)
 _SHIFTS = np.arange(_MAX_HEADS, dtype=np.uint32)[:, None] * np.uint32(_HEAD_BITS)
 _ONE_HEAD = np.uint32((1 << _HEAD_BITS) - 1)
+HEAD_FIELDS = [(int(at), int(_ONE_HEAD)) for at in _SHIFTS.ravel()]  # Each head's shift and mask
 _ALSO_FREE = (1 << _HEAD_BITS) - 1  # In the place of a head's hash
 # Looking up an enum's member is slow, and these are tested for every word that is indexed.
 _FUNCTION, _NEGATION, _NAME, _NOUN = Class.FUNCTION, Class.NEGATION, Class.NAME, Class.NOUN
@@ -180,6 +181,11 @@ def is_measure(tokens: list[Token], at: int) -> bool:
     after = tokens[at + 1] if at + 1 < len(tokens) else None
     has_unit = after is not None and (after.word in _UNITS or after is PERCENT)
     return has_unit or '.' in tokens[at].word
+
+
+def head_codes(terms: list[str], *, or_free: bool) -> list[int]:
+    """Return the values of a head that `bound_to` accepts."""
+    return [*map(_head_code, terms), *[_ALSO_FREE] * or_free]
 
 
 def bound_to(held: NDArray[np.uint32], terms: list[str], *, or_free: bool = True) -> _Mask:

@@ -1,5 +1,6 @@
 """Episodes, times and places in a few words, for an answer's summary."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -36,6 +37,11 @@ def listed(items: list[str], count: int, between: str = ', ') -> str:
     return between.join(items) + (
         f'{between}and {count - len(items)} more' if count > len(items) else ''
     )
+
+
+def which_robot(robots: Sequence[str]) -> str:
+    """Ask which of several robots is meant."""
+    return f'There are {len(robots)} robots; say which: {listed(list(robots[:6]), len(robots))}.'
 
 
 def capitalised(sentence: str) -> str:

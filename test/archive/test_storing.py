@@ -85,8 +85,8 @@ def test_a_corrected_clock_moves_what_was_sent_into_another_partition(connection
     store(connection, parcel(Item(record(1, text='booted') | {'stamp': 100.0})))
     store(connection, parcel(run={'revision': 1, 'corrections': [[0, 200, START, 9]]}))
     store(connection, parcel(Item(record(1, text='booted') | {'stamp': 100.0})))  # An older run
-    found = rows(connection, 'episodes', 'stamp, tableoid::regclass::text')
-    assert found == [(START + 100, 'memory.episodes_2025_q2')]
+    assert rows(connection, 'episodes_2025_q2', 'stamp') == [(START + 100,)]
+    assert rows(connection, 'episodes_1970_q1') == []
 
 
 def test_robots_may_all_make_the_schema_and_push_at_once(dsn):

@@ -76,13 +76,15 @@ class Procedures(DerivedView):
 
     def _count_new_uses(self, stored: list[_Stored]) -> None:
         snapshot = self.snapshot
-        logs: dict[str, ActionLog] = {}
-        recent: dict[tuple[str, str, float], list[Trial]] = {}
+        logs: dict[tuple[str, str], ActionLog] = {}
+        recent: dict[tuple[tuple[str, str], str, float], list[Trial]] = {}
         for episode, ledger in stored:
-            ns, subject, since = scope = episode.ns, name_key(episode.subject), ledger.read_until
-            if scope not in recent and self._has_new_retry(episode, ledger):
-                logs[ns] = logs.get(ns) or ActionLog(snapshot, ns).arrange()
-                recent[scope] = list(Trials(logs[ns], subject, since).all(snapshot))
+            row = snapshot.find(episode.id) if snapshot.robots else None
+            robot, ns = whose = row.robot if row else '', episode.ns
+            _, subject, since = scope = whose, name_key(episode.subject), ledger.read_until
+            if scope not in recent and self._has_new_retry(episode, ledger, robot):
+                logs[whose] = logs.get(whose) or ActionLog(snapshot.of_robot(robot), ns).arrange()
+                recent[scope] = list(Trials(logs[whose], subject, since).all(snapshot))
             for trial in recent.get(scope, ()):
                 if trial.retry.last_seen >= since and ledger.fits(trial):
                     ledger.count(trial.id, trial.retry, trial.evidence)
@@ -91,12 +93,12 @@ class Procedures(DerivedView):
             for use in snapshot.read(row for row in linked if row.id not in counted):
                 ledger.count(use.id, use, [use.id])
 
-    def _has_new_retry(self, episode: Episode, ledger: Ledger) -> bool:
+    def _has_new_retry(self, episode: Episode, ledger: Ledger, robot: str) -> bool:
         """Tell whether a failure was retried since the last cycle. The log is slow to build."""
         own = ATTEMPTS.where(
             subject=episode.subject, namespaces=(episode.ns,), lacks=('from_peer',)
         )
-        attempts = self.snapshot.select(own, 'oldest')
+        attempts = self.snapshot.of_robot(robot).select(own, 'oldest')
         first = max(bisect_left(attempts.field('last_seen'), ledger.read_until) - 1, 0)
         counted = {retry for retry, _ in ledger.counted.values()}
         ended = attempts[first:-1].field('outcome')

@@ -1,0 +1,236 @@
+"""100 simulated robots push to a real PostgreSQL: ingest, each question's time, and recall.
+
+The robots make their parcels without a store, and take turns on `--jobs` connections. The history
+grows longer at one pace, a million episodes to a year, and is asked the same at each size.
+"""
+
+import argparse
+import multiprocessing
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import archived, scale
+from memory_node import Config, Memory, Pose
+from memory_node.archive import database, schema
+from memory_node.archive.storing import Item, Parcel, store
+from memory_node.engine import Embedding
+from memory_node.storage.record import to_disk
+
+_ROBOTS, _PARCEL = 100, 250
+_ROUND = _ROBOTS * _PARCEL  # In which each robot sends one parcel
+_START, _PACE, _DAY = 1.7515e9, 31.5, 86_400
+_SIDE = 100.0
+_KINDS = {'observation': 0.63, 'note': 0.2, 'event': 0.1, 'action': 0.05, 'state': 0.02}
+_OBJECTS = 20  # That each robot tracks, of ten times as many on the site
+_K, _QUERIES, _REPEATS = 10, 20, 9
+_PLACES = {f'dock {n}': Pose(10.0 * n, 50) for n in range(1, 10)}
+
+
+class _Batch(NamedTuple):
+    """What one robot recorded in one round."""
+
+    robot: int
+    seqs: Any
+    stamps: Any
+    positions: Any
+    kinds: Any
+    vectors: Any
+
+
+def _batch(number: int) -> _Batch:
+    random, (turn, robot) = np.random.default_rng(number + 1), divmod(number, _ROBOTS)
+    seqs = turn * _PARCEL + np.arange(_PARCEL)
+    vectors = scale._vectors(random, _PARCEL).astype(np.float32)
+    return _Batch(
+        robot,
+        seqs + 1000,  # The first are left for places and objects.
+        _START + (seqs * _ROBOTS + robot) * _PACE,
+        random.uniform(0, _SIDE, (_PARCEL, 2)),
+        random.choice(list(_KINDS), _PARCEL, p=list(_KINDS.values())),
+        vectors / np.linalg.norm(vectors, axis=1, keepdims=True),
+    )
+
+
+def _origin(robot: int) -> int:
+    return (robot + 1) << 52
+
+
+def _id(robot: int, seq: int) -> str:
+    return f'{_origin(robot):016x}-{seq}'
+
+
+def _items(number: int) -> Iterator[Item]:
+    batch, random = _batch(number), np.random.default_rng(2**40 + number)
+    lists = scale._LOOKS, scale._THINGS, scale._DOING, scale._THINGS, scale._WHERE, range(1, 60)
+    words = zip(*(random.choice(one, _PARCEL).tolist() for one in lists), strict=True)
+    for at, (look, thing, doing, other, where, which) in enumerate(words):
+        kind, ns = str(batch.kinds[at]), f'robot{batch.robot}'
+        record = to_disk({'pose': Pose(*batch.positions[at])}) | {
+            'id': _id(batch.robot, batch.seqs[at]),
+            'stamp': float(batch.stamps[at]),
+            'kind': kind,
+            'ns': ns,
+            'text': f'a {look} {thing} {doing} the {other} in {where} {which}',
+        }
+        if kind == 'action':
+            subject, outcome = f'fetch {thing}', 'succeeded' if which % 5 else 'failed'
+            record |= {'subject': subject, 'outcome': outcome, 'text': f'{subject} {outcome}'}
+            record['tally'] = [ns, subject, f'dock {which}' * (which < 10), 0, outcome]
+        elif kind == 'state' and which % 2:
+            record |= {'subject': 'battery', 'state': ('low', 'full')[which % 3 > 0], 'text': ''}
+        elif kind == 'state':
+            state = ('open', 'shut')[which % 3 > 0]
+            record |= {'subject': f'{where} door', 'state': state, 'text': '', 'site': True}
+        yield Item(record, {'custom': Embedding('', batch.vectors[at])})
+    if number < _ROBOTS:
+        yield from _site(batch.robot, random)
+
+
+def _site(robot: int, random: np.random.Generator) -> Iterator[Item]:
+    """Yield the places that the first robot names, and the objects that each one tracks."""
+    known = [{'kind': 'place', 'subject': n, 'pose': at} for n, at in _PLACES.items() if not robot]
+    for n in random.choice(10 * _OBJECTS, _OBJECTS, replace=False).tolist():
+        name = scale._THINGS[n % len(scale._THINGS)]
+        known.append(
+            {'kind': 'object', 'source': 'memory_node/objects', 'subject': name, 'labels': [name]}
+            | {'state': 'present', 'target': Pose(5 * (n % 20), 9 * (n // 20)), 'extent': 0.3}
+            | {'seen_count': 5}
+        )
+    for seq, fields in enumerate(known, 1):
+        yield Item(to_disk(fields) | {'id': _id(robot, seq), 'stamp': _START, 'site': True})
+
+
+@cache
+def _connection(dsn: str) -> Any:
+    return database.connect(dsn)
+
+
+def _push(dsn: str, number: int) -> tuple[float, float]:
+    """Returns the seconds that storing one parcel took, and the robot's CPU time in them."""
+    robot = number % _ROBOTS
+    parcel = Parcel(f'robot{robot}', 'store', list(_items(number)), {_origin(robot): {}})
+    start, cpu = time.perf_counter(), time.process_time()
+    store(_connection(dsn), parcel)
+    return time.perf_counter() - start, time.process_time() - cpu
+
+
+def _questions(memory: Memory, now: float) -> dict[str, Callable[[int], Any]]:
+    """Each takes a number, which varies what it asks about."""
+    vectors = scale._vectors(np.random.default_rng(0), _REPEATS + 1)
+    thing, look, where = (
+        one.__getitem__ for one in (scale._THINGS, scale._LOOKS, 2 * scale._WHERE)
+    )
+    recall, day = memory.recall, {'since': now - 8 * _DAY, 'until': now - 7 * _DAY}
+    return {
+        'recall, two words': lambda n: recall(f'{look(n)} {thing(n)}'),
+        'recall, a common word, latest': lambda n: recall(thing(n), order='latest'),
+        'recall, words and a vector': lambda n: recall(
+            f'{look(n)} {thing(n)}', embedding=vectors[n]
+        ),
+        'recall, words at a place': lambda n: recall(f'{thing(n)} at dock 2', order='latest'),
+        'recall, words by one robot': lambda n: recall(thing(n), robots=f'robot{n}'),
+        'recall, a place on one day': lambda n: recall(near=Pose(9 * n, 30), radius=5, **day),
+        'recall, never seen': lambda n: recall('giraffe', near=Pose(9 * n, 30)),
+        'nearest': lambda n: memory.nearest(vectors[n]),
+        'nearest, of one kind': lambda n: memory.nearest(vectors[n], kinds='event'),
+        'nearest, by one robot': lambda n: memory.nearest(vectors[n], robots=f'robot{n}'),
+        'locate': lambda n: memory.locate(thing(n)),
+        "state, the site's": lambda n: memory.state(f'{where(n)} door'),
+        "state, a robot's": lambda n: memory.state('battery', robots=f'robot{n}'),
+        'lesson': lambda n: memory.lesson(f'fetch {thing(n)}'),
+        'outcomes': lambda n: memory.outcomes(f'fetch {thing(n)}'),
+        'story, one day': lambda n: memory.story(**day),
+        'ask, a thing': lambda n: memory.ask(f'Where did you last see a {look(n)} {thing(n)}?'),
+        'ask, a state': lambda n: memory.ask(f'Is the {where(n)} door open?'),
+    }
+
+
+def _milliseconds(question: Callable[[int], Any]) -> float:
+    times = []
+    for n in range(_REPEATS + 1):
+        start = time.perf_counter()
+        question(n)
+        times.append(time.perf_counter() - start)
+    return 1000 * median(times[1:])
+
+
+def _recalls(memory: Memory, size: int, now: float) -> dict[str, float]:
+    """Return by filter the share of the true nearest that is found. NumPy gives the truth."""
+    queries = scale._vectors(np.random.default_rng(2**41), _QUERIES).astype(np.float32)
+    filters: dict[str, tuple[dict[str, Any], Callable[[_Batch], Any]]] = {
+        'all': ({}, lambda b: np.ones(_PARCEL, bool)),
+        'one kind (10%)': ({'kinds': 'event'}, lambda b: b.kinds == 'event'),
+        'within 10 m (3%)': (
+            {'near': Pose(50, 50), 'radius': 10},
+            lambda b: np.hypot(*(b.positions - 50).T) <= 10,
+        ),
+        'one robot (1%)': ({'robots': 'robot7'}, lambda b: np.full(_PARCEL, b.robot == 7)),
+        'the last 30 days': ({'since': now - 30 * _DAY}, lambda b: b.stamps >= now - 30 * _DAY),
+    }
+    ids, cosines, passing = [], [], {name: [] for name in filters}
+    for batch in map(_batch, range(size // _PARCEL)):
+        ids += [_id(batch.robot, seq) for seq in batch.seqs.tolist()]
+        cosines.append(batch.vectors @ queries.T)
+        for name, (_, test) in filters.items():
+            passing[name].append(test(batch))
+    shares, every = {}, np.concatenate(cosines)
+    for name, (options, _) in filters.items():
+        rows = np.flatnonzero(np.concatenate(passing[name]))
+        best = rows[np.argpartition(-every[rows], _K, axis=0)[:_K]].T
+        found = ({id for id, _ in memory.nearest(one, _K, **options)} for one in queries)
+        hits = (ids[row] in got for true, got in zip(best, found, strict=True) for row in true)
+        shares[name] = sum(hits) / best.size
+    return shares
+
+
+def measure(dsn: str, sizes: list[int], jobs: int) -> Iterator[dict[str, float]]:
+    """Fill the archive up to each size in turn, and yield its figures by name."""
+    spawning, done = multiprocessing.get_context('spawn'), 0
+    with database.connect(dsn) as connection, ProcessPoolExecutor(jobs, spawning) as pool:
+        schema.ensure(connection)
+        for size in sizes:
+            start, parcels = time.perf_counter(), range(done // _PARCEL, size // _PARCEL)
+            waits, cpus = zip(*pool.map(partial(_push, dsn), parcels), strict=True)
+            pushed = time.perf_counter()
+            schema.tend(connection)
+            figures = {
+                'ingest, episodes/s': (size - done) / (pushed - start),
+                "a robot's wait for an episode, us": 1e6 * median(waits) / _PARCEL,
+                "a robot's CPU for an episode, us": 1e6 * median(cpus) / _PARCEL,
+                'indexing the vectors, s': time.perf_counter() - pushed,
+            }
+            connection.execute('VACUUM ANALYZE')  # As autovacuum would, over so long a time
+            ((used,),) = connection.execute('SELECT pg_database_size(current_database())')
+            figures['bytes for an episode'], done, now = used / size, size, _START + size * _PACE
+            config = Config(text_model='none', image_model='none')
+            with Memory.open_archive(dsn, config, clock=partial(float, now)) as memory:
+                for name, question in _questions(memory, now).items():
+                    figures[f'{name}, ms'] = _milliseconds(question)
+                for name, share in _recalls(memory, size, now).items():
+                    figures[f'recall@{_K}, {name}'] = share
+            yield figures
+
+
+def main() -> None:
+    """Print each figure at both sizes. The targets are a ratio of 3, and a recall of 0.95."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('--sizes', type=int, nargs=2, default=(100_000, 1_000_000))
+    parser.add_argument('--jobs', type=int, default=2, help='robots that push at one time')
+    args = parser.parse_args()
+    if any(size % _ROUND for size in args.sizes) or not 0 < args.sizes[0] < args.sizes[1]:
+        parser.error(f'--sizes must be two rising multiples of {_ROUND}')
+    with archived.databases() as new_database:
+        small, large = measure(new_database(), args.sizes, args.jobs)
+    print(f'{"":36}{args.sizes[0]:>10,}{args.sizes[1]:>11,}   ratio')
+    for name, figure in small.items():
+        print(f'{name:36}{figure:10.2f}{large[name]:11.2f}{large[name] / figure:8.1f}')
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,211 @@
+"""Questions to an archive of several robots."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import archived
+from memory_node import Config, InvalidInputError, Memory, NotFoundError, Pose, StoreError
+from memory_node.archive import database, schema, searching
+from memory_node.cli.main import main
+
+NOW = time.time()
+NO_MODELS = Config(text_model='none', image_model='none')
+
+
+@pytest.fixture
+def fleet(open_memory, tmp_path, dsn):
+    """Pushes each robot's episodes, each with its age in seconds, and opens the archive."""
+    opened = []
+
+    def make(settings=lambda robot: {}, **episodes):
+        for robot, listed in episodes.items():
+            memory = open_memory(path=tmp_path / robot, clock=lambda: NOW, **settings(robot))
+            memory.remember_many({'stamp': NOW - age, **fields} for age, fields in listed)
+            archived.push(memory, dsn, robot)
+        opened.append(Memory.open_archive(dsn, NO_MODELS, clock=lambda: NOW))
+        return opened[-1]
+
+    yield make
+    for archive in opened:
+        archive.close()
+
+
+@pytest.fixture
+def two(fleet):
+    def docking(outcome, took):
+        return {'subject': 'dock', 'outcome': outcome, 'last_seen': NOW - took}
+
+    return fleet(
+        amr_01=[
+            (900, {'text': 'a red pallet', 'pose': Pose(1, 1)}),
+            (800, {'subject': 'battery', 'state': 'low'}),
+            (700, {'subject': 'north corridor', 'state': 'blocked'}),
+            (650, docking('failed', 600)),
+        ],
+        spot=[
+            (500, {'text': 'a red pallet', 'pose': Pose(9, 9)}),
+            (400, {'subject': 'battery', 'state': 'full'}),
+            (300, {'subject': 'north corridor', 'state': 'clear'}),
+            (660, docking('succeeded', 200)),
+        ],
+    )
+
+
+def test_each_hit_names_its_robot_and_a_question_may_be_of_one(two):
+    assert [hit.robot for hit in two.recall('pallet', order='latest').hits] == ['spot', 'amr_01']
+    assert two.recall('pallet', robots='amr_01').count == 1
+    assert two.recall(robots=['spot']).count == 4
+    assert (two.outcomes('dock').failed, two.outcomes('dock', robots='spot').failed) == (1, 0)
+    assert two.stats()['robots'] == {'amr_01': 4, 'spot': 4}
+    with pytest.raises(NotFoundError, match='amr_01'):
+        two.recall('pallet', robots='amr_02')
+
+
+def test_a_robots_own_state_is_not_mixed_with_anothers_but_the_sites_is_one(two):
+    assert not two.state('battery').known
+    assert 'amr_01: low' in two.state('battery').summary
+    assert (two.state('battery', robots='amr_01').value) == 'low'
+    assert not any(hit.superseded for hit in two.recall(subject='battery').hits)
+    corridor = two.state('north corridor')
+    assert (corridor.value, corridor.previous) == ('clear', 'blocked')
+    assert [hit.superseded for hit in two.recall(subject='north corridor').hits] == [False, True]
+
+
+def test_one_robots_success_neither_fixes_nor_contains_anothers_failure(two):
+    assert two.lesson('dock').fix is None
+    story = two.story()
+    assert (story.goals.failed, story.goals.succeeded, story.distance) == (1, 1, None)
+
+
+@pytest.mark.parametrize(
+    ('question', 'verdict', 'robot'),
+    [
+        ('Where did you last see a pallet?', 'found', 'spot'),
+        ('Where did you last spot a pallet?', 'found', 'spot'),
+        ('Has any robot seen a pallet?', 'found', 'spot'),
+        ('Which robot saw a pallet?', 'found', 'spot'),
+        ('Which robot failed to dock?', 'found', 'amr_01'),
+        ('Where did amr_01 last see a pallet?', 'found', 'amr_01'),
+        ('Did AMR 1 see a pallet?', 'found', 'amr_01'),
+        ('amr_01, where did you see a pallet?', 'found', 'amr_01'),
+        ("Is amr_01's battery low?", 'found', 'amr_01'),
+        ('Is the battery of spot full?', 'found', 'spot'),
+        ('Did spot fail to dock?', 'none', None),
+        ('Is the north corridor blocked?', 'found', 'spot'),
+        ('Where did the robot last see a pallet?', 'uncertain', None),
+        ('Did the robot fail to dock?', 'uncertain', None),
+        ('Is the battery low?', 'uncertain', None),
+        ('When was the battery last low?', 'uncertain', None),
+        ('Where are you?', 'uncertain', None),
+        ('How far did you drive?', 'uncertain', None),
+        ('Did spot dock before amr_01 saw a pallet?', 'uncertain', None),
+    ],
+)
+def test_a_question_names_its_robot_or_is_unsure_if_that_matters(two, question, verdict, robot):
+    answer = two.ask(question)
+    assert answer.verdict == verdict, answer
+    assert robot is None or answer.hits[0].robot == robot
+
+
+def test_one_thing_that_two_robots_saw_on_one_map_is_one_object(fleet):
+    def mug(x):
+        return 60, {'text': 'a mug', 'subject': 'mug', 'target': Pose(x, 3), 'pose': Pose(x, 1)}
+
+    archive = fleet(
+        lambda robot: {'ns': robot, 'map_id': 'annex' if robot == 'r3' else 'hall'},
+        r3=[(999, mug(3)[1])],
+        r1=[mug(3), mug(20)],
+        r2=[mug(3.1)],
+    )
+    assert archive.locate('mug').count == 3
+    assert archive.locate('mug', near=Pose(3, 3)).count == 1  # On the map that was last used
+    assert archive.locate('mug', robots='r2').hits[0].robot == 'r2'
+
+
+def test_a_count_that_stops_early_says_so(fleet, monkeypatch):
+    archive = fleet(r1=[(age, {'text': 'a cone'}) for age in range(30)])
+    monkeypatch.setattr(searching, 'MAX_COUNTED', 20)
+    answer = archive.recall('cone', order='latest')
+    assert (answer.verdict, answer.count, answer.complete) == ('found', 20, False)
+    assert 'more than 20' in answer.summary
+    assert answer.hits[0].episode.stamp == NOW
+    assert archive.ask('How many times did you see a cone?').verdict == 'uncertain'
+
+
+def test_nothing_is_sure_of_a_time_whose_episodes_were_evicted_unsent(two, dsn):
+    assert two.recall('giraffe').verdict == 'none'
+    with database.connect(dsn) as connection:
+        connection.execute(
+            "UPDATE memory.stores SET lost_until = %s WHERE robot = 'spot'", [NOW - 99]
+        )
+    assert two.recall('giraffe').verdict == 'uncertain'
+    assert two.recall('giraffe', since=NOW - 50).verdict == 'none'
+    assert two.recall('giraffe', robots='amr_01').verdict == 'none'
+
+
+def test_indexed_vectors_are_found_as_a_scan_finds_them(fleet, dsn, monkeypatch):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(40, 24)).repeat(50, 0) + 0.2 * random.normal(size=(2000, 24))
+    kinds = ('note', 'event')
+    archive = fleet(r1=[(n, {'embedding': v, 'kind': kinds[n % 2]}) for n, v in enumerate(vectors)])
+
+    def answers():
+        near = [archive.nearest(vectors[n], 5, kinds='event') for n in (1, 700, 1500)]
+        return near, archive.recall(embedding=vectors[7], order='earliest').count
+
+    exact = answers()
+    monkeypatch.setattr(schema, 'INDEXED_FROM', 1000)
+    with database.connect(dsn) as connection:
+        assert (schema.tend(connection), schema.tend(connection)) == (['custom'], [])
+        connection.execute('ANALYZE')
+    assert answers() == exact
+    assert exact[1] == 50
+
+
+def test_it_goes_on_after_the_server_has_dropped_it(two, dsn):
+    assert len(two) == 8
+    with database.connect(dsn) as connection:
+        others = 'datname = current_database() AND pid <> pg_backend_pid()'
+        connection.execute(
+            f'SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}'
+        )
+    assert len(two) == 8
+
+
+def test_it_refuses_changes_and_a_store_refuses_robots(two, memory):
+    with pytest.raises(StoreError, match='read-only'):
+        two.remember('a note')
+    with pytest.raises(InvalidInputError, match='archive'):
+        memory.recall('pallet', robots='spot')
+
+
+def test_memctl_gives_the_same_json_and_one_line_for_an_empty_database(
+    dsn, fleet, tmp_path, capsys
+):
+    def run(*words):
+        status = main([*words, '--json', '--set', 'text_model=none', '--set', 'image_model=none'])
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out)
+
+    assert run('recall', 'cone', '--archive', dsn).count('\n') == 1
+    assert 'malformed' in run('recall', 'cone', '--archive', '')
+    fleet(r1=[(60, {'text': 'a cone'})])
+    ours = run('ask', 'Did you see a cone?', '--store', str(tmp_path / 'r1'))
+    theirs = run('ask', 'Did you see a cone?', '--archive', dsn, '--robot', 'r1')
+    assert (theirs.keys(), theirs['verdict']) == (ours.keys(), 'found')
+    assert theirs['hits'][0]['episode'] == ours['hits'][0]['episode']
+    assert (ours['hits'][0]['robot'], theirs['hits'][0]['robot']) == ('', 'r1')
+
+
+def test_the_documented_sql_runs(two, dsn):
+    page = (Path(__file__).parents[2] / 'docs/archive-sql.md').read_text()
+    blocks = re.findall(r'```sql\n(.*?)```', page, re.S)
+    with database.connect(dsn) as connection:
+        failures, rates = (connection.execute(block).fetchall() for block in blocks)
+    assert [row[1:] for row in failures] == [('amr_01', 1)]
+    assert rates == [('', 0.5)]
