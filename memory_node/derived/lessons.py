@@ -13,7 +13,7 @@ from memory_node.derived.tallies import Tallies, Trends, outcomes_of
 from memory_node.derived.view import DerivedView
 from memory_node.query import EVERYTHING, Filters
 from memory_node.reader import Row
-from memory_node.results import Lesson, Outcomes
+from memory_node.results import Lesson, Outcomes, Procedure
 from memory_node.text import wording
 from memory_node.text.terms import name_key
 
@@ -57,6 +57,8 @@ class Lessons(DerivedView):
             # With the success that ended it gone, the next one would pass for the fix.
             lost_fix = evictions.latest('fix', *of, since, until) is not None
             lesson = self._of_run(run, end - start, [] if lost_fix else fix, lost_fix=lost_fix)
+            if lesson and not lesson.procedure:
+                lesson = replace(lesson, procedure=self._of_a_peer(lesson, filters.namespaces))
             others = failures.where(outcome='failed', since=math.nextafter(since, math.inf))
             if lesson and evictions.may_match(others):
                 summary = f'{lesson.summary} Later failures may have been evicted.'
@@ -168,6 +170,13 @@ class Lessons(DerivedView):
         )
         offered = snapshot.view(Procedures).offered(first.subject, first.text, (first.ns,))
         return Lesson(first.subject, first, tried, fix, summary, offered[0] if offered else None)
+
+    def _of_a_peer(self, lesson: Lesson, namespaces: tuple[str, ...] | None) -> Procedure | None:
+        """Return a procedure that another robot has learnt, in a namespace of its own."""
+        snapshot, failure = self.snapshot, lesson.failure
+        offered = snapshot.view(Procedures).offered(failure.subject, failure.text, namespaces or ())
+        rows = ((one, snapshot.find(one.id)) for one in offered)
+        return next((one for one, row in rows if row and row.from_peer), None)
 
 
 def _has_all(name: str, wanted: list[str]) -> bool:

@@ -28,7 +28,7 @@ from memory_node.fleet.sync_record import SyncRecord
 from memory_node.storage import record as records
 
 _DECIMALS = 8  # Enough to tell any two float16 values apart
-_STORE_ONLY_FIELDS = ('change', 'ordinal', 'blobs')
+_STORE_ONLY_FIELDS = ('change', 'ordinal', 'dropped', 'blobs')
 
 
 def export(store: Path, folder: Path) -> dict[str, int]:

@@ -121,7 +121,8 @@ def distinct(snapshot: Snapshot, matches: Sequence[Match], *, of_any_name: bool)
     groups: dict[tuple[str, str], list[Match]] = {}
     # Each robot has its own namespace.
     is_shared = any(m.row.from_peer or m.row.robot != matches[0].row.robot for m in matches)
-    for match in matches:
+    # One robot may have found a thing gone, where another has not looked since.
+    for match in sorted(matches, key=lambda match: is_shared and match.row.state != GONE):
         ns = str(is_simulated(match.row.ns)) if is_shared else match.row.ns
         groups.setdefault((ns, match.row.subject * of_any_name), []).append(match)
     tracking, kept = cache(snapshot.tracking), set[int]()

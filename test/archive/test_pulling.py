@@ -76,6 +76,9 @@ def test_a_new_robot_starts_with_the_site_and_with_no_approval(robot, clock, dsn
     assert new.push() == 0
     assert set(column(dsn, 'robot')) == {'old'}
     assert not any(b'max_speed' in record for record in column(dsn, 'record'))
+    new.memory.remember('Docking failed: lost marker', subject='dock', outcome='failed')
+    assert new.memory.lesson('dock').procedure.id == procedure.id
+    assert new.memory.scoped('new').lesson('dock').procedure is None
 
 
 def test_it_follows_changes_and_what_is_forgotten(robot, clock, dsn):

@@ -14,8 +14,9 @@ from robot import scenery
 from waiting import until
 
 from memory_node import Pose, draft
-from memory_node.archive import attachments, database
+from memory_node.archive import attachments, database, pushing
 from memory_node.archive.database import ArchiveError
+from memory_node.archive.session import Session
 from memory_node.corrections import PoseCorrection
 from memory_node.memory import engine_of
 from memory_node.storage import values
@@ -243,6 +244,15 @@ def test_a_kill_in_mid_push_loses_nothing_and_doubles_nothing(
     assert attached(dsn) == data and len(column(dsn, 'id')) == 120
     assert query(dsn, 'SELECT sum(count) FROM memory.counts') == [(120,)]
     assert files_in(folder) == sorted(data.values())
+
+
+def test_one_process_at_a_time_pushes_a_store(dsn, memory, monkeypatch):
+    monkeypatch.setattr(pushing, '_WAIT_FOR_OTHER', 0.1)
+    memory.remember('a door')
+    with database.connect(dsn) as connection:
+        pushing.Pusher(Session(engine_of(memory), None), 'robot1').push(connection)
+        with pytest.raises(ArchiveError, match='another process is pushing'):
+            push(dsn, memory)
 
 
 def test_memctl_names_a_wrong_dsn_in_one_line(postgres, memory, store):

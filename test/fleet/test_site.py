@@ -94,3 +94,13 @@ def test_one_thing_that_two_robots_saw_is_one(fleet, robots):
         robot.flush()
     fleet.run(20)
     assert [robot.locate('ladder').count for robot in robots] == [1, 1, 1]
+
+
+def test_a_thing_that_one_robot_found_gone_is_gone_for_those_that_saw_it_before(fleet, robots):
+    one, two, _ = robots
+    for robot in (one, two):
+        robot.remember('a ladder', subject='ladder', target=Pose(5, 6), pose=HERE)
+        robot.flush()
+    one.amend(one.locate('ladder').hits[0].episode.id, state='gone')
+    fleet.run(20)
+    assert [robot.locate('ladder').count for robot in robots] == [0, 0, 0]
