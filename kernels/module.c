@@ -3,7 +3,7 @@
 
 #include <structmember.h>
 
-#define VERSION 3 /* As in memory_node/kernels.py */
+#define VERSION 4 /* As in memory_node/kernels.py */
 #define WRONG_SIZE "an array has the wrong type or length"
 
 int instructions = BASELINE;
@@ -143,6 +143,7 @@ static PyMethodDef methods[] = {
     METHOD(limit_instructions),
     METHOD(row_crcs),
     METHOD(cosines),
+    METHOD(stored_cosines),
     METHOD(encode_signs),
     METHOD(nearest),
     METHOD(tally),
@@ -161,8 +162,8 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "memory_node._kernels", .m_size = -1, .m_methods = methods};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "memory_node._kernels",
+                                 .m_size = -1, .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__kernels(void) {
   instructions = best_instructions();
