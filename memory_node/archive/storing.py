@@ -34,7 +34,7 @@ from memory_node.storage.record import Record
 from memory_node.storage.runs import Runs
 
 # The others are worked out from the episodes, or matter only to their robot.
-STORED_VIEWS = ('track', 'geo_track', 'logbook', 'coverage', 'occupancy', 'evictions')
+STORED_VIEWS = ('track', 'geo_track', 'logbook', 'coverage', 'occupancy', 'evictions', 'unread')
 _PAGED = {view.name for view in VIEWS if issubclass(view, PagedView)}
 _LOCAL_FIELDS = ('peer', 'shed', 'has_motion', 'tally', records.TRACKING)
 _REVISED = {'revision': 'corrections', 'pose_revision': 'poses'}

@@ -16,6 +16,7 @@ from memory_node.derived.occupancy import OccupancyMaps
 from memory_node.derived.tallies import Tallies, Tally, Trends
 from memory_node.derived.track import ThinnedTrack, Track
 from memory_node.derived.travel import History, Travel
+from memory_node.derived.unread import UnreadTopics
 from memory_node.derived.view import DerivedView, ViewKey
 from memory_node.geometry import Pose, is_odometry, is_run
 from memory_node.polygon import Anchor, Polygon
@@ -39,7 +40,7 @@ def load(cls: type[DerivedView], snapshot: 'ArchiveSnapshot') -> DerivedView:
     view: DerivedView = _IN_PLACE_OF.get(cls, cls)(table, snapshot)
     if issubclass(cls, ThinnedTrack | Coverage):
         table.load_spans(view, by_store=cls is Coverage)
-    elif cls is Logbook and len(snapshot.robots) == 1:
+    elif cls in (Logbook, UnreadTopics) and len(snapshot.robots) == 1:
         table.load_values(view, Sql('last'))
     elif cls is OccupancyMaps:
         newest = 'SELECT DISTINCT ON (key) key, value FROM memory.views WHERE {} ORDER BY key, {}'

@@ -137,6 +137,7 @@ class _TopicChoice:
         offered = {name: kind for name, kind in self._types.items() if not why_not[name]}
         self._declined = perception.choose(offered)
         self.unwanted = why_not | self._declined
+        perception.note_unread(self._types, self.unwanted)
         self._undefined = {
             name
             for name in self._types.keys() - offered.keys()

@@ -13,6 +13,7 @@ from memory_node.derived.states import States
 from memory_node.derived.tallies import Tallies, Trends, outcomes_of
 from memory_node.derived.track import GeoTrack, Track
 from memory_node.derived.travel import Travel
+from memory_node.derived.unread import UnreadTopics
 from memory_node.derived.view import DerivedView
 from memory_node.derived.viewpoints import Viewpoints
 
@@ -25,6 +26,7 @@ VIEWS: tuple[type[DerivedView], ...] = (
     Track,
     GeoTrack,
     Logbook,
+    UnreadTopics,
     Travel,
     Coverage,
     Footsteps,

@@ -54,7 +54,7 @@ def advise(
     advice, unknown = {}, defaultdict(list)
     for topic, reason in sorted(unread.items()):
         type_name = types[topic]
-        if reason and not (reason.startswith(NO_USE) and _looks_like_an_alarm(topic, type_name)):
+        if reason and not (reason.startswith(NO_USE) and looks_like_an_alarm(topic, type_name)):
             continue
         if (message := sample(topic)) is None:
             unknown[type_name.partition('/')[0]].append(topic)
@@ -88,7 +88,8 @@ def advise_on_actions(types: Mapping[str, str], loggers: Collection[str]) -> lis
     ]
 
 
-def _looks_like_an_alarm(topic: str, type_name: str) -> bool:
+def looks_like_an_alarm(topic: str, type_name: str) -> bool:
+    """Tell whether a topic's name or type suggests that it reports contact or faults."""
     if type_name.partition('/')[0] in _NEVER_ALARMS or '/msg/' not in type_name:
         return False
     name = _name_of(topic, type_name)

@@ -10,11 +10,12 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from memory_node.config import Config
+from memory_node.derived.unread import UnreadTopic, UnreadTopics
 from memory_node.errors import MemoryNodeError, StoreError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.perception.actions.sense import Actions
-from memory_node.perception.advice import NO_USE
+from memory_node.perception.advice import NO_USE, looks_like_an_alarm
 from memory_node.perception.camera.sense import Cameras
 from memory_node.perception.clock_steps import MIN_STEP, Gap, leaves_the_past
 from memory_node.perception.clocks import Clocks
@@ -127,6 +128,17 @@ class Perception:
             info = TopicInfo(topic, type_name, topic in named, others)
             reasons[topic] = '' if topic in self._readers else self._add_readers(info)
         return reasons
+
+    def note_unread(self, types: Mapping[str, str], reasons: Mapping[str, str]) -> None:
+        """Store which of the robot's topics are not read. Those with no reason are."""
+        unread = [
+            UnreadTopic(topic, why, looks_like_an_alarm(topic, type_name))
+            for topic, type_name in types.items()
+            if (why := reasons.get(topic)) and why != ANOTHER_ROBOT
+        ]
+        read = [topic for topic in types if not reasons.get(topic)]
+        with self._engine.reader.partial_snapshot() as snapshot:
+            snapshot.view(UnreadTopics).note(snapshot.now, read, unread)
 
     def needs_every_field(self, topic: str) -> bool:
         """Tell whether a chosen topic goes to the user's rules or code, which may read anything."""

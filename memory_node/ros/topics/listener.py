@@ -233,6 +233,7 @@ class TopicListener:
             t: '' if why.endswith(_NOT_INSTALLED) else why for t, why in self.left_out.items()
         }
         unread = {topic: why for topic, why in unread.items() if topic in types}
+        self.perception.note_unread(types, self.left_out)
         self._advice = advise(unread, types, lambda topic: _blank(types[topic]), live=True)
         for about in sorted(self._advice.keys() - self._logged):
             self._logged.add(about)
