@@ -82,6 +82,10 @@ class ArchiveReader:
         with self.snapshot() as snapshot:
             return snapshot.revision
 
+    def version(self) -> str:
+        """The same, as `EpisodeReader.version` has it."""
+        return str(self.revision())
+
     def is_simulated(self) -> bool:
         """Tell whether every run took its time from a simulator or a bag."""
         with self.snapshot() as snapshot:

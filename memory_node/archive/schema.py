@@ -101,6 +101,7 @@ CREATE INDEX ON memory.episodes (kind, last_seen);
 CREATE INDEX ON memory.episodes (subject_key, last_seen) WHERE subject_key <> '';
 CREATE INDEX ON memory.episodes (subject_key, ns, owner, last_seen) WHERE state <> '';
 CREATE INDEX ON memory.episodes (outcome, last_seen) WHERE outcome <> '';
+CREATE INDEX ON memory.episodes (last_seen) WHERE importance > 0.79;
 CREATE INDEX ON memory.episodes (frame, map_id, x, y) WHERE frame <> '';
 CREATE INDEX ON memory.episodes (latitude, longitude) WHERE latitude IS NOT NULL;
 CREATE INDEX ON memory.episodes (gist, x);

@@ -64,14 +64,19 @@ def _ask(args: argparse.Namespace, config: Config) -> CommandResult:
     with access.open_to_read(args.store, config) as memory:
         asked = arguments.read(args, _flags(CALLS['ask']), access.now(memory))
         assumed = None
-        if asked['here'] is None and _needs_here(memory, asked['question']):
-            assumed = asked['here'] = _last_position(memory, asked['robots'])
+        if asked['here'] is None:
+            assumed = asked['here'] = assumed_here(memory, asked['question'], asked['robots'])
         result = output.result_of(Answer, memory.ask(**asked), asked, memory)
     shown = result.shown
     if assumed:
         note = f'Taking "here" to be the last known position, {wording.position(assumed)}.'
         shown = Group(plain(note, 'yellow'), shown)
     return CommandResult(result.data | {'assumed_here': output.as_data(assumed)}, shown)
+
+
+def assumed_here(memory: Memory, question: str, robots: list[str] | None) -> Pose | Geo | None:
+    """Return the last known position, if a question needs one."""
+    return _last_position(memory, robots) if _needs_here(memory, question) else None
 
 
 def _needs_here(memory: Memory, question: str) -> bool:

@@ -10,7 +10,19 @@ from typing import NoReturn
 from rich.console import Console
 
 from memory_node.calls import CALLS
-from memory_node.cli import access, archive, bags, calls, demo, mcp, models, places, settings, store
+from memory_node.cli import (
+    access,
+    archive,
+    bags,
+    calls,
+    demo,
+    mcp,
+    models,
+    places,
+    serve,
+    settings,
+    store,
+)
 from memory_node.cli.arguments import Command
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
@@ -18,9 +30,15 @@ from memory_node.errors import MemoryNodeError
 _COMMANDS = (
     *(demo.demo, models.models, bags.ingest, bags.replay, places.places),
     *calls.commands(),
-    *(store.stats, store.report, mcp.mcp, store.check, store.backup, store.export, store.import_),
+    *(store.stats, store.report, serve.serve, mcp.mcp),
+    *(store.check, store.backup, store.export, store.import_),
 )
-_ON_AN_ARCHIVE = {'stats', 'mcp', *(name for name, call in CALLS.items() if not call.writes)}
+_ON_AN_ARCHIVE = {
+    'stats',
+    'mcp',
+    'serve',
+    *(name for name, call in CALLS.items() if not call.writes),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.json:
             print(json.dumps(result.data, allow_nan=False))
         else:
-            Console(highlight=False).print(result.shown)
+            Console(highlight=False).print(result.shown, crop=False)
         sys.stdout.flush()
     except MemoryNodeError as error:
         print(f'memctl {args.command}: {" ".join(str(error).splitlines())}', file=sys.stderr)

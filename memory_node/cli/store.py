@@ -16,6 +16,7 @@ from memory_node.cli.arguments import command
 from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
 from memory_node.errors import InvalidInputError
+from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
 from memory_node.report.contents import gather
 from memory_node.report.document import render
@@ -23,7 +24,7 @@ from memory_node.storage.folder import DATA
 from memory_node.storage.recovery.backup import back_up
 from memory_node.storage.recovery.check import check as check_store
 from memory_node.storage.recovery.repair import Repair, repair
-from memory_node.text.wording import clock_time
+from memory_node.text.wording import clock_time, listed
 
 _REPORT_FILTERS = [CALLS['recall'].arguments[name] for name in ('since', 'until', 'namespaces')]
 _MAX_LISTED = 20
@@ -71,15 +72,26 @@ def report(args: argparse.Namespace, config: Config) -> CommandResult:
     with access.open_to_read(args.store, config) as memory:
         filters = Filters(**arguments.read(args, _REPORT_FILTERS, access.now(memory)))
         contents = gather(memory, filters)
+        absent = _absent_namespaces(memory, contents['scope']['absent'])
     try:
         size = out.write_bytes(render(contents).encode())
     except OSError as error:
         raise InvalidInputError(f'cannot write {out}: {error.strerror}') from None
     episodes, left_out = len(contents['episodes']), contents['left_out']
     told = f'Wrote {out}: {episodes:,} episodes, {size / 2**20:.1f} MiB.'
-    told += ''.join(f' Left out {n:,} {what}.' for what, n in left_out.items() if n)
+    told += ''.join(f' Left out {n:,} {what}.' for what, n in left_out.items() if n) + absent
     data = {'path': str(out), 'episodes': episodes, 'bytes': size, 'left_out': left_out}
     return CommandResult(data, plain(told))
+
+
+def _absent_namespaces(memory: Memory, absent: list[str]) -> str:
+    """Name the store's namespaces here, since the file must not."""
+    if not absent:
+        return ''
+    with engine_of(memory).reader.snapshot() as snapshot:
+        known = sorted(snapshot.count_by('ns', Filters(tracked=True)))
+    has = listed([*map(repr, known[:_MAX_LISTED])], len(known)) or 'none'
+    return f' Nothing is in the namespace {" or ".join(map(repr, absent))}; the store has {has}.'
 
 
 def _check_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 """Where the robot went: its positions, thinned, in pages of one frame each."""
 
 import math
-from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
@@ -185,12 +184,6 @@ class Track(ThinnedTrack):
             Pose(x, y, z, yaw, like.frame, map_id=like.map_id)
             for (x, y, z, yaw), _ in groupby(points[time][1:] for time in sorted(points))
         ]
-
-    def pages(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Yield every page with the origin of its run, each run's in order."""
-        for key in sorted(self.spans):
-            if page := self.page(key):
-                yield key[0], page
 
     def correct_poses(self, correction: PoseCorrection) -> None:
         pages = {}

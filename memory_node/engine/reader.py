@@ -125,6 +125,14 @@ class EpisodeReader:
         self._reload_after = 0.0
         self._local()
 
+    def version(self) -> str:
+        """Return what changes with each commit that a read-only reader has followed, of any kind.
+
+        `revision` may repeat when the indexes are loaded anew.
+        """
+        snapshot = self._local()
+        return f'{snapshot.catalog.version} {snapshot.revision}'
+
     def is_simulated(self) -> bool:
         """Tell whether the latest thing stored has the time of a simulator or a bag."""
         with self._local() as snapshot:

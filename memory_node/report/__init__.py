@@ -1,1 +1,1 @@
-"""The report: a memory as one HTML file, which needs no network."""
+"""The page: a memory as one HTML file that needs no network, or served live to a browser."""

@@ -1,177 +1,214 @@
-"""Selects what a report shows, and gathers it as plain data."""
+"""Gathers what the page shows as plain data: for a file, or for one request."""
 
+import math
+from collections import Counter
 from dataclasses import asdict
-from itertools import islice
+from functools import cache
 from typing import Any
 
-from memory_node import places
+from memory_node import intervals
+from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.states import States
-from memory_node.engine import RecordReader
-from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
+from memory_node.derived.unread import UnreadTopics
+from memory_node.episode import OUTCOMES
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
-from memory_node.reader import Rows, Snapshot, newest_of
+from memory_node.reader import GroupField, Snapshot
 from memory_node.report import maps, objects
-from memory_node.report.media import Media, is_incident
-from memory_node.text import wording
+from memory_node.report.media import Media, media_links
+from memory_node.report.rows import name_robots, row_of
+from memory_node.report.selection import FAILED, SEVERE, Limits, select, select_tracked
 from memory_node.text.terms import name_key
 
-MAX_EPISODES = 50_000
-MAX_OBJECTS = 5000  # And as many changes
-_COPIED_FIELDS = (
-    *('text', 'reasoning', 'rejected', 'subject', 'state', 'outcome', 'labels', 'source'),
-    *('links', 'pinned', 'valence', 'extent'),
-)
+_OF_A_STATE = ('subject', 'value', 'known', 'since', 'previous')
+_MAX_SPANS = 1000
+_MAX_NAMES = 1000  # Of kinds, and of namespaces
+_MAX_ROUTES = 100
+
+IN_A_FILE = Limits(episodes=50_000, each=50_000, objects=5000, states=50_000, track_pages=None)
+IN_A_WINDOW = Limits(episodes=2500, each=400, objects=400, states=100, track_pages=300)
 
 
 def gather(memory: Memory, filters: Filters) -> dict[str, Any]:
-    """Read a snapshot of a memory. `filters` may give namespaces and a time range."""
+    """Read a memory for a report, with its images. `filters` may give namespaces and a span."""
+    return _gather(memory, filters, IN_A_FILE, is_file=True)
+
+
+def window(memory: Memory, filters: Filters) -> dict[str, Any]:
+    """Read the newest part of what passes some filters, for the live page.
+
+    Episodes are not left out for lack of `filters.words`, since the page also finds parts of words.
+    Those that have them are added and marked, from however long ago.
+    """
+    return _gather(memory, filters, IN_A_WINDOW, is_file=False)
+
+
+def _gather(memory: Memory, asked: Filters, limits: Limits, *, is_file: bool) -> dict[str, Any]:
     engine = engine_of(memory)
-    figures = engine.stats()
+    figures, filters = engine.stats(), asked.where(words='')
+    namespaces = tuple(filters.namespaces or ())
+    # A file must not even name what is in other namespaces.
+    allowed = Filters(namespaces=namespaces if is_file else None)
     with engine.reader.snapshot() as snapshot:
-        things, changes, tracked_left_out = _select_tracked(
-            snapshot, engine.reader.records, filters
+        things, changes, tracked_left_out = select_tracked(
+            memory, snapshot, filters.where(kinds=()), limits.objects
         )
         frames = [*filter(None, map(objects.best_frame, things))]
-        shown, left_out = _select(snapshot, filters, frames)
-        strengths = dict(zip((row.id for row in shown), snapshot.strengths(shown), strict=True))
-        episodes = snapshot.read(shown)
-        map_set = maps.MapSet()
-        media = Media(snapshot, episodes, frames)
+        shown = select(snapshot, asked, limits, frames if is_file else None)
+        episodes, map_set = snapshot.read(shown.rows), maps.MapSet()
+        media = Media(snapshot, episodes, frames) if is_file else None
+        more = {
+            row.id: {'strength': round(strength, 2)}
+            | ({'worded': True} if row.handle in shown.worded else {})
+            for row, strength in zip(shown.rows, snapshot.strengths(shown.rows), strict=True)
+        }
         rows = [
-            _row(episode)
-            | {'strength': round(strengths[episode.id], 2), 'at': map_set.points_of(episode)}
-            | media.of(episode.id)
-            for episode in episodes
+            row_of(one, map_set) | more[one.id] | (media.of(one) if media else media_links(one))
+            for one in episodes
         ]
-        tracked = [[_tracked_row(one, map_set) for one in some] for some in (things, changes)]
-        maps.draw(map_set, snapshot, episodes, filters)
-        namespaces = tuple(filters.namespaces or ())
+        tracked = [[row_of(one, map_set) for one in some] for some in (things, changes)]
+        name_robots(snapshot, [*rows, *tracked[0], *tracked[1]])
+        held = _counts(snapshot, allowed)
+        # Each route searches the whole store, which a page that follows a large one cannot afford.
+        routes = _MAX_ROUTES if is_file or held['episodes'] <= limits.episodes else 0
+        maps.draw(
+            map_set,
+            snapshot,
+            episodes,
+            filters,
+            max_routes=routes,
+            max_track_pages=limits.track_pages,
+        )
+        known = _names(snapshot, 'ns', allowed)
+        states, states_left_out = _states(snapshot, rows, filters, limits.states)
         return {
-            'store': engine.path.name,
+            'store': figures['store'] if snapshot.robots else engine.path.name,
             'now': snapshot.now,
             'simulated': figures['simulated'],
             'evicted': figures['evicted'],
+            'lost_until': snapshot.evicted_until if snapshot.robots else None,
             'damaged': figures['damaged'],
             # `memctl report --json` prints these keys.
             'left_out': {
-                'episodes': left_out,
-                'pictures': media.left_out,
+                'episodes': shown.left_out,
+                'pictures': media.left_out if media else 0,
                 'objects': tracked_left_out,
+                **({'states': states_left_out} if states_left_out else {}),
             },
-            'scope': {'namespaces': namespaces, 'since': filters.since, 'until': filters.until},
+            'whole_since': shown.whole_since,
+            'held': held,
+            'passing': held if asked == allowed else _counts(snapshot, asked),
+            'scope': {
+                'namespaces': namespaces,
+                'absent': [ns for ns in namespaces if not snapshot.count(_in_namespace(ns))],
+                'since': filters.since,
+                'until': filters.until,
+            },
+            'namespaces': known,
+            'robots': snapshot.robots,
+            'kinds': _names(snapshot, 'kind', allowed),
             'episodes': rows,
             'objects': tracked[0],
             'changes': tracked[1],
             'maps': map_set.maps,
-            'states': _states(snapshot, episodes),
+            'states': states,
             'procedures': [
                 asdict(procedure)
                 for procedure in snapshot.view(Procedures).offered('', '', namespaces)
             ],
+            'comparison': _comparison(snapshot, filters, known, namespaces if is_file else ()),
+            **_recording(snapshot, filters, {row.origin for row in shown.rows}),
         }
 
 
-def _select_tracked(
-    snapshot: Snapshot, stored: RecordReader, filters: Filters
-) -> tuple[list[Episode], list[Episode], int]:
-    """Return the objects and the changes to show, newest first, and how many were left out.
+def _in_namespace(ns: str) -> Filters:
+    return Filters(namespaces=ns, tracked=True)
 
-    A change brings its object, whenever that was last seen.
+
+def _names(snapshot: Snapshot, field: GroupField, allowed: Filters) -> list[str]:
+    counts = Counter(snapshot.count_by(field, allowed.where(tracked=True)))
+    return sorted(name for name, _ in counts.most_common(_MAX_NAMES))
+
+
+def _counts(snapshot: Snapshot, filters: Filters) -> dict[str, int]:
+    among = filters.where(lacks=('tracked',)) if filters.kinds else filters
+    incidents = sum(snapshot.count(among.where(**more)) for more in (FAILED, SEVERE))
+    return {'episodes': snapshot.count(among), 'incidents': incidents}
+
+
+def _states(
+    snapshot: Snapshot, rows: list[dict[str, Any]], filters: Filters, limit: int
+) -> tuple[list[dict[str, Any]], int]:
+    """Return the current states, and how many were left out. What blocks is the last to go.
+
+    In an archive, each robot has its own of a state such as the battery's.
     """
-    every_change = objects.changes(snapshot, filters)
-    changes = snapshot.read(every_change[:MAX_OBJECTS])
-    linked = (snapshot.find(link.id) for change in changes for link in change.links)
-    changed = Filters(namespaces=filters.namespaces, handles=[row.handle for row in linked if row])
-    named = {
-        row.handle: row
-        for some in (changed, filters)
-        for row in objects.named_objects(snapshot, stored, some)
-    }
-    things = snapshot.read(islice(named.values(), MAX_OBJECTS))
-    things.sort(key=lambda thing: -thing.last_seen)
-    return things, changes, sum(max(len(one) - MAX_OBJECTS, 0) for one in (named, every_change))
-
-
-def _select(snapshot: Snapshot, filters: Filters, frames: list[str]) -> tuple[Rows, int]:
-    """Return the rows to show, oldest first, and how many were left out by the limit.
-
-    Places, current states, conclusions, their evidence and the objects' `frames` have priority,
-    whatever their time. Then come incidents, and then the newest of the rest.
-    """
-    allowed = Filters(namespaces=filters.namespaces)
-    conclusions = snapshot.select(allowed.where(kinds=CONCLUSIONS))
-    evidence = [handle for row in conclusions for handle in snapshot.linked(row).field('handle')]
-    evidence += [row.handle for row in map(snapshot.find, frames) if row]
-    standing = (
-        {'kinds': (*CONCLUSIONS, places.KIND)},
-        {'has': ('current',)},
-        {'handles': evidence},
-    )
-    severe = ({'outcome': 'failed'}, {'min_importance': INCIDENT_IMPORTANCE})
-    wanted: dict[int, None] = {}
-    for base, any_of in ((allowed, standing), (filters, severe), (filters, ({},))):
-        tier = newest_of(snapshot, (base.where(**more) for more in any_of))
-        wanted |= dict.fromkeys(tier.field('handle'))
-    kept = snapshot.select(allowed.where(handles=list(wanted)[:MAX_EPISODES]))
-    by_time = [row.handle for row in sorted(kept, key=lambda row: (row.stamp, row.seq))]
-    return snapshot.select(allowed.where(handles=by_time)), len(wanted) - len(kept)
-
-
-def _row(episode: Episode) -> dict[str, Any]:
-    """Return an episode's fields. Most are empty, and those are omitted to keep the file small."""
-    positions = {'Robot at': episode.pose, 'Thing at': episode.target, 'GPS': episode.geo}
-    optional = {
-        **{name: getattr(episode, name) for name in _COPIED_FIELDS},
-        'attributes': list(episode.attributes.items()),
-        'attachments': list(episode.attachments),
-        'where': [(name, wording.position(at)) for name, at in positions.items() if at],
-        'incident': is_incident(episode),
-        'seen_count': episode.seen_count if episode.seen_count > 1 else None,
-    }
-    row = {
-        name: getattr(episode, name)
-        for name in ('id', 'stamp', 'kind', 'ns', 'importance', 'confidence')
-    }
-    if episode.last_seen > episode.stamp:
-        row['last_seen'] = episode.last_seen
-    if episode.valid_for is not None:
-        row['valid_for'] = episode.valid_for
-    return row | {name: value for name, value in optional.items() if value}
-
-
-def _tracked_row(episode: Episode, map_set: maps.MapSet) -> dict[str, Any]:
-    """Only a `target` is on the map, since a pose is where the robot stood."""
-    at, viewpoint, before = episode.target, episode.pose or episode.geo, objects.moved_from(episode)
-    positions = {'At': at, 'Moved from': before, 'Seen from': viewpoint}
-    return _row(episode) | {
-        'tracked': True,
-        'incident': False,
-        'where': [(name, wording.position(one)) for name, one in positions.items() if one],
-        'at': [map_set.point(at)] if at else [],
-        'from': before and map_set.point(before)[1:],
-        'frame': objects.best_frame(episode),
-        'box': objects.box_of(episode),
-    }
-
-
-def _states(snapshot: Snapshot, episodes: list[Episode]) -> list[dict[str, Any]]:
-    subjects = {(e.ns, name_key(e.subject)): e.subject for e in episodes if e.state and e.subject}
     blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
-    rows = []
-    for (ns, _), subject in sorted(subjects.items()):
-        state = snapshot.view(States).state(subject, None, (ns,))
+
+    @cache
+    def owners(ns: str, key: str) -> dict[str, int]:
+        reports = Filters(namespaces=ns, subjects=(key,), has=('state',))
+        return snapshot.count_by('owner', reports) if snapshot.robots else {}
+
+    reports = {}
+    for row in (row for row in rows if 'state' in row and 'subject' in row):
+        ns, key, robot = row['ns'], name_key(row['subject']), row.get('robot', '')
+        owner = robot if robot in owners(ns, key) else ''
+        if not (owner and filters.robots) or owner in filters.robots:
+            reports[ns, key, owner] = row
+    ranked = sorted(
+        reports,
+        key=lambda k: (reports[k]['state'].casefold() not in blocking, -reports[k]['stamp']),
+    )
+    found = []
+    for ns, key, owner in sorted(ranked[:limit]):
+        states = (snapshot.of_robot(owner) if owner else snapshot).view(States)
+        state = states.state(reports[ns, key, owner]['subject'], None, (ns,))
         if state.history:  # Another process may just have forgotten it.
-            rows.append(
-                {
-                    'subject': state.subject,
-                    'value': state.value,
-                    'known': state.known,
-                    'blocking': state.known and state.value.strip().casefold() in blocking,
-                    'since': state.since,
-                    'previous': state.previous,
-                    'history': [episode.id for episode in state.history],
-                }
+            found.append(
+                {name: getattr(state, name) for name in _OF_A_STATE}
+                | {'blocking': state.known and state.value.strip().casefold() in blocking}
+                | {'history': [episode.id for episode in state.history]}
             )
-    return rows
+    return found, max(len(ranked) - limit, 0)
+
+
+def _recording(snapshot: Snapshot, filters: Filters, shown: set[int]) -> dict[str, Any]:
+    """Return when topics were recorded within the filters, and which topics were not read then.
+
+    A run is in its own namespace, and in any that it has an episode in: `shown` are their origins.
+    """
+    snapshot = snapshot.of_robot(*filters.robots) if filters.robots else snapshot
+    since = -math.inf if filters.since is None else filters.since
+    until = math.inf if filters.until is None else filters.until
+    by_run = {
+        origin: [
+            (max(start, since), min(end, until))
+            for start, end in run.heard.get(RECORDING, ())
+            if start <= until and end >= since
+        ]
+        for origin, run in snapshot.view(Logbook).recordings().items()
+        if not filters.namespaces or run.ns in filters.namespaces or origin in shown
+    }
+    recorded = intervals.union([span for spans in by_run.values() for span in spans], 0.0)
+    unread = snapshot.view(UnreadTopics).of([origin for origin, spans in by_run.items() if spans])
+    return {'recorded': recorded[-_MAX_SPANS:], 'unread': unread}
+
+
+def _comparison(
+    snapshot: Snapshot, filters: Filters, known: list[str], allowed: tuple[str, ...]
+) -> dict[str, Any] | None:
+    """Count each robot's episodes, incidents and outcomes in the filters' span of time."""
+    field: GroupField = 'robot' if len(snapshot.robots) > 1 else 'ns'
+    if len(known := [*snapshot.robots] if field == 'robot' else known) < 2:
+        return None
+    among = Filters(since=filters.since, until=filters.until, namespaces=allowed)
+
+    def by(**more: Any) -> Counter[str]:
+        return Counter(snapshot.count_by(field, among.where(**more)))
+
+    columns = {'episodes': by(), **{outcome: by(outcome=outcome) for outcome in OUTCOMES}}
+    columns['incidents'] = columns['failed'] + by(**SEVERE)
+    rows = [{'name': name} | {k: counts[name] for k, counts in columns.items()} for name in known]
+    return {'by': field, 'rows': rows}

@@ -1,70 +1,74 @@
 """What is drawn on each map. A map holds one frame of one `map_id`, or else the GPS positions."""
 
+import base64
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from memory_node import places
+from memory_node.derived.occupancy import OccupancyMap, OccupancyMaps
 from memory_node.derived.routes import Routes
 from memory_node.derived.states import States
 from memory_node.derived.track import Track
 from memory_node.episode import Episode
-from memory_node.geometry import EARTH_RADIUS, Geo, Pose
+from memory_node.geometry import Geo, Pose
 from memory_node.polygon import Anchor, Polygon
 from memory_node.query import Filters
 from memory_node.reader import Snapshot
 from memory_node.storage import record as records
 from memory_node.text.terms import name_key
 
-_METRES_PER_DEGREE = math.radians(EARTH_RADIUS)
-_MAX_ROUTES = 100
 _MAX_TRACK_POINTS = 200_000
+_MAX_TRACKS = 10  # Of a larger fleet, only the chosen robot's is drawn.
 _MAX_GPS_GAP = 120.0
+_SHADES = np.array([255, 236, 120], np.uint8)  # Of free, unknown and occupied cells
 
-MapPoint = tuple[int, float, float]  # A map's index, and x and y in metres
+MapPoint = tuple[int, float, float]  # A map's index; and x and y, or longitude and latitude
 
 
 class MapSet:
-    """The report's maps. Each is created when the first position falls on it."""
+    """The maps of one report or one reply. Each is created when the first position falls on it."""
 
     def __init__(self) -> None:
         self.maps: list[dict[str, Any]] = []
         self._numbers: dict[tuple[str, str] | None, int] = {}
 
     def point(self, position: Pose | Geo) -> MapPoint:
-        """Return where a position is drawn. GPS is projected around the first that was seen."""
-        if isinstance(position, Pose):
-            named = {'frame': position.frame, 'map_id': position.map_id}
-            number = self._number((position.frame, position.map_id), named)
-            return number, round(position.x, 2), round(position.y, 2)
-        per_east = _METRES_PER_DEGREE * max(math.cos(math.radians(position.latitude)), 1e-6)
-        first = {
-            'origin': (position.longitude, position.latitude),
-            'metres_per_degree': (per_east, _METRES_PER_DEGREE),
-        }
-        number = self._number(None, first)
-        (longitude, latitude), (east, north) = (self.maps[number][name] for name in first)
-        east *= math.remainder(position.longitude - longitude, 360)
-        return number, round(east, 2), round(north * (position.latitude - latitude), 2)
+        """Return where a position is drawn."""
+        if isinstance(position, Geo):
+            return self._number(None), round(position.longitude, 7), round(position.latitude, 7)
+        number = self._number((position.frame, position.map_id))
+        return number, round(position.x, 2), round(position.y, 2)
 
-    def points_of(self, episode: Episode) -> list[MapPoint]:
-        """Return an episode's point on each map that it is on: its target, or else its pose."""
-        points = [self.point(at) for at in (episode.pose, episode.target, episode.geo) if at]
-        return list({point[0]: point for point in points}.values())
-
-    def _number(self, key: tuple[str, str] | None, description: dict[str, Any]) -> int:
+    def _number(self, key: tuple[str, str] | None) -> int:
         if key not in self._numbers:
             self._numbers[key] = len(self.maps)
-            self.maps.append(description | {'tracks': [], 'routes': [], 'areas': []})
+            named = {'frame': key[0], 'map_id': key[1]} if key else {}
+            self.maps.append(named | {'tracks': [], 'routes': [], 'areas': []})
         return self._numbers[key]
 
 
-def draw(map_set: MapSet, snapshot: Snapshot, episodes: list[Episode], filters: Filters) -> None:
-    """Add the tracks, the routes, the named places and what is blocked."""
+def draw(
+    map_set: MapSet,
+    snapshot: Snapshot,
+    episodes: list[Episode],
+    filters: Filters,
+    *,
+    max_routes: int,
+    max_track_pages: int | None,
+) -> None:
+    """Add the tracks, the routes, the named places, what is blocked, and the robot's own maps."""
     by_run: dict[int, list[Episode]] = defaultdict(list)
     for episode in episodes:
         by_run[records.id_of({'id': episode.id}).origin].append(episode)
-    _tracks(map_set, snapshot, by_run, filters)
+    robots = filters.robots or snapshot.robots or ('',)
+    for robot in robots if len(robots) <= _MAX_TRACKS else ():
+        pages = max_track_pages and max_track_pages // len(robots)
+        _tracks(map_set, snapshot.of_robot(robot), by_run, filters, pages)
     for run in by_run.values():
         _gps_tracks(map_set, run)
     named = {(e.ns, name_key(e.subject or e.text)): e for e in episodes if e.kind == places.KIND}
@@ -76,13 +80,36 @@ def draw(map_set: MapSet, snapshot: Snapshot, episodes: list[Episode], filters: 
         _area(map_set, *bounds, obstacle.report, blocked=True)
     reached = [e for e in reversed(episodes) if e.outcome == 'succeeded' and e.pose]
     goals = dict.fromkeys((e.ns, e.subject or e.text) for e in (*named.values(), *reached))
-    _routes(map_set, snapshot, [goal for goal in goals if goal[1]][:_MAX_ROUTES])
+    _routes(map_set, snapshot, [goal for goal in goals if goal[1]][:max_routes])
+    current = snapshot.on_current_map(Pose(0, 0, frame=snapshot.config.map_frame))
+    if not filters.namespaces and snapshot.view(OccupancyMaps).under(current):
+        map_set.point(current)  # So that places can be drawn before anything has happened
+    add_grids(map_set, snapshot)
+
+
+def add_grids(map_set: MapSet, snapshot: Snapshot) -> None:
+    """Give each map its occupancy grid, if the robot had one."""
+    for one in map_set.maps:
+        like = 'frame' in one and Pose(0, 0, frame=one['frame'], map_id=one['map_id'])
+        if like and (grid := snapshot.view(OccupancyMaps).under(like)):
+            size = grid.width * grid.resolution, grid.height * grid.resolution
+            one['grid'] = {'x': grid.x, 'y': grid.y, 'yaw': grid.yaw, 'size': size}
+            one['grid']['png'] = _as_png(grid)
+
+
+@lru_cache(maxsize=4)
+def _as_png(grid: OccupancyMap) -> str:
+    import cv2
+
+    shades = _SHADES.take(grid.cells(), mode='clip')
+    encoded = cv2.imencode('.png', shades, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1]
+    return base64.b64encode(encoded.tobytes()).decode()
 
 
 def _area(map_set: MapSet, near: Anchor, extent: float, of: Episode, *, blocked: bool) -> None:
-    number, x, y = map_set.point(near.centre if isinstance(near, Polygon) else near)
+    number, *centre = map_set.point(near.centre if isinstance(near, Polygon) else near)
     name = f'{of.subject}: {of.state}' if blocked else of.subject or of.text
-    area = {'name': name, 'ns': of.ns, 'x': x, 'y': y, 'radius': extent, 'blocked': blocked}
+    area = {'name': name, 'ns': of.ns, 'centre': centre, 'radius': extent, 'blocked': blocked}
     if isinstance(near, Polygon):
         area['corners'] = [map_set.point(corner)[1:] for corner in near.positions]
     map_set.maps[number]['areas'].append(area)
@@ -104,14 +131,27 @@ def _routes(map_set: MapSet, snapshot: Snapshot, goals: list[tuple[str, str]]) -
             )
 
 
+def _track_pages(
+    track: Track, since: float, until: float, limit: int | None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the newest pages of a span of time with their run's origin, each run's in order."""
+    keys = [key for key, (first, last) in track.spans.items() if first <= until and last >= since]
+    keys.sort(key=lambda key: -track.spans[key][1])
+    return ((key[0], page) for key in sorted(keys[:limit]) if (page := track.page(key)))
+
+
 def _tracks(
-    map_set: MapSet, snapshot: Snapshot, by_run: dict[int, list[Episode]], filters: Filters
+    map_set: MapSet,
+    snapshot: Snapshot,
+    by_run: dict[int, list[Episode]],
+    filters: Filters,
+    max_pages: int | None,
 ) -> None:
     """Draw the robot's track. It has no namespace, so it takes those of its run's episodes."""
     since = -math.inf if filters.since is None else filters.since
     until = math.inf if filters.until is None else filters.until
     lines: list[tuple[int, Pose, list[list[float]]]] = []
-    for origin, page in snapshot.view(Track).pages():
+    for origin, page in _track_pages(snapshot.view(Track), since, until, max_pages):
         points = [point[:3] for point in page['points'] if since <= point[0] <= until]
         if not points or (filters.namespaces and origin not in by_run):
             continue
@@ -126,6 +166,7 @@ def _tracks(
             thinned = [*points[:-1:step], points[-1]]
             map_set.maps[map_set.point(frame)[0]]['tracks'].append(
                 {
+                    'run': f'{origin:016x}',
                     'namespaces': sorted({episode.ns for episode in by_run.get(origin, ())}),
                     'points': [[round(value, 2) for value in point] for point in thinned],
                 }
@@ -133,7 +174,7 @@ def _tracks(
 
 
 def _gps_tracks(map_set: MapSet, run: list[Episode]) -> None:
-    """No GPS track is stored, so join the fixes of the episodes that came from topics."""
+    """Join the fixes of the episodes that came from topics."""
     lines: dict[str, list[tuple[float, float, float]]] = {}
     for episode in run:
         # A goal is stamped at its start but placed at its end, so skip it.
@@ -142,5 +183,6 @@ def _gps_tracks(map_set: MapSet, run: list[Episode]) -> None:
             line = lines.get(episode.ns)
             if line is None or episode.stamp - line[-1][0] > _MAX_GPS_GAP:
                 line = lines[episode.ns] = []
-                map_set.maps[number]['tracks'].append({'namespaces': [episode.ns], 'points': line})
+                track = {'run': episode.id.partition('-')[0], 'namespaces': [episode.ns]}
+                map_set.maps[number]['tracks'].append(track | {'points': line})
             line.append((round(episode.stamp, 2), x, y))

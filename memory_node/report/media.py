@@ -6,6 +6,7 @@ import random
 import re
 from collections import defaultdict
 from typing import Any
+from urllib.parse import urlencode
 
 import numpy as np
 
@@ -60,22 +61,21 @@ class Media:
                 self._shown[id]['image'] = self._encoded(id, IMAGE, side)
         self.left_out = sum(not self._shown[one.id].get('image') for one in with_image)
 
-    def of(self, id: str) -> dict[str, Any]:
+    def of(self, episode: Episode) -> dict[str, Any]:
         """Return an episode's `image`, `frames` and `traces`, omitting any that it lacks."""
-        return {name: value for name, value in self._shown.get(id, {}).items() if value}
+        return {name: value for name, value in self._shown.get(episode.id, {}).items() if value}
 
     def _add_incident(self, id: str, episode: Episode) -> None:
         shown = self._shown[id]
         if IMAGE in episode.attachments:
             shown['image'] = self._encoded(id, IMAGE, _LARGE)
-        named = filter(None, map(_FRAME.fullmatch, episode.attachments))
         shown['frames'] = [
             {'camera': camera, 'offset': offset, 'image': image}
-            for camera, offset, name in sorted((m[1], float(m[2]), m[0]) for m in named)
+            for camera, offset, name in _frames(episode)
             if (image := self._encoded(id, name, _LARGE))
         ]
         if _WINDOW in episode.attachments:
-            shown['traces'] = self._traces(id)
+            shown['traces'] = traces(self._snapshot, episode)
             self._spent += len(json.dumps(shown['traces']))
 
     def _encoded(self, id: str, name: str, side: int) -> str:
@@ -87,12 +87,33 @@ class Media:
         self._spent += len(text)
         return text
 
-    def _traces(self, id: str) -> list[dict[str, Any]]:
-        try:
-            window = json.loads(self._snapshot.attachment(id, _WINDOW))
-            return [_trace(series) for series in window['series'][:_MAX_TRACES] if series['times']]
-        except (MemoryNodeError, ValueError, LookupError, TypeError, ArithmeticError):
-            return []  # Any caller may attach anything under this name.
+
+def media_links(episode: Episode) -> dict[str, Any]:
+    """Return an episode's `image` and `frames` as `Media.of` does, but as the server's URLs."""
+
+    def url(name: str) -> str:
+        return f'api/image?{urlencode({"id": episode.id, "name": name})}'
+
+    frames = [{'camera': c, 'offset': at, 'image': url(name)} for c, at, name in _frames(episode)]
+    found = {'image': IMAGE in episode.attachments and url(IMAGE), 'frames': frames}
+    return {name: value for name, value in found.items() if value}
+
+
+def traces(snapshot: Snapshot, episode: Episode) -> list[dict[str, Any]]:
+    """Return what the sensors measured around an incident."""
+    if _WINDOW not in episode.attachments:
+        return []
+    try:
+        window = json.loads(snapshot.attachment(episode.id, _WINDOW))
+        return [_trace(series) for series in window['series'][:_MAX_TRACES] if series['times']]
+    except (MemoryNodeError, ValueError, LookupError, TypeError, ArithmeticError):
+        return []  # Any caller may attach anything under this name.
+
+
+def _frames(episode: Episode) -> list[tuple[str, float, str]]:
+    """Return the camera, the offset and the attachment's name of each frame around an incident."""
+    named = filter(None, map(_FRAME.fullmatch, episode.attachments))
+    return sorted((found[1], float(found[2]), found[0]) for found in named)
 
 
 def thumbnail(data: bytes, side: int) -> BgrImage:

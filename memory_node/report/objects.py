@@ -24,6 +24,11 @@ def changes(snapshot: Snapshot, filters: Filters, limit: int | None = None) -> R
     return snapshot.select(filters.where(kinds=(CHANGE,), has=('tracked',)), 'newest', limit)
 
 
+def count_changes(snapshot: Snapshot, filters: Filters) -> int:
+    """Return how many changes there are."""
+    return snapshot.count(filters.where(kinds=(CHANGE,), has=('tracked',)))
+
+
 def best_frame(thing: Episode) -> str:
     """Return the id of the episode that shows an object best, or ''."""
     return next((link.id for link in thing.links if link.type == 'evidence'), '')

@@ -1,7 +1,9 @@
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
+from pages import served, settled
 
 from memory_node.cli.main import main
 
@@ -38,29 +40,61 @@ def write_report(store, tmp_path):
 
 
 @pytest.fixture
-def show(browser, write_report):
-    """Opens the store's report. Any error, dialog or request to the network fails the test."""
-    troubles = []
-    context = browser.new_context(timezone_id='UTC', offline=True)
-    context.set_default_timeout(60_000)
+def serve(store):
+    """Serves the test's store, and gives the address."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(served(str(store), **options))
 
-    def open_page(*flags, width=1366):
-        status, out = write_report(*flags)
-        assert status == 0
-        page = context.new_page()
-        page.set_viewport_size({'width': width, 'height': 900})
 
-        def on_request(request):
-            if request.url != out.as_uri() and not request.url.startswith('data:'):
-                troubles.append(request.url)
+@pytest.fixture
+def visit(browser, serve):
+    """Opens an address. Any script error, dialog or request to another place fails the test.
 
-        page.on('request', on_request)
+    It asks for `serve` so that the pages close before their servers do.
+    """
+    troubles, contexts = [], []
+
+    def open_page(url, *, width=1366, height=900, touch=False, zone='UTC', wait=True):
+        home, size = url.partition('#')[0], {'width': width, 'height': height}
+        contexts.append(
+            browser.new_context(timezone_id=zone, viewport=size, has_touch=touch, is_mobile=touch)
+        )
+        contexts[-1].set_default_timeout(60_000)
+        page = contexts[-1].new_page()
+
+        def on_console(line):
+            is_refusal = (
+                home.startswith('http') and 'status of 4' in line.text
+            )  # The page shows it.
+            if line.type == 'error' and not is_refusal:
+                troubles.append(line.text)
+
+        page.on('request', lambda r: r.url.startswith((home, 'data:')) or troubles.append(r.url))
         page.on('pageerror', troubles.append)
         page.on('dialog', lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        page.on('console', lambda line: line.type == 'error' and troubles.append(line.text))
-        page.goto(out.as_uri())
-        return page
+        page.on('console', on_console)
+        page.goto(url)
+        return settled(page) if wait else page
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert not troubles
+
+
+@pytest.fixture
+def show(visit, write_report):
+    """Opens the store's report."""
+
+    def open_report(*flags, **options):
+        status, out = write_report(*flags)
+        assert status == 0
+        return visit(out.as_uri(), **options)
+
+    return open_report
+
+
+@pytest.fixture(params=['report', 'served'])
+def either(request, show, serve, visit):
+    """Opens the store's report, and in a second run of the test its live page."""
+    return show if request.param == 'report' else lambda **options: visit(serve(), **options)

@@ -3,13 +3,15 @@
 import json
 
 import pytest
+from pages import NO_MODELS, write_bumper_bag
 from robot import START, scenery
 from tracked import add_change, add_object, add_unnamed
 
-from memory_node import Geo, Pose, images
+from memory_node import Config, Geo, Pose, images
+from memory_node.bags.ingest import ingest
 from memory_node.memory import engine_of
 from memory_node.query import Filters
-from memory_node.report.contents import gather
+from memory_node.report.contents import IN_A_FILE, IN_A_WINDOW, gather, window
 
 
 def texts(contents):
@@ -52,7 +54,7 @@ def test_a_span_of_time_has_its_named_objects_with_their_best_frames(memory):
 
 
 def test_too_many_episodes_leave_out_the_oldest_routine(memory, monkeypatch):
-    monkeypatch.setattr('memory_node.report.contents.MAX_EPISODES', 3)
+    monkeypatch.setattr('memory_node.report.contents.IN_A_FILE', IN_A_FILE._replace(episodes=3))
     memory.remember('Crash', importance=0.8, stamp=START)
     memory.remember_many({'text': f'Box {n}', 'stamp': START + n} for n in range(1, 6))
     contents = gather(memory, Filters())
@@ -70,7 +72,7 @@ def test_images_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeypat
 
 
 @pytest.mark.parametrize(
-    'window',
+    'series',
     [
         b'\xff',
         b'[]',
@@ -78,9 +80,9 @@ def test_images_stop_at_their_budget_and_incidents_keep_theirs(memory, monkeypat
         b'{"series": [{"name": "", "times": [0], "values": [NaN]}]}',
     ],
 )
-def test_attachments_that_only_have_the_names_of_ours_are_passed_over(memory, window):
+def test_attachments_that_only_have_the_names_of_ours_are_passed_over(memory, series):
     broken = images.encode(scenery(0))[:30]
-    memory.remember('Odd', importance=1, attachments={'window': window, 'frame a +1.00s': broken})
+    memory.remember('Odd', importance=1, attachments={'window': series, 'frame a +1.00s': broken})
     (episode,) = gather(memory, Filters())['episodes']
     assert not episode.keys() & {'traces', 'frames'}
 
@@ -119,3 +121,33 @@ def test_a_polygon_is_on_the_map_with_its_corners(memory):
     memory.remember(kind='place', subject='aisle', attributes={'polygon': json.dumps(corners)})
     (area,) = gather(memory, Filters())['maps'][0]['areas']
     assert area['corners'] == corners
+
+
+def test_a_window_is_bounded_and_reaches_old_incidents_places_and_words(memory, monkeypatch):
+    limits = IN_A_WINDOW._replace(episodes=10, each=2)
+    monkeypatch.setattr('memory_node.report.contents.IN_A_WINDOW', limits)
+    memory.remember('Dock', kind='place', pose=Pose(0, 0), stamp=START)
+    memory.remember('A ladder', stamp=START + 1)
+    memory.remember_many(
+        {'text': f'Crash {n}', 'outcome': 'failed', 'stamp': START + 2 + n} for n in range(5)
+    )
+    memory.remember_many({'text': f'Box {n}', 'stamp': START + 10 + n} for n in range(50))
+    shown = window(memory, Filters(words='ladders'))
+    assert texts(shown) == ['Dock', 'A ladder', 'Crash 3', 'Crash 4'] + [
+        f'Box {n}' for n in range(44, 50)
+    ]
+    assert [one['text'] for one in shown['episodes'] if one.get('worded')] == ['A ladder']
+    assert (shown['left_out']['episodes'], shown['whole_since']) == (47, START + 53)
+    assert shown['held'] == {'episodes': 57, 'incidents': 5}
+    assert shown['passing'] == {'episodes': 1, 'incidents': 0}
+
+
+def test_a_topic_that_a_second_ingest_read_is_no_longer_unread(store, tmp_path, open_memory):
+    def unread_after(*topics):
+        ingest(tmp_path / 'bag', store, Config(**NO_MODELS), topics=topics)
+        with open_memory(read_only=True) as memory:
+            return [topic.name for topic in gather(memory, Filters())['unread']]
+
+    write_bumper_bag(tmp_path / 'bag')
+    assert unread_after('/odom') == ['/bump', '/note']
+    assert unread_after('/note') == ['/bump']

@@ -1,32 +1,14 @@
-"""The report, in headless Chromium."""
+"""What the report and the live page both show, in headless Chromium."""
 
 import json
 
 import pytest
+from pages import HOSTILE, count, learn_a_procedure, mark_of, titles, told
 from robot import START, scenery
 from tracked import add_change, add_object
 
 from memory_node import Geo, Pose, images
 from memory_node.memory import engine_of
-
-HOSTILE = [
-    '</script><script>alert(1)</script>',
-    '<!--<script>',
-    '<img src="missing.png" onerror="alert(2)">',
-    '&lt;b&gt; $data ${script} \\u003c "\' `',
-    'a\u2028b\u2029c \u202eright to left \ufeff 倉庫 🤖 e\u0301\u0301\u0301',
-    '__proto__',
-]
-
-
-def titles(page, section='episodes'):
-    return page.locator(
-        f'#{section} .list > .row .title, #{section} .card > .row .title'
-    ).all_text_contents()
-
-
-def count(page, section='episodes'):
-    return page.text_content(f'#{section} h2 small')
 
 
 def on_the_map(page):
@@ -34,25 +16,14 @@ def on_the_map(page):
 
 
 def click_mark(page, view, canvas, text):
-    find = f'(text) => {view}.marks.filter((m) => m.episode.text === text).map((m) => [m.x, m.y])'
-    ((x, y),) = page.evaluate(find, text)
-    page.click(canvas, position={'x': x, 'y': y})
+    page.click(canvas, position=mark_of(page, text, view))
 
 
 def fits_the_window(page):
     return page.evaluate('document.documentElement.scrollWidth <= innerWidth')
 
 
-def test_an_empty_store_gives_a_page_that_says_so(memory, show):
-    page = show()
-    assert 'Nothing has been remembered' in page.text_content('#episodes')
-    page.fill('#words', 'pallet')
-    page.click('#gallery')
-    page.click('#map')
-    assert count(page) == '0'
-
-
-def test_stored_text_stays_text_in_every_field(memory, show):
+def test_stored_text_stays_text_in_every_field(memory, either):
     for at, text in enumerate(HOSTILE):
         names = dict.fromkeys(('kind', 'subject', 'state', 'ns', 'source', 'reasoning'), text)
         lists = {'labels': [text], 'rejected': [text], 'links': [('evidence', text)]}
@@ -60,29 +31,29 @@ def test_stored_text_stays_text_in_every_field(memory, show):
         pose = Pose(at, 0, frame=text, map_id=text)
         fields = {'attributes': {text: text}, 'attachments': frames, 'pose': pose}
         memory.remember(text, stamp=START - at, outcome='failed', **names, **lists, **fields)
-    page = show()
+    page = either()
     assert titles(page) == titles(page, 'incidents') == HOSTILE
     assert sorted(titles(page, 'states')) == sorted(HOSTILE)
     for at, text in enumerate(HOSTILE):
         page.locator('#episodes .row').nth(at).dispatch_event('click')
-        assert page.text_content('#detail .headline') == text
+        assert told(page, '#detail .headline') == text
         assert page.locator('#detail dd').all_text_contents().count(text) == 7
     assert page.locator('script').count() == 2
-    assert page.locator('img:not([src^="data:image/jpeg"])').count() == 0
-    page.fill('#words', '</script>')
+    assert page.locator('img:not([src^="data:image/jpeg"], [src^="api/image?"])').count() == 0
+    page.fill('#words', '</script><script>alert(1)')
     assert titles(page) == HOSTILE[:1]
 
 
-def test_words_kind_namespace_and_time_filter_every_view(memory, show):
-    told = [
+def test_words_kind_namespace_and_time_filter_every_view(memory, either):
+    notes = [
         ('Pallet in the Café', 'event', 'real'),
         ('Pallet moved', 'note', 'real'),
         ('Pallet fell', 'event', 'sim'),
         ('Spill', 'event', 'real'),
     ]
-    for at, (text, kind, ns) in enumerate(told):
+    for at, (text, kind, ns) in enumerate(notes):
         memory.remember(text, kind=kind, ns=ns, stamp=START + 3600 * at, pose=Pose(at, at))
-    page = show()
+    page = either()
     page.fill('#words', 'PALLET')
     assert count(page) == '3 of 4'
     page.select_option('#kind', 'event')
@@ -107,17 +78,17 @@ def test_words_kind_namespace_and_time_filter_every_view(memory, show):
     page.mouse.up()
     assert titles(page) == ['Pallet moved']
     click_mark(page, 'timelineView', '#timeline', 'Pallet moved')
-    assert page.text_content('#detail .headline') == 'Pallet moved'
+    assert told(page, '#detail .headline') == 'Pallet moved'
 
 
-def test_the_map_draws_one_frame_at_a_time(memory, show):
+def test_the_map_draws_one_frame_at_a_time(memory, either):
     memory.remember('Ground floor', pose=Pose(1, 1, map_id='ground'))
     memory.remember('Upstairs', pose=Pose(1, 1, map_id='first'))
     memory.remember('Seen', pose=Pose(9, 9, map_id='ground'), target=Pose(2, 2, frame='shelf'))
     memory.remember('East', geo=Geo(-17, -179.9995))
     memory.remember('West', geo=Geo(-17.0001, 179.9995))
     memory.remember('Nowhere')
-    page = show()
+    page = either()
     assert on_the_map(page) == ['Ground floor', 'Seen']
     for name, drawn in (
         ('map (first)', ['Upstairs']),
@@ -129,7 +100,7 @@ def test_the_map_draws_one_frame_at_a_time(memory, show):
     east, west = page.evaluate('mapView.marks.map((mark) => mark.x / mapView.view.scale)')
     assert east - west == pytest.approx(106.3, abs=0.5)  # Metres, across the date line
     click_mark(page, 'mapView', '#map', 'West')
-    assert 'longitude 179.999500' in page.text_content('#detail')
+    assert 'longitude 179.999500' in told(page)
 
 
 def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
@@ -147,7 +118,7 @@ def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
     assert [area['name'] for area in layers['areas']] == ['dock', 'aisle: blocked']
     assert page.locator('#states .badge').all_text_contents() == ['blocked', 'unknown']
     page.click('#episodes .row:has-text("Drove")')
-    assert 'it crosses aisle' in page.text_content('#detail')
+    assert 'it crosses aisle' in told(page)
 
 
 def test_an_incident_has_its_frames_in_order_its_sensors_and_its_reason(memory, show):
@@ -171,13 +142,12 @@ def test_an_incident_has_its_frames_in_order_its_sensors_and_its_reason(memory, 
     assert page.get_attribute('#detail .large', 'src') == source
     decoded = 'async (image) => (await image.decode(), image.naturalWidth)'
     assert page.eval_on_selector('#detail .large', decoded) == 160
-    told = page.text_content('#detail')
-    assert 'Too fast' in told and 'acceleration: 9.8 to 30 g' in told
+    assert 'Too fast' in told(page) and 'acceleration: 9.8 to 30 g' in told(page)
     page.keyboard.press('Escape')
     assert page.is_hidden('#detail')
 
 
-def test_an_object_is_shown_in_its_best_frame_with_its_changes(memory, show):
+def test_an_object_is_shown_in_its_best_frame_with_its_changes(memory, either):
     frame = memory.remember(image=scenery(0), stamp=START)
     seen = {'links': [('evidence', frame)], 'attributes': {'box': '0.25 0.5 0.75 1'}}
     mug = add_object(memory, 'mug', 1, 2, stamp=START + 2, **seen)
@@ -185,15 +155,16 @@ def test_an_object_is_shown_in_its_best_frame_with_its_changes(memory, show):
     add_object(memory, 'kite', target=None, pose=Pose(5, 6), stamp=START)
     add_change(memory, mug, 'moved', attributes={'from': '7 8 0'}, stamp=START + 3)
     memory.flush()
-    page = show()
+    page = either()
     assert titles(page, 'objects') == ['mug', HOSTILE[0], 'kite'] and count(page) == '1'
     assert page.locator('#objects .badge').all_text_contents() == ['present', 'gone', 'present']
     assert 'seen from (5.0, 6.0)' in page.text_content('#objects .row:has-text("kite")')
     drawn = page.evaluate('mapView.marks.map((mark) => mark.episode.subject)')
     assert sorted(drawn) == [HOSTILE[0], 'mug', 'mug']
     page.click('#changes .row')
-    assert 'Moved from(7.0, 8.0)' in page.text_content('#detail')
-    page.click('#detail .row:has-text("present")')
+    assert 'Moved from(7.0, 8.0)' in told(page)
+    page.click('#detail .part .row:has-text("present")')
+    assert told(page, '#detail .headline') == 'mug'
     page.eval_on_selector('#detail-body > .boxed img', '(image) => image.decode()')
     image, box = (
         page.locator(f'#detail-body > .boxed {part}').bounding_box() for part in ('img', '.box')
@@ -201,45 +172,36 @@ def test_an_object_is_shown_in_its_best_frame_with_its_changes(memory, show):
     assert (box['x'] - image['x']) / image['width'] == pytest.approx(0.25, abs=0.01)
     assert (box['y'] - image['y']) / image['height'] == pytest.approx(0.5, abs=0.01)
     assert box['width'] / image['width'] == pytest.approx(0.5, abs=0.01)
-    assert 'The mug moved' in page.text_content('#detail')
+    assert 'The mug moved' in told(page)
     page.fill('#words', 'kite')
     assert (count(page, 'objects'), count(page, 'changes')) == ('1 of 3', '0 of 1')
 
 
-def test_what_sleep_concluded_is_shown_with_its_evidence(open_memory, clock, show):
+def test_what_sleep_concluded_is_shown_with_its_evidence(open_memory, clock, either):
     memory = open_memory(clock=clock)
-    for n in range(40):
-        for dock in ('dock 1', 'dock 2'):
-            clock.time += 7000
-            fields = {'subject': dock, 'durable': False}
-            if dock == 'dock 2' and n % 2:
-                memory.remember('Docking failed: lost marker', outcome='failed', **fields)
-                clock.time += 20
-                memory.remember('Docked after backing up', outcome='succeeded', **fields)
-            else:
-                memory.remember('Docked', outcome='succeeded', **fields)
-    memory.consolidate()
+    learn_a_procedure(memory, clock)
     insight = memory.recall(kinds='insight', order='latest').hits[0].episode
-    memory.forget(insight.links[0].id)
-    page = show()
+    memory.amend(insight.id, links=[('evidence', '0000000000000001-1')])
+    page = either()
     card = page.locator('#insights .card', has_text=insight.text)
     card.locator('summary').click()
-    card.locator('details .row').first.wait_for()
-    assert card.locator('details button.row').count() == len(insight.links) - 1
+    card.locator('details .more').click()
+    assert card.locator('details button.row').count() == len(insight.links)
     assert 'forgotten' in card.text_content()
     assert page.locator('#procedures li').all_text_contents() == ['backing up']
     assert 'worked 20 of 20 times' in page.text_content('#procedures')
     card.locator('details button.row').first.click()
-    assert 'Is evidence for' in page.text_content('#detail')
+    assert 'Is evidence for' in told(page)
 
 
-def test_it_fits_a_phone_whatever_the_text(memory, show):
+def test_it_fits_a_phone_whatever_the_text(memory, either):
     name = 'W' * 250
     fields = {'subject': name, 'state': name, 'ns': name, 'kind': name, 'outcome': 'failed'}
     memory.remember(name * 200, reasoning=name, pose=Pose(0, 0, frame=name), stamp=5, **fields)
-    page = show(width=360)
+    page = either(width=360)
     assert fits_the_window(page)
     page.click('#episodes .row')
+    assert name in told(page)
     assert page.eval_on_selector('#detail-body', '(body) => body.scrollWidth <= body.clientWidth')
 
 

@@ -1,4 +1,4 @@
-"""memctl mcp, report and erase, as a node comes and goes on their store."""
+"""memctl mcp, report, serve and erase, as a node comes and goes on their store."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from pages import call, served
 
 from memory_node import InvalidInputError, Pose
 
@@ -27,23 +28,23 @@ def test_the_mcp_server_works_before_beside_and_after_a_node(start_node, client,
         portal.wrap_async_context_manager(mcp.Client(command)) as llm,
     ):
 
-        def call(tool, **arguments):
+        def use(tool, **arguments):
             result = portal.call(llm.call_tool, tool, arguments)
             assert not result.is_error, result.content
             return json.loads(result.content[0].text)
 
-        before = call('remember', text='The lift is broken', subject='lift', state='broken')
-        assert call('state', subject='lift')['value'] == 'broken'
+        before = use('remember', text='The lift is broken', subject='lift', state='broken')
+        assert use('state', subject='lift')['value'] == 'broken'
 
         node = start_node()
         assert client.get(before['id']).ns == 'llm'
-        beside = call('remember', text='The lift is working', subject='lift', state='working')
+        beside = use('remember', text='The lift is working', subject='lift', state='working')
         assert client.get(beside['id']).ns == 'llm'
-        assert call('state', subject='lift')['value'] == 'working'
+        assert use('state', subject='lift')['value'] == 'working'
 
         assert node.stop() == 0
-        call('remember', text='The lift is full', subject='lift', state='full')
-        assert call('recall', text='lift')['count'] == 3
+        use('remember', text='The lift is full', subject='lift', state='full')
+        assert use('recall', text='lift')['count'] == 3
 
 
 def test_a_report_is_written_while_the_node_runs(start_node, client, store, tmp_path):
@@ -75,3 +76,18 @@ def test_memctl_erases_through_the_node(start_node, client, store):
     assert not any(b'zqx' in file.read_bytes() for file in store.rglob('*') if file.is_file())
     client.remember('another pallet')
     assert client.recall('pallet').count == 2
+
+
+def test_the_page_reads_beside_a_node_and_writes_through_it(start_node, client, store):
+    start_node()
+    id = client.remember('Pallet across the aisle', pose=Pose(1, 1))
+    with served(str(store)) as url:
+        outline = {'name': 'bay', 'frame': 'map', 'corners': [[0, 0], [4, 0], [0, 4]]}
+        assert call(f'{url}api/place', outline)[0] == 200
+        assert client.recall('pallet', near='bay').count == 1
+        refused = call(f'{url}api/approve', {'id': id, 'level': 'approved'})[1]
+        assert 'allow_approvals' in refused['error']
+        assert call(f'{url}api/forget', {'id': id})[0] == 200
+        client.flush()
+        window = call(f'{url}api/window')[1]
+    assert [episode['subject'] for episode in window['episodes']] == ['bay']

@@ -1,7 +1,5 @@
 // The entries of the lists.
 
-const namespaces = [...new Set(everything.map((episode) => episode.ns))].sort();
-const stored = (text, classes = '') => text && make(`span.stored${classes}`, text);
 const badge = (text, tone = '') => text && make(`span.badge.stored.line.${tone}`, text);
 
 /** Join facts with dots, each kept from reordering the others. */
@@ -9,61 +7,68 @@ function facts(...parts) {
   return parts.filter(Boolean).flatMap((part, at) => [at ? ' · ' : '', stored(part)]);
 }
 
-function outcomeBadge({ outcome, incident }) {
+/** How it ended, and the value that it reports, which its text may not say. */
+function badges({ outcome, incident, state }) {
   const tone = outcome === 'succeeded' ? 'good' : incident ? 'bad' : '';
-  return badge(outcome || (incident && 'incident'), tone);
+  return [badge(state, 'known'), badge(outcome || (incident && 'incident'), tone)];
 }
 
 /** A line that opens an episode. */
 function entry(episode, title, beneath, ...trailing) {
   const told = make(
     'span.told',
-    stored(clipped(title, 300), '.line.title'),
-    make('span.faint.line', dot(colourOf(episode.kind)), beneath),
+    stored(clipped(title, 300), '.clamped.title'),
+    make('span.faint.clamped', dot(colourOf(episode)), beneath),
   );
-  const row = button('row', () => choose(episode), told, ...trailing);
+  const row = listButton('row', () => choose(episode), told, ...trailing);
   row.dataset.id = episode.id;
+  row.classList.toggle('chosen', episode.id === (view.id || view.mark));
   return row;
 }
 
-const nsOf = (episode) => namespaces.length > 1 && episode.ns;
-const factsOf = (episode) =>
-  facts(episode.kind, timeText(episode.stamp), nsOf(episode), episode.where?.[0][1]);
+const whose = (episode) => [contents.robots.length > 1 && episode.robot, contents.namespaces.length > 1 && episode.ns];
 
-/** An object's best frame, with its box. */
-function boxedFrame({ frame, box }) {
-  const jpeg = episodeOf.get(frame)?.image;
+function whenOf(episode) {
+  if (episode.tracked) return `${isObject(episode) ? 'last seen ' : ''}${timeText(episode.last_seen)}`;
+  return endOf(episode) > episode.stamp ? spanText(episode.stamp, endOf(episode)) : timeText(episode.stamp);
+}
+
+/** Say where its dot is, and whose position that is. */
+function whereOf({ where: [[how, place]] = [[]] }) {
+  return how === 'GPS' ? place : place && `${how.toLowerCase()} ${place}`;
+}
+
+const factsOf = (episode, first) =>
+  facts(first, !episode.tracked && episode.kind, whenOf(episode), whereOf(episode), ...whose(episode));
+
+/** An image with a thing's box, which is given in fractions of it. */
+function boxed(jpeg, box, large = false) {
   if (!jpeg) return null;
-  const [left, top, right, bottom] = box.map((edge) => 100 * edge);
-  const outline = box.length ? make('span.box') : null;
+  const outline = box?.length ? make('span.box') : null;
+  const [left, top, right, bottom] = (box ?? []).map((edge) => 100 * edge);
   if (outline) outline.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
-  return make('span.boxed', image(jpeg), outline);
+  return make('span.boxed', image(jpeg, '', large), outline);
 }
 
-function trackedRow(episode) {
-  const [how, place] = episode.where[0] ?? [];
-  const when = `${isObject(episode) ? 'last seen ' : ''}${timeText(episode.last_seen)}`;
-  const told = facts(place && `${how.toLowerCase()} ${place}`, when, nsOf(episode));
+const boxedFrame = ({ frame, box }, large) => boxed(frame && source.imageOf(frame), box, large);
+
+/** `note` leads its facts. */
+function episodeRow(episode, note) {
+  const told = [episode, titleOf(episode), factsOf(episode, note)];
+  if (!episode.tracked) return entry(...told, badges(episode), episode.image && image(episode.image));
   const mark = isObject(episode) ? episode.state : episode.labels?.[0];
-  const shown = badge(mark, mark === 'gone' ? 'bad' : mark === 'moved' ? 'known' : 'good');
-  return entry(episode, titleOf(episode), told, shown, boxedFrame(episode));
-}
-
-function episodeRow(episode) {
-  if (episode.tracked) return trackedRow(episode);
-  const thumbnail = episode.image && image(episode.image);
-  return entry(episode, titleOf(episode), factsOf(episode), outcomeBadge(episode), thumbnail);
+  return entry(...told, badge(mark, mark === 'gone' ? 'bad' : mark === 'moved' ? 'known' : 'good'), boxedFrame(episode));
 }
 
 function episodeTile(episode) {
   const label = `${clipped(titleOf(episode), 100)}, ${timeText(episode.stamp)}`;
-  const tile = button('tile', () => choose(episode), image(episode.image, label));
+  const tile = listButton('tile', () => choose(episode), image(episode.image, label));
+  tile.dataset.id = episode.id;
   return Object.assign(tile, { title: label });
 }
 
-function linkedRow(id) {
-  if (episodeOf.has(id)) return episodeRow(episodeOf.get(id));
-  return make('p.row.faint', stored(id), ' was evicted, forgotten or left out of this report');
+function linkedRow(id, known = episodeOf) {
+  return known.has(id) ? episodeRow(known.get(id)) : make('p.row.faint', make('span', stored(id), ` ${source.absence}`));
 }
 
 /** A list that is drawn when it is first unfolded. */
@@ -71,21 +76,22 @@ function evidence(name, ids) {
   if (!ids.length) return null;
   const list = make('div');
   const details = make('details', make('summary', `${name} (${ids.length})`), list);
-  details.addEventListener('toggle', () => paged(list, ids, linkedRow, 20), { once: true });
+  const fill = (known) => paged(list, ids, (id) => linkedRow(id, known), 20);
+  details.addEventListener('toggle', () => source.find(ids).then(fill, (error) => say(list, error.message)), { once: true });
   return details;
 }
 
 const offsetText = (seconds) => `${seconds < 0 ? '−' : '+'}${Math.abs(seconds).toFixed(1)} s`;
 
 /** A strip of frames for each camera. The episode's own image, of the moment, is marked. */
-function frameStrips({ frames = [], image: own }, onPick) {
+function frameStrips({ frames = [], image: own }, onPick, tileOf = button) {
   const cameras = [...new Set(frames.map((frame) => frame.camera))];
   // Which of several cameras took that image is not stored.
   const moment = { camera: cameras.length === 1 ? cameras[0] : null, offset: 0, image: own };
   const all = own && frames.length ? [moment, ...frames] : frames;
   return [...new Set(all.map((frame) => frame.camera))].map((camera) => {
     const taken = all.filter((frame) => frame.camera === camera).sort((a, b) => a.offset - b.offset);
-    const tiles = taken.map((frame) => button(
+    const tiles = taken.map((frame) => tileOf(
       frame === moment ? 'tile.moment' : 'tile',
       () => onPick(frame),
       image(frame.image),
@@ -99,19 +105,19 @@ function incidentCard(episode) {
   const alone = !episode.frames && episode.image && image(episode.image);
   return make(
     'article.card',
-    entry(episode, titleOf(episode), factsOf(episode), outcomeBadge(episode), alone),
+    entry(episode, titleOf(episode), factsOf(episode), badges(episode), alone),
     episode.reasoning && stored(clipped(episode.reasoning, 400), '.prose'),
-    frameStrips(episode, (frame) => choose(episode, frame)),
+    frameStrips(episode, (frame) => choose(episode, frame), listButton),
   );
 }
 
 function stateCard({ subject, value, known, blocking, since, previous, history, newest }) {
   const before = previous && (known ? `was ${previous}` : `last reported ${previous}`);
-  const when = `${known ? 'since' : 'lapsed'} ${timeText(since)}`;
+  const when = since !== null && `${known ? 'since' : 'lapsed'} ${timeText(since)}`;
   const shown = badge(value, blocking ? 'bad' : known ? 'known' : '');
   return make(
     'article.card',
-    entry(newest, subject, facts(when, before, nsOf(newest)), shown),
+    entry(newest, subject, facts(when, before, ...whose(newest)), shown),
     history.length > 1 && evidence('Latest reports', [...history].reverse()),
   );
 }
@@ -122,7 +128,7 @@ function insightCard(episode) {
   const cited = (episode.links ?? []).filter(([type]) => type === 'evidence').map(([, id]) => id);
   return make(
     'article.card',
-    entry(episode, titleOf(episode), facts(timeText(episode.stamp), chance, nsOf(episode))),
+    entry(episode, titleOf(episode), facts(timeText(episode.stamp), chance, ...whose(episode))),
     evidence('Evidence', cited),
   );
 }
@@ -135,9 +141,24 @@ function procedureCard(procedure) {
   const shown = badge(level, ['approved', 'automatic'].includes(level) ? 'good' : '');
   return make(
     'article.card',
-    entry(episode, `Fix for ${subject}: ${trigger}`, facts(record, nsOf(episode)), shown),
+    entry(episode, `Fix for ${subject}: ${trigger}`, facts(record, ...whose(episode)), shown),
     make('ol', steps.map((step) => make('li', stored(step)))),
     [...procedure.corrections, ...limits].map((line) => stored(line, '.faint.prose')),
     evidence('Evidence', procedure.evidence),
+    source.approval?.(procedure),
   );
+}
+
+/** A row for each robot, or for each namespace where robots have no names. A name filters by it. */
+function comparisonTable({ by, rows }) {
+  const columns = ['episodes', 'incidents', 'succeeded', 'failed', 'canceled'];
+  const rate = ({ succeeded, failed }) => (succeeded + failed ? `${Math.round((100 * succeeded) / (succeeded + failed))}%` : '–');
+  const line = (row) => {
+    const name = button('link', () => go({ [by]: view[by] === row.name ? '' : row.name }), stored(clipped(row.name, 40)));
+    Object.assign(name.dataset, { by, name: row.name });
+    return make('tr', make('th', name), columns.map((column) => make('td', number(row[column]))), make('td', rate(row)));
+  };
+  const heads = [by === 'ns' ? 'namespace' : 'robot', ...columns, 'success'].map((head) => make('th', head));
+  const worstFirst = [...rows].sort((a, b) => b.incidents - a.incidents);
+  return make('table', make('thead', make('tr', heads)), make('tbody', worstFirst.map(line)));
 }

@@ -7,7 +7,7 @@ function make(description, ...children) {
   const [tag, ...classes] = description.split('.');
   const element = document.createElement(tag);
   element.className = classes.join(' ');
-  element.append(...children.flat().filter(Boolean));
+  element.append(...children.flat(Infinity).filter(Boolean));
   return element;
 }
 
@@ -15,9 +15,16 @@ function button(classes, onClick, ...children) {
   return Object.assign(make(`button.${classes}`, ...children), { type: 'button', onclick: onClick });
 }
 
-function image(jpeg, alt = '') {
-  return Object.assign(make('img'), { loading: 'lazy', alt, src: `data:image/jpeg;base64,${jpeg}` });
+/** Show a JPEG, which a report has in base 64 and a server at a URL. */
+function image(jpeg, alt = '', large = false) {
+  const src = jpeg.startsWith('api/image?') ? jpeg + (large ? '&large' : '') : `data:image/jpeg;base64,${jpeg}`;
+  const element = Object.assign(make('img'), { loading: 'lazy', alt, src });
+  element.onerror = () => (element.closest('.boxed') ?? element).remove();
+  return element;
 }
+
+/** A button of a list, which the arrow keys lead to. */
+const listButton = (...parts) => Object.assign(button(...parts), { tabIndex: -1 });
 
 function dot(colour, shape = 'dot') {
   const element = make(`span.${shape}`);
@@ -29,19 +36,67 @@ const number = (value) => value.toLocaleString('en');
 const clipped = (text, most) =>
   text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, '')}…` : text;
 
-/** Fill a list a page at a time, so that its length costs nothing. */
-function paged(list, items, draw, pageSize, whenEmpty) {
-  let shown = 0;
-  const more = button('more', addPage);
-  function addPage() {
-    more.before(...items.slice(shown, (shown += pageSize)).map(draw));
-    more.textContent = `Show more (${number(items.length - shown)} left)`;
-    if (shown >= items.length) more.remove();
-  }
-  list.replaceChildren(items.length ? more : make('p.empty', whenEmpty));
-  list.scrollTop = 0;
-  if (items.length) addPage();
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
+const stored = (text, classes = '') => text && make(`span.stored${classes}`, text);
+
+/** Put a message in an element, which is hidden while it has none. */
+const say = (element, text) => Object.assign(element, { textContent: text, hidden: !text });
+
+const announce = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
+
+/** Give an element these children. Those that it has are not moved, so they keep the focus. */
+function reconcile(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  children.forEach((child, at) => {
+    if (parent.children[at] !== child) parent.insertBefore(child, parent.children[at] ?? null);
+  });
 }
+
+const signature = (item) => JSON.stringify(item, (name, value) => (name === 'strength' ? 0 : value));
+const stopsOf = (list) => [...list.querySelectorAll(':scope > :is(button.row, .tile), :scope > .card > .row')];
+const pagesOf = new WeakMap();
+
+/**
+ * Fill a list a page at a time, so that its length costs nothing. It is one stop for the Tab key.
+ * With `asItWas`, it keeps its length, its scroll and the elements of the items that are unchanged.
+ */
+function paged(list, items, draw, pageSize, whenEmpty, asItWas = false) {
+  const state = (asItWas && pagesOf.get(list)) || { shown: pageSize, drawn: new Map(), more: button('more') };
+  pagesOf.set(list, state);
+  list.classList.add('paged');
+  const show = () => {
+    const page = items.slice(0, state.shown).map((item) => [signature(item), item]);
+    state.drawn = new Map(page.map(([key, item]) => [key, state.drawn.get(key) ?? draw(item)]));
+    const left = items.length - page.length;
+    state.more.textContent = `Show more (${number(left)} left)`;
+    reconcile(list, items.length ? [...state.drawn.values(), ...(left ? [state.more] : [])] : [make('p.empty', whenEmpty)]);
+    const stops = stopsOf(list);
+    if (!stops.some((stop) => stop.tabIndex === 0) && stops.length) stops[0].tabIndex = 0;
+  };
+  state.more.onclick = () => {
+    const had = stopsOf(list).length;
+    state.shown += pageSize;
+    show();
+    stopsOf(list)[had]?.focus({ preventScroll: true });
+  };
+  if (!asItWas) list.scrollTop = 0;
+  show();
+}
+
+document.addEventListener('focusin', ({ target }) => {
+  const stops = target.closest('.paged') ? stopsOf(target.closest('.paged')) : [];
+  if (stops.includes(target)) for (const stop of stops) stop.tabIndex = stop === target ? 0 : -1;
+});
+
+document.addEventListener('keydown', (event) => {
+  const stops = event.target.closest?.('.paged') ? stopsOf(event.target.closest('.paged')) : [];
+  const at = stops.indexOf(event.target);
+  const to = { ArrowDown: at + 1, ArrowRight: at + 1, ArrowUp: at - 1, ArrowLeft: at - 1, Home: 0, End: stops.length - 1 }[event.key];
+  if (at < 0 || to === undefined || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  stops[to]?.focus();
+});
 
 /** Clear a canvas, match it to its size on the screen, and return its context in CSS pixels. */
 function blank(canvas) {
@@ -74,13 +129,14 @@ function bounds(values) {
   return values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
 }
 
-/** Return the episode of the mark {x, y, episode} under the pointer. Later marks lie on top. */
-function markAt(marks, event) {
+/** Return the mark {x, y, length} under the pointer. Later marks lie on top. A finger reaches further. */
+function markAt(marks, { offsetX, offsetY, pointerType }) {
   let best = null;
-  let nearest = 10;
+  let nearest = pointerType === 'touch' ? 24 : 12;
   for (const mark of marks) {
-    const away = Math.max(3, Math.hypot(mark.x - event.offsetX, mark.y - event.offsetY));
-    if (away <= nearest) [best, nearest] = [mark.episode, away];
+    const across = Math.max(mark.x - offsetX, offsetX - mark.x - (mark.length ?? 0), 0);
+    const away = Math.max(3, Math.hypot(across, mark.y - offsetY));
+    if (away <= nearest) [best, nearest] = [mark, away];
   }
   return best;
 }

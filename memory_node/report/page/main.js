@@ -1,165 +1,230 @@
-// Joins the controls to the views.
+// Joins the controls to the address, and the address to the views.
 
 const mapView = new MapView(byId('map'));
 const timelineView = new TimelineView(byId('timeline'), (since, until) => {
-  byId('since').value = timeText(isDate(since) ? since : since - 0.005);
-  byId('until').value = timeText(isDate(until) ? until : until + 0.005);
-  update();
+  const [from, to] = isDate(since) ? [Math.floor(since), Math.floor(until) + 0.999] : [since, until];
+  typingIn = null;
+  go({ since: timeInAddress(from), until: timeInAddress(to) });
 });
-const learnt = new Map(contents.procedures.map((procedure, rank) => [procedure.id, { ...procedure, rank }]));
-const states = contents.states
-  .map((state) => ({ ...state, newest: episodeOf.get(state.history.at(-1)) }))
-  .filter((state) => state.newest)
-  .sort((a, b) => b.blocking - a.blocking || b.known - a.known);
+const CONTROLS = { q: byId('words'), kind: byId('kind'), ns: byId('namespace'), robot: byId('robot'), since: byId('since'), until: byId('until') };
+const timeProblems = { since: '', until: '' };
+let typingIn = null; // The control whose last change is the newest entry of the history
+let opener = null; // What had the focus before the detail took it
+let pickedFrame = null;
 
-function introduce() {
-  const { store, now, simulated, evicted, damaged, left_out: leftOut, scope } = contents;
-  document.title = `${store} · Memory report`;
-  byId('store').textContent = store;
-  const zone = new Intl.DateTimeFormat().resolvedOptions().timeZone;
-  byId('about').append(...facts(
-    `${number(episodes.length)} ${episodes.length === 1 ? 'episode' : 'episodes'}`,
-    episodes.length > 1 && `over ${duration(span[1] - span[0])}`,
-    `as of ${timeText(now)}${isDate(now) ? ` ${zone}` : ''}`,
-    simulated && 'replayed or simulated time',
+/** Offer some values, and also the one in the address, so that what is shown is what is applied. */
+function offer(select, pairs, value) {
+  const all = value && !pairs.some(([, one]) => one === value) ? [...pairs, [`${value} (not here)`, value]] : pairs;
+  if (select.dataset.offered !== JSON.stringify(all)) select.replaceChildren(...all.map((pair) => new Option(...pair)));
+  select.dataset.offered = JSON.stringify(all);
+  select.value = value;
+}
+
+function showChoices() {
+  for (const [name, noun] of [['kind', 'kinds'], ['ns', 'namespaces'], ['robot', 'robots']]) {
+    offer(CONTROLS[name], [[`All ${noun}`, ''], ...contents[noun].map((one) => [one, one])], view[name]);
+    if (name !== 'kind') CONTROLS[name].hidden = contents[noun].length < 2 && !view[name];
+  }
+  if (hasSpan()) [CONTROLS.since.placeholder, CONTROLS.until.placeholder] = span.map(timeText);
+}
+
+/** Write the view into the fields, but not into the one that is being typed in. */
+function showTyped(names) {
+  for (const name of names.filter((one) => CONTROLS[one] !== typingIn)) {
+    const isTime = name !== 'q';
+    CONTROLS[name].value = !isTime ? view.q : Number.isFinite(filter[name]) ? timeText(filter[name]) : '';
+    if (isTime) timeProblems[name] = view[name] && !CONTROLS[name].value ? `“${clipped(view[name], 40)}” in the address is not a time.` : '';
+  }
+  showTimeProblems();
+}
+
+function showTimeProblems() {
+  for (const [name, problem] of Object.entries(timeProblems)) CONTROLS[name].setAttribute('aria-invalid', Boolean(problem));
+  say(byId('time-problem'), sentences(
+    timeProblems.since && `From is not applied: ${timeProblems.since}`,
+    timeProblems.until && `To is not applied: ${timeProblems.until}`,
+    filter.since > filter.until && 'From is later than To.',
   ));
-  const notices = [
-    scope.namespaces.length && `Only these namespaces were read: ${scope.namespaces.join(', ')}.`,
-    scope.since !== null && `It starts at ${timeText(scope.since)}.`,
-    scope.until !== null && `It ends at ${timeText(scope.until)}.`,
-    leftOut.episodes && `Older episodes left out for size: ${number(leftOut.episodes)}.`,
-    leftOut.objects && `Older objects and changes left out for size: ${number(leftOut.objects)}.`,
-    leftOut.pictures && `Images left out, for size or as unreadable: ${number(leftOut.pictures)}.`,
-    evicted && `Episodes that the store has evicted: ${number(evicted)}.`,
-    damaged && `Damaged values in the store: ${number(damaged)}. Run memctl check.`,
-  ].filter(Boolean);
-  Object.assign(byId('notice'), { textContent: notices.join(' '), hidden: !notices.length });
 }
 
-function fillControls() {
-  const kinds = [...new Set(everything.map((episode) => episode.kind))].sort();
-  for (const kind of kinds) byId('kind').add(new Option(kind, kind));
-  for (const ns of namespaces) byId('namespace').add(new Option(ns, ns));
-  const counts = contents.maps.map(() => 0);
-  for (const episode of everything) for (const [on] of episode.at) counts[on] += 1;
-  const busiestFirst = [...counts.keys()].sort((a, b) => counts[b] - counts[a]);
-  for (const on of busiestFirst) byId('frame').add(new Option(mapName(contents.maps[on]), on));
-  mapView.number = busiestFirst[0];
-  byId('frame').parentElement.hidden = !counts.length;
-  byId('timeline-panel').hidden = !everything.length;
-  if (everything.length) [byId('since').placeholder, byId('until').placeholder] = span.map(timeText);
-}
-
-/** A time that cannot be read is marked, and limits nothing. */
-function readTime(name, otherwise) {
-  const input = byId(name);
-  const text = input.value.trim();
-  const time = text ? parseTime(text, name === 'until') : otherwise;
-  const invalid = Boolean(text) && !(Math.abs(time) < 1e11);
-  input.setAttribute('aria-invalid', invalid);
-  input.title = invalid ? 'Give a time such as 2026-05-01 14:30, or seconds' : '';
-  return invalid ? otherwise : time;
-}
-
-function fill(name, items, total, draw, pageSize, whenNone) {
-  const counted = items.length === total ? number(total) : `${number(items.length)} of ${number(total)}`;
-  byId(name).querySelector('h2 small').textContent = counted;
-  paged(byId(name).querySelector('.list'), items, draw, pageSize, total ? 'None passes the filters.' : whenNone);
-}
-
-function update() {
-  Object.assign(filter, {
-    words: folded(byId('words').value).split(/\s+/).filter(Boolean),
-    kind: byId('kind').value,
-    namespace: byId('namespace').value,
-    since: readTime('since', -Infinity),
-    until: readTime('until', Infinity),
-  });
-  const passing = episodes.filter(passes);
-  const newestFirst = [...passing].reverse();
-  const only = (test) => [newestFirst.filter(test), episodes.filter(test).length];
-
-  const gallery = byId('gallery').getAttribute('aria-pressed') === 'true';
-  byId('episodes').querySelector('.list').classList.toggle('gallery', gallery);
-  if (gallery) fill('episodes', ...only((e) => e.image), episodeTile, 60, 'There are no images.');
-  else fill('episodes', newestFirst, episodes.length, episodeRow, 50, 'Nothing has been remembered.');
-  fill('incidents', ...only((e) => e.incident), incidentCard, 10, 'No failures or severe events.');
-  const [things, changed] = [objects, changes].map((all) => all.filter(passes));
-  fill('objects', things, objects.length, trackedRow, 30, 'No object has been named.');
-  fill('changes', changed, changes.length, trackedRow, 30, 'Nothing has appeared, moved or gone.');
-
-  // A current state holds now, whatever span of time is being looked at.
-  const current = states.filter(({ newest }) => inNamespace(newest.ns) && hasWords(newest));
-  fill('states', current, states.length, stateCard, 30, 'No state has been reported.');
-  const asleep = 'None yet. A sleep cycle draws them from what recurs.';
-  fill('insights', ...only((e) => e.kind === 'insight'), insightCard, 20, asleep);
-  const [found, total] = only((e) => e.kind === 'procedure');
-  const procedures = found.map((episode) => ({ rank: learnt.size, ...learnt.get(episode.id), episode }));
-  procedures.sort((a, b) => a.rank - b.rank);
-  fill('procedures', procedures, total, procedureCard, 20, 'None yet. A sleep cycle learns them from fixed failures.');
-
-  mapView.episodes = timelineView.episodes = [...passing, ...changed, ...things];
-  redraw();
+/** Show the map that was asked for, or else the busiest that has the chosen episode or the answer. */
+function showMap() {
+  const counts = new Map([...maps.keys()].map((key) => [key, 0]));
+  for (const episode of everything) for (const [on] of episode.at) counts.set(on, counts.get(on) + 1);
+  const keys = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
+  const wanted = [mapView.chosen, ...(fetched.get('answer')?.episodes ?? [])].find((episode) => episode?.at.length);
+  const key = maps.has(view.map) ? view.map : (keys.find((one) => !wanted || spotOn(wanted, one)) ?? keys[0] ?? '');
+  if (key !== mapView.key) Object.assign(mapView, { key, steered: false });
+  offer(byId('frame'), keys.map((one) => [mapName(maps.get(one)), one]), key);
+  byId('frame').parentElement.hidden = !keys.length;
 }
 
 function redraw() {
+  const marked = view.id || view.mark;
+  mapView.chosen = timelineView.chosen = episodeOf.get(marked) ?? null;
+  for (const row of document.querySelectorAll('main .row')) row.classList.toggle('chosen', row.dataset.id === marked);
+  showMap();
   mapView.draw();
   timelineView.draw();
 }
 
-document.addEventListener('choose', ({ detail: { episode, frame } }) => {
-  mapView.chosen = timelineView.chosen = episode;
-  for (const row of document.querySelectorAll('main .row')) {
-    row.classList.toggle('chosen', Boolean(episode) && row.dataset.id === episode.id);
-  }
-  byId('detail').hidden = !episode;
-  preview(null);
-  if (episode) {
-    byId('detail-body').replaceChildren(...detailOf(episode, frame));
-    byId('detail-body').scrollTop = 0;
-    if (episode.at.length && !spotOn(episode, mapView.number)) {
-      byId('frame').value = episode.at[0][0];
-      mapView.open(episode.at[0][0]);
-    }
-  }
+function showLists(asItWas) {
+  byId('gallery').setAttribute('aria-pressed', Boolean(view.images));
+  mapView.episodes = timelineView.episodes = fillLists(asItWas);
+}
+
+/** Show new contents, and keep the view. */
+function showContents() {
+  introduce();
+  showChoices();
+  timelineView.layOut();
+  byId('timeline-panel').hidden = !timelineView.lanes.length;
+  showLists(true);
   redraw();
+}
+
+/** Fill the detail, unless it already has the same. A server is first asked for the rest of it. */
+async function showDetail() {
+  const { id } = view;
+  const body = byId('detail-body');
+  const isNew = body.dataset.id !== id;
+  if (isNew && source.isLive) body.replaceChildren(make('p.faint', 'Loading…'));
+  const { problem, version = '' } = source.isLive ? await source.detail(id) : {};
+  if (id !== view.id || (!isNew && body.dataset.version === version)) return;
+  if (!isNew && !problem && body.contains(document.activeElement)) return; // It is being used.
+  Object.assign(body.dataset, { id, version });
+  redraw();
+  if (isNew) mapView.follow();
+  const episode = !problem && episodeOf.get(id);
+  const absent = make('p.empty', problem ? stored(problem) : [stored(id), ` ${source.absence}.`]);
+  body.replaceChildren(...(episode ? detailOf(episode, pickedFrame, mapView.sharingSpot(episode)) : [absent]));
+  if (isNew) body.scrollTop = 0;
+}
+
+/** Open or close the detail, and take the focus into it or back. */
+function toggleDetail() {
+  const detail = byId('detail');
+  const hadFocus = detail.contains(document.activeElement) || document.activeElement === document.body;
+  if (view.id && !hadFocus) opener = document.activeElement;
+  detail.hidden = !view.id;
+  byId('detail-body').dataset.id = '';
+  if (view.id) {
+    detail.focus({ preventScroll: true });
+    return showDetail();
+  }
+  const row = [...document.querySelectorAll('main [data-id]')].find((one) => one.dataset.id === (opener?.dataset.id ?? view.mark));
+  if (hadFocus) (opener?.isConnected ? opener : (row ?? byId('map'))).focus();
+  opener = null;
+}
+
+document.addEventListener('view', ({ detail: changed }) => {
+  readFilter();
+  if (!contents) return;
+  preview(null);
+  if (changed.has('ns') || changed.has('robot')) mapView.steered = false; // It may be another site.
+  showChoices();
+  showTyped(['q', 'since', 'until'].filter((name) => changed.has(name)));
+  if ([...FILTER_NAMES, 'images'].some((name) => changed.has(name))) showLists(false);
+  if (changed.has('id')) toggleDetail();
+  redraw();
+  if (changed.has('id') || changed.has('mark')) mapView.follow();
+});
+
+const closeDetail = () => view.id && go({ id: '', mark: view.id });
+
+document.addEventListener('choose', ({ detail: { episode, frame } }) => {
+  [pickedFrame, typingIn] = [frame, null];
+  if (!episode) return view.id ? closeDetail() : go({ mark: '' });
+  if (episode.id === view.id) return toggleDetail();
+  const isElsewhere = episode.at.length && !spotOn(episode, mapView.key);
+  const isBusiest = mapView.key === byId('frame').options[0]?.value;
+  go({ id: episode.id, mark: '', map: isElsewhere || (isBusiest && !view.map) ? '' : mapView.key });
 });
 
 document.addEventListener('preview', ({ detail: { episode, event } }) => {
   const tip = byId('tip');
   tip.hidden = !episode;
   if (!episode) return;
-  tip.replaceChildren(episodeRow(episode));
+  if (tip.firstChild?.dataset.id !== episode.id) tip.replaceChildren(episodeRow(episode));
   tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20))}px`;
   tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4)}px`;
 });
 
-byId('filters').oninput = (event) => {
-  if (event.target.id === 'namespace') mapView.view = null; // It may be another site.
-  update();
-};
+/** Return what a field puts in the address. A time that cannot be read limits nothing. */
+function typedValue(name) {
+  const text = CONTROLS[name].value;
+  if (!(name in timeProblems)) return text;
+  const clock = { end: name === 'until', now: contents.now, latest: hasSpan() ? span[1] : contents.now };
+  const { time, problem = '' } = text.trim() ? parseTime(text.trim(), clock) : {};
+  timeProblems[name] = problem;
+  return time === undefined ? '' : timeInAddress(time);
+}
+
+for (const [name, control] of Object.entries(CONTROLS)) {
+  const isTyped = control.tagName === 'INPUT';
+  let hasEntry = false; // What is typed in one go is one step back.
+  control.oninput = () => {
+    hasEntry &&= typingIn === control;
+    typingIn = isTyped ? control : null;
+    const value = typedValue(name);
+    if (value !== view[name]) {
+      go({ [name]: value }, hasEntry);
+      hasEntry = isTyped;
+    }
+    showTimeProblems();
+  };
+  control.onchange = control.onblur = () => {
+    typingIn = null;
+    if (name in timeProblems && !timeProblems[name]) showTyped([name]); // '15m' becomes the time that it meant.
+  };
+}
+
 byId('reset').onclick = () => {
-  for (const control of byId('filters').querySelectorAll('input, select')) control.value = '';
-  mapView.view = null;
-  update();
+  [typingIn, mapView.steered] = [null, false];
+  go(Object.fromEntries(FILTER_NAMES.map((name) => [name, ''])));
+  showTyped(['q', 'since', 'until']);
+  mapView.draw();
 };
-byId('gallery').onclick = ({ target }) => {
-  target.setAttribute('aria-pressed', target.getAttribute('aria-pressed') !== 'true');
-  update();
-};
-byId('frame').onchange = ({ target }) => mapView.open(+target.value);
-byId('fit').onclick = () => mapView.open(mapView.number);
+byId('older').onclick = () => go({ until: timeInAddress(contents.whole_since + 0.001) });
+byId('gallery').onclick = () => go({ images: view.images ? '' : '1' });
+byId('frame').onchange = ({ target }) => go({ map: target.value });
+byId('fit').onclick = () => mapView.fit();
 byId('zoom-in').onclick = () => mapView.zoom(1.6);
 byId('zoom-out').onclick = () => mapView.zoom(1 / 1.6);
-byId('close').onclick = () => choose(null);
-document.onkeydown = (event) => {
-  if (event.key === 'Escape') choose(null);
-};
-new ResizeObserver(() => {
-  mapView.resize();
-  timelineView.draw();
-}).observe(byId('map'));
+byId('close').onclick = closeDetail;
+document.addEventListener('keydown', (event) => event.key === 'Escape' && closeDetail());
 
-introduce();
-fillControls();
-update();
+// A skip link moves the focus, and leaves the address to the view.
+for (const link of document.querySelectorAll('nav a')) {
+  link.onclick = (event) => {
+    event.preventDefault();
+    const target = byId(link.hash.slice(1));
+    (target.closest('section') ?? target).scrollIntoView({ block: 'nearest' });
+    (target.querySelector('[tabindex="0"]') ?? target).focus();
+  };
+}
+
+addEventListener('popstate', () => {
+  [pickedFrame, typingIn] = [null, null];
+  showView(viewInAddress());
+  if (contents) showTyped(['q', 'since', 'until']);
+});
+
+const resizing = new ResizeObserver(() => {
+  if (!contents) return;
+  mapView.draw();
+  mapView.follow();
+  timelineView.draw();
+});
+for (const canvas of document.querySelectorAll('canvas')) resizing.observe(canvas);
+
+/** Show the first contents, as the address has them. */
+function begin(given) {
+  load(given);
+  byId('page').hidden = false;
+  showContents();
+  showTyped(['q', 'since', 'until']);
+  if (view.id) toggleDetail();
+}
+
+showView(viewInAddress());

@@ -1,84 +1,128 @@
 // The map. It draws one frame at a time: positions in two frames cannot be compared.
 
-const MAP_INK = { track: '#c3cedb', route: '#1d9a6c', place: '#0e95a8' };
+const MAP_INK = { track: '#b4c1d1', route: '#1d9a6c', place: '#0e95a8' };
 const MAX_NAMED_OBJECTS = 60; // In view at once
 
 function mapName(map) {
-  if (map.origin) return 'GPS';
+  if (map.key === 'gps') return 'GPS';
   return clipped(map.map_id ? `${map.frame} (${map.map_id})` : map.frame, 60);
 }
 
-const spotOn = (episode, mapNumber) => episode.at.find(([on]) => on === mapNumber);
+function gridCorners({ x, y, yaw, size: [along, across] }) {
+  const [cos, sin] = [Math.cos(yaw), Math.sin(yaw)];
+  return [[0, 0], [along, 0], [along, across], [0, across]].map(([a, b]) => [x + a * cos - b * sin, y + a * sin + b * cos]);
+}
+
+/** A pen that takes points in metres. */
+class MapPen {
+  constructor(pen, project) {
+    Object.assign(this, { pen, project, taken: [] });
+  }
+
+  line(points, strokeStyle, lineWidth, dashed = false) {
+    const { pen } = this;
+    Object.assign(pen, { strokeStyle, lineWidth }).beginPath();
+    pen.setLineDash(dashed ? [4, 5] : []);
+    for (const point of points) pen.lineTo(...this.project(...point));
+    pen.stroke();
+    pen.setLineDash([]);
+  }
+
+  ring(point, pixels, strokeStyle, lineWidth, fillStyle) {
+    const { pen } = this;
+    Object.assign(pen, { strokeStyle, lineWidth }).beginPath();
+    pen.arc(...this.project(...point), Math.min(1e6, pixels), 0, 2 * Math.PI);
+    if (fillStyle) Object.assign(pen, { fillStyle }).fill();
+    pen.stroke();
+  }
+
+  /** Write a text at the first of some offsets where it covers no earlier one, if there is any. */
+  label(text, point, offsets, fillStyle = INK.text) {
+    const [x, y] = this.project(...point);
+    const half = this.pen.measureText(text).width / 2 + 2;
+    const isFree = (at) => !this.taken.some((one) => Math.abs(one.x - x) < one.half + half && Math.abs(one.y - y - at) < 12);
+    const down = offsets.length ? offsets.find(isFree) : offsets;
+    if (down === undefined) return;
+    this.taken.push({ x, y: y + down, half });
+    Object.assign(this.pen, { fillStyle, strokeStyle: '#fff', lineWidth: 3, textAlign: 'center' });
+    this.pen.strokeText(text, x, y + down);
+    this.pen.fillText(text, x, y + down);
+  }
+}
 
 class MapView {
   constructor(canvas) {
     this.canvas = canvas;
-    this.number = 0;
+    this.key = '';
     this.episodes = [];
     this.chosen = null;
     this.marks = [];
+    this.stacks = [];
+    this.targets = []; // What can be tapped
     this.view = null; // {x, y, scale}: the centre, and pixels to a metre
-    this.steered = false; // Until it is panned or zoomed, it stays fitted to its panel.
-    this.listen();
+    this.steered = false; // Until it is panned or zoomed, it stays fitted to what it shows.
+    this.overlays = []; // Each has `draw(mapPen)`, and may have `points()` to fit in and `tap(point)`.
+    this.gridImage = Object.assign(new Image(), { onload: () => this.draw() });
+    steer(canvas, {
+      pan: (right, down) => this.move(({ x, y, scale }) => ({ x: x - right / scale, y: y + down / scale, scale })),
+      zoom: (...how) => this.zoom(...how),
+      fit: () => this.fit(),
+      tap: (event) => this.tap(event),
+      hover: (event) => preview(markAt(this.targets, event)?.episode, event),
+    });
+    canvas.onfocus = canvas.onblur = () => this.draw();
   }
 
   get map() {
-    return contents.maps[this.number];
+    return maps.get(this.key);
   }
 
-  /** Show a map, whole. */
-  open(mapNumber) {
-    this.number = mapNumber;
-    this.view = null;
+  fit() {
     this.steered = false;
     this.draw();
   }
 
-  resize() {
-    if (!this.steered) this.view = null;
-    this.draw();
-  }
-
-  zoom(factor, towardsX = 0, towardsY = 0) {
+  move(change) {
     if (!this.view) return;
-    const { x, y, scale: before } = this.view;
-    const scale = Math.min(2000, Math.max(1e-8, before * factor));
-    const shift = 1 / before - 1 / scale;
-    this.view = { x: x + towardsX * shift, y: y - towardsY * shift, scale };
+    this.view = change(this.view);
     this.steered = true;
     this.draw();
   }
 
-  listen() {
-    const { canvas } = this;
-    let drag = null;
-    canvas.onpointerdown = (event) => {
-      drag = this.view && { x: event.offsetX, y: event.offsetY, view: this.view, moved: false };
-      canvas.setPointerCapture(event.pointerId);
-    };
-    canvas.onpointermove = (event) => {
-      if (!drag) return preview(markAt(this.marks, event), event);
-      const [right, down] = [event.offsetX - drag.x, event.offsetY - drag.y];
-      const { x, y, scale } = drag.view;
-      drag.moved ||= Math.hypot(right, down) > 4;
-      if (!drag.moved) return;
-      this.view = { x: x - right / scale, y: y + down / scale, scale };
-      this.steered = true;
-      preview(null);
-      this.draw();
-    };
-    canvas.onpointerup = (event) => {
-      if (drag && !drag.moved) choose(markAt(this.marks, event));
-      drag = null;
-    };
-    canvas.onpointercancel = () => (drag = null);
-    canvas.onpointerleave = () => preview(null);
-    canvas.onwheel = (event) => {
-      if (!event.ctrlKey && !event.metaKey) return; // A plain wheel scrolls the page.
-      event.preventDefault();
-      const [x, y] = [event.offsetX - canvas.clientWidth / 2, event.offsetY - canvas.clientHeight / 2];
-      this.zoom(Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 100), x, y);
-    };
+  zoom(factor, towardsX = 0, towardsY = 0) {
+    this.move(({ x, y, scale: before }) => {
+      const scale = Math.min(2000, Math.max(1e-8, before * factor));
+      const shift = 1 / before - 1 / scale;
+      return { x: x + towardsX * shift, y: y - towardsY * shift, scale };
+    });
+  }
+
+  /** Bring the chosen episode's spot into view. */
+  follow() {
+    const spot = this.chosen && spotOn(this.chosen, this.key);
+    if (!spot || !this.view || !this.steered) return;
+    const [x, y] = this.project(...spot);
+    const inside = Math.min(x, y, this.canvas.clientWidth - x, this.canvas.clientHeight - y) >= 16;
+    if (!inside) this.move(({ scale }) => ({ x: spot[0], y: spot[1], scale }));
+  }
+
+  project(x, y) {
+    const { view, size: [width, height] } = this;
+    return [width / 2 + (x - view.x) * view.scale, height / 2 - (y - view.y) * view.scale];
+  }
+
+  tap(event) {
+    if (!this.view) return;
+    const { view: { x, y, scale }, size: [width, height] } = this;
+    const point = [x + (event.offsetX - width / 2) / scale, y - (event.offsetY - height / 2) / scale];
+    if (!this.overlays.some((overlay) => overlay.tap?.(point))) choose(markAt(this.targets, event)?.episode);
+  }
+
+  /** Return the other episodes that are drawn on top of one, or under it. */
+  sharingSpot({ id }) {
+    const own = this.targets.find((target) => target.episodes.some((one) => one.id === id));
+    const close = own ? this.targets.filter(({ x, y }) => Math.hypot(x - own.x, y - own.y) < STACK_REACH) : [];
+    return close.flatMap((target) => target.episodes).filter((one) => one.id !== id);
   }
 
   /** Return what passes the filters on this map. */
@@ -86,9 +130,9 @@ class MapView {
     const { tracks, routes, areas } = this.map;
     const timely = ([time]) => time >= filter.since && time <= filter.until;
     return {
-      placed: this.episodes.filter((episode) => spotOn(episode, this.number)),
+      placed: this.episodes.filter((episode) => spotOn(episode, this.key)),
       tracks: tracks
-        .filter((track) => !filter.namespace || track.namespaces.includes(filter.namespace))
+        .filter((track) => !view.ns || track.namespaces.includes(view.ns))
         .map((track) => track.points.filter(timely).map(([, x, y]) => [x, y]))
         .filter((points) => points.length > 1),
       routes: routes.filter(({ action }) => episodeOf.has(action) && passes(episodeOf.get(action))),
@@ -96,75 +140,101 @@ class MapView {
     };
   }
 
-  fitted({ placed, tracks, routes, areas }, width, height) {
+  fitted({ placed, tracks, routes, areas }) {
+    const shown = [...placed, ...(this.chosen ? [this.chosen] : [])];
+    const spots = [...shown.flatMap((episode) => [...episode.at, episode.from]), this.chosen?.aim];
     const points = [
-      ...placed.map((episode) => spotOn(episode, this.number).slice(1)),
-      ...placed.filter((episode) => episode.from).map((change) => change.from),
+      ...spots.filter((spot) => spot?.[0] === this.key).map((spot) => spot.slice(1)),
+      ...this.overlays.flatMap((overlay) => overlay.points?.() ?? []),
       ...tracks.flat(),
       ...routes.flatMap((route) => route.points),
-      ...areas.flatMap(({ x, y, radius, corners }) => {
-        if (corners) return corners;
+      ...areas.flatMap(({ centre: [x, y], radius, corners }) => {
         const reach = Math.min(radius, 1e6);
-        return [[x - reach, y - reach], [x + reach, y + reach]];
+        return corners ?? [[x - reach, y - reach], [x + reach, y + reach]];
       }),
     ];
-    if (!points.length) return null;
-    const [[left, right], [bottom, top]] = [0, 1].map((axis) => bounds(points.map((p) => p[axis])));
-    const across = (pixels, metres) => Math.max(pixels, 50) / Math.max(metres, 4);
-    const scale = Math.min(across(width - 90, right - left), across(height - 64, top - bottom));
-    return { x: (left + right) / 2, y: (bottom + top) / 2, scale };
+    const around = (some) => {
+      const [[left, right], [bottom, top]] = [0, 1].map((axis) => bounds(some.map((p) => p[axis])));
+      const across = (pixels, metres) => Math.max(pixels, 50) / Math.max(metres, 4);
+      const scale = Math.min(across(this.size[0] - 80, right - left), across(this.size[1] - 56, top - bottom));
+      return some.length ? { x: (left + right) / 2, y: (bottom + top) / 2, scale } : null;
+    };
+    // The robot's whole map gives bearings, unless it would shrink what happened to a speck.
+    const [close, whole] = [around(points), this.map.grid && around([...points, ...gridCorners(this.map.grid)])];
+    return whole && (!close || whole.scale > close.scale / 4) ? whole : close;
   }
 
   draw() {
     const layers = this.map && this.layers();
     this.describe(layers); // First, as the legend takes its room from the canvas
     const { pen, width, height } = blank(this.canvas);
-    this.marks = [];
-    this.view ??= layers && this.fitted(layers, width, height);
+    this.size = [width, height];
+    this.marks = this.stacks = this.targets = [];
+    if (!layers || !this.steered) this.view = layers && this.fitted(layers);
     if (!this.view) {
       Object.assign(pen, { fillStyle: INK.faint, textAlign: 'center' });
       return pen.fillText('No positions to show', width / 2, height / 2);
     }
-    const { x: centreX, y: centreY, scale } = this.view;
-    const project = (x, y) => [width / 2 + (x - centreX) * scale, height / 2 - (y - centreY) * scale];
-    const stroke = (points, strokeStyle, lineWidth) => {
-      Object.assign(pen, { strokeStyle, lineWidth }).beginPath();
-      for (const [x, y] of points) pen.lineTo(...project(x, y));
-      pen.stroke();
-    };
-    this.drawGrid(pen, width, height, project);
-    for (const points of layers.tracks) stroke(points, MAP_INK.track, 2);
-    for (const { points } of layers.routes) stroke(points, `${MAP_INK.route}b0`, 3);
-    for (const change of layers.placed.filter((episode) => episode.from)) {
-      pen.setLineDash([4, 4]);
-      stroke([change.from, spotOn(change, this.number).slice(1)], colourOf('change'), 1.5);
-      pen.setLineDash([]);
+    const on = new MapPen(pen, (x, y) => this.project(x, y));
+    this.drawOccupancy(pen);
+    this.drawGrid(pen, width, height);
+    for (const area of layers.areas) this.drawArea(on, area);
+    for (const points of layers.tracks) on.line(points, MAP_INK.track, 2);
+    for (const { points } of layers.routes) on.line(points, `${MAP_INK.route}70`, 3);
+    for (const change of layers.placed.filter((episode) => episode.from?.[0] === this.key)) {
+      on.line([change.from.slice(1), spotOn(change, this.key)], COLOURS.get('change'), 1.5, true);
     }
-    this.drawEpisodes(pen, layers.placed.filter((episode) => !isObject(episode)), project);
-    this.drawObjects(pen, layers.placed.filter(isObject), project, width, height);
-    for (const area of layers.areas) this.drawArea(pen, area, project);
-    const chosen = this.chosen && spotOn(this.chosen, this.number);
-    if (chosen) {
-      Object.assign(pen, { strokeStyle: INK.text, lineWidth: 2 }).beginPath();
-      pen.arc(...project(chosen[1], chosen[2]), 10, 0, 2 * Math.PI);
-      pen.stroke();
+    if (this.chosen && isGoal(this.chosen)) this.drawGoal(on, this.chosen);
+    this.marks = layers.placed.map((episode) => {
+      const [x, y] = this.project(...spotOn(episode, this.key));
+      return { x, y, episode };
+    });
+    const inView = this.marks.filter(({ x, y }) => Math.min(x, y, width - x, height - y) > -STACK_REACH);
+    const things = inView.filter(({ episode }) => isObject(episode));
+    this.stacks = stacked(inView.filter(({ episode }) => !isObject(episode)));
+    this.targets = [...things.map((mark) => ({ ...mark, episodes: [mark.episode] })), ...this.stacks];
+    for (const { episode } of things) this.drawObject(on, episode, things.length <= MAX_NAMED_OBJECTS);
+    for (const area of layers.areas) this.nameArea(on, area);
+    for (const stack of this.stacks) drawStack(pen, stack);
+    const spot = this.chosen && spotOn(this.chosen, this.key);
+    if (spot) on.ring(spot, 15, INK.text, 2.5);
+    for (const overlay of this.overlays) overlay.draw(on);
+    if (this.canvas.matches(':focus-visible')) { // What Enter picks
+      pen.fillStyle = INK.accent;
+      pen.fillRect(width / 2 - 10, height / 2 - 0.5, 20, 1);
+      pen.fillRect(width / 2 - 0.5, height / 2 - 10, 1, 20);
     }
   }
 
+  /** The robot's own map. Its rows run along its x axis, and the first is at the bottom. */
+  drawOccupancy(pen) {
+    const { grid } = this.map;
+    if (!grid) return;
+    if (this.gridPng !== grid.png) this.gridImage.src = `data:image/png;base64,${(this.gridPng = grid.png)}`;
+    if (!this.gridImage.complete || !this.gridImage.naturalWidth) return;
+    pen.save();
+    pen.translate(...this.project(grid.x, grid.y));
+    pen.scale(this.view.scale, -this.view.scale);
+    pen.rotate(grid.yaw);
+    pen.imageSmoothingEnabled = grid.size[0] * this.view.scale < this.gridImage.naturalWidth;
+    pen.drawImage(this.gridImage, 0, 0, ...grid.size);
+    pen.restore();
+  }
+
   /** Lines at round metres, or at round degrees for GPS, and a bar for the scale. */
-  drawGrid(pen, width, height, project) {
-    const { origin = [0, 0], metres_per_degree: per = [1, 1] } = this.map;
+  drawGrid(pen, width, height) {
+    const isEarth = this.key === 'gps';
+    const { origin, per } = isEarth ? earth : { origin: [0, 0], per: [1, 1] };
     const { x, y, scale } = this.view;
     for (const axis of [0, 1]) {
       const [centre, half] = [[x, y][axis], [width, height][axis] / 2 / scale];
-      const step = roundStep((this.map.origin && !axis ? 90 : 55) / scale / per[axis]);
+      const step = roundStep((isEarth && !axis ? 90 : 55) / scale / per[axis]);
       const [low, high] = [centre - half, centre + half].map((m) => origin[axis] + m / per[axis]);
       for (const value of multiples(step, low, high)) {
         const metres = (value - origin[axis]) * per[axis];
-        const at = Math.round(project(metres, metres)[axis]);
-        const shown = this.map.origin && Math.abs(value) > 180 ? value - 360 * Math.sign(value) : value;
-        const label = `${+shown.toFixed(8)}${this.map.origin ? '°' : ''}`;
-        pen.fillStyle = INK.grid;
+        const at = Math.round(this.project(metres, metres)[axis]);
+        const label = isEarth ? `${+turned(value).toFixed(8)}°` : `${+value.toFixed(8)}`;
+        pen.fillStyle = '#1b243012';
         pen.fillRect(...(axis ? [0, at, width, 1] : [at, 0, 1, height]));
         pen.fillStyle = INK.faint;
         if (!axis) pen.fillText(label, at + 4, height - 9);
@@ -177,78 +247,57 @@ class MapView {
     pen.fillText(metres >= 1000 ? `${number(metres / 1000)} km` : `${number(metres)} m`, width - 14, 13);
   }
 
-  drawEpisodes(pen, placed, project) {
-    const size = placed.length > 2000 ? 0.55 : 1;
-    Object.assign(pen, { strokeStyle: '#fff', lineWidth: 1 });
-    for (const episode of placed.sort((a, b) => prominence(a) - prominence(b))) {
-      const [x, y] = project(...spotOn(episode, this.number).slice(1));
-      pen.fillStyle = episode.incident ? INK.incident : colourOf(episode.kind);
-      pen.beginPath();
-      pen.arc(x, y, [3.5, 5, 6.5][prominence(episode)] * size, 0, 2 * Math.PI);
-      pen.fill();
-      if (size === 1) pen.stroke();
-      this.marks.push({ x, y, episode });
+  /** The way that it went, and where it was aimed if it ended elsewhere. */
+  drawGoal(on, goal) {
+    const [colour, end] = [colourOf(goal), spotOn(goal, this.key)];
+    const own = this.map.tracks.filter(({ run }) => goal.id.startsWith(`${run}-`));
+    const way = own.flatMap((track) => track.points).filter(([time]) => time >= goal.stamp && time <= goal.last_seen);
+    if (way.length > 1) {
+      on.line(way.map((point) => point.slice(1)), colour, 4);
+      on.ring(way[0].slice(1), 4, colour, 2, '#fff');
+    }
+    const aim = goal.aim?.[0] === this.key && goal.aim.slice(1);
+    if (aim && end && Math.hypot(aim[0] - end[0], aim[1] - end[1]) * this.view.scale > 20) {
+      on.line([end, aim], colour, 1.5, true);
+      on.ring(aim, 5, colour, 2, '#fff');
+      on.label('aimed here', aim, 15);
     }
   }
 
   /** A square within a circle of its extent. One that is gone is hollow. */
-  drawObjects(pen, things, project, width, height) {
-    const marks = things.map((episode) => {
-      const [x, y] = project(...spotOn(episode, this.number).slice(1));
-      return { x, y, episode };
-    });
-    const inView = marks.filter(({ x, y }) => x >= 0 && x <= width && y >= 0 && y <= height);
-    const colour = colourOf('object');
-    for (const { x, y, episode } of inView) {
-      const gone = episode.state === 'gone';
-      const pixels = Math.min(1e6, (episode.extent ?? 0) * this.view.scale);
-      Object.assign(pen, { strokeStyle: `${colour}66`, lineWidth: 1 }).beginPath();
-      pen.arc(x, y, pixels, 0, 2 * Math.PI);
-      pen.stroke();
-      Object.assign(pen, { strokeStyle: colour, fillStyle: gone ? '#fff' : colour });
-      pen.fillRect(x - 3, y - 3, 6, 6);
-      pen.strokeRect(x - 3, y - 3, 6, 6);
-      if (inView.length > MAX_NAMED_OBJECTS) continue;
-      const label = [clipped(episode.subject, 24) + (gone ? ': gone' : ''), x, y - 12];
-      Object.assign(pen, { fillStyle: gone ? INK.faint : INK.text, strokeStyle: '#fff', lineWidth: 3, textAlign: 'center' });
-      pen.strokeText(...label);
-      pen.fillText(...label);
-    }
-    this.marks.push(...marks);
+  drawObject(on, thing, named) {
+    const [spot, colour, gone] = [spotOn(thing, this.key), COLOURS.get('object'), thing.state === 'gone'];
+    const [x, y] = this.project(...spot);
+    on.ring(spot, (thing.extent ?? 0) * this.view.scale, `${colour}66`, 1);
+    Object.assign(on.pen, { strokeStyle: colour, fillStyle: gone ? '#fff' : colour });
+    on.pen.fillRect(x - 4, y - 4, 8, 8);
+    on.pen.strokeRect(x - 4, y - 4, 8, 8);
+    if (named) on.label(clipped(thing.subject, 24) + (gone ? ': gone' : ''), spot, [18, -18], gone ? INK.faint : INK.text);
   }
 
-  drawArea(pen, area, project) {
-    const { name, radius, corners, blocked } = area;
-    const [x, y] = project(area.x, area.y);
+  drawArea(on, { centre, radius, corners, blocked }) {
     const colour = blocked ? INK.incident : MAP_INK.place;
-    const pixels = corners ? 0 : Math.min(1e6, Math.max(4, radius * this.view.scale));
-    Object.assign(pen, { fillStyle: `${colour}18`, strokeStyle: colour, lineWidth: 1 }).beginPath();
-    if (corners) for (const corner of corners) pen.lineTo(...project(...corner));
-    else pen.arc(x, y, pixels, 0, 2 * Math.PI);
-    pen.closePath();
-    pen.fill();
-    pen.stroke();
-    // A place and its blockage share a shape, so one is named above it and one below.
-    const label = [clipped(name, 40), x, y + (blocked ? 1 : -1) * (pixels + 9)];
-    Object.assign(pen, { fillStyle: INK.text, strokeStyle: '#fff', lineWidth: 3, textAlign: 'center' });
-    pen.strokeText(...label);
-    pen.fillText(...label);
+    if (!corners) return on.ring(centre, Math.max(4, radius * this.view.scale), colour, 1, `${colour}14`);
+    on.line([...corners, corners[0]], colour, 1);
+    Object.assign(on.pen, { fillStyle: `${colour}14` }).fill();
+  }
+
+  nameArea(on, { name, centre, radius, corners, blocked }) {
+    const away = (corners ? 9 : Math.min(1e6, Math.max(4, radius * this.view.scale))) + 9;
+    on.label(clipped(name, 40), centre, [-away, away, -away - 13, away + 13], blocked ? INK.incident : '#0a6a78');
   }
 
   describe(layers) {
     const { placed = [], tracks = [], routes = [], areas = [] } = layers ?? {};
-    const ordinary = placed.filter((episode) => !episode.incident);
-    const kinds = new Set(ordinary.map(({ kind }) => (COLOURS.has(kind) ? kind : 'other')));
+    const tones = new Set(placed.map(toneOf));
     const keys = [
-      ...[...kinds].sort().map((kind) => [dot(colourOf(kind), kind === 'object' ? 'dot.square' : 'dot'), kind]),
-      ordinary.length < placed.length && [dot(INK.incident), 'incident'],
+      ...[...COLOURS].filter(([tone]) => tones.has(tone)).map(([tone, colour]) => [dot(colour, tone === 'object' ? 'dot.square' : 'dot'), tone]),
       tracks.length && [dot(MAP_INK.track, 'dot.stroke'), 'track'],
-      routes.length && [dot(MAP_INK.route, 'dot.stroke'), 'route that worked'],
+      routes.length && [dot(`${MAP_INK.route}70`, 'dot.stroke'), 'route that worked'],
       areas.some((area) => area.blocked) && [dot(`${INK.incident}55`), 'blocked now'],
     ].filter(Boolean);
     byId('legend').replaceChildren(...keys.map((key) => make('span', key)));
     byId('legend').hidden = !keys.length;
-    byId('mapped').textContent =
-      layers ? `${number(placed.length)} of ${number(this.episodes.length)} in this frame` : '';
+    byId('mapped').textContent = layers ? `${number(placed.length)} of ${number(this.episodes.length)} in this frame` : '';
   }
 }

@@ -1,32 +1,107 @@
 // The contents, how they are worded, and which of them pass the filters.
 
-const contents = JSON.parse(byId('contents').textContent);
-const episodes = contents.episodes; // Oldest first
-const { objects, changes } = contents; // Newest first
-const everything = [...episodes, ...objects, ...changes];
-const episodeOf = new Map(everything.map((episode) => [episode.id, episode]));
-const linksTo = new Map();
-for (const episode of everything) {
-  episode.last_seen ??= episode.stamp;
-  for (const [type, id] of episode.links ?? []) {
-    if (!linksTo.has(id)) linksTo.set(id, []);
-    linksTo.get(id).push([type, episode.id]);
+/** Where the contents come from: file.js or live.js. */
+let source;
+let contents;
+let episodes = []; // Oldest first
+let objects = []; // Newest first, as are the changes
+let changes = [];
+let everything = [];
+let span = [Infinity, -Infinity];
+let episodeOf = new Map();
+let linksTo = new Map();
+let maps = new Map();
+/** What a server has sent beyond its window, by what it was for. */
+const fetched = new Map();
+
+const METRES_PER_DEGREE = (6_371_008.8 * Math.PI) / 180;
+const turned = (degrees) => degrees - 360 * Math.round(degrees / 360);
+
+/** GPS is drawn in metres east and north of the first fix that was seen. */
+const earth = {
+  origin: null,
+  per: null,
+  toMetres(longitude, latitude) {
+    this.origin ??= [longitude, latitude];
+    this.per ??= [METRES_PER_DEGREE * Math.max(Math.cos((latitude * Math.PI) / 180), 1e-6), METRES_PER_DEGREE];
+    return [turned(longitude - this.origin[0]) * this.per[0], (latitude - this.origin[1]) * this.per[1]];
+  },
+  toLatitudeAndLongitude(x, y) {
+    return [this.origin[1] + y / this.per[1], turned(this.origin[0] + x / this.per[0])];
+  },
+};
+
+/** Name a reply's maps, and put its points in metres on them. Returns what does so for one more point. */
+function adopt(reply) {
+  const spot = ([on, x, y]) => {
+    const { key } = reply.maps[on];
+    return [key, ...(key === 'gps' ? earth.toMetres(x, y) : [x, y])];
+  };
+  reply.maps.forEach((map, on) => {
+    map.key = map.frame === undefined ? 'gps' : `${encodeURIComponent(map.frame)}@${map.map_id}`;
+    const flat = (point) => spot([on, ...point]).slice(1);
+    for (const track of map.tracks) track.points = track.points.map(([time, ...at]) => [time, ...flat(at)]);
+    for (const area of map.areas) Object.assign(area, { centre: flat(area.centre), corners: area.corners?.map(flat) });
+  });
+  for (const episode of [reply.episodes, reply.objects ?? [], reply.changes ?? []].flat()) {
+    episode.last_seen ??= episode.stamp;
+    Object.assign(episode, { at: episode.at.map(spot), aim: episode.aim && spot(episode.aim), from: episode.from && spot(episode.from) });
+  }
+  return spot;
+}
+
+function load(given) {
+  adopt(given);
+  contents = given;
+  ({ episodes, objects, changes } = given);
+  everything = [...episodes, ...objects, ...changes];
+  // A place has the time that it was named, which says nothing of when the robot ran.
+  const happened = everything.filter((episode) => episode.kind !== 'place');
+  const tracks = given.maps.flatMap((map) => map.tracks);
+  const ran = [...given.recorded.flat(), ...tracks.flatMap(({ points }) => [points[0][0], points.at(-1)[0]])];
+  const timed = happened.length || ran.length ? happened : everything;
+  span = bounds([...timed.flatMap((episode) => [episode.stamp, episode.last_seen]), ...ran]);
+  reindex();
+}
+
+function reindex() {
+  const replies = [...fetched.values()];
+  maps = new Map([...replies, contents].flatMap((reply) => reply.maps).map((map) => [map.key, map]));
+  episodeOf = new Map(everything.map((episode) => [episode.id, episode]));
+  for (const episode of replies.flatMap((reply) => reply.episodes)) {
+    episodeOf.set(episode.id, { ...episode, ...episodeOf.get(episode.id) });
+  }
+  linksTo = new Map();
+  for (const episode of episodeOf.values()) {
+    for (const [type, id] of episode.links ?? []) {
+      if (!linksTo.has(id)) linksTo.set(id, []);
+      linksTo.get(id).push([type, episode.id]);
+    }
   }
 }
-const span = bounds(everything.flatMap((episode) => [episode.stamp, episode.last_seen]));
 
+const KINDS = ['observation', 'event', 'action', 'state', 'note', 'place', 'insight', 'procedure', 'object', 'change'];
 const COLOURS = new Map([
-  ['observation', '#7f9cc0'], ['event', '#e08a00'], ['action', '#1d9a6c'], ['state', '#1f62c4'],
+  ['observation', '#7f9cc0'], ['event', '#e08a00'], ['action', '#5561d6'], ['state', '#1f62c4'],
   ['note', '#9356c8'], ['place', '#0e95a8'], ['insight', '#cf4f9b'], ['procedure', '#8a6a2b'],
-  ['object', '#3d4a5c'], ['change', '#c2571a'],
+  ['object', '#3d4a5c'], ['change', '#c2571a'], ['other', '#6b7683'],
+  ['succeeded', '#1d9a6c'], ['canceled', '#8c8680'], ['failed or incident', '#cf2e2e'],
 ]);
-const INK = { text: '#1b2430', faint: '#5f6b7a', grid: '#edf0f4', incident: '#cf2e2e' };
-const colourOf = (kind) => COLOURS.get(kind) ?? '#6b7683';
+const INK = { text: '#1b2430', faint: '#5f6b7a', grid: '#edf0f4', incident: '#cf2e2e', accent: '#1f62c4' };
 
-/** Routine is drawn first, so that it never hides what matters. */
+const kindOf = ({ kind }) => (KINDS.includes(kind) ? kind : 'other');
+/** Colour follows how it ended, and otherwise its kind. */
+const toneOf = (episode) => (episode.incident ? 'failed or incident' : episode.outcome || kindOf(episode));
+const colourOf = (episode) => COLOURS.get(toneOf(episode));
+
+/** Routine never hides what matters. */
 const prominence = (episode) => (episode.incident ? 2 : episode.kind === 'observation' ? 0 : 1);
 
 const isObject = (episode) => episode.tracked && episode.kind === 'object';
+const isGoal = (episode) => episode.kind === 'action' || Boolean(episode.outcome);
+/** A goal takes time. Anything else happened at its stamp, however long it was seen afterwards. */
+const endOf = (episode) => (isGoal(episode) ? episode.last_seen : episode.stamp);
+const spotOn = (episode, mapKey) => episode.at.find(([on]) => on === mapKey)?.slice(1);
 
 function titleOf(episode) {
   const { text, subject, state, outcome, labels, attachments } = episode;
@@ -36,51 +111,24 @@ function titleOf(episode) {
   return told || (labels ? `${thing}: ${labels.join(', ')}` : thing);
 }
 
-// A simulator's clock starts near zero, and is shown in seconds.
-const isDate = (stamp) => stamp >= 1e8;
+const filter = { words: [], since: -Infinity, until: Infinity };
+const filterKey = () => JSON.stringify(FILTER_NAMES.map((name) => view[name]));
 
-function timeText(stamp) {
-  if (!isDate(stamp)) return `${+stamp.toFixed(2)} s`;
-  const local = stamp * 1000 - new Date(stamp * 1000).getTimezoneOffset() * 60_000;
-  return new Date(local).toISOString().slice(0, 19).replace('T', ' ');
+function readFilter() {
+  filter.words = wordTests(view.q);
+  filter.since = timeFromAddress(view.since, -Infinity);
+  filter.until = timeFromAddress(view.until, Infinity);
 }
 
-/** Read what `timeText` writes. As an `end`, '2026-05-01' lasts until that day is over. */
-function parseTime(text, end) {
-  const seconds = /^(-?\d+(?:\.\d+)?) ?s?$/.exec(text);
-  if (seconds) return +seconds[1];
-  const parts = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?)?$/.exec(text);
-  if (!parts) return NaN;
-  const [, day, minute = end ? '23:59' : '00:00', second = end ? ':59' : ':00'] = parts;
-  return new Date(`${day}T${minute}${second}`) / 1000 + (end ? 0.999999 : 0);
-}
-
-function duration(seconds) {
-  const units = [[172_800, 86_400, 'days'], [7200, 3600, 'h'], [120, 60, 'min'], [0, 1, 's']];
-  const [, unit, name] = units.find(([least]) => Math.abs(seconds) >= least);
-  return `${Math.round(Math.abs(seconds) / unit)} ${name}`;
-}
-
-/** Search ignores letter case and the accents of Latin letters. */
-const folded = (text) => text.normalize('NFKD').replace(/[\u0300-\u036f]/g, '').toLowerCase();
-
-function searched(episode) {
-  const { id, kind, text, reasoning, subject, state, outcome, source } = episode;
-  const lists = [episode.labels, episode.rejected, episode.attributes?.map(([, value]) => value)];
-  const all = [id, kind, text, reasoning, subject, state, outcome, source, ...lists.flat()];
-  return (episode.searched ??= folded(all.join('\n')));
-}
-
-const filter = { words: [], kind: '', namespace: '', since: -Infinity, until: Infinity };
-
-const inNamespace = (ns) => !filter.namespace || ns === filter.namespace;
+const inNamespace = (ns) => !view.ns || ns === view.ns;
+const ofRobot = (episode) => !view.robot || episode.robot === view.robot;
 const inTime = (episode) => episode.last_seen >= filter.since && episode.stamp <= filter.until;
-const hasWords = (episode) => filter.words.every((word) => searched(episode).includes(word));
+const hasWords = (episode) =>
+  (episode.worded && contents.words === view.q) || filter.words.every((test) => test(searched(episode)));
 const passes = (episode) =>
-  (!filter.kind || episode.kind === filter.kind) &&
-  inNamespace(episode.ns) && inTime(episode) && hasWords(episode);
+  (!view.kind || episode.kind === view.kind) &&
+  inNamespace(episode.ns) && ofRobot(episode) && inTime(episode) && hasWords(episode);
 
 /** Any part of the page may ask for an episode to be opened, or previewed at the pointer. */
-const announce = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
 const choose = (episode, frame) => announce('choose', { episode, frame });
 const preview = (episode, event) => announce('preview', { episode, event });

@@ -1,6 +1,6 @@
 // The timeline: a lane for each kind. Dragging across it chooses a span of time.
 
-const LANE = 17;
+const LANE = 15;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200];
 
 class TimelineView {
@@ -10,19 +10,21 @@ class TimelineView {
     this.chosen = null;
     this.marks = [];
     this.drag = null;
-    const used = new Set(everything.map(this.laneName));
-    this.lanes = [...COLOURS.keys(), 'other'].filter((kind) => used.has(kind));
-    canvas.style.height = `${this.lanes.length * LANE + 32}px`;
+    this.lanes = [];
     this.listen(onSpan);
   }
 
-  laneName({ kind }) {
-    return COLOURS.has(kind) ? kind : 'other';
+  /** Make a lane for each kind that there is, and one for when topics were recorded. */
+  layOut() {
+    const used = new Set(everything.map(kindOf));
+    const kinds = [...KINDS, 'other'].filter((kind) => used.has(kind) && kind !== 'place');
+    this.lanes = [...(contents.recorded.length ? ['recording'] : []), ...kinds];
+    this.canvas.style.height = `${this.lanes.length * LANE + 32}px`;
   }
 
   /** Return the span that is shown, and how times and pixels convert. */
   axis() {
-    const first = Number.isFinite(filter.since) ? filter.since : span[0];
+    const first = Number.isFinite(filter.since) ? filter.since : (contents.whole_since ?? span[0]);
     const last = Math.max(first + 1, Number.isFinite(filter.until) ? filter.until : span[1]);
     const [left, right] = [92, this.canvas.clientWidth - 18];
     const perSecond = (right - left) / (last - first);
@@ -33,12 +35,14 @@ class TimelineView {
 
   listen(onSpan) {
     const { canvas } = this;
+    let dragged = false;
     canvas.onpointerdown = (event) => {
+      if (event.button) return;
       this.drag = [event.offsetX, event.offsetX];
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
-      preview(this.drag ? null : markAt(this.marks, event), event);
+      preview(this.drag || event.pointerType !== 'mouse' ? null : markAt(this.marks, event)?.episode, event);
       if (!this.drag) return;
       this.drag[1] = event.offsetX;
       this.draw();
@@ -47,9 +51,11 @@ class TimelineView {
       if (!this.drag) return;
       const [from, to] = bounds(this.drag);
       this.drag = null;
-      if (to - from > 4) onSpan(this.axis().time(from), this.axis().time(to));
-      else choose(markAt(this.marks, event));
+      dragged = to - from > (event.pointerType === 'touch' ? 12 : 4);
+      if (dragged) onSpan(this.axis().time(from), this.axis().time(to));
+      this.draw();
     };
+    canvas.onclick = (event) => dragged || choose(markAt(this.marks, event)?.episode);
     canvas.onpointercancel = () => {
       this.drag = null;
       this.draw();
@@ -60,7 +66,7 @@ class TimelineView {
   draw() {
     const { pen, height } = blank(this.canvas);
     this.marks = [];
-    if (!everything.length) return;
+    if (!this.lanes.length) return;
     const axis = this.axis();
     const middle = (lane) => 8 + (lane + 0.5) * LANE;
     this.drawTicks(pen, axis, height);
@@ -71,18 +77,35 @@ class TimelineView {
       pen.fillStyle = INK.grid;
       pen.fillRect(axis.left, Math.floor(middle(lane)), axis.right - axis.left, 1);
     });
-    const thickness = this.episodes.length > 2000 ? 1 : 4;
-    for (const episode of [...this.episodes].sort((a, b) => prominence(a) - prominence(b))) {
-      const y = middle(this.lanes.indexOf(this.laneName(episode)));
-      const [x, length] = [axis.x(episode.stamp), axis.x(episode.last_seen) - axis.x(episode.stamp)];
-      pen.fillStyle = episode.incident ? INK.incident : colourOf(episode.kind);
-      pen.fillRect(x - thickness / 2, y - 5.5, thickness, 11);
-      if (length > thickness) pen.fillRect(x, y - 1.5, length, 3);
-      this.marks.push({ x, y, episode });
+    pen.fillStyle = MAP_INK.track;
+    for (const [from, to] of contents.recorded.filter(([from, to]) => to >= axis.first && from <= axis.last)) {
+      pen.fillRect(axis.x(from), middle(0) - 2, Math.max(1, axis.x(to) - axis.x(from)), 4);
     }
-    if (this.chosen && inTime(this.chosen)) {
+    const thickness = this.episodes.length > 2000 ? 1 : 4;
+    const shown = this.episodes.filter((episode) => episode.kind !== 'place' && episode.last_seen >= axis.first);
+    for (const episode of shown.sort((a, b) => prominence(a) - prominence(b))) {
+      const y = middle(this.lanes.indexOf(kindOf(episode)));
+      const [x, length] = [axis.x(episode.stamp), axis.x(episode.last_seen) - axis.x(episode.stamp)];
+      const isSpan = isGoal(episode) && length > thickness;
+      pen.fillStyle = colourOf(episode);
+      if (isSpan) pen.fillRect(x, y - 5, length - 1, 10);
+      else pen.fillRect(x - thickness / 2, y - 5, thickness, 10);
+      if (!isSpan && length > thickness) pen.fillRect(x, y - 1.5, length, 3);
+      this.marks.push({ x, y, length: isSpan ? length : 0, episode });
+    }
+    if (this.chosen && inTime(this.chosen) && this.chosen.last_seen >= axis.first) {
+      const [from, to] = [axis.x(this.chosen.stamp), axis.x(endOf(this.chosen))];
+      pen.fillStyle = `${INK.text}18`;
+      pen.fillRect(from, 4, to - from, height - 26);
       pen.fillStyle = INK.text;
-      pen.fillRect(axis.x(this.chosen.stamp) - 0.5, 4, 1, height - 26);
+      for (const x of [from, to]) pen.fillRect(x - 0.5, 4, 1, height - 26);
+    }
+    const cut = contents.whole_since === null ? axis.left : axis.x(contents.whole_since);
+    if (cut > axis.left) {
+      pen.fillStyle = '#fdf7e3b0';
+      pen.fillRect(axis.left, 4, cut - axis.left, height - 26);
+      pen.fillStyle = INK.text;
+      pen.fillText('Only partly shown', axis.left + 6, 12);
     }
     if (this.drag) {
       pen.fillStyle = '#1f62c428';

@@ -1,0 +1,31 @@
+// The view, which lives in the address. Controls change the address, and the page follows that.
+
+const FILTER_NAMES = ['q', 'kind', 'ns', 'robot', 'since', 'until'];
+// `id` is the episode that is open, and `mark` one that stays marked after it was closed.
+const VIEW_NAMES = ['ask', ...FILTER_NAMES, 'images', 'map', 'id', 'mark'];
+const view = Object.fromEntries(VIEW_NAMES.map((name) => [name, '']));
+
+function showView(next) {
+  const changed = new Set(VIEW_NAMES.filter((name) => view[name] !== next[name]));
+  Object.assign(view, next);
+  announce('view', changed);
+}
+
+function viewInAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  return Object.fromEntries(VIEW_NAMES.map((name) => [name, given.get(name) ?? '']));
+}
+
+/** Change the view. With `inPlace`, as for each further letter that is typed, Back skips the old one. */
+function go(changes, inPlace = false) {
+  const next = { ...view, ...changes };
+  if (VIEW_NAMES.every((name) => view[name] === next[name])) return;
+  const query = String(new URLSearchParams(Object.entries(next).filter(([, value]) => value)));
+  const address = location.href.split('#')[0] + (query && `#${query.replaceAll('%3A', ':')}`);
+  try {
+    history[inPlace ? 'replaceState' : 'pushState'](null, '', address);
+  } catch {
+    // A browser limits how often the address may change. The next change catches up.
+  }
+  showView(next);
+}
