@@ -43,7 +43,8 @@ models: install
 		'recall works by words, place and time only. Run "make models" to try again.'
 
 demo: setup ## Run the node on a simulated patrol, or on BAG=path, and ask it questions
-	$(BIN)/memctl demo $(if $(BAG),"$(BAG)")
+	@rm -rf $(VENV)/demo.mem
+	$(BIN)/memctl demo $(if $(BAG),"$(BAG)") --store $(VENV)/demo.mem
 
 archive-trial: install $(SERVERS)/bin/weed ## Run PostgreSQL and S3 on loopback; needs micromamba
 	MEMORY_NODE_SERVERS="$(SERVERS)" $(BIN)/memctl archive trial $(ARGS)

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import shlex
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
@@ -10,6 +12,8 @@ from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 
 from memory_node import validation
@@ -111,7 +115,7 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
                 asked = list(_ask(client, questions))
                 episodes = client.recall(order='latest', k=1, reinforce=False).count
     data = {'simulated': not args.bag, 'messages': tally.used, 'episodes': episodes}
-    return _report(data, asked)
+    return _report(data, asked, _how_to_see_it(args))
 
 
 def _ingest_detections(bag: Path, store: str, config: Config) -> None:
@@ -132,7 +136,23 @@ def _parameters(config: Config, store: str) -> dict[str, Any]:
     return changed | {'store': store, 'use_sim_time': True}
 
 
-def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> CommandResult:
+def _how_to_see_it(args: argparse.Namespace) -> list[str]:
+    """Return a sentence and commands. As `make demo` runs it, memctl is not on the user's PATH."""
+    memctl = sys.argv[0] if Path(sys.argv[0]).name == 'memctl' else 'memctl'
+    store = ['--store', args.store if args.store_given else 'demo.mem']
+    settings = [*([] if args.bag else ['region_model=none']), *args.set]  # As the node had them
+    flags = [word for one in settings for word in ('--set', one)]
+    flags += ['--config', args.config] if args.config else []
+    serve = shlex.join([memctl, 'serve', *store, *flags, '--open'])
+    if args.store_given:
+        return ['To see this run in a browser, and ask it your own questions:', serve]
+    again = shlex.join([memctl, 'demo', *filter(None, [args.bag]), *store])
+    return ['To see such a run in a browser, keep its store and serve it:', again, serve]
+
+
+def _report(
+    data: dict[str, Any], asked: list[tuple[str, Answer]], ending: list[str]
+) -> CommandResult:
     source = 'a simulated patrol' if data['simulated'] else 'the bag'
     shown: list[RenderableType] = [
         f'\n{data["messages"]:,} messages of {source} became {data["episodes"]} episodes.'
@@ -145,8 +165,14 @@ def _report(data: dict[str, Any], asked: list[tuple[str, Answer]]) -> CommandRes
         shown += ['', plain(question, 'bold'), Padding(reply, (0, 0, 0, 2), expand=False)]
     if skipped := sorted({reason for _, answer in asked for reason in answer.skipped}):
         shown += ['', *(plain(f'Skipped {reason}', 'yellow') for reason in skipped)]
+    shown += ['', plain(ending[0]), *map(_unbroken, ending[1:])]
     replies = [{'question': question, **output.as_data(answer)} for question, answer in asked]
     return CommandResult(data | {'answers': replies}, Group(*shown))
+
+
+def _unbroken(line: str) -> Segments:
+    """Show a command so that it can be copied: rich would break it to fit the terminal."""
+    return Segments([Segment(f'  {plain(line)}', Style(bold=True)), Segment.line()])
 
 
 def _hits(answer: Answer) -> Table:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from pages import call, served, write_bumper_bag
 
 from memory_node.episode import OBJECT_MAP
 from memory_node.simulation import script
@@ -91,3 +92,12 @@ def test_without_models_the_demo_knows_only_what_the_detector_saw():
         'When did I first see what the camera shows now?',
     ):
         assert (answers[question]['verdict'], answers[question]['count']) == ('uncertain', 0)
+
+
+def test_the_demo_ends_with_the_command_that_opens_its_page(tmp_path, store):
+    write_bumper_bag(tmp_path / 'bag')
+    words = ['demo', tmp_path / 'bag', '--rate', '100', '--store', store, *NO_MODELS]
+    said = subprocess.check_output([sys.executable, '-m', 'memory_node.cli', *words], text=True)
+    assert said.splitlines()[-1].split() == ['memctl', 'serve', *map(str, words[-6:]), '--open']
+    with served(str(store)) as url:
+        assert call(f'{url}api/window')[1]['recorded']
