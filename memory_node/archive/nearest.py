@@ -110,9 +110,9 @@ def _by_index(
     in_order = """
         SELECT number, -distance FROM (
             SELECT number, vector::halfvec({dimension}) <#> {vector} AS distance
-            FROM memory.vectors_{space} ORDER BY 2 OFFSET 0
+            FROM memory.vectors WHERE space = {space} ORDER BY 2 OFFSET 0
         ) v WHERE (SELECT true FROM memory.episodes e WHERE e.number = v.number AND {where})
-        LIMIT {k} -- of {probes} lists
+        LIMIT {k} -- With {probes} probes: it is another statement for each number of them.
     """
     given = {'dimension': space.dimension, 'space': space.id, 'k': k, 'probes': probes}
     with txn.connected() as connection:

@@ -176,7 +176,7 @@ class Lessons(DerivedView):
         snapshot, failure = self.snapshot, lesson.failure
         offered = snapshot.view(Procedures).offered(failure.subject, failure.text, namespaces or ())
         rows = ((one, snapshot.find(one.id)) for one in offered)
-        return next((one for one, row in rows if row and row.from_peer), None)
+        return next((one for one, row in rows if row and (row.from_peer or row.robot)), None)
 
 
 def _has_all(name: str, wanted: list[str]) -> bool:

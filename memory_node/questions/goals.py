@@ -41,6 +41,8 @@ def tried(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episode]
         actions = snapshot.view(Lessons).actions(reading.action, filters)
         rows = snapshot.select(actions, 'oldest' if order == 'earliest' else 'newest', 10 * MANY)
         found, robots = snapshot.read(rows), rows.field('robot') if snapshot.robots else ()
+    if len(rows) == 10 * MANY:
+        inquiry.unread.add('later' if order == 'earliest' else 'older')
     # The goals, without the steps within them
     if not (reading.action or reading.sought or reading.says('anything something')):
         starts, ends = np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T

@@ -83,6 +83,9 @@ def _tells_of(text: str, words: frozenset[str]) -> bool:
 def _incidents(inquiry: Inquiry, reading: Reading) -> Answer:
     (story, understood), order = inquiry.story(reading), reading.order or 'latest'
     found = inquiry.within(reading, story.incidents[:: 1 if order == 'earliest' else -1])
+    is_sifted = len(found) < len(story.incidents) or order == 'earliest'
+    if is_sifted and story.incident_count > len(story.incidents):
+        inquiry.unread.add('older')
     notes = noted(inquiry, reading, found)
     is_hopeful = reading.says(_ALL_IS_WELL) and not reading.says('not wrong problem any anything')
     lead = ('No: ' if is_hopeful else 'Yes: ') * reading.is_yes_or_no

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from memory_node.encoders.text import TextEncoder
@@ -29,7 +29,10 @@ class UnanswerableError(Exception):
 
 @dataclass(frozen=True)
 class Inquiry:
-    """`reader` is for the names that the memory holds; the answers come from calls on `memory`."""
+    """`reader` is for the names that the memory holds; the answers come from calls on `memory`.
+
+    `unread` gains 'older' or 'later' when an answer rests on only some of very many episodes.
+    """
 
     memory: 'Memory'
     reader: Reader
@@ -39,6 +42,7 @@ class Inquiry:
     k: int
     reinforce: bool
     deadline: float | None
+    unread: set[str] = field(default_factory=set)
 
     @property
     def now(self) -> float:

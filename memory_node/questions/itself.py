@@ -52,6 +52,8 @@ def impact(inquiry: Inquiry, reading: Reading) -> Answer:
     """Say whether the robot has hit anything."""
     (story, understood), order = inquiry.story(reading), reading.order or 'latest'
     found = inquiry.within(reading, story.impacts[:: 1 if order == 'earliest' else -1])
+    if story.impact_count > sum(one.seen_count for one in story.impacts):
+        inquiry.unread.add('older')
     if found:
         summary = inquiry.tell(reading.form, found, len(found), order)
         return inquiry.listing(found, summary, understood)

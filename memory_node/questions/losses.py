@@ -1,4 +1,4 @@
-"""Lowering the verdict of an answer that evicted episodes could have changed."""
+"""Lowering the verdict of an answer that evicted or unread episodes could have changed."""
 
 from dataclasses import replace
 
@@ -31,6 +31,11 @@ _OF_ALL = 'all every each always average typical usually longest slowest shortes
 
 def allowed_for(inquiry: Inquiry, reading: Reading, answer: Answer) -> Answer:
     """Doubt what rests on there being no more episodes: none, a count, the first or the last."""
+    if inquiry.unread and answer.verdict != 'uncertain':
+        is_of_all = answer.verdict == 'none' or reading.form in ('count', 'most')
+        is_of_first = reading.order == 'earliest' and 'older' in inquiry.unread
+        if is_of_all or is_of_first or reading.says(_OF_ALL):
+            answer = doubted(answer, 'There are too many to read; ask about a shorter time.')
     with inquiry.reader.snapshot() as snapshot:
         if snapshot.evicted_until is None or _outlives_eviction(reading, answer):
             return answer

@@ -18,6 +18,7 @@ from memory_node.text.terms import name_key
 
 Narrowing = Callable[[tuple[str, ...] | None], AbstractContextManager[Snapshot]]
 _PIECE = re.compile(r'\d+|[^\W\d_]+')
+_OF_ONE_ROBOT = ('situation(', 'story(', 'track(')  # As `understood` starts
 _LONGEST_NAME = 8  # Pieces
 # After one of these, a name is a plain word ('did you spot it') or what was met ('saw r2').
 _NOT_THE_DOER = lexicon.words(
@@ -79,7 +80,9 @@ def _mentions(question: str, robots: tuple[str, ...]) -> list[_Mention]:
     while at < len(said):
         ends = range(min(len(said), at + _LONGEST_NAME), at, -1)
         end = next((end for end in ends if tuple(said[at:end]) in names), at)
-        if end > at and not (at and said[at - 1] in _NOT_THE_DOER):
+        before = said[at - 1] if at else ''
+        is_a_number = said[at].isdecimal() and before != 'robot'  # 'Dock 2' is not the robot 2.
+        if end > at and before not in _NOT_THE_DOER and not is_a_number:
             start, stop = pieces[at].start(), pieces[end - 1].end()
             alike, is_whole = names[tuple(said[at:end])], not question[stop : stop + 1].isalnum()
             is_whole = is_whole and not question[max(start - 1, 0) : start].isalnum()
@@ -120,7 +123,7 @@ def _allowed_for_losses(snapshot: Snapshot, question: str, found: Answer) -> Ans
 def _of_several(snapshot: Snapshot, question: str, found: Answer, *, is_vague: bool) -> Answer:
     """Say whose the answer is, or that the question must."""
     which = wording.which_robot(snapshot.robots)
-    if found.understood.startswith(('situation(', 'story(')) and found.verdict == 'uncertain':
+    if found.understood.startswith(_OF_ONE_ROBOT) and found.verdict == 'uncertain':
         return replace(found, summary=f'{which} {found.summary}' if found.hits else which)
     matched = [hit for hit in found.hits if hit.matches]
     robots = list(dict.fromkeys(hit.robot for hit in matched if hit.robot))

@@ -116,6 +116,8 @@ def _history(inquiry: Inquiry, reading: Reading, form: str, *, is_until: bool = 
     subject, value, when = reading.subjects[0], reading.value, reading.when
     reports = inquiry.recall(subject=subject, until=when.until, order='latest', k=10 * MANY)
     ordered = [hit.episode for hit in reversed(reports.hits) if hit.episode.state]
+    if reports.count > len(reports.hits) and reports.hits[-1].episode.stamp > (when.since or 0):
+        inquiry.unread.add('older')
     runs = [list(run) for _, run in groupby(ordered, lambda one: one.state.casefold())]
     ends = [*(run[0].stamp for run in runs[1:]), inquiry.now]
     spells = [

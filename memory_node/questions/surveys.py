@@ -78,6 +78,8 @@ def changes(inquiry: Inquiry, reading: Reading) -> Answer:
         wanted.add(GONE)
     bounds, spaces = inquiry.bounds(reading), inquiry.namespaces
     found = inquiry.recall(reading.text, **bounds, kinds=[CHANGE], order='latest', k=MANY)
+    if found.count > len(found.hits):
+        inquiry.unread.add('older')
     episodes = [hit.episode for hit in found.hits if not wanted or wanted & {*hit.episode.labels}]
     if not wanted and not reading.sought:
         story, _ = inquiry.story(reading)

@@ -1,8 +1,10 @@
 """Questions to an archive of several robots."""
 
+import asyncio
 import json
 import re
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,12 @@ import pytest
 from benchmarks import archived
 from memory_node import Config, InvalidInputError, Memory, NotFoundError, Pose, StoreError
 from memory_node.archive import database, schema, searching
+from memory_node.archive.storing import Item, Parcel, store
+from memory_node.cli.access import Archive, StoreSession
 from memory_node.cli.main import main
+from memory_node.cli.mcp_replies import ReplyBudget
+from memory_node.episode import OBJECT_MAP
+from memory_node.storage.record import to_disk
 
 NOW = time.time()
 NO_MODELS = Config(text_model='none', image_model='none')
@@ -103,6 +110,7 @@ def test_one_robots_success_neither_fixes_nor_contains_anothers_failure(two):
         ('When was the battery last low?', 'uncertain', None),
         ('Where are you?', 'uncertain', None),
         ('How far did you drive?', 'uncertain', None),
+        ('How fast did you go?', 'uncertain', None),
         ('Did spot dock before amr_01 saw a pallet?', 'uncertain', None),
     ],
 )
@@ -209,3 +217,34 @@ def test_the_documented_sql_runs(two, dsn):
         failures, rates = (connection.execute(block).fetchall() for block in blocks)
     assert [row[1:] for row in failures] == [('amr_01', 1)]
     assert rates == [('', 0.5)]
+
+
+def test_a_planner_asks_by_robot_through_mcp(two, dsn):
+    tools = pytest.importorskip('memory_node.cli.mcp_tools', reason='the extra "mcp" is absent')
+
+    def call(tool, **arguments):
+        return json.loads(asyncio.run(server.call_tool(tool, arguments)).content[0].text)
+
+    with closing(StoreSession(Archive(dsn), NO_MODELS, None, ())) as session:
+        server = tools.server(session, ReplyBudget(2000, 0), read_only=True)
+        assert call('recall', text='pallet', robots=['amr_01'])['episodes'][0]['robot'] == 'amr_01'
+        assert call('state', subject='battery', robots=['spot'])['value'] == 'full'
+        assert call('state', subject='battery')['verdict'] == 'uncertain'
+        assert call('situation')['verdict'] == 'uncertain'
+
+
+def test_a_thing_is_gone_if_the_robot_that_looked_last_says_so(dsn, fleet):
+    def mug(origin, age, state, seen_count, **more):
+        fields = {'kind': 'object', 'source': OBJECT_MAP, 'subject': 'mug', 'labels': ['mug']}
+        fields |= {'target': Pose(3, 3), 'extent': 0.1, 'state': state, 'seen_count': seen_count}
+        record = to_disk(fields) | {'id': f'{origin << 50:016x}-1', 'stamp': NOW - age, **more}
+        return [Item(record)], {origin << 50: {}}
+
+    archive = fleet(r1=[(1, {'text': 'a cone'})])
+    with database.connect(dsn) as connection:
+        store(connection, Parcel('r1', 'a', *mug(1, 500, 'present', 90)))
+        missed = {'missed_at': NOW - 300}
+        store(connection, Parcel('r2', 'a', *mug(2, 900, 'gone', 5, tracking=missed)))
+        assert (archive.locate('mug').verdict, archive.locate('mug').count) == ('none', 0)
+        store(connection, Parcel('r1', 'a', *mug(1, 100, 'present', 91)))
+        assert (archive.locate('mug').verdict, archive.locate('mug').count) == ('found', 1)

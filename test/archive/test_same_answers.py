@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import archived
-from memory_node import Config, Geo, Memory, Pose
+from memory_node import Config, Geo, Memory, Pose, signals
 from memory_node.memory import engine_of
 from memory_node.query import EVERYTHING, Filters
 from memory_node.reader import resolve
@@ -199,3 +199,53 @@ def test_a_summary_counts_as_what_it_stands_for(open_memory, dsn):
                 assert len({(one.verdict, one.count) for one in answers}) == 1, (text, since)
         with engine_of(archive).reader.snapshot() as snapshot:
             assert snapshot.count(Filters(kinds='note')) == 2
+
+
+def test_the_track_answers_the_same(open_memory, dsn):
+    memory = open_memory(clock=lambda: START + 100)
+    memory.remember(kind='place', subject='dock', pose=Pose(20, 0), stamp=START)
+    for step in range(81):
+        engine_of(memory).writer.add_pose(START + step / 2, Pose(step / 4, 0), None)
+    arrival = {'stamp': START, 'last_seen': START + 40, 'pose': Pose(20, 0)}
+    memory.remember(subject='dock', outcome='succeeded', **arrival)
+    with archived.copy_of(memory, dsn) as archive:
+        assert archive.story().distance == pytest.approx(20)
+        assert archive.story() == memory.story()
+        assert archive.situation(START + 9) == memory.situation(START + 9)
+        assert archive.route('dock') == memory.route('dock') is not None
+        visits = [archive.recall('cone', near=Pose(5, y), radius=1).visited for y in (0, 30)]
+        assert visits == [True, False]
+
+
+def test_a_sound_is_found_by_its_like_and_its_data_is_read(open_memory, dsn):
+    def tone(hertz):
+        samples = 0.3 * np.sin(np.arange(16000) * math.tau * hertz / 16000)
+        return signals.write_wav(signals.Wave(samples[:, None], 16000))
+
+    memory = open_memory(clock=lambda: NOW)
+    ids = memory.remember_many(
+        {'audio': tone(hertz), 'stamp': START + n} for n, hertz in enumerate((440, 3000, 441))
+    )
+    with archived.copy_of(memory, dsn) as archive:
+        for asked in ({'audio': tone(440)}, {'like': ids[0]}, {'audio': tone(7000)}):
+            ours, theirs = (
+                plain(one.recall(**asked, order='latest', reinforce=False))
+                for one in (memory, archive)
+            )
+            assert ours == theirs
+        assert archive.recall(like=ids[0]).hits[0].episode.id == ids[2]
+        assert archive.attachment(ids[1], signals.AUDIO) == tone(3000)
+
+
+def test_the_models_find_the_same_texts_and_images(open_memory, models, shared_data, dsn):
+    memory = open_memory(clock=lambda: NOW, **models, region_model='none')
+    texts = ('a sofa in the hall', 'a puddle of water', 'a stepladder')
+    memory.remember_many({'text': text, 'stamp': START + n} for n, text in enumerate(texts))
+    photo = min(shared_data.rglob('*.jpg')).read_bytes()
+    memory.remember(image=photo, stamp=START)
+    with archived.copy_of(memory, dsn) as archive:
+        for asked in ({'text': 'couch'}, {'text': 'giraffe'}, {'image': photo}):
+            ours, theirs = (one.recall(**asked, reinforce=False) for one in (memory, archive))
+            assert (ours.verdict, ours.count) == (theirs.verdict, theirs.count)
+            assert ours.hits[0].episode == theirs.hits[0].episode
+        assert theirs.verdict == 'found'
