@@ -64,14 +64,19 @@ def _ask(args: argparse.Namespace, config: Config) -> CommandResult:
     with access.open_to_read(args.store, config) as memory:
         asked = arguments.read(args, _flags(CALLS['ask']), access.now(memory))
         assumed = None
-        if asked['here'] is None and _needs_here(memory, asked['question']):
-            assumed = asked['here'] = _last_position(memory)
+        if asked['here'] is None:
+            assumed = asked['here'] = assumed_here(memory, asked['question'], asked['robots'])
         result = output.result_of(Answer, memory.ask(**asked), asked, memory)
     shown = result.shown
     if assumed:
         note = f'Taking "here" to be the last known position, {wording.position(assumed)}.'
         shown = Group(plain(note, 'yellow'), shown)
     return CommandResult(result.data | {'assumed_here': output.as_data(assumed)}, shown)
+
+
+def assumed_here(memory: Memory, question: str, robots: list[str] | None) -> Pose | Geo | None:
+    """Return the last known position, if a question needs one."""
+    return _last_position(memory, robots) if _needs_here(memory, question) else None
 
 
 def _needs_here(memory: Memory, question: str) -> bool:
@@ -82,14 +87,20 @@ def _needs_here(memory: Memory, question: str) -> bool:
     return where.here or (reading.order == 'nearest' and not (where.near or where.landmark))
 
 
-def _last_position(memory: Memory) -> Pose | Geo | None:
+def _last_position(memory: Memory, robots: list[str] | None) -> Pose | Geo | None:
     """Return the newest episode's position, or the end of the track if that goes on from there."""
-    episodes = (hit.episode for hit in memory.recall(order='latest', k=_LOOK_BACK).hits)
+    with engine_of(memory).reader.snapshot() as snapshot:
+        robot, *others = robots or snapshot.robots or ['']
+    if others:
+        return None
+    episodes = (
+        hit.episode for hit in memory.recall(order='latest', k=_LOOK_BACK, robots=robots).hits
+    )
     last = next((e for e in episodes if (e.pose or e.geo) and e.kind != 'place'), None)
     if last is None or last.pose is None:
         return last.geo if last else None
     with engine_of(memory).reader.snapshot() as snapshot:
-        since = snapshot.view(Track).between(last.stamp, float('inf'), last.pose)
+        since = snapshot.of_robot(robot).view(Track).between(last.stamp, float('inf'), last.pose)
     return since[-1] if since else last.pose
 
 

@@ -9,15 +9,36 @@ from typing import NoReturn
 
 from rich.console import Console
 
-from memory_node.cli import bags, calls, demo, mcp, models, places, settings, store
+from memory_node.calls import CALLS
+from memory_node.cli import (
+    access,
+    archive,
+    bags,
+    calls,
+    demo,
+    mcp,
+    models,
+    places,
+    serve,
+    settings,
+    store,
+)
+from memory_node.cli.arguments import Command
 from memory_node.config import default_store
 from memory_node.errors import MemoryNodeError
 
 _COMMANDS = (
     *(demo.demo, models.models, bags.ingest, bags.replay, places.places),
     *calls.commands(),
-    *(store.stats, store.report, mcp.mcp, store.check, store.backup, store.export, store.import_),
+    *(store.stats, store.report, serve.serve, mcp.mcp),
+    *(store.check, store.backup, store.export, store.import_),
 )
+_ON_AN_ARCHIVE = {
+    'stats',
+    'mcp',
+    'serve',
+    *(name for name, call in CALLS.items() if not call.writes),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,14 +52,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         config, configured_store = settings.load(args.config, args.set)
         args.store_given = bool(args.store or configured_store)
-        args.store = args.store or configured_store or default_store()
+        if not isinstance(args.store, access.Archive):  # An empty DSN must not open the store.
+            args.store = args.store or configured_store or default_store()
         result = args.run(args, config)
         if result is None:
             return 0
         if args.json:
             print(json.dumps(result.data, allow_nan=False))
         else:
-            Console(highlight=False).print(result.shown)
+            Console(highlight=False).print(result.shown, crop=False)
         sys.stdout.flush()
     except MemoryNodeError as error:
         print(f'memctl {args.command}: {" ".join(str(error).splitlines())}', file=sys.stderr)
@@ -55,15 +77,28 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog='memctl', description=__doc__)
     commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
-    for name, summary, add_arguments, run in _COMMANDS:
+    _add(commands, _COMMANDS)
+    summary = "Run, fill or draw on a fleet's archive."
+    group = commands.add_parser('archive', help=summary, description=summary)
+    _add(group.add_subparsers(required=True, metavar='COMMAND'), archive.COMMANDS)
+    return parser
+
+
+def _add(commands: 'argparse._SubParsersAction[_Parser]', listed: Sequence[Command]) -> None:
+    for name, summary, add_arguments, run in listed:
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
         common = command.add_argument_group('for every command')
-        common.add_argument('--store', metavar='DIR', help='the store (default: ~/.ros/robot.mem)')
+        source = common.add_mutually_exclusive_group()
+        source.add_argument('--store', metavar='DIR', help='the store (default: ~/.ros/robot.mem)')
+        if listed is _COMMANDS and name in _ON_AN_ARCHIVE:
+            text = "a fleet's archive, in place of a store"
+            source.add_argument(
+                '--archive', dest='store', type=access.Archive, metavar='DSN', help=text
+            )
         common.add_argument('--json', action='store_true', help='print one JSON document')
         common.add_argument('--config', metavar='FILE', help="the node's parameter file")
         common.add_argument(
             '--set', metavar='NAME=VALUE', action='append', default=[], help='change one setting'
         )
         command.set_defaults(run=run)
-    return parser

@@ -40,10 +40,13 @@ def tried(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episode]
         filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
         actions = snapshot.view(Lessons).actions(reading.action, filters)
         rows = snapshot.select(actions, 'oldest' if order == 'earliest' else 'newest', 10 * MANY)
-        found = snapshot.read(rows)
+        found, robots = snapshot.read(rows), rows.field('robot') if snapshot.robots else ()
+    if len(rows) == 10 * MANY:
+        inquiry.unread.add('later' if order == 'earliest' else 'older')
     # The goals, without the steps within them
     if not (reading.action or reading.sought or reading.says('anything something')):
-        steps = are_steps(*np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T)
+        starts, ends = np.array([(one.stamp, one.last_seen) for one in found]).reshape(-1, 2).T
+        steps = are_steps(starts, ends, robots)
         found = [one for one, is_step in zip(found, steps, strict=True) if not is_step]
     found = [one for one in found if inquiry.passes(reading, one)]
     if reading.origin and reading.other_place:
