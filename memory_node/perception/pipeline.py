@@ -66,6 +66,11 @@ _RELEASE_PERIOD = 0.02  # Waiting episodes need not look for their pose at every
 _MAX_TIME_STEP_BACK = 1.0
 _MAX_REASONS = 20
 _MAX_WARNINGS = 200
+# Topics of these types say nothing of what happened to the robot.
+_PLUMBING = (
+    *('lifecycle_msgs/', 'memory_node/', 'rosgraph_msgs/', 'visualization_msgs/'),
+    'rcl_interfaces/msg/ParameterEvent',
+)
 
 
 class Perception:
@@ -135,6 +140,7 @@ class Perception:
             UnreadTopic(topic, why, looks_like_an_alarm(topic, type_name))
             for topic, type_name in types.items()
             if (why := reasons.get(topic)) and why != ANOTHER_ROBOT
+            if not type_name.startswith(_PLUMBING)
         ]
         read = [topic for topic in types if not reasons.get(topic)]
         with self._engine.reader.partial_snapshot() as snapshot:

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 from pages import call, served
+from std_msgs.msg import Bool
+from waiting import until
 
 from memory_node import InvalidInputError, Pose
 
@@ -91,3 +93,13 @@ def test_the_page_reads_beside_a_node_and_writes_through_it(start_node, client, 
         client.flush()
         window = call(f'{url}api/window')[1]
     assert [episode['subject'] for episode in window['episodes']] == ['bay']
+
+
+def test_the_page_names_the_topics_that_the_node_does_not_read(start_node, client, peer, store):
+    peer.node.create_publisher(Bool, '/emergency_stop', 1)
+    start_node()
+    until(lambda: 'advice: /emergency_stop' in peer.values('topics'))
+    client.flush()
+    with served(str(store)) as url:
+        unread = until(lambda: call(f'{url}api/window')[1]['unread'])
+    assert [(name, is_alarm) for name, _, is_alarm in unread] == [('/emergency_stop', True)]
