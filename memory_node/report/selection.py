@@ -56,9 +56,9 @@ def select_tracked(
     if not snapshot.count(Filters(kinds=OBJECT, has=('tracked',))):
         return [], changes, left_out
     if snapshot.robots:  # `locate` makes one object of what several robots saw.
-        if not set(filters.robots or ()) <= set(snapshot.robots):
+        if not set(robots := [*(filters.robots or ())]) <= set(snapshot.robots):
             return [], [], 0
-        found = memory.locate(namespaces=filters.namespaces or None, robots=filters.robots, k=limit)
+        found = memory.locate(namespaces=filters.namespaces or None, robots=robots or None, k=limit)
         return [hit.episode for hit in found.hits], changes, left_out + max(found.count - limit, 0)
     stored = engine_of(memory).reader.records
     linked = (snapshot.find(link.id) for change in changes for link in change.links)

@@ -2,6 +2,7 @@
 
 const MAP_INK = { track: '#b4c1d1', route: '#1d9a6c', place: '#0e95a8' };
 const MAX_NAMED_OBJECTS = 60; // In view at once
+const MAX_DOTS_AVOIDED = 150; // Among more, a name would find no room.
 
 function mapName(map) {
   if (map.key === 'gps') return 'GPS';
@@ -36,10 +37,11 @@ class MapPen {
     pen.stroke();
   }
 
-  /** Write a text at the first of some offsets where it covers no earlier one, if there is any. */
+  /** Write a text at the first of some offsets where it covers no earlier text and no dot, if there is any. */
   label(text, point, offsets, fillStyle = INK.text) {
-    const [x, y] = this.project(...point);
-    const half = this.pen.measureText(text).width / 2 + 2;
+    const [centre, y] = this.project(...point);
+    const [half, width] = [this.pen.measureText(text).width / 2 + 2, this.pen.canvas.clientWidth];
+    const x = centre < 0 || centre > width ? centre : Math.max(half, Math.min(width - half, centre));
     const isFree = (at) => !this.taken.some((one) => Math.abs(one.x - x) < one.half + half && Math.abs(one.y - y - at) < 12);
     const down = offsets.length ? offsets.find(isFree) : offsets;
     if (down === undefined) return;
@@ -193,6 +195,7 @@ class MapView {
     const things = inView.filter(({ episode }) => isObject(episode));
     this.stacks = stacked(inView.filter(({ episode }) => !isObject(episode)));
     this.targets = [...things.map((mark) => ({ ...mark, episodes: [mark.episode] })), ...this.stacks];
+    on.taken = this.stacks.length > MAX_DOTS_AVOIDED ? [] : this.stacks.map(({ x, y }) => ({ x, y, half: 6 }));
     for (const { episode } of things) this.drawObject(on, episode, things.length <= MAX_NAMED_OBJECTS);
     for (const area of layers.areas) this.nameArea(on, area);
     for (const stack of this.stacks) drawStack(pen, stack);
@@ -272,7 +275,7 @@ class MapView {
     Object.assign(on.pen, { strokeStyle: colour, fillStyle: gone ? '#fff' : colour });
     on.pen.fillRect(x - 4, y - 4, 8, 8);
     on.pen.strokeRect(x - 4, y - 4, 8, 8);
-    if (named) on.label(clipped(thing.subject, 24) + (gone ? ': gone' : ''), spot, [18, -18], gone ? INK.faint : INK.text);
+    if (named) on.label(clipped(thing.subject, 24) + (gone ? ': gone' : ''), spot, [18, 29, -18], gone ? INK.faint : INK.text);
   }
 
   drawArea(on, { centre, radius, corners, blocked }) {
