@@ -26,13 +26,16 @@ class UnreadTopics(PagedView):
     share_of_budget = 0.002
 
     def note(self, time: float, read: Collection[str], unread: Collection[UnreadTopic]) -> None:
-        """Replace what is known of this run. Alarms are the last to be left out for size."""
-        kept = sorted(unread, key=lambda one: (not one.is_alarm, one.name))[:_MAX_TOPICS]
+        """Add to what is known of this run. Alarms are the last to be left out for size."""
+        was = self.page(key := (self.snapshot.origin,)) or {'read': [], 'unread': []}
+        heard = {*map(_short, read)}
+        left = {one[0]: one for one in was['unread'] if one[0] not in heard}
+        left |= {_short(name): [_short(name), _short(why), alarm] for name, why, alarm in unread}
         page = {
-            'read': sorted(map(_short, read))[:_MAX_TOPICS],
-            'unread': [[_short(name), _short(why), is_alarm] for name, why, is_alarm in kept],
+            'read': sorted(heard.union(was['read']) - left.keys())[:_MAX_TOPICS],
+            'unread': sorted(left.values(), key=lambda one: (not one[2], one[0]))[:_MAX_TOPICS],
         }
-        if page != self.page(key := (self.snapshot.origin,)):
+        if page != was:
             self.write(key, page, time, time)
 
     def of(self, origins: Collection[int]) -> list[UnreadTopic]:

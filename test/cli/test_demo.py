@@ -6,6 +6,8 @@ import sys
 import pytest
 from pages import call, served, write_bumper_bag
 
+from memory_node import Config
+from memory_node.bags.ingest import ingest
 from memory_node.episode import OBJECT_MAP
 from memory_node.simulation import script
 
@@ -96,8 +98,10 @@ def test_without_models_the_demo_knows_only_what_the_detector_saw():
 
 def test_the_demo_ends_with_the_command_that_opens_its_page(tmp_path, store):
     write_bumper_bag(tmp_path / 'bag')
-    words = ['demo', tmp_path / 'bag', '--rate', '100', '--store', store, *NO_MODELS]
+    ingest(tmp_path / 'bag', store, Config(text_model='none', image_model='none'), topics=['/note'])
+    words = ['demo', tmp_path / 'bag', '--rate', '30', '--store', store, *NO_MODELS]
     said = subprocess.check_output([sys.executable, '-m', 'memory_node.cli', *words], text=True)
     assert said.splitlines()[-1].split() == ['memctl', 'serve', *map(str, words[-6:]), '--open']
     with served(str(store)) as url:
-        assert call(f'{url}api/window')[1]['recorded']
+        unread = call(f'{url}api/window')[1]['unread']
+    assert [name for name, *_ in unread] == ['/bump']  # The node read /odom, as it appeared.

@@ -132,7 +132,7 @@ class TopicListener:
             if thoroughly:
                 self._next_qos_check = now + _QOS_CHECK_PERIOD
             changed = self.graph.refresh(thoroughly=thoroughly)
-            if changed and self.graph.types != self._offered:
+            if is_new := bool(changed) and self.graph.types != self._offered:
                 self._choose()
             for topic in list(self._chosen):
                 if self.perception.is_idle(topic):
@@ -140,6 +140,8 @@ class TopicListener:
                         idle.close()
                 elif thoroughly or topic in changed or topic not in self.subscriptions:
                     self._subscribe(topic)
+            if is_new or self.left_out != self._advised_on:
+                self.perception.note_unread(self._offered, self.left_out)
             if self.left_out != self._advised_on:
                 self._advise()
 
@@ -233,7 +235,6 @@ class TopicListener:
             t: '' if why.endswith(_NOT_INSTALLED) else why for t, why in self.left_out.items()
         }
         unread = {topic: why for topic, why in unread.items() if topic in types}
-        self.perception.note_unread(types, self.left_out)
         self._advice = advise(unread, types, lambda topic: _blank(types[topic]), live=True)
         for about in sorted(self._advice.keys() - self._logged):
             self._logged.add(about)
