@@ -6,6 +6,7 @@ node may have no OpenCV at all: it can still send images, and the node decodes t
 
 import importlib.util
 import struct
+import sys
 import zlib
 from typing import Any
 
@@ -130,7 +131,8 @@ def as_file(image: Any) -> tuple[bytes, str]:
 
 
 def _has_opencv() -> bool:
-    return importlib.util.find_spec('cv2') is not None
+    # While another thread imports it, it has no spec yet, and `find_spec` would raise.
+    return bool(sys.modules.get('cv2') or importlib.util.find_spec('cv2'))
 
 
 def _png(pixels: BgrImage) -> bytes:
