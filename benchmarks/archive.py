@@ -218,18 +218,21 @@ def measure(dsn: str, sizes: list[int], jobs: int) -> Iterator[dict[str, float]]
 
 
 def main() -> None:
-    """Print each figure at both sizes. The targets are a ratio of 3, and a recall of 0.95."""
+    """Print the figures at each size, and their ratio to those at a tenth of it."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument('--sizes', type=int, nargs=2, default=(100_000, 1_000_000))
+    parser.add_argument('--sizes', type=int, nargs='+', default=[100_000, 1_000_000])
     parser.add_argument('--jobs', type=int, default=2, help='robots that push at one time')
     args = parser.parse_args()
-    if any(size % _ROUND for size in args.sizes) or not 0 < args.sizes[0] < args.sizes[1]:
-        parser.error(f'--sizes must be two rising multiples of {_ROUND}')
+    if any(size < 1 or size % _ROUND for size in args.sizes):
+        parser.error(f'--sizes must be multiples of {_ROUND}')
+    sizes, known = sorted(set(args.sizes)), {}
     with archived.databases() as new_database:
-        small, large = measure(new_database(), args.sizes, args.jobs)
-    print(f'{"":36}{args.sizes[0]:>10,}{args.sizes[1]:>11,}   ratio')
-    for name, figure in small.items():
-        print(f'{name:36}{figure:10.2f}{large[name]:11.2f}{large[name] / figure:8.1f}')
+        for size, figures in zip(sizes, measure(new_database(), sizes, args.jobs), strict=True):
+            known[size], tenth = figures, known.get(size // 10)
+            print(f'{size:,} episodes. Targets: a ratio of at most 3, and a recall of 0.95.')
+            for name, figure in figures.items():
+                ratio = f'{figure / tenth[name]:8.1f} x' if tenth and name.endswith('ms') else ''
+                print(f'  {name:36}{figure:10.2f}{ratio}', flush=True)
 
 
 if __name__ == '__main__':

@@ -10,6 +10,7 @@ from memory_node.validation import Vector
 
 Found = list[tuple[int, float]]  # Numbers and cosines, the most alike first
 _PROBES = 24  # The lists of an index that are read if every episode passes
+_MIN_COMPARED = 12_000  # Vectors. In a small space, a few lists miss too many neighbours.
 _LOOK_UP = 12  # What finding one row by its number costs, beside comparing a vector in a list
 _MIN_READ = 64
 _WIDER = 3
@@ -98,8 +99,9 @@ def _probes(txn: Transaction, space: Space, k: int, where: Sql, effort: int) -> 
     plan = txn.value('EXPLAIN (FORMAT JSON) SELECT FROM memory.episodes e WHERE {}', where)
     episodes, vectors = sum(row[2] for row in txn.outline), txn.sizes[space.id]
     share = min(1.0, max(1, plan[0]['Plan']['Plan Rows']) / max(1, episodes))
+    least = max(_PROBES, _MIN_COMPARED * space.lists / max(1, vectors))
     # The fewer pass, the farther off their nearest lie, and the more lists they are spread over.
-    probes = min(space.lists, math.ceil(effort * _PROBES / math.sqrt(share)))
+    probes = min(space.lists, math.ceil(effort * least / math.sqrt(share)))
     by_index = probes * vectors / space.lists + 2 * _LOOK_UP * k / share
     return probes if by_index < _LOOK_UP * share * vectors else 0
 

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks import archived
 from memory_node import Config, InvalidInputError, Memory, NotFoundError, Pose, StoreError
-from memory_node.archive import database, schema, searching
+from memory_node.archive import database, nearest, schema, searching
 from memory_node.archive.storing import Item, Parcel, store
 from memory_node.cli.access import Archive, StoreSession
 from memory_node.cli.main import main
@@ -168,6 +168,7 @@ def test_indexed_vectors_are_found_as_a_scan_finds_them(fleet, dsn, monkeypatch)
 
     exact = answers()
     monkeypatch.setattr(schema, 'INDEXED_FROM', 1000)
+    monkeypatch.setattr(nearest, '_MIN_COMPARED', 0)
     with database.connect(dsn) as connection:
         assert (schema.tend(connection), schema.tend(connection)) == (['custom'], [])
         connection.execute('ANALYZE')
