@@ -105,10 +105,10 @@ def _incidents(inquiry: Inquiry, reading: Reading) -> Answer:
     if not found and (story.since is None or not story.complete):
         return unsure('No incident is recorded, but memory does not cover that time.', understood)
     if reading.says('safe') or (reading.says(_OF_SAFETY) and not found):
-        told = (
+        said = (
             inquiry.tell('list', found, len(found), order) if found else 'No incident is recorded.'
         )
-        return doubted(inquiry.listing(found, told, understood), 'Memory cannot tell what is safe.')
+        return doubted(inquiry.listing(found, said, understood), 'Memory cannot tell what is safe.')
     if not found:
         lead = 'Yes. ' if is_hopeful and reading.is_yes_or_no else nothing(reading)
         return inquiry.listing(
