@@ -143,7 +143,7 @@ def test_what_is_stored_during_a_cycle_in_place_of_routine_is_not_merged(crowded
     def between_slices():
         if not incidents and crowded.recall(kinds='summary').count:
             for id in later:
-                crowded.forget(id)
+                engine_of(crowded).writer.discard(id)  # As eviction does
                 incidents.append(crowded.remember('Impact', importance=0.9))
         return False
 
