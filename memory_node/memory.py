@@ -146,7 +146,8 @@ class Memory:
             raise InvalidInputError(f'config must be a Config, not {validation.shown(config)}')
         if not isinstance(dsn, str):  # It is not shown, as it may hold a password.
             raise InvalidInputError("the archive's DSN must be a string")
-        opened = import_module('memory_node.archive.memory').open_archive  # A layer above this
+        import_module('memory_node.archive.database').require_libraries()  # A layer above this
+        opened = import_module('memory_node.archive.memory').open_archive
         return cast(Memory, opened(dsn, config or Config(), clock))
 
     def close(self) -> None:

@@ -75,6 +75,7 @@ def _push_arguments(parser: argparse.ArgumentParser) -> None:
 @command(_push_arguments)
 def push(args: argparse.Namespace, config: Config) -> CommandResult:
     """Send a store's news to the archive. It is safe to repeat, to kill, and beside a node."""
+    database.require_libraries()
     from memory_node.archive import schema
     from memory_node.archive.pushing import Pusher
 
@@ -104,6 +105,7 @@ def push(args: argparse.Namespace, config: Config) -> CommandResult:
 @command(_archive_argument)
 def pull(args: argparse.Namespace, config: Config) -> CommandResult:
     """Teach a store the site's places, current states, objects and procedures."""
+    database.require_libraries()
     from memory_node.archive import schema
     from memory_node.archive.pulling import Puller
 

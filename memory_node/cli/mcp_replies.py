@@ -287,7 +287,7 @@ def fit(reply: ToolReply, budget: ReplyBudget, image_of: Callable[[str], bytes])
     for count, episode in enumerate(reply.episodes, 1):
         if not keep(replace(fitted, episodes=count)):
             break
-        waiting += [episode['id']] if episode['id'] in reply.with_image else []
+        waiting += [episode['id']] if episode.get('id') in reply.with_image else []
         while count >= first and waiting and len(fitted.images) < budget.images:
             episode_id = waiting.pop(0)
             if image := _image(image_of, episode_id):

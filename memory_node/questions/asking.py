@@ -1,5 +1,6 @@
 """Answering a question in plain words, by the typed calls that a user could have made."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -83,6 +84,7 @@ _NO_SIGHTINGS = (
     'apart',
     'moved',
 )  # One would not answer these.
+_UNFINISHED = re.compile(r'\b(?:the|my)\W*$', re.I)  # Cut off, or ending in a symbol
 _SURE_OF_KIND, _SURE_OF_ITS_WORDS = 0.35, 0.6
 
 
@@ -123,6 +125,8 @@ def _answer(inquiry: Inquiry, reading: Reading) -> Answer:
     kind = reading.kind
     if (reading.when.since or 0) > inquiry.now:
         raise UnanswerableError('That time has not come yet.')
+    if _UNFINISHED.search(reading.question):
+        raise UnanswerableError('The question does not say in words what it is about.')
     reading, trip = sequence.on_the_way(inquiry, sequence.anchored(inquiry, reading))
     if (
         trip

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
+from memory_node.archive.database import require_libraries
 from memory_node.archive.session import ROBOT, robot_name
 from memory_node.errors import MemoryNodeError
 from memory_node.memory import engine_of
@@ -40,9 +41,10 @@ class ArchiveClient(NodeComponent):
             engine.writer.records.save([(ROBOT, named or None)])
         if not engine.config.archive:
             return
-        from memory_node.archive.link import ArchiveLink
-
         try:
+            require_libraries()
+            from memory_node.archive.link import ArchiveLink
+
             self._link = ArchiveLink(engine, named or robot_name(engine), self._log_fault)
         except MemoryNodeError as error:
             self._error = str(error)

@@ -248,6 +248,14 @@ def test_no_reply_is_over_its_budget_and_each_says_what_was_cut(serve, memory, f
     assert reply['episodes'][0]['text'].endswith('…') and reply['cut']['texts']
 
 
+def test_the_robots_own_position_is_sent_though_it_has_no_id(serve, memory):
+    memory.remember('a crate', pose=Pose(1, 2))
+    llm = serve()
+    reply = llm('ask', question='Where are you?')
+    assert reply['verdict'] == 'found' and '(1.0, 2.0)' in reply['summary']
+    assert llm('ask', question='Where is the 🔑?')['verdict'] == 'uncertain'
+
+
 def test_a_namespace_limits_every_tool(serve, open_memory):
     with open_memory() as memory:
         memory.remember('Vault jammed', subject='vault', outcome='failed', ns='secret')

@@ -45,7 +45,9 @@ from memory_node.cli.main import main
 common = ['--store', {str(store)!r}, '--set', 'text_model=none', '--set', 'image_model=none']
 assert main(['remember', 'a pallet', *common]) == 0
 assert main(['archive', 'push', '--archive', 'dbname=fleet', *common]) == 1
+assert main(['archive', 'pull', '--archive', 'dbname=fleet', *common]) == 1
+assert main(['recall', 'pallet', '--archive', 'dbname=fleet', *common[2:]]) == 1
 """
     done = subprocess.run([sys.executable, '-c', program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert 'the archive needs psycopg: pip install' in done.stderr
+    assert done.stderr.count('the archive needs psycopg: pip install') == 3

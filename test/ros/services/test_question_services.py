@@ -189,6 +189,7 @@ def test_bad_questions_get_a_code_and_a_cause_and_the_node_goes_on(start_node, p
     ]:
         response = peer.call(kind, kind.__name__.lower(), **fields)
         assert (response.error_code, cause in response.error_msg) == (code, True), (kind, fields)
+    peer.call(srv.Remember, 'remember', text='a crate')  # An empty memory could not say no.
     assert peer.call(srv.Ask, 'ask', question='Have I seen a pallet?').verdict == 'none'
 
 
