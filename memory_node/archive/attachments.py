@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 from memory_node.archive.database import ArchiveError, one_line_errors
 from memory_node.archive.sql import Connection
 from memory_node.errors import InvalidInputError
+from memory_node.storage.folder import sync
 
 _KEY = re.compile(r'\w[\w.-]*(/\w[\w.-]*)*', re.ASCII)
 
@@ -119,7 +120,7 @@ class Folder:
                 os.fsync(out.fileno())
             partial.replace(file)
             for folder in file.parents[: key.count('/') + 1]:
-                _sync(folder)
+                sync(folder)
 
     def get(self, key: str) -> bytes | None:
         with self._errors(), suppress(FileNotFoundError):
@@ -232,11 +233,3 @@ def _checked(key: str) -> str:
     if not _KEY.fullmatch(key):
         raise InvalidInputError(f'{key!r} is not the key of an attachment')
     return key
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
