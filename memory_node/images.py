@@ -114,9 +114,10 @@ def as_file(image: Any) -> tuple[bytes, str]:
     """Return a caller's image, an array or the bytes of a file, as sound bytes and their type."""
     if isinstance(image, bytes | bytearray | memoryview):
         data = bytes(image)
-        if _has_opencv():
-            decode(data)
-        return data, inspect(data)[0]
+        media_type = inspect(data)[0]
+        if _has_opencv():  # A JPEG that is decoded smaller is still read to its end.
+            decode(data, reduction(8 if media_type == JPEG else 1))
+        return data, media_type
     if not isinstance(image, np.ndarray):
         raise InvalidInputError(
             f'image must be a BGR array or JPEG or PNG bytes, not {type(image).__name__}'

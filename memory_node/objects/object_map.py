@@ -44,6 +44,7 @@ class ObjectMap:
         found = {row: known[column] for row, column in association.assign(cost).items()}
         if not evidence.is_replay():
             is_familiar, seen = evidence.is_familiar(), list[TrackedObject]()
+            was = {one: one.standing for one in found.values()}
             for row, sighting in enumerate(sightings):
                 if sighting.name and sighting.score < self._snapshot.config.detection_min_score:
                     continue
@@ -52,6 +53,9 @@ class ObjectMap:
                     found[row] = self._new(look, is_familiar=is_familiar)
                 if row in found and self._see(found[row], look, sighting, is_familiar=is_familiar):
                     seen.append(found[row])
+            self.store.guess_names([one for one in seen if one.needs_name])
+            for one in seen:
+                one.is_urgent = one.standing != was.get(one)
             missed = self._missed(known, cost, found)
             evidence.of_seen(seen)
             evidence.of_missed(missed, seen)
@@ -174,7 +178,6 @@ class ObjectMap:
         self, one: TrackedObject, look: Look, sighting: Sighting, *, is_familiar: bool
     ) -> bool:
         """Add a sighting to an object, unless it is gone and this does not bring it back."""
-        was = one.standing
         if one.gone:
             if not self._is_back(one, look, sighting):
                 return False
@@ -192,8 +195,6 @@ class ObjectMap:
                 one.state.shown.append(views.view_of(look.time, sighting.box))
                 if sighting.crop is not None:
                     one.add_crop(sighting.crop, sighting.angle)
-                one.state.guess, one.state.log_odds = self._scorer.name(*self.store.appearance(one))
-        one.is_urgent = one.standing != was
         return True
 
     def _is_back(self, one: TrackedObject, look: Look, sighting: Sighting) -> bool:

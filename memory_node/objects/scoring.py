@@ -72,18 +72,18 @@ class Scorer:
         """The same for patches of ground, which are searched by their crops alone."""
         return self.crop_space and f'{self.crop_space}-from-above'
 
-    def of_region(self, vector: Vector, views: int) -> Appearance:
-        """Describe an object by the mean of its regions."""
+    def of_region(self, vector: Vector, views: Any) -> Appearance:
+        """Describe an object, or many, by the mean of its regions."""
         assert self.encoders.regions is not None
-        rival = float((self.encoders.regions.name_vectors() @ vector).max())
-        return Appearance(vector, rival, 1 - max(views, 1) ** -0.5)
+        rival = (self.encoders.regions.name_vectors() @ vector).max(axis=0)
+        return Appearance(vector, rival, 1 - np.maximum(views, 1) ** -0.5)
 
-    def of_crop(self, vector: Vector, views: int, *, aerial: bool) -> Appearance:
-        """Describe an object by the mean of its crops."""
+    def of_crop(self, vector: Vector, views: Any, *, aerial: bool) -> Appearance:
+        """Describe an object, or many, by the mean of its crops."""
         logits = self._logits(vector, self._names().crop)
         # A patch of ground shows several things at once, so all its names are its rival.
-        rival = float(np.logaddexp.reduce(logits) if aerial else logits.max())
-        return Appearance(vector, rival, 1 - 1 / max(views, 1) if aerial else -1.0)
+        rival = np.logaddexp.reduce(logits) if aerial else logits.max(axis=0)
+        return Appearance(vector, rival, 1 - 1 / np.maximum(views, 1) if aerial else -1.0)
 
     def score(
         self, region: Appearance | None, crop: Appearance | None, words: WordVectors
@@ -101,12 +101,13 @@ class Scorer:
             score = score + check * np.minimum(seen - crop.rival, 0)
         return np.asarray(score + _SUPPORT * region.support)
 
-    def name(self, region: Appearance | None, crop: Appearance | None) -> tuple[str, float]:
-        """Return the likeliest of the common names, and its log-odds."""
+    def names(self, region: Appearance | None, crop: Appearance | None) -> list[tuple[str, float]]:
+        """Return the likeliest common name and its log-odds for each of many objects, or []."""
         scores = self.score(region, crop, self._names())
         if scores is None or self.encoders.regions is None:
-            return '', -math.inf
-        return self.encoders.regions.names[int(scores.argmax())], float(scores.max())
+            return []
+        names = self.encoders.regions.names
+        return [(names[int(column.argmax())], float(column.max())) for column in scores.T]
 
     def bears_out(
         self,

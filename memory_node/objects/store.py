@@ -1,5 +1,7 @@
 """The objects that tracking works on: read from their episodes when needed, and written back."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
@@ -184,6 +186,22 @@ class ObjectStore:
         if one.crop is not None and scorer.crop_space:
             crop = scorer.of_crop(one.crop, state.views, aerial=state.aerial)
         return region, crop
+
+    def guess_names(self, objects: list[TrackedObject]) -> None:
+        """Name objects by their looks. Together, since it reads every name's vectors."""
+        scorer, groups = self._scorer, defaultdict[tuple[bool, ...], list[TrackedObject]](list)
+        for one in objects:
+            one.state.guess, one.state.log_odds, one.needs_name = '', -math.inf, False
+            has_crop = one.crop is not None and bool(scorer.crop_space)
+            groups[one.region is not None, has_crop, one.state.aerial].append(one)
+        for (has_region, has_crop, aerial), alike in groups.items():
+            views, region, crop = np.array([one.state.views for one in alike]), None, None
+            if has_region:
+                region = scorer.of_region(np.array([one.region for one in alike]).T, views)
+            if has_crop:
+                crop = scorer.of_crop(np.array([one.crop for one in alike]).T, views, aerial=aerial)
+            for one, guess in zip(alike, scorer.names(region, crop), strict=False):
+                one.state.guess, one.state.log_odds = guess
 
     def _of_rows(self, rows: Rows, wanted: Any = None) -> list[TrackedObject]:
         numbers, seqs = rows.field('number'), rows.field('seq')

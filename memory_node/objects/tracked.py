@@ -162,6 +162,7 @@ class TrackedObject:
     contests: int = 0
     has_new_appearance: bool = False
     is_urgent: bool = False
+    needs_name: bool = False
     is_removed: bool = False
 
     @classmethod
@@ -276,7 +277,7 @@ class TrackedObject:
         state.views = 1 if mean is None else state.views + 1
         mean = vector if mean is None else mean + (vector - mean) / state.views
         self.crop, self.region = (mean, None) if state.aerial else (self.crop, mean)
-        self.has_new_appearance = True
+        self.has_new_appearance = self.needs_name = True
 
     def add_crop(self, vector: Vector, angle: float) -> None:
         """Add the image model's vector of a crop."""

@@ -55,6 +55,7 @@ class Keyframe:
     is_calibrated: bool = False
     is_oriented: bool = False
     calibration: Calibration | None = None
+    next_try: float = 0.0
 
 
 class CameraRecorder:
@@ -109,7 +110,7 @@ class CameraRecorder:
         for callback in () if is_depth else context.on_frame:
             callback(self.topic, time, frame._replace(turns=self.turns))
         pose = context.poses.pose(time)
-        if reason := self._selector.why_skip(thumbnail, time, pose, context.backlog()):
+        if reason := self._selector.why_skip(thumbnail, time, pose, context.backlog):
             return reason
         self._emit_keyframe(time, frame)
         return None
@@ -160,14 +161,17 @@ class CameraRecorder:
     def calibrate(self, *, final: bool = False) -> None:
         """Give the latest keyframes their calibration, or a better one, or say why not."""
         for keyframe in self._recent:
-            if keyframe.is_calibrated:
+            episode, now = keyframe.episode, self._context.now
+            is_due = final or now >= keyframe.next_try or self._is_leaving(keyframe)
+            if keyframe.is_calibrated or not is_due:
                 continue
-            episode = keyframe.episode
+            # What is late by seconds is looked for once a second.
+            keyframe.next_try = now + _MOUNT_WAIT * (now - episode.arrival > _MOUNT_WAIT)
             self._orient(keyframe)
             has_image = images.IMAGE in keyframe.files
             is_whole = self._attach_calibration(keyframe) if has_image else keyframe.is_oriented
             wait = _MOUNT_WAIT if is_whole else _CALIBRATION_WAIT
-            keyframe.is_calibrated = self._context.now - episode.arrival > wait
+            keyframe.is_calibrated = now - episode.arrival > wait
             # A fast camera's keyframe leaves the buffer before its wait is over.
             if has_image and (final or keyframe.is_calibrated or self._is_leaving(keyframe)):
                 self._explain(keyframe)

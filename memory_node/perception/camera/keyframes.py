@@ -1,6 +1,7 @@
 """Selects a camera's keyframes, by a thumbnail of each frame and the robot's motion."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +44,10 @@ class KeyframeSelector:
         self._activity = np.zeros(_CELLS[::-1], np.float32)  # How often each cell changes
         self._cut_credit = float(_MAX_CUT_CREDIT)
 
-    def why_skip(self, thumbnail: BgrImage, time: float, pose: Pose | None, backlog: int) -> str:
-        """Return why a frame is not kept, or '' if it is. `backlog` frames wait for the model."""
+    def why_skip(
+        self, thumbnail: BgrImage, time: float, pose: Pose | None, backlog: Callable[[], int]
+    ) -> str:
+        """Return why a frame is not kept, or '' if it is. `backlog` counts those that wait."""
         cells = _cells(thumbnail)
         view, kept, previous = _View(time, cells, pose), self._kept, self._previous
         self._previous = view
@@ -61,7 +64,7 @@ class KeyframeSelector:
         if not self._is_new(view, kept, changed, activity, still):
             return 'view unchanged'
         interval = self._config.keyframe_interval
-        load = backlog / self._config.max_backlog
+        load = backlog() / self._config.max_backlog
         # Something that appears before a standing robot is the last thing to be dropped.
         if load >= (2 if still and changed.mean() < _NEW_VIEW else 1):
             return 'the image model is behind'

@@ -18,6 +18,7 @@ _START = 4  # Alignment counts from the end of the encapsulation header.
 _HEAD, _COUNT = Struct('<iII'), Struct('<I')
 _IMU, _POSE, _SCAN = Struct('<4d72x3d72x3d72x'), Struct('<7d'), Struct('<7fI')
 _ODOMETRY = Struct('<7d36d6d288x')
+_TWO_COUNTS = Struct('<II')
 
 Time = namedtuple('Time', 'sec nanosec')
 Header = namedtuple('Header', 'stamp frame_id')
@@ -39,6 +40,7 @@ LaserScan = namedtuple(
     'header angle_min angle_max angle_increment time_increment scan_time range_min range_max '
     'ranges',
 )
+Image = namedtuple('Image', 'header height width encoding is_bigendian step data')
 PoseStamped = namedtuple('PoseStamped', 'header pose')
 Path = namedtuple('Path', 'header poses')
 UUID = namedtuple('UUID', 'uuid')
@@ -98,6 +100,18 @@ def _scan(data: bytes) -> LaserScan:
     at += -at % 4
     *figures, count = _SCAN.unpack_from(data, at)
     return LaserScan._make((header, *figures, np.frombuffer(data, '<f4', count, at + _SCAN.size)))
+
+
+def _image(data: bytes) -> Image:
+    header, at = _header(data, _START)
+    at += -at % 4
+    height, width = _TWO_COUNTS.unpack_from(data, at)
+    encoding, at = _string(data, at + _TWO_COUNTS.size)
+    is_bigendian, at = data[at], at + 1
+    at += -at % 4
+    step, size = _TWO_COUNTS.unpack_from(data, at)
+    pixels = np.frombuffer(data, np.uint8, size, at + _TWO_COUNTS.size)
+    return Image(header, height, width, encoding, is_bigendian, step, pixels)
 
 
 def _statuses(data: bytes) -> GoalStatusArray:
@@ -169,6 +183,7 @@ def _text(data: bytes) -> str:
 
 READERS: dict[str, Callable[[bytes], Any]] = {
     'nav_msgs/msg/Odometry': _odometry,
+    'sensor_msgs/msg/Image': _image,
     'sensor_msgs/msg/Imu': _imu,
     'sensor_msgs/msg/LaserScan': _scan,
     'tf2_msgs/msg/TFMessage': _transforms,

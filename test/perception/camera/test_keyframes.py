@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from robot import START, Robot, scenery
@@ -55,7 +57,7 @@ def test_the_backlog_stays_bounded_behind_a_slow_model():
     for tick in range(6000):
         backlog = max(0.0, backlog - 0.1 / 3)
         pose = Pose(tick / 5, 0)
-        if not keyframes.why_skip(scenery(tick), tick / 10, pose, int(backlog)):
+        if not keyframes.why_skip(scenery(tick), tick / 10, pose, partial(int, backlog)):
             backlog, kept = backlog + 1, kept + 1
         assert backlog <= 21
     assert kept >= 190

@@ -5,16 +5,15 @@ from nav_msgs.msg import Odometry, Path
 from perception.actions.goal_messages import identity
 from rclpy.serialization import deserialize_message, serialize_message
 from robot import pose_stamped
-from sensor_msgs.msg import Imu, LaserScan
+from sensor_msgs.msg import Image, Imu, LaserScan
 from tf2_msgs.msg import TFMessage
 
 from memory_node import Pose
 from memory_node.ros.topics import cdr
 from memory_node.simulation import messages
 
-KINDS = dict(
-    zip(cdr.READERS, (Odometry, Imu, LaserScan, TFMessage, Path, GoalStatusArray), strict=True)
-)
+_TYPES = Odometry, Image, Imu, LaserScan, TFMessage, Path, GoalStatusArray
+KINDS = dict(zip(cdr.READERS, _TYPES, strict=True))
 
 
 def sample(type_name, frame):
@@ -32,10 +31,13 @@ def sample(type_name, frame):
         return messages.make(type_name, listed)
     message = {
         Odometry: messages.odometry(7.25, pose, 0.5, -0.25, frame),
+        Image: messages.image(7.25, np.arange(45, dtype=np.uint8).reshape(3, 5, 3)),
         Imu: messages.imu(7.25, (1.0, 2.0, 3.0), 4.0),
         LaserScan: messages.laser_scan(7.25, np.array([1, np.inf, np.nan, 0.5])),
     }[KINDS[type_name]]
     message.header.frame_id = frame
+    if KINDS[type_name] is Image:
+        message.encoding, message.is_bigendian = f'bgr8{frame}', len(frame) % 2
     return message
 
 
