@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from memory_node.objects import naming, views
-from memory_node.objects.looks import Floats, Look, Sighting, position_of
+from memory_node.objects.looks import Floats, Look, Sighting
 from memory_node.objects.regions import directions
 from memory_node.objects.tracked import TrackedObject
 from memory_node.validation import Vector
@@ -164,34 +164,50 @@ def _gap_to_label(look: Look, sighting: Sighting, one: TrackedObject, metres: fl
 def _by_appearance(
     look: Look, sightings: Sequence[Sighting], objects: Sequence[TrackedObject], fits: Fits
 ) -> Floats:
+    if all(one.position is None and one.direction is None for one in sightings):
+        apart, ratio = np.full((2, len(sightings), len(objects)), np.nan)
+    else:
+        apart, ratio = _misfits(look, sightings, objects)
+    is_aerial = np.array([one.state.aerial for one in objects])
+    if look.is_aerial:
+        return np.where(is_aerial & (apart < 1) & (ratio < 0.4), apart, np.inf)
+
+    # With no geometry, it goes by looks alone, between frames taken from about one spot.
+    blind = np.isnan(apart)
+    if blind.any():
+        blind &= _viewpoint_gaps(look, objects) <= SAME_VIEWPOINT
+    near, alike = apart < 1, np.zeros(apart.shape, np.float32)
+    columns = np.flatnonzero((near | blind).any(axis=0)).tolist()
+    if shown := [column for column in columns if objects[column].region is not None]:
+        seen = directions(np.array([one.region for one in sightings]))
+        known = np.array([objects[column].region for column in shown], np.float32)[:, :-1]
+        lengths = np.sqrt(np.einsum('oi,oi->o', known, known))
+        alike[:, shown] = seen @ known.T / np.maximum(lengths, 1e-9)
+    for column in columns:
+        if (one := objects[column]).label and one.region is None:
+            ratio[:, column] = ratio[:, column] if one.radius else 0
+            for row in np.flatnonzero(near[:, column]).tolist():
+                region = sightings[row].region
+                alike[row, column] = 0.9 if region is not None and fits(one.label, region) else 0
+    allowed = np.where([one.is_cut for one in sightings], _MAX_SIZE_RATIO_CUT, _MAX_SIZE_RATIO)
+    placed = near & (ratio < allowed[:, None]) & (alike >= _ALIKE) & ~is_aerial
+    cost = np.where(placed, (apart + ratio) / 2 + 5 * (1 - alike), np.inf)
+    return np.asarray(np.where(blind & (alike >= _ALIKE_UNPLACED), 1 + 5 * (1 - alike), cost))
+
+
+def _misfits(
+    look: Look, sightings: Sequence[Sighting], objects: Sequence[TrackedObject]
+) -> tuple[Floats, Floats]:
+    """Return for each pair their distance, of which 1 is the most, and their sizes' log ratio."""
     offsets, metres, sizes = _gaps(look, sightings, objects)
     radii = np.array([one.angle for one in sightings])[:, None] * metres
     ratio, larger = abs(np.log(radii / sizes)), np.maximum(radii, sizes)
-    is_aerial = np.array([one.state.aerial for one in objects])
     if look.is_aerial:
-        apart = np.linalg.norm(offsets, axis=2) / (_SAME_PATCH * larger)
-        return np.where(is_aerial & (apart < 1) & (ratio < 0.4), apart, np.inf)
-
-    seen = directions(np.array([one.region for one in sightings]))
-    known = [np.zeros(seen.shape[1] + 1) if one.region is None else one.region for one in objects]
-    alike = seen @ directions(np.array(known, np.float32)).T
+        return np.linalg.norm(offsets, axis=2) / (_SAME_PATCH * larger), ratio
     rays = np.array([_NOWHERE if one.direction is None else one.direction for one in sightings])
     along = np.einsum('soi,si->so', offsets, rays)
     aside = np.sqrt(np.maximum((offsets**2).sum(axis=2) - along**2, 0))
-    apart = np.hypot(aside / (0.7 * larger + 0.03 * metres), along / (larger + 0.1 * metres))
-    allowed = np.where([one.is_cut for one in sightings], _MAX_SIZE_RATIO_CUT, _MAX_SIZE_RATIO)
-    for column, one in enumerate(objects):
-        if one.label and one.region is None:
-            ratio[:, column] = ratio[:, column] if one.radius else 0
-            for row in np.flatnonzero(apart[:, column] < 1).tolist():
-                region = sightings[row].region
-                alike[row, column] = 0.9 if region is not None and fits(one.label, region) else 0
-    placed = (apart < 1) & (ratio < allowed[:, None]) & (alike >= _ALIKE) & ~is_aerial
-    cost = np.where(placed, (apart + ratio) / 2 + 5 * (1 - alike), np.inf)
-    # With no geometry, it goes by looks alone, between frames taken from about one spot.
-    blind = np.isnan(apart) & (alike >= _ALIKE_UNPLACED)
-    blind &= _viewpoint_gaps(look, objects) <= SAME_VIEWPOINT
-    return np.asarray(np.where(blind, 1 + 5 * (1 - alike), cost))
+    return np.hypot(aside / (0.7 * larger + 0.03 * metres), along / (larger + 0.1 * metres)), ratio
 
 
 def _gaps(
@@ -230,5 +246,6 @@ def _viewpoint_gaps(look: Look, objects: Sequence[TrackedObject]) -> Floats:
         return np.array(
             [math.inf if one.pose else abs(look.time - one.last) / 10 for one in objects]
         )
-    poses = np.array([position_of(one.pose) if one.pose else _NOWHERE for one in objects])
-    return np.asarray(np.linalg.norm(poses - position_of(look.pose), axis=1))
+    here = look.pose.x, look.pose.y, look.pose.z
+    poses = (one.pose for one in objects)
+    return np.array([math.dist(here, (at.x, at.y, at.z)) if at else math.nan for at in poses])

@@ -76,10 +76,12 @@ class Findings(NamedTuple):
     depth: Any
 
     def sightings(self) -> list[Sighting]:
-        """Return a sighting for each region."""
-        boxes, vectors, salience = self.regions
+        """Return a sighting for each region. Its vectors are copies, since an object keeps them."""
+        boxes, salience = self.regions.boxes, self.regions.salience
+        vectors = [vector.copy() for vector in self.regions.vectors]
+        crops = {row: vector.copy() for row, vector in self.crops.items()}
         return [
-            Sighting('', score, (x0, y0, x1, y1), region=vectors[row], crop=self.crops.get(row))
+            Sighting('', score, (x0, y0, x1, y1), region=vectors[row], crop=crops.get(row))
             for row, ((x0, y0, x1, y1), score) in enumerate(
                 zip(boxes.tolist(), salience.tolist(), strict=True)
             )

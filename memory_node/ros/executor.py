@@ -12,7 +12,7 @@ class QuietExecutor(SingleThreadedExecutor):
     """A single-threaded executor that does not wake itself after each callback.
 
     rclpy's does, for the sake of other threads that may be waiting. With one thread that only
-    builds the wait set a second time.
+    builds the wait set a second time, which makes waiting half as dear again.
     """
 
     _guard: Any
