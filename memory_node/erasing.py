@@ -8,12 +8,13 @@ from memory_node.errors import InvalidInputError
 from memory_node.query import EVERYTHING, Filters
 from memory_node.reader import Rows, Snapshot, resolve
 
+_NOT_FILTERS = ('k', 'yes', 'robots')  # An archive narrows its snapshot to the robots.
 _UNSAID = ('', 'a', 'an', 'the')
 
 
 def filters_of(arguments: Mapping[str, Any]) -> Filters:
     """Check `erase`'s arguments. An empty filter, which a recall ignores, would erase too much."""
-    given = {n: v for n, v in arguments.items() if v is not None and n not in ('k', 'yes')}
+    given = {n: v for n, v in arguments.items() if v is not None and n not in _NOT_FILTERS}
     words = validation.text('text', given.pop('text', ''))
     filters = Filters(**{name: value for name, value in given.items() if name != 'state'})
     for name, value in given.items():

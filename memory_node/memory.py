@@ -132,7 +132,9 @@ class Memory:
     def open_archive(
         cls, dsn: str, config: Config | None = None, *, clock: 'engine.Clock | None' = None
     ) -> 'Memory':
-        """Open a fleet's archive, to read. Hits name their robot, and `robots` narrows a question.
+        """Open a fleet's archive, to read, forget and erase.
+
+        Hits name their robot, and `robots` narrows a call.
 
         Args:
             dsn: Such as postgresql://USER@HOST/DATABASE.
@@ -243,6 +245,7 @@ class Memory:
         namespaces: Names = None,
         state: str | None = None,
         not_kinds: Names = None,
+        robots: Names = None,
         k: int = 10,
         yes: bool = False,
     ) -> Answer:
@@ -262,6 +265,8 @@ class Memory:
             k: The most episodes to show.
             yes: Really delete them.
         """
+        if robots:
+            raise _no_robots()
         given: dict[str, Any] = {
             'text': text,
             'near': near,

@@ -218,6 +218,9 @@ class Snapshot(Protocol):
         An action counts from its end, since what came before a failure is what led up to it.
         """
 
+    def earlier_states(self, reports: Rows, filters: Filters) -> list[str]:
+        """Return the value of the report before each on its state, among those that pass; or ''."""
+
     def get(self, episode_id: str) -> Episode:
         """Return an episode.
 

@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Protocol
 from urllib.parse import parse_qsl, urlsplit
 
 from memory_node.archive.database import ArchiveError, one_line_errors
-from memory_node.archive.sql import Connection
+from memory_node.archive.sql import Connection, among, sql
 from memory_node.errors import InvalidInputError
 from memory_node.storage.folder import sync
 
+_AT_ONCE = 200
 _KEY = re.compile(r'\w[\w.-]*(/\w[\w.-]*)*', re.ASCII)
 
 
@@ -74,6 +75,18 @@ def record(connection: Connection, location: str, *, replace: bool) -> None:
     """
     with one_line_errors():
         connection.execute(save, [location, replace])
+
+
+def delete_doomed(connection: Connection, pace: Callable[[int], None] | None = None) -> None:
+    """Delete the data that no episode has any more. `pace` is told how many go next."""
+    doomed = sql('SELECT key FROM memory.doomed_attachments LIMIT {}', _AT_ONCE)
+    while keys := [key for (key,) in connection.execute(doomed)]:
+        if pace:
+            pace(len(keys))
+        of(connection).delete(keys)
+        connection.execute(
+            sql('DELETE FROM memory.doomed_attachments WHERE {}', among('key', keys))
+        )
 
 
 def at(location: str) -> Attachments:

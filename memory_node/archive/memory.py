@@ -1,14 +1,14 @@
-"""A `Memory` over the archive. It only reads, and its questions may be of some robots alone."""
+"""A `Memory` over the archive. It reads and deletes, and its calls may be of some robots alone."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 from memory_node import validation
 from memory_node.archive import database
 from memory_node.archive.conditions import has
-from memory_node.archive.database import ArchiveError
+from memory_node.archive.erasure import ArchiveWriter
 from memory_node.archive.reader import ArchiveReader
 from memory_node.archive.schema import VERSION
 from memory_node.archive.sql import all_of
@@ -18,6 +18,7 @@ from memory_node.encoders.spaces import holds_cells
 from memory_node.encoders.tagger import ZeroShotTagger
 from memory_node.engine import Engine
 from memory_node.episode import OBJECT
+from memory_node.errors import InvalidInputError
 from memory_node.images import REGIONS
 from memory_node.memory import Memory, engine_of
 from memory_node.query import EVERYTHING, Names
@@ -26,7 +27,7 @@ from memory_node.results import Answer
 
 
 class ArchiveEngine:
-    """What `Memory` needs of an `Engine` in order to read."""
+    """What `Memory` needs of an `Engine` in order to read and to delete."""
 
     read_only = True
 
@@ -34,6 +35,7 @@ class ArchiveEngine:
         self.config, self.address = config, database.address(dsn)
         self.path = Path(self.address)
         self.reader = ArchiveReader(dsn, config, clock)
+        self.writer = ArchiveWriter(dsn, self.reader)
         try:
             self.encoders = Encoders(config)
         except BaseException:
@@ -41,11 +43,6 @@ class ArchiveEngine:
             raise
         self.language = self.encoders.language
         self.tagger = ZeroShotTagger(self.encoders.image, config) if self.encoders.image else None
-
-    @property
-    def writer(self) -> NoReturn:
-        """Only a robot's push changes the archive."""
-        raise ArchiveError('the archive is open read-only: make the change on a robot, and push')
 
     def stats(self) -> dict[str, Any]:
         """Return the figures that a store has too, and each robot's number of episodes."""
@@ -106,6 +103,12 @@ def _ask(self: Memory, question: str, **options: Any) -> Answer:
     return by_robot.answer(question, reader.snapshot, partial(Memory.ask, self, **options))
 
 
+def _erase(self: Memory, /, *args: Any, robots: Names = None, **kwargs: Any) -> Answer:
+    if robots is not None and not validation.words('robots', robots):
+        raise InvalidInputError('the filter robots is empty')
+    return cast(Answer, _of_robots(Memory.erase)(self, *args, robots=robots, **kwargs))
+
+
 class ArchiveMemory(Memory):
     """See `Memory.open_archive`."""
 
@@ -120,6 +123,7 @@ class ArchiveMemory(Memory):
     outcomes = _of_robots(Memory.outcomes)
     attempts = _of_robots(Memory.attempts)
     route = _of_robots(Memory.route)
+    erase = wraps(Memory.erase)(_erase)
 
 
 def open_archive(dsn: str, config: Config, clock: Callable[[], float] | None) -> Memory:

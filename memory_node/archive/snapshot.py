@@ -165,6 +165,21 @@ class ArchiveSnapshot:
             sides.append(ListedRows([one[-1] for one in sorted(found, reverse=sign == '<')[:k]]))
         return sides[0], sides[1]
 
+    def earlier_states(self, reports: Rows, filters: Filters) -> list[str]:
+        """A state of the site is one, whichever robots report it."""
+        each = """
+            SELECT number, (
+                SELECT state FROM memory.episodes e WHERE {0} AND state <> ''
+                AND (subject_key, ns, owner) = (one.subject_key, one.ns, one.owner)
+                AND last_seen <= one.last_seen
+                AND ({1}) < (one.last_seen, one.stamp, one.seq, one.number) ORDER BY {2} LIMIT 1
+            ) FROM memory.episodes one WHERE {3}
+        """
+        handles = reports.field('handle')
+        given = self._passing(filters), OLDEST, NEWEST, among('number', handles)
+        earlier = dict(self.txn.rows(each, *given))
+        return [unescaped(earlier.get(handle) or '') for handle in handles]
+
     def get(self, episode_id: str) -> Episode:
         return self._require(episode_id).episode
 

@@ -106,6 +106,19 @@ def store(connection: Connection, parcel: Parcel) -> None:
             _Transaction(connection, parcel, spaces).run()
 
 
+def forget(connection: Connection, ranges: Sequence[tuple[int, int, int]]) -> None:
+    """Delete ranges of episodes on no robot's behalf, as `Parcel.forgotten` does."""
+    # Readers tell by the number of pushes that the archive has changed.
+    count = """
+        UPDATE memory.stores SET pushes = pushes + 1 WHERE id = (SELECT min(id) FROM memory.stores)
+    """
+    for start in range(0, len(ranges), _AT_ONCE):
+        parcel = Parcel('', '', forgotten=ranges[start : start + _AT_ONCE])
+        with connection.transaction():
+            connection.execute(count)
+            _Transaction(connection, parcel, {}).change_episodes()
+
+
 def _prepare(connection: Connection, parcel: Parcel) -> dict[str, tuple[int, int]]:
     """Add partitions beforehand, since others must wait for that. Returns `add_space` by name."""
     schema.add_partitions(connection, (item.record['stamp'] for item in parcel.items))
@@ -126,10 +139,13 @@ class _Transaction:
         self._robots: dict[int, str] = {}  # By origin
 
     def run(self) -> None:
+        self._save_views(self._save_cursor())
+        self.change_episodes()
+
+    def change_episodes(self) -> None:
         parcel = self._parcel
         origins = {origin for item in parcel.items for origin in sync_record.origins(item.record)}
         origins |= {*parcel.runs, *(origin for origin, _, _ in parcel.forgotten)}
-        store_id = self._save_cursor()
         locks = 'SELECT pg_advisory_xact_lock(origin) FROM unnest({}::int8[]) origin'
         self._execute(locks, sorted(origins))
         self._load_runs(origins)
@@ -137,7 +153,6 @@ class _Transaction:
         self._forget()
         self._correct(moved)
         self._put(self._not_forgotten(origins))
-        self._save_views(store_id)
         self._totals.save(self._connection)
 
     def _execute(self, template: str, *given: Any) -> Any:

@@ -88,15 +88,8 @@ class Uploads:
                 SELECT FROM memory.attachments a WHERE (a.number, a.key) = (put.number, put.key)
             ) ON CONFLICT DO NOTHING
         """
-        connection = self._connection
-        connection.execute(sql(abandon, self._pusher))
-        doomed = sql('SELECT key FROM memory.doomed_attachments LIMIT {}', _AT_ONCE)
-        while keys := [key for (key,) in connection.execute(doomed)]:
-            self._session.spend(_HEADERS * len(keys))
-            attachments.of(connection).delete(keys)
-            connection.execute(
-                sql('DELETE FROM memory.doomed_attachments WHERE {}', among('key', keys))
-            )
+        self._connection.execute(sql(abandon, self._pusher))
+        attachments.delete_doomed(self._connection, lambda n: self._session.spend(_HEADERS * n))
 
     def _item(self, news: News, held: dict[tuple[int, str], str], private: PrivatePlaces) -> Item:
         episode, blobs = news.episode, records.blobs(news.record)

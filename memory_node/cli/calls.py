@@ -3,10 +3,12 @@
 import argparse
 import time
 from functools import partial
+from typing import Any
 
 from rich.console import Group
 
 from memory_node import draft, validation
+from memory_node.archive.session import robot_name
 from memory_node.calls import CALLS, Call, CallArgument
 from memory_node.cli import access, arguments, output
 from memory_node.cli.arguments import Command, command
@@ -14,7 +16,7 @@ from memory_node.cli.output import CommandResult, plain
 from memory_node.config import Config
 from memory_node.derived.track import Track
 from memory_node.episode import OUTCOMES
-from memory_node.errors import InvalidInputError
+from memory_node.errors import InvalidInputError, MemoryNodeError, StoreError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
 from memory_node.questions import asking
@@ -155,18 +157,39 @@ def _erase(args: argparse.Namespace, config: Config) -> CommandResult:
     """Delete all that passes some filters, and leave none of its bytes in the store's folder."""
     if args.text and not all(map(str.strip, args.text)):
         raise InvalidInputError('the filter text is empty')
+    is_store = not isinstance(args.store, access.Archive)
     with access.open_to_read(args.store, config) as memory:
         asked = arguments.read(args, _flags(CALLS['erase']), access.now(memory))
-        yes = asked.pop('yes')
-        answer, config = memory.erase(**asked), engine_of(memory).config
-    if yes:
+        yes, asked['robots'] = asked.pop('yes'), asked['robots'] or None
+        answer, config = memory.erase(**asked, yes=yes and not is_store), engine_of(memory).config
+        robot = robot_name(engine_of(memory)) if is_store else ''
+        has_evicted = is_store and memory.stats()['evicted']
+    if yes and is_store:
         with access.open_to_write(args.store, config) as memory:
             answer = memory.erase(**asked, yes=True)
-    data = {'erased': yes, 'count': answer.count, 'summary': answer.summary}
+    summary = answer.summary
+    data = {'erased': yes, 'count': answer.count, 'summary': summary}
+    if is_store and config.archive:
+        try:
+            data['archive_count'] = count = _erase_in_archive(config, robot, asked, yes=yes)
+        except MemoryNodeError as error:
+            raise StoreError(f'{summary} But not in the archive: {error}') from None
+        summary += f" In the archive, {count:,} of {robot}'s."
+    elif has_evicted:
+        summary += ' What the store has evicted stays in any archive: erase there with --archive.'
     episodes = [hit.episode for hit in answer.hits]
-    summary = answer.summary + ('' if yes else ' Nothing was deleted: add --yes.')
+    summary += '' if yes else ' Nothing was deleted: add --yes.'
     shown = output.episodes_view(summary, (('', one) for one in episodes))
     return CommandResult(data | {'episodes': output.as_data(episodes)}, shown)
+
+
+def _erase_in_archive(config: Config, robot: str, asked: dict[str, Any], *, yes: bool) -> int:
+    """The archive also has what the robot has evicted."""
+    with access.open_to_read(access.Archive(config.archive), config) as archive:
+        if robot not in archive.stats()['robots']:
+            return 0
+        of_robot: dict[str, Any] = asked | {'robots': robot}
+        return archive.erase(**of_robot, yes=yes).count
 
 
 def _feedback_arguments(parser: argparse.ArgumentParser) -> None:

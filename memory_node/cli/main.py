@@ -37,6 +37,7 @@ _ON_AN_ARCHIVE = {
     'stats',
     'mcp',
     'serve',
+    'erase',
     *(name for name, call in CALLS.items() if not call.writes),
 }
 

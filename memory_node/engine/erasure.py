@@ -6,9 +6,8 @@ may hold the very words that are to go.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import groupby
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from memory_node.errors import StoreError, StoreFullError
 from memory_node.reader import Rows
 from memory_node.storage import values
 from memory_node.storage.layout import Table
-from memory_node.storage.runs import in_ranges
+from memory_node.storage.runs import in_ranges, ranges_of
 from memory_node.storage.write_queue import Write
 
 _UNDER_WAY = values.pack('erasing')
@@ -50,7 +49,7 @@ class Eraser:
         with self._catalog.lock:
             self._changes.begin_run()
             ids = sorted((row.origin, row.seq) for row in rows)
-            for origin, first, last in _ranges(ids):
+            for origin, first, last in ranges_of(ids):
                 runs.mark_forgotten(origin, first, last, own=True)
             puts = [runs.put(origin) for origin in {origin for origin, _ in ids}]
             self._store.queue.push(Write([*puts, (Table.META, _UNDER_WAY, b'1')], frees=True))
@@ -109,10 +108,3 @@ class Eraser:
             if in_ranges(records.get(row.origin, {}).get('forgotten', []), row.seq)
         ]
         return SlotRows(self._catalog, np.array(marked, np.intp))
-
-
-def _ranges(ids: list[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:
-    """Yield the origin and the first and last sequence number of each unbroken range of ids."""
-    for (origin, _), group in groupby(enumerate(ids), lambda one: (one[1][0], one[1][1] - one[0])):
-        seqs = [seq for _, (_, seq) in group]
-        yield origin, seqs[0], seqs[-1]

@@ -165,6 +165,15 @@ class LocalSnapshot:
         before, after = filtering.neighbours(self._columns, row.handle, self._passing(filters), k)
         return SlotRows(self.catalog, before), SlotRows(self.catalog, after)
 
+    def earlier_states(self, reports: Rows, filters: Filters) -> list[str]:
+        rows = self.select(filters.where(has=('state',)), 'oldest')
+        last: dict[tuple[str, ...], str] = {}
+        earlier = {}
+        fields = map(rows.field, ('handle', 'state', 'ns', 'subject'))
+        for handle, state, *of in zip(*fields, strict=True):
+            earlier[handle], last[tuple(of)] = last.get(tuple(of), ''), state
+        return [earlier.get(handle, '') for handle in reports.field('handle')]
+
     def get(self, episode_id: str) -> Episode:
         if record := self.catalog.record(self.catalog.slot_of(episode_id)):
             return records.to_episode(record, self.catalog.runs)

@@ -195,15 +195,14 @@ def _outcomes(snapshot: Snapshot, *groups: Rows) -> Outcomes:
 def _state_changes(snapshot: Snapshot, own: Filters, since: float) -> list[int]:
     """Return the reports that differ from the one before. A first one counts if it blocks."""
     blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
-    rows = snapshot.select(own.where(since=None, has=('state',)), 'oldest')
-    before: dict[tuple[str, ...], str] = {}
-    found = []
-    fields = map(rows.field, ('handle', 'state', 'stamp', 'ns', 'subject', 'robot'))
-    for handle, state, stamp, *of in zip(*fields, strict=True):
-        if stamp >= since and state != before.get(tuple(of), '' if state in blocking else state):
-            found.append(handle)
-        before[tuple(of)] = state
-    return found
+    rows = snapshot.select(own.where(has=('state',)))
+    earlier = snapshot.earlier_states(rows, own.where(since=None)) if len(rows) else []
+    fields = *map(rows.field, ('handle', 'state', 'stamp')), earlier
+    return [
+        handle
+        for handle, state, stamp, before in zip(*fields, strict=True)
+        if stamp >= since and (state != before if before else state in blocking)
+    ]
 
 
 def _rows(snapshot: Snapshot, handles: Sequence[int]) -> Rows:

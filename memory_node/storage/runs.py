@@ -10,6 +10,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -269,3 +270,10 @@ def _add_range(ranges: Ranges, first: int, last: int, *change: int) -> None:
     if start < end:
         first, last = min(first, ranges[start][0]), max(last, ranges[end - 1][1])
     ranges[start:end] = [[first, last, *change]]
+
+
+def ranges_of(ids: list[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:
+    """Yield the origin and the first and last sequence number of each unbroken range of ids."""
+    for (origin, _), group in groupby(enumerate(ids), lambda one: (one[1][0], one[1][1] - one[0])):
+        seqs = [seq for _, (_, seq) in group]
+        yield origin, seqs[0], seqs[-1]
