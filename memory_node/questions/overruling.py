@@ -17,6 +17,7 @@ OF_THE_PAST = re.compile(r'\b(?:did|was|were)\b', re.I)
 _WHAT_IS_THERE = re.compile(
     r"\W*what(?:'?s| is| else is)? (?:near|next|beside|by|around|closest to|nearest to)\b", re.I
 )
+_WHAT_HAPPENED = re.compile(r'\W*what (?:has )?happened (?:at|in|near|around)\b', re.I)
 _WHAT_BLOCKED = re.compile(r'\W*what (?:blocked|was in (?:the|your|its) way)\b', re.I)
 _WHERE_CAN_I = re.compile(
     r'\W*where (?:can|could|should) (?:i|we) (?!(?:find|see) (?:you|it|the robot))', re.I
@@ -167,6 +168,13 @@ def _by_place(first: Reading) -> Reading | None:
     if first.says('far') and not is_past and (isinstance(near, str) or first.place):
         place, where = (first.place, first.where) if first.place else (str(near), Where())
         return replace(first, kind='place', form='where', place=place, where=where, sureness=1.0)
+    if (
+        kind == 'attempt'
+        and first.place
+        and not first.action
+        and _WHAT_HAPPENED.match(first.question)
+    ):
+        return replace(first, kind='digest', form='what')  # A place may be named like an action.
     if kind == 'battery' and first.place and first.is_yes_or_no and not first.says(_OF_CHARGE):
         return replace(first, kind='visit', form='whether')
     if kind == 'position' and first.says('come came') and first.says('from'):

@@ -23,6 +23,7 @@ from memory_node.questions import (
     classifier,
     framing,
     names,
+    periods,
     spelling,
     synonyms,
     values,
@@ -115,7 +116,8 @@ def _by_rules(
         names.spaced(framing.bare(question), snapshot), snapshot, is_word
     )
     text, reworded = synonyms.plain(text, snapshot.has_word)
-    text, respelt = framing.bare(text), respelt | reworded
+    text, seasons = periods.as_dates(framing.bare(text), snapshot.now)
+    respelt = respelt | reworded | seasons
     anchor, text = anchors.take(_ALL_ALONG.sub('', text), snapshot)
     ordinal = next((ORDINALS[word.lower()] for word in _NTH_TIME.findall(text)), 0)
     text = _NTH_TIME.sub('first', text)
