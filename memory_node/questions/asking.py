@@ -36,7 +36,7 @@ from memory_node.questions.operators import (
 )
 from memory_node.questions.parsing import read
 from memory_node.questions.reading import NTH, SIGHTING, THING, Reading
-from memory_node.results import Answer
+from memory_node.results import Answer, Hit
 from memory_node.text.lexicon import Class
 
 __all__ = ['Inquiry', 'answer', 'local_model', 'rough_topic']
@@ -199,6 +199,18 @@ def _as_sighting(inquiry: Inquiry, reading: Reading, first: Answer, left: int | 
     second = things.thing(inquiry, replace(plain, kind=THING if form == 'goal' else SIGHTING))
     if is_of_a_condition and second.hits and not incidents.has_a_condition(second.hits[0].episode):
         return first
+    if reading.kind == 'battery' and second.hits and not _reports_it(second.hits[0], reading):
+        return first
     if second.verdict == 'found' and unheeded(plain) is None and not reading.ordinal:
         return second
     return first if first.hits or not second.hits else replace(first, hits=second.hits)
+
+
+def _reports_it(hit: Hit, reading: Reading) -> bool:
+    """Rule out a report of another state than is asked about, and for the present an old one."""
+    if not (hit.episode.state and reading.is_yes_or_no):
+        return True
+    is_of_now = reading.opener in ('is', 'are', 'do', 'does')
+    asked = {token.term for token in reading.tokens}
+    is_asked = any(token.term in asked for token in words_of(hit.episode.state))
+    return is_asked and not (hit.superseded and is_of_now)

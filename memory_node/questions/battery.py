@@ -60,6 +60,7 @@ def _by_events(inquiry: Inquiry, reading: Reading) -> Answer | None:
     is_of_a_start = reading.form == 'when' and _is_of_charging(reading)
     is_of_low = reading.says('low flat warning critical dead die') and not reading.says('lowest')
     is_of_low &= not (reading.threshold or reading.says('is are now') or _asks_how_low(reading))
+    is_of_low &= reading.opener not in ('do', 'does')
     if not (is_of_a_start or is_of_low):
         return None
     since, until = reading.when.since, reading.when.until
