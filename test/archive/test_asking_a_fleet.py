@@ -5,6 +5,7 @@ import json
 import re
 import time
 from contextlib import closing
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from memory_node.cli.access import Archive, StoreSession
 from memory_node.cli.main import main
 from memory_node.cli.mcp_replies import ReplyBudget
 from memory_node.episode import OBJECT_MAP
+from memory_node.questions import polls
 from memory_node.storage.record import to_disk
 
 NOW = time.time()
@@ -118,6 +120,63 @@ def test_a_question_names_its_robot_or_is_unsure_if_that_matters(two, question, 
     answer = two.ask(question)
     assert answer.verdict == verdict, answer
     assert robot is None or answer.hits[0].robot == robot
+
+
+def test_questions_about_the_robots_are_put_to_each(fleet):
+    def history(failures, battery, *notes):
+        ended = ['succeeded', *['failed'] * failures]
+        docked = [(900 - n, {'subject': 'dock', 'outcome': how}) for n, how in enumerate(ended)]
+        state = (50, {'subject': 'battery', 'state': battery})
+        return [*docked, state, *((100, {'text': one}) for one in notes)]
+
+    archive = fleet(
+        amr_01=history(1, 'low', 'a ladder'), amr_02=history(3, 'full'), amr_03=history(0, 'full')
+    )
+    expected = {
+        'Which robot failed most?': ('found', 'The most: amr_02. By robot: amr_02 3, amr_01 1,'),
+        'Which robot has the fewest failures?': ('found', 'The fewest: amr_03.'),
+        'How many times did each robot fail to dock?': ('found', 'By robot: amr_02 3, amr_01 1,'),
+        'How many robots failed to dock?': ('found', '2 of 3 robots: amr_02, amr_01.'),
+        'Which robot never failed to dock?': ('found', '1 of 3 robots: amr_03.'),
+        "Which robots didn't see the ladder?": ('found', '2 of 3 robots: amr_02, amr_03.'),
+        'Who saw the ladder?': ('found', '1 of 3 robots: amr_01.'),
+        'Did all the robots see the ladder?': ('found', 'No: not amr_02, amr_03.'),
+        'Did amr 1 and amr 2 see the ladder?': ('found', 'No: not amr_02.'),
+        'Did amr 1 and amr 2 fail to dock?': ('found', 'Yes: 2 of 2 robots'),
+        'Did amr 1 or amr 2 see the ladder?': ('found', 'Yes:'),
+        'Did any robot other than amr 1 see the ladder?': ('none', 'No.'),
+        'Did amr two see the ladder?': ('none', 'No.'),
+        'Did robot 1 see the ladder?': ('found', 'Yes:'),
+        'Which robots have a low battery?': ('found', '1 of 3 robots: amr_01.'),
+        'How many times did amr 9 get stuck?': ('uncertain', '"amr 9" is not one of the robots'),
+        'Did another robot see the ladder?': ('uncertain', '"another robot" was not understood'),
+        'Did only amr 1 see the ladder?': ('uncertain', 'Memory compares'),
+        'Which robot has the best success rate?': ('uncertain', 'Memory compares'),
+        'Where was the robot 2 minutes ago?': ('uncertain', 'There are 3 robots'),
+    }
+    answers = {question: archive.ask(question) for question in expected}
+    told = {q: (a.verdict, a.summary[: len(expected[q][1])]) for q, a in answers.items()}
+    assert told == expected
+
+
+def test_too_many_robots_to_ask_each_leave_it_open(two, monkeypatch):
+    monkeypatch.setattr(polls, 'MAX_POLLED', 1)
+    assert two.ask('Which robot failed most?').verdict == 'uncertain'
+
+
+def test_all_that_happened_at_a_place_in_a_season_is_told(fleet):
+    spring = NOW - datetime(date.today().year - 1, 4, 15).timestamp()
+    there = {'pose': Pose(9, 9)}
+    archive = fleet(
+        r1=[
+            (spring, {'kind': 'place', 'subject': 'dock 2', 'target': Pose(9, 9)}),
+            (spring, {'subject': 'dock', 'outcome': 'failed', **there}),
+        ],
+        r2=[(spring, {'text': 'an oil spill', **there}), (60, {'text': 'a cone', **there})],
+    )
+    answer = archive.ask(f'What happened at dock 2 in the spring of {date.today().year - 1}?')
+    assert answer.verdict == 'found' and 'cone' not in answer.summary
+    assert {hit.robot for hit in answer.hits} == {'r1', 'r2'}
 
 
 def test_one_thing_that_two_robots_saw_on_one_map_is_one_object(fleet):
