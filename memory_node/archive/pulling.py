@@ -15,16 +15,19 @@ import numpy as np
 
 from memory_node import places
 from memory_node.archive import database, schema
-from memory_node.archive.rows import TRAITS
+from memory_node.archive.rows import TRAITS, unpacked
 from memory_node.archive.session import Session
 from memory_node.archive.sql import TRUE, Connection, Sql, among, sql, unescaped
 from memory_node.engine import Embedding, Receipt, Run
 from memory_node.episode import OBJECT, is_simulated
 from memory_node.errors import InvalidInputError
-from memory_node.fleet import checks, sync_record
+from memory_node.fleet import checks, pacing, sync_record
 from memory_node.fleet.merger import Merger
 from memory_node.fleet.sync_record import SyncRecord
+from memory_node.objects import departures
 from memory_node.objects.association import SAME_PLACE
+from memory_node.objects.departures import Departure
+from memory_node.objects.tracked import PRESENT
 from memory_node.query import EVERYTHING
 from memory_node.reader import Row, Snapshot
 from memory_node.retention import DAY
@@ -69,6 +72,19 @@ _CURRENT_STATES = """
         ORDER BY last_seen DESC, stamp DESC, seq DESC LIMIT 1
     ) newest
 """
+# The last time that such a thing left each cell. A move has the old position in an attribute.
+_DEPARTURES = """
+    SELECT DISTINCT ON (subject_key, {world}, frame, map_id, cell) record, local FROM (
+        SELECT *, CASE
+            WHEN 'gone' = ANY(labels) THEN ARRAY[x, y]
+            WHEN attributes ->> 'from' ~ '^(-?[0-9]{{1,10}}[.][0-9]{{3}}( |$)){{3}}$'
+            THEN string_to_array(attributes ->> 'from', ' ')::float8[]
+        END AS spot
+        FROM memory.episodes WHERE {site} AND kind = 'change' AND {which}
+    ) changes, concat_ws(' ', floor(spot[1] / {cell}), floor(spot[2] / {cell})) cell
+    WHERE spot IS NOT NULL ORDER BY subject_key, {world}, frame, map_id, cell, stamp DESC
+"""
+_PRESENT = EVERYTHING.where(kinds=(OBJECT,), has=('tracked',), states=(PRESENT,))
 
 
 class _Listed(NamedTuple):
@@ -116,16 +132,43 @@ class Puller:
             since = self._since if self._since <= until else 0  # It was restored from a dump.
             # What was forgotten may have hidden an older report.
             listed_since = 0 if self._follow_runs(connection, since) else since
-            wanted = self._changed_here(connection, since)
+            self._merge(connection, [one.number for one in self._changed_here(connection, since)])
+            self._follow_departures(connection, sql('change >= {}', since))
+            wanted = []
             for one in self._listed(connection, listed_since):
                 with self._session.store() as stored, self._engine.reader.snapshot() as snapshot:
                     identity = Id(one.number - one.seq, one.seq)
                     is_known = stored.is_taken(identity) or stored.is_gone(identity)
                     if not (is_known or _is_no_news(one, snapshot)):
                         wanted.append(one)
-            for start in range(0, len(wanted), _AT_ONCE):
-                self._merge(connection, wanted[start : start + _AT_ONCE])
+            self._merge(connection, [one.number for one in wanted])
+            if objects := [one for one in wanted if one.kind == OBJECT]:
+                subjects = among('subject_key', {one.subject for one in objects})
+                oldest = min(one.last_seen for one in objects)
+                self._follow_departures(connection, sql('{} AND last_seen > {}', subjects, oldest))
             self._since = until
+
+    def _follow_departures(self, connection: Connection, which: Sql) -> None:
+        """Take the changes by which a thing that this store has is gone, with their objects."""
+        with self._session.store(), self._engine.reader.snapshot() as snapshot:
+            if not snapshot.count(_PRESENT):
+                return
+        found: dict[str, list[Departure]] = defaultdict(list)
+        for record, local in connection.execute(self._about_site(_DEPARTURES, which=which)):
+            self._session.spend(2 * len(record))
+            with self._session.store() as stored:
+                one = Departure.of(unpacked(record, local)[1], '', from_peer=True)
+                if one and not stored.run(one.thing.origin).get('local'):
+                    found[one.subject].append(one)
+        wanted: set[int] = set()
+        for subject, some in found.items():
+            with self._session.store(), self._engine.reader.snapshot() as snapshot:
+                alike = list(snapshot.select(_PRESENT.where(subjects=(subject,))))
+            for one in some:
+                pacing.pause()
+                if any(departures.outdated([one], alike)):
+                    wanted |= {one.number, one.thing.number}
+        self._merge(connection, sorted(wanted))
 
     def _follow_runs(self, connection: Connection, since: int) -> bool:
         """Forget and correct what this store has. Returns whether it has lost an episode."""
@@ -167,6 +210,13 @@ class Puller:
         return bool(row and (row.last_seen, row.state) == (one.last_seen, one.state))
 
     def _listed(self, connection: Connection, since: int) -> Iterator[_Listed]:
+        for template in (_NEWEST_THINGS, _CURRENT_STATES):
+            for row in self._fetch(
+                connection, self._about_site(template, since=since), _PER_LISTED
+            ):
+                yield _Listed._make(unescaped(v) if isinstance(v, str) else v for v in row)
+
+    def _about_site(self, template: str, **more: Any) -> Sql:
         map_id = self._engine.config.map_id
         parts = {
             'site': sql(_OF_THE_SITE, TRAITS['site'], self._clock),
@@ -176,14 +226,14 @@ class Puller:
             'world': _SIMULATED,
             'columns': _COLUMNS,
             'cell': 2 * SAME_PLACE,
-            'since': since,
         }
-        for template in (_NEWEST_THINGS, _CURRENT_STATES):
-            for row in self._fetch(connection, sql(template, **parts), _PER_LISTED):
-                yield _Listed._make(unescaped(v) if isinstance(v, str) else v for v in row)
+        return sql(template, **parts, **more)
 
-    def _merge(self, connection: Connection, wanted: list[_Listed]) -> None:
-        which = among('number', [one.number for one in wanted])
+    def _merge(self, connection: Connection, numbers: list[int]) -> None:
+        for start in range(0, len(numbers), _AT_ONCE):
+            self._merge_some(connection, among('number', numbers[start : start + _AT_ONCE]))
+
+    def _merge_some(self, connection: Connection, which: Sql) -> None:
         vectors = self._vectors(connection, which)
         read = sql('SELECT number, record FROM memory.episodes WHERE {}', which)
         items = []
@@ -251,7 +301,9 @@ def _is_no_news(one: _Listed, snapshot: Snapshot) -> bool:
     ]
     if one.kind == OBJECT:
         others = (row for row in rows if row.origin != one.number - one.seq)
-        twin = next((row for row in others if _metres(row, one) <= SAME_PLACE + row.extent), None)
+        near = [row for row in others if _metres(row, one) <= SAME_PLACE + row.extent]
+        left = departures.left_behind(snapshot, near, (), None)
+        twin = next((row for row in near if row.handle not in left), None)
         return bool(twin and one.last_seen <= twin.last_seen + DAY * (twin.state == one.state))
     if not rows:
         return False

@@ -12,7 +12,7 @@ from memory_node.derived.evictions import Evictions
 from memory_node.episode import CHANGE, OBJECT, Episode
 from memory_node.errors import ModelError, TimedOutError
 from memory_node.geometry import Geo, Pose, distance
-from memory_node.objects import history, matching, naming
+from memory_node.objects import departures, history, matching, naming
 from memory_node.objects.goals import goal_for
 from memory_node.objects.history import APPEARED, MOVED
 from memory_node.objects.looks import pose_at
@@ -185,9 +185,16 @@ class _Search:
         return waiting
 
     def _matches(self, where: Filters) -> list[Match]:
-        if self.asked.at is None:
-            return matching.of_objects(self.snapshot, self.scorer, self.sought, where)
-        at = self.snapshot.stored_time(self.asked.at)
+        at = None if self.asked.at is None else self.snapshot.stored_time(self.asked.at)
+        if at is None:
+            found = matching.of_objects(self.snapshot, self.scorer, self.sought, where)
+        else:
+            found = self._earlier_matches(where, at)
+        rows = [match.row for match in found]
+        left = departures.left_behind(self.snapshot, rows, where.namespaces, at)
+        return [match for match in found if match.row.handle not in left]
+
+    def _earlier_matches(self, where: Filters, at: float) -> list[Match]:
         anywhere = where.where(near=None, radius=None, until=at)
         found = matching.of_objects(self.snapshot, self.scorer, self.sought, anywhere)
         found = [match._replace(row=self._as_of(match.row, at)) for match in found]

@@ -2,8 +2,10 @@
 
 import pytest
 from archive.archives import column, memctl, push, result_of
+from detector_scenes import Scene, pallet
 
-from memory_node import Pose
+from benchmarks.simulated_site import START
+from memory_node import Memory, Pose
 from memory_node.archive import database
 from memory_node.archive.pulling import Puller
 from memory_node.archive.session import Session
@@ -123,6 +125,55 @@ def test_what_a_robot_fetches_and_keeps_does_not_grow_with_the_fleet(robot, link
         assert new.held() == early.held() == {'place': 1, 'state': 1, 'object': 1}
         costs.append(link.received)
     assert costs[1] < 1.1 * costs[0]
+
+
+def test_odd_text_stays_text_from_a_robot_through_the_archive_to_another(robot, dsn):
+    odd = 'x\'); DROP TABLE memory.episodes; -- "%s{0}\\ <b>\0'
+    one, two = robot('one', map_id=odd), robot('two', map_id=odd)
+    fields = {'subject': f'door {odd}', 'ns': odd, 'labels': [odd], 'attributes': {odd: odd}}
+    ids = [
+        one.memory.remember(odd, state=odd, **fields),
+        one.memory.remember(odd, kind='place', target=Pose(1, 1), **fields),
+    ]
+    push(dsn, one.memory, odd)
+    two.pull()
+    with Memory.open_archive(dsn, engine_of(two.memory).config) as archive:
+        for id in ids:
+            assert two.memory.get(id) == archive.get(id) == one.memory.get(id)
+        found = archive.recall(robots=[odd], namespaces=[odd], labels=[odd], kinds='state')
+        assert [hit.robot for hit in found.hits] == [odd]
+
+
+@pytest.mark.parametrize('then', [(), (pallet(3, 1.6),)], ids=['gone', 'moved'])
+@pytest.mark.parametrize('step', [1, -1], ids=['in turn', 'pushed late'])
+def test_a_thing_that_one_robot_saw_leave_has_left_for_all(robot, dsn, clock, then, step):
+    one, two, three, early = map(robot, ('one', 'two', 'three', 'early'))
+
+    def look(who, seconds, *things, scene=None):
+        scene = scene or Scene(who.memory)
+        scene.time = clock.time = clock.time + 100
+        scene.stand(seconds, *things).locate()
+        return scene
+
+    def seen_by_all():
+        (new := robot(f'new {clock.time}')).pull()
+        for each in (one, early):
+            each.pull()
+        with Memory.open_archive(dsn, engine_of(new.memory).config, clock=clock) as archive:
+            answers = [m.locate('pallet') for m in (archive, one.memory, early.memory, new.memory)]
+        return [[round(h.episode.target.y, 1) for h in a.hits[: a.count]] for a in answers]
+
+    clock.time = START
+    watching = look(two, 3, pallet())
+    look(one, 3, pallet())
+    look(two, 10, *then, scene=watching)
+    for each in (one, two)[::step]:
+        each.push()
+        early.pull()
+    assert seen_by_all() == [[thing.y for thing in then]] * 4
+    look(three, 3, pallet())  # Another is put there.
+    three.push()
+    assert [sorted(found) for found in seen_by_all()] == [[0, *(thing.y for thing in then)]] * 4
 
 
 def test_it_takes_nothing_of_another_map_or_of_a_simulator(robot):

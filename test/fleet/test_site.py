@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from detector_scenes import Scene, pallet
 
 from memory_node import Pose
 
@@ -104,3 +105,16 @@ def test_a_thing_that_one_robot_found_gone_is_gone_for_those_that_saw_it_before(
     one.amend(one.locate('ladder').hits[0].episode.id, state='gone')
     fleet.run(20)
     assert [robot.locate('ladder').count for robot in robots] == [0, 0, 0]
+
+
+@pytest.mark.parametrize('then', [(), (pallet(3, 1.6),)], ids=['gone', 'moved'])
+def test_the_robot_that_looked_last_decides_though_another_saw_the_thing_later(fleet, robots, then):
+    watching = Scene(robots[0]).stand(3, pallet())
+    Scene(robots[1], time=watching.time + 100).stand(3, pallet()).locate()
+    watching.time += 200
+    watching.stand(10, *then).locate()
+    fleet.run(30)
+    for answer in (robot.locate('pallet') for robot in robots):
+        spots = [round(hit.episode.target.y, 1) for hit in answer.hits[: answer.count]]
+        assert spots == [thing.y for thing in then]
+    assert robots[2].locate('pallet', namespaces=['two']).count == 1
