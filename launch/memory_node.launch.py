@@ -33,7 +33,8 @@ def sections(content, node=''):
 def read(file):
     """Return a parameter file's sections for memory_node, and whether it is another node's file."""
     try:  # launch_ros would only warn of a missing file, and start with the defaults.
-        content = yaml.load(file.read_bytes(), yaml.BaseLoader)
+        with file.open('rb') as stream:  # An error then quotes no line, which may have a password.
+            content = yaml.load(stream, yaml.BaseLoader)
     except (OSError, yaml.YAMLError) as error:
         raise ValueError(f'cannot read params_file {file}: {error}') from None
     found = dict(sections(content))

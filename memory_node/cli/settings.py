@@ -1,5 +1,6 @@
 """Reading memctl's settings from --config and --set."""
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -9,6 +10,7 @@ import yaml
 
 from memory_node import validation
 from memory_node.config import Config, from_parameters, values
+from memory_node.config.memory import without_password
 from memory_node.errors import InvalidInputError
 
 _SECTION = 'ros__parameters'
@@ -22,7 +24,7 @@ def load(file: str | None, assignments: Sequence[str]) -> tuple[Config, str]:
     for assignment in assignments:
         name, equals, value = assignment.partition('=')
         if not equals:
-            raise InvalidInputError(f'--set takes NAME=VALUE, not {assignment!r}')
+            raise InvalidInputError(f'--set takes NAME=VALUE, not {without_password(assignment)!r}')
         given |= _from_command_line(name.strip(), value)
     given = values.coerce(given, fields(Config))
     return from_parameters(given), validation.text('store', given.get('store') or '')
@@ -101,7 +103,8 @@ def _parse(text: str | bytes, source: str) -> list[tuple[_Keys, Any]]:
                 yield from walk(value, (*keys, str(loader.construct_scalar(key))))
 
     try:
-        loader = yaml.SafeLoader(text)
+        # Of a stream, an error quotes no line, which may have a password.
+        loader = yaml.SafeLoader(io.BytesIO(text) if isinstance(text, bytes) else io.StringIO(text))
         root = loader.get_single_node()
         return list(walk(root, ())) if root else []
     except (yaml.YAMLError, RecursionError, ValueError) as error:

@@ -13,7 +13,10 @@ from memory_node.errors import InvalidInputError
 
 NEW_STORE_BUDGET_MB = 2048
 NODE_BANDWIDTH_KB = 200.0
-_PASSWORD = re.compile(r'(password\s*=).*|:(?!//)(?:(?!password\s*=).)*@', re.IGNORECASE)
+_SCHEME = re.compile(r'\s*postgres(?:ql)?://', re.IGNORECASE)
+_SECRET_KEY = re.compile(r'(?:password|passwd|pwd|secret|_key)\s*=', re.IGNORECASE)
+_PORT_AND_QUERY = re.compile(r':\d+/[^@]*\?')
+_NO_PORT = re.compile(r'[^:/?=[]*:(?!\d*(?:[/?,]|$))')
 _BUCKET = re.compile(r's3://[\w.-]+(/[^?@]*)?(\?((endpoint|region)=[^&@?]*&?)*)?')
 
 
@@ -325,9 +328,15 @@ def _dsn(name: str, value: Any) -> str:
 
 def without_password(dsn: str) -> str:
     """Return a DSN to show. It hides too much rather than too little of a malformed one."""
-    if not _PASSWORD.search(unquote(dsn)):
-        return dsn
-    return _PASSWORD.sub(lambda found: f'{found[1]}***' if found[1] else ':***@', unquote(dsn))
+    scheme = found[0] if (found := _SCHEME.match(dsn)) else ''
+    rest = unquote(dsn[len(scheme) :])
+    key, colon, at = _SECRET_KEY.search(rest), rest.find(':'), rest.rfind('@')
+    if key and not (0 <= colon < min(at, key.start()) and not _PORT_AND_QUERY.match(rest, colon)):
+        return f'{scheme}{rest[: key.end()]}***'
+    if 0 <= colon < at:
+        is_in_password = key and key.start() < at  # Or the @ is in that key's value.
+        return f'{scheme}{rest[:colon]}:***{"" if is_in_password else without_password(rest[at:])}'
+    return f'{scheme}{rest[:colon]}:***' if _NO_PORT.match(rest) else dsn
 
 
 def _attachments(name: str, value: Any) -> str:

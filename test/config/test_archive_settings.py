@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from memory_node import Config, InvalidInputError
+from memory_node.cli import settings
 from memory_node.config.memory import without_password
 
 
@@ -20,6 +21,14 @@ from memory_node.config.memory import without_password
             'postgresql://db:5432/fleet?password=***',
         ),
         ("host=db password = 'my hunter2'", 'host=db password =***'),
+        ('postgresql://amr:%2F%2Fhunter2@db/fleet', 'postgresql://amr:***@db/fleet'),
+        ('postgresql://amr:hunter2password=1@db/fleet', 'postgresql://amr:***'),
+        ('postgresql://amr:hunter2', 'postgresql://amr:***'),
+        ('postgres://a:hunter2@db?sslpassword=hunter2', 'postgres://a:***@db?sslpassword=***'),
+        ('postgresql://db/fleet?pass%77ord=hunter2', 'postgresql://db/fleet?password=***'),
+        ('host=db oauth_client_secret=hunter2', 'host=db oauth_client_secret=***'),
+        ('host=::1 passfile=/etc/pgpass', 'host=::1 passfile=/etc/pgpass'),
+        ('postgresql://[::1]:5432,db:1/fleet', 'postgresql://[::1]:5432,db:1/fleet'),
     ],
 )
 def test_a_password_is_hidden(dsn, shown):
@@ -34,6 +43,14 @@ def test_a_buckets_address_takes_no_keys(location):
     with pytest.raises(InvalidInputError, match='AWS_SECRET_ACCESS_KEY') as raised:
         Config(archive_attachments=location)
     assert 'hunter2' not in str(raised.value)
+
+
+def test_a_mistyped_setting_is_refused_without_its_password(tmp_path):
+    (file := tmp_path / 'robot.yaml').write_text('archive: postgresql://amr:hunter2: x@db/fleet')
+    for given in ((str(file), []), (None, ['archive:postgresql://amr:hunter2@db/fleet'])):
+        with pytest.raises(InvalidInputError, match=r'line 1, column 34|NAME=VALUE') as raised:
+            settings.load(*given)
+        assert 'hunter2' not in str(raised.value)
 
 
 def test_without_the_libraries_only_the_archive_is_refused(store):
