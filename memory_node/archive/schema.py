@@ -1,6 +1,7 @@
 """The archive's tables: making them, checking their version, and their upkeep."""
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 
@@ -306,6 +307,11 @@ def _add_partition(connection: Connection, parent: str, suffix: str, values: Sql
             connection.execute(sql(create, Sql(name), whole, values))
 
 
+def is_recent_pgvector(version: str) -> bool:
+    """Tell whether a version of pgvector has all that the archive uses."""
+    return tuple(map(int, re.findall(r'\d+', version)[:2])) >= _MIN_PGVECTOR
+
+
 def _add_pgvector(connection: Connection) -> None:
     import psycopg
 
@@ -314,10 +320,9 @@ def _add_pgvector(connection: Connection) -> None:
         WHERE name = 'vector'
     """
     found = connection.execute(offered).fetchone()
-    if not found or tuple(map(int, found[0].split('.')[:2])) < _MIN_PGVECTOR:
-        raise ArchiveError(
-            'the archive needs the extension pgvector, 0.7 or later, which this PostgreSQL lacks'
-        )
+    if not (found and is_recent_pgvector(found[0])):
+        held = f'has {found[0]}' if found else 'has none'
+        raise ArchiveError(f'the archive needs pgvector 0.7 or later, and this PostgreSQL {held}')
     try:
         connection.execute('CREATE EXTENSION IF NOT EXISTS vector')
     except psycopg.errors.InsufficientPrivilege:

@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 import secrets
 import shlex
 import shutil
@@ -39,8 +40,9 @@ def default_folder() -> Path:
 
 
 def find_postgres() -> Path:
-    """Return the folder of the programs of a PostgreSQL that has pgvector."""
+    """Return the folder of the programs of a PostgreSQL that has a recent enough pgvector."""
     found = [folder for folder in _program_folders() if (folder / 'initdb').is_file()]
+    lacking = f'the PostgreSQL in {found[0]} lacks pgvector' if found else 'PostgreSQL is absent'
     for folder in found:
         prefix = (folder / 'initdb').resolve().parents[1]
         shares = (
@@ -48,9 +50,13 @@ def find_postgres() -> Path:
             prefix / 'share/postgresql',
             f'/usr/share/postgresql/{prefix.name}',
         )
-        if any(Path(share, 'extension/vector.control').is_file() for share in shares):
-            return prefix / 'bin'
-    lacking = f'the PostgreSQL in {found[0]} lacks pgvector' if found else 'PostgreSQL is absent'
+        for control in filter(Path.is_file, (Path(s, 'extension/vector.control') for s in shares)):
+            version = ''.join(re.findall(r"default_version *= *'(.*)'", control.read_text()))
+            if schema.is_recent_pgvector(version):
+                return prefix / 'bin'
+            lacking = (
+                f'the PostgreSQL in {folder} has pgvector {version}, and 0.7 or later is needed'
+            )
     raise ArchiveError(f'{lacking}: {_HOW_TO_INSTALL}')
 
 

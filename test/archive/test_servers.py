@@ -7,6 +7,7 @@ import pytest
 from memory_node import InvalidInputError
 from memory_node.archive import attachments, database
 from memory_node.archive.database import ArchiveError
+from memory_node.archive.trial import find_postgres
 
 
 def test_the_database_has_pgvector_and_listens_on_loopback_alone(dsn):
@@ -38,6 +39,15 @@ def test_a_wrong_dsn_gets_one_line_with_the_cause_and_no_password(postgres, tmp_
     assert '\n' not in str(raised.value)
     told = ''.join(traceback.format_exception(raised.value))
     assert 'hunter2' not in told and postgres.password not in told
+
+
+def test_a_pgvector_that_is_too_old_is_named(tmp_path, monkeypatch):
+    for name in ('bin/initdb', 'share/extension/vector.control'):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("default_version = '0.6.0'")
+    monkeypatch.setenv('MEMORY_NODE_SERVERS', str(tmp_path))
+    with pytest.raises(ArchiveError, match=r'has pgvector 0\.6\.0, and 0\.7 or later is needed'):
+        find_postgres()
 
 
 @pytest.mark.parametrize('kind', ['folder', 'bucket'])
