@@ -1,10 +1,12 @@
 """A running robot's link to the archive: a thread that pushes and pulls, and never holds it up."""
 
+import os
 import random
+import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from memory_node.archive import database, outbox, schema
@@ -12,6 +14,7 @@ from memory_node.archive.outbox import Behind, Cursor
 from memory_node.archive.pulling import Puller
 from memory_node.archive.pushing import Pusher
 from memory_node.archive.session import Session, StoppedError
+from memory_node.archive.sql import Connection
 from memory_node.config.memory import NODE_BANDWIDTH_KB
 from memory_node.engine import Engine, RecordReader
 from memory_node.errors import MemoryNodeError
@@ -25,6 +28,7 @@ _PUSH_PERIOD = 10.0
 _VIEWS_PERIOD = 60.0
 _TURN = 30.0  # Of a long push, before a pull may go
 _TEND_PERIOD = 3600.0
+_GIVE_UP_AFTER = 180.0  # Of silence on a connection that is still open
 _MIN_RETRY, _MAX_RETRY = 2.0, 60.0
 
 
@@ -49,13 +53,13 @@ class ArchiveLink:
         stored = engine.reader.records
         *whose, packed = stored.saved(_CURSOR) or [None]
         is_ours = whose == [self.address, robot]
-        self._saved = Cursor.of(
-            packed if is_ours else None, outbox.runs_of(stored, read_only=False)
-        )
+        runs = outbox.runs_of(stored, read_only=False)
+        self._saved = Cursor.unpacked(packed if is_ours else None).for_store(runs)
         self._due = dict.fromkeys(('push', 'views', 'pull'), 0.0)
         self._due['tend'] = time.monotonic() + random.uniform(0, _TEND_PERIOD)
         self._pushed = self._looked = -1  # The store's latest change at those times
         self._is_busy = False
+        self._socket: socket.socket | None = None
         self._thread = threading.Thread(target=self._run, name='memory-archive', daemon=True)
 
     def start(self) -> None:
@@ -75,6 +79,16 @@ class ArchiveLink:
     def silence(self) -> float:
         """Return for how many seconds the attempt that is under way has got no further."""
         return time.monotonic() - self._session.last_active if self._is_busy else 0.0
+
+    def end_if_silent(self) -> None:
+        """Break off a connection that takes data and never answers, as a stuck proxy's does."""
+        if (held := self._socket) and self.silence() > _GIVE_UP_AFTER:
+            with suppress(OSError):
+                held.shutdown(socket.SHUT_RDWR)
+
+    def namesake_at(self) -> float | None:
+        """Return the monotonic time at which another store was last seen to use its name."""
+        return self._pusher.namesake_at
 
     def figures(self) -> dict[str, Any]:
         """Return this run's counters."""
@@ -121,7 +135,7 @@ class ArchiveLink:
         if not (push or pull):
             return
         self._is_busy = True
-        with database.connect(self._config.archive) as connection:
+        with self._connected() as connection:
             try:
                 if push:
                     self._push(connection, latest, views=views)
@@ -135,7 +149,15 @@ class ArchiveLink:
             due['tend'] = now + _TEND_PERIOD
             threading.Thread(target=self._tend, name='memory-archive-index', daemon=True).start()
 
-    def _push(self, connection: Any, latest: int, *, views: bool) -> None:
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        with (
+            database.connect(self._config.archive) as connection,
+            socket.socket(fileno=os.dup(connection.fileno())) as self._socket,
+        ):
+            yield connection
+
+    def _push(self, connection: Connection, latest: int, *, views: bool) -> None:
         try:
             if self._pusher.push(connection, views=views, seconds=_TURN):
                 now, self._pushed = time.monotonic(), latest

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from memory_node.summary import SUMMARY
 
 _LISTED_AT_ONCE = 2000
 _RUNS_KEPT = 8
+_LANES = ('corrections', 'incidents', 'routine')
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Cursor:
         runs: The origin and the ordinal of the store's latest runs, which numbered its changes.
         corrections: The last change that was sent of those that forget or correct.
         incidents, routine: The same, of the episodes of each kind.
+        reached: For each of those three, the last change that it passed in each of the runs.
         began: The store's last change before anything was sent.
         newest: The run's ordinal and the sequence number of the newest episode that was sent.
         dropped: The same of the newest that the store has evicted or merged.
@@ -44,6 +47,7 @@ class Cursor:
     corrections: int = 0
     incidents: int = 0
     routine: int = 0
+    reached: dict[str, list[int]] = field(default_factory=dict)
     began: int | None = None
     newest: list[int] = field(default_factory=lambda: [0, 0])
     dropped: list[int] = field(default_factory=lambda: [0, 0])
@@ -55,19 +59,40 @@ class Cursor:
         """Return it as the archive keeps it."""
         return values.pack(asdict(self))
 
-    @classmethod
-    def of(cls, packed: bytes | None, runs: list[list[int]]) -> 'Cursor':
-        """Read it, for a store with these runs.
+    def shared_run(self, runs: list[list[int]]) -> int:
+        """Return the ordinal of the last run that it has in common with a store, or -1."""
+        return max((run[1] for run in self.runs if run in runs), default=-1)
 
-        One that was put back from a backup has numbered its changes anew since the last run that
-        both know.
-        """
+    def is_of(self, runs: list[list[int]]) -> bool:
+        """Tell whether a store has gone on from it, and is no copy that went its own way."""
+        return bool(self.runs) and self.runs[0] in runs
+
+    def advance(self, lane: str, change: int) -> None:
+        """Move one of the three lanes up to a change, unless it is beyond that."""
+        if change > getattr(self, lane):
+            setattr(self, lane, change)
+            run = change // CHANGES_PER_RUN
+            earlier = [one for one in self.reached.get(lane, ()) if one // CHANGES_PER_RUN < run]
+            self.reached[lane] = [*earlier, change][-_RUNS_KEPT:]
+
+    @classmethod
+    def unpacked(cls, packed: bytes | None) -> 'Cursor':
+        """Read it as it was saved."""
         saved = values.unpack(packed) if packed else {}
-        cursor = cls(**{one.name: saved[one.name] for one in fields(cls) if one.name in saved})
-        common = max((run[1] for run in cursor.runs if run in runs), default=-1)
-        valid = max(0, (common + 1) * CHANGES_PER_RUN - 1)
-        for lane in ('corrections', 'incidents', 'routine'):
-            setattr(cursor, lane, min(getattr(cursor, lane), valid))
+        return cls(**{one.name: saved[one.name] for one in fields(cls) if one.name in saved})
+
+    def for_store(self, runs: list[list[int]]) -> 'Cursor':
+        """Return it for a store with these runs.
+
+        A copy, or a store that was put back from a backup, has numbered its changes anew since the
+        last run that both know, and may have more of that run.
+        """
+        cursor, common = deepcopy(self), self.shared_run(runs)
+        if not self.is_of(runs):
+            for lane in _LANES:
+                kept = [n for n in self.reached.get(lane, ()) if n // CHANGES_PER_RUN <= common]
+                cursor.reached[lane] = kept
+                setattr(cursor, lane, max(kept, default=0))
         cursor.newest = min(cursor.newest, [max(common, 0), CHANGES_PER_RUN])
         cursor.dropped = min(cursor.dropped, [max(common, 0), CHANGES_PER_RUN])
         cursor.runs = runs[:_RUNS_KEPT]
@@ -125,9 +150,7 @@ class Outbox:
     def __init__(self, session: Session, cursor: Cursor) -> None:
         self.cursor = cursor
         self._session, self._engine = session, session.engine
-        self._read = {
-            lane: getattr(cursor, lane) for lane in ('corrections', 'incidents', 'routine')
-        }
+        self._read = {lane: getattr(cursor, lane) for lane in _LANES}
         self._listed: dict[str, deque[tuple[int, Row]]] = {'incidents': deque(), 'routine': deque()}
         self._empty_at: dict[str, object] = {}
         self._settled = self._last = math.inf
@@ -185,7 +208,7 @@ class Outbox:
 
     def _passed(self, lane: str, number: int) -> None:
         self._read[lane] = number
-        setattr(self.cursor, lane, max(getattr(self.cursor, lane), min(number, self._settled)))
+        self.cursor.advance(lane, int(min(number, self._settled)))
 
     def _list(self, lane: str) -> deque[tuple[int, Row]]:
         if not (listed := self._listed[lane]):

@@ -11,7 +11,7 @@ from collections import Counter
 from copy import deepcopy
 from pathlib import Path
 
-from memory_node.archive import attachments, database, outbox, schema, storing
+from memory_node.archive import attachments, database, outbox, schema, stores, storing
 from memory_node.archive.database import ArchiveError
 from memory_node.archive.outbox import Cursor, News, Outbox
 from memory_node.archive.session import Session
@@ -35,13 +35,17 @@ class Pusher:
     Attributes:
         cursor: The archive's, as last known.
         counts: The 'episodes', the ranges 'forgotten', and those of `Uploads`, so far.
+        namesake_at: The monotonic time of the last push before which another store had pushed
+            under the same name, since this one's previous push.
     """
 
     def __init__(self, session: Session, robot: str, *, at_once: int = 500) -> None:
         self.robot = robot
         self.cursor: Cursor | None = None
         self.counts: Counter[str] = Counter()
+        self.namesake_at: float | None = None
         self._session, self._at_once = session, at_once
+        self._store = ''
         self._views: ViewChanges | None = None
 
     def push(
@@ -70,12 +74,12 @@ class Pusher:
                 runs = outbox.runs_of(stored, read_only=session.engine.read_only)
             if not runs:
                 return True
-            store = f'{runs[-1][0]:016x}'
-            pusher = _lock(connection, self.robot, store)
-            cursor = Cursor.of(storing.cursor_of(connection, self.robot, store), runs)
-            if not self.cursor or cursor.routine < self.cursor.routine:
+            pusher = _lock(connection, self.robot, stores.root_of(runs))
+            store, cursor, has_namesake = stores.find(connection, self.robot, runs)
+            if not self.cursor or cursor.routine < self.cursor.routine or store != self._store:
                 self._views = None
-            self.cursor = deepcopy(cursor)
+            self.cursor, self._store = deepcopy(cursor), store
+            self.namesake_at = time.monotonic() if has_namesake else self.namesake_at
             if again:
                 cursor.corrections = cursor.incidents = cursor.routine = 0
             uploads = Uploads(session, connection, pusher, self._default_folder(connection))

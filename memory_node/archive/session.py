@@ -11,6 +11,7 @@ from memory_node.fleet import pacing
 from memory_node.token_bucket import TokenBucket
 
 ROBOT = 'robot'  # The key under which a node leaves its robot's name in the store, for memctl
+NAMESAKE = 'another store pushes under the same name: give each robot its own, in the setting robot'
 _MAX_BATCH_BYTES = 8 * 2**20
 
 

@@ -70,7 +70,7 @@ class Parcel:
         forgotten: Ranges of a run's origin, and the first and the last sequence number.
         views: By a view's name and then its own key, the values that have changed; None deletes.
         lost_until: The `last_seen` of the newest episode that was evicted before it was sent.
-        cursor: For `cursor_of`. None leaves the last one.
+        cursor: For `stores.find`. None leaves the last one.
     """
 
     robot: str
@@ -81,13 +81,6 @@ class Parcel:
     views: Mapping[ViewKey, Any] = field(default_factory=dict)
     lost_until: float | None = None
     cursor: bytes | None = None
-
-
-def cursor_of(connection: Connection, robot: str, store: str) -> bytes | None:
-    """Return the cursor that was last stored for a store, if any."""
-    saved = sql('SELECT cursor FROM memory.stores WHERE robot = {} AND store = {}', robot, store)
-    with one_line_errors():
-        return next((cursor for (cursor,) in connection.execute(saved)), None)
 
 
 def store(connection: Connection, parcel: Parcel) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from memory_node import validation
 from memory_node.archive import database
 from memory_node.archive.database import ArchiveError
-from memory_node.archive.session import Session, robot_name
+from memory_node.archive.session import NAMESAKE, Session, robot_name
 from memory_node.cli import access
 from memory_node.cli.arguments import command
 from memory_node.cli.output import CommandResult, plain
@@ -19,7 +19,7 @@ from memory_node.config import Config
 from memory_node.errors import InvalidInputError, StoreError
 from memory_node.memory import Memory, engine_of
 from memory_node.storage.folder import SecondWriterError
-from memory_node.text.wording import clock_time
+from memory_node.text.wording import capitalised, clock_time
 
 _PUSHED = ('episodes', 'attachments', 'attachments_dropped', 'forgotten')
 
@@ -98,6 +98,8 @@ def push(args: argparse.Namespace, config: Config) -> CommandResult:
         told += f' {counts["attachments_dropped"]:,} attachments had been dropped from the store.'
     if lost_until is not None:
         told += f' Episodes up to {clock_time(lost_until)} were evicted unsent.'
+    if pusher.namesake_at is not None:
+        told += f' {capitalised(NAMESAKE)}.'
     more = {'robot': pusher.robot, 'bytes': session.spent, 'evicted_unsent_until': lost_until}
     return CommandResult(data | more, plain(told))
 

@@ -9,7 +9,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 
 from memory_node.archive.database import require_libraries
-from memory_node.archive.session import ROBOT, robot_name
+from memory_node.archive.session import NAMESAKE, ROBOT, robot_name
 from memory_node.errors import MemoryNodeError
 from memory_node.memory import engine_of
 from memory_node.ros.component import ActiveNode, NodeComponent, diagnostic_status
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _LONG_SILENCE = 60.0
 _FAR_BEHIND = 600.0
-_WARN_OF_LOSS_FOR = 3600.0
+_WARN_FOR = 3600.0  # Of a loss, or of a namesake
 
 
 class ArchiveClient(NodeComponent):
@@ -62,14 +62,17 @@ class ArchiveClient(NodeComponent):
         """Report how far behind the archive is, why, and whether anything was evicted unsent."""
         if not (link := self._link):
             return self._status(DiagnosticStatus.ERROR, self._error, {}) if self._error else None
+        link.end_if_silent()
         behind, silence, now = link.behind(), link.silence(), time.monotonic()
         if behind.lost_until != self._loss[0]:
             self._loss = behind.lost_until, now
         warnings = [link.problem] if link.problem else []
         if silence > _LONG_SILENCE:
             warnings.append(f'the archive has been silent for {silence:.0f} s')
-        if behind.lost_until is not None and now - self._loss[1] < _WARN_OF_LOSS_FOR:
+        if behind.lost_until is not None and now - self._loss[1] < _WARN_FOR:
             warnings.append(f'episodes up to {clock_time(behind.lost_until)} were evicted unsent')
+        if (seen := link.namesake_at()) is not None and now - seen < _WARN_FOR:
+            warnings.append(NAMESAKE)
         if link.problem and link.problem != self._logged:
             self.node.get_logger().warning(link.problem)
         self._logged = link.problem

@@ -55,10 +55,11 @@ def result_of(process):
 
 
 class Link:
-    """A relay to the test's PostgreSQL, which counts what is sent and can stand still."""
+    """A relay to the test's PostgreSQL, which counts what is sent, and can stand still or break."""
 
     def __init__(self, dsn, port):
         self.sent = self.received = 0
+        self.breaks_at = None  # So many bytes `sent`, after which no answer gets back
         self.flowing = threading.Event()
         self.flowing.set()
         self._port, self._sockets = port, [socket.create_server(('127.0.0.1', 0))]
@@ -86,6 +87,9 @@ class Link:
         with suppress(OSError):
             while data := source.recv(65_536):
                 self.flowing.wait()
+                if counter == 'received' and self.breaks_at and self.sent >= self.breaks_at:
+                    source.shutdown(socket.SHUT_RDWR)
+                    break
                 setattr(self, counter, getattr(self, counter) + len(data))
                 target.sendall(data)
             target.shutdown(socket.SHUT_WR)

@@ -4,12 +4,15 @@ import socket
 
 import pytest
 import rclpy
-from archive.archives import column, memctl, push, result_of
+from archive.archives import column, memctl, push, query, result_of
 from peer import Peer
 from rcl_interfaces.msg import Parameter, ParameterValue
 from rcl_interfaces.srv import GetParameters, SetParameters
 from waiting import until
 
+from memory_node.archive import database
+from memory_node.archive import link as archive_link
+from memory_node.memory import engine_of
 from memory_node.ros.client import MemoryClient
 from memory_node.ros.process import NodeProcess
 
@@ -51,6 +54,22 @@ def test_it_pushes_and_pulls_and_an_archive_that_stands_still_holds_nothing_up(
     link.close()
     pushed = result_of(memctl('archive', 'push', '--archive', dsn, '--store', store))
     assert (pushed['robot'], pushed['episodes']) == ('amr 7', 3)
+
+
+def test_a_connection_that_never_answers_is_given_up_and_made_anew(dsn, open_memory, monkeypatch):
+    memory = open_memory(archive=dsn)
+    pushing = archive_link.ArchiveLink(engine_of(memory), 'amr 7', pytest.fail)
+    push(dsn, memory, 'amr 7')
+    with database.connect(dsn) as other, other.transaction():
+        other.execute('LOCK memory.episodes')
+        id = memory.remember('a pallet')
+        pushing.start()
+        until(lambda: query(dsn, 'SELECT count(*) FROM pg_locks WHERE NOT granted') != [(0,)])
+        monkeypatch.setattr(archive_link, '_GIVE_UP_AFTER', 0.0)
+        pushing.end_if_silent()
+        until(lambda: pushing.problem)
+    until(lambda: column(dsn, 'id') == [id] and not pushing.problem)
+    pushing.stop()
 
 
 def test_a_refusal_is_named_the_password_is_not_and_the_node_tries_again(

@@ -13,7 +13,7 @@ from archive.archives import attached, column, memctl, push, query, result_of
 from robot import scenery
 from waiting import until
 
-from memory_node import Pose, draft
+from memory_node import Memory, Pose, draft
 from memory_node.archive import attachments, database, pushing
 from memory_node.archive.database import ArchiveError
 from memory_node.archive.session import Session
@@ -196,6 +196,82 @@ def test_a_store_put_back_from_a_backup_loses_no_news(dsn, open_memory, store, t
     shutil.copytree(tmp_path / 'backup', store)
     run('fourth')
     assert column(dsn, 'text') == ['first', 'second', 'third', 'fourth']
+
+
+@pytest.mark.parametrize('name', ['robot1', 'robot2'])
+def test_a_copy_of_a_store_sends_only_its_own_news_and_hides_none(dsn, open_memory, tmp_path, name):
+    original = open_memory()
+    notes(original, 5)
+    original.flush()
+    push(dsn, original)
+    result_of(memctl('backup', tmp_path / 'copy', '--store', tmp_path / 'robot.mem'))
+    copy = open_memory(path=tmp_path / 'copy')
+    for turn in range(3):
+        for memory, robot in ((copy, name), (original, 'robot1')):
+            id = memory.remember(f'turn {turn}')
+            pusher = push(dsn, memory, robot)
+            assert pusher.counts['episodes'] == 1
+            assert column(dsn, 'robot', f"id = '{id}'") == [robot]
+    assert len(column(dsn, 'id')) == 11
+    assert (pusher.namesake_at is not None) == (name == 'robot1')
+
+
+def test_two_stores_with_one_name_are_told_of_it_but_a_successor_is_not(dsn, open_memory, tmp_path):
+    old, new = (open_memory(path=tmp_path / name) for name in ('old', 'new'))
+    told = []
+    for memory in (old, new, new, old, new):
+        memory.remember('a door')
+        told.append(push(dsn, memory).namesake_at is not None)
+    assert told == [False, False, False, True, True]
+    assert len(column(dsn, 'id')) == 5
+
+
+def test_corrections_move_what_was_evicted_into_another_place_and_quarter(dsn, open_memory, clock):
+    memory, start = open_memory(clock=clock), clock.time
+    writer = engine_of(memory).writer
+    for name in ('cone', 'crate'):
+        fields = {'text': f'a {name}', 'pose': Pose(4, 0), 'stamp': start, 'attachments': LOG}
+        seen = draft.of_episode(fields)
+        seen.measured['pose'] = start
+        writer.add([seen], durable=True)
+    push(dsn, memory)
+    writer.discard(evicted := memory.recall('cone').hits[0].episode.id)
+    knots = [[start + step, 0, 0, 0, 20, 0, 0, 0, 0, 0, 1] for step in (-1, 20)]
+    writer.correct_poses(PoseCorrection('map', np.array(knots, float), ''))
+    push(dsn, memory)
+    clock.time += 20
+    writer.set_clock(clock.time, clock.time + 2e7)
+    clock.time += 2e7
+    memory.flush()
+    push(dsn, memory)
+    assert query(dsn, 'SELECT x, stamp FROM memory.episodes_2026_q1') == [(24, start + 2e7)] * 2
+    with Memory.open_archive(dsn, engine_of(memory).config, clock=clock) as archive:
+        found = archive.recall('cone', near=Pose(24, 0), radius=1, since=start + 1e7)
+        assert [hit.episode.id for hit in found.hits] == [evicted]
+        assert (len(archive), archive.recall(until=start + 1e7).count) == (2, 0)
+        assert archive.attachment(evicted, 'log') == b'all is well'
+
+
+def test_a_link_that_breaks_after_any_request_loses_nothing_and_doubles_nothing(
+    dsn, link, open_memory, tmp_path
+):
+    memory = open_memory(archive_attachments=tmp_path / 'data')
+    push(dsn, memory)
+    data, breaks = {}, 0
+    for allowed in range(300, 30_000, 150):
+        id = memory.remember('a scan', attachments={'scan': (b'%d' % allowed, 'text/plain')})
+        data[id, 'scan'] = b'%d' % allowed
+        link.sent, link.breaks_at = 0, allowed
+        try:
+            push(link.dsn, memory, views=False)
+            break
+        except ArchiveError:
+            breaks += 1
+        push(dsn, memory, views=False)
+    assert breaks > 10 and allowed < 29_000
+    assert attached(dsn) == data and len(column(dsn, 'id')) == len(data)
+    assert query(dsn, 'SELECT sum(count) FROM memory.counts') == [(len(data),)]
+    assert files_in(tmp_path / 'data') == sorted(data.values())
 
 
 def test_an_episode_arrives_with_its_vector_though_the_backlog_is_behind(dsn, open_memory, models):

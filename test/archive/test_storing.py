@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from memory_node.archive import database, schema
-from memory_node.archive.storing import Item, Parcel, cursor_of, store
+from memory_node.archive.storing import Item, Parcel, store
 from memory_node.engine import Embedding
 
 START = 1.75e9
@@ -52,8 +52,7 @@ def test_a_parcel_that_comes_twice_changes_nothing(connection):
     store(connection, parcel(failure()))
     assert everything(connection) == first
     assert rows(connection, 'doomed_attachments') == []
-    assert cursor_of(connection, 'r1', 'store') == b'one'
-    assert cursor_of(connection, 'r2', 'store') is None
+    assert rows(connection, 'stores', 'robot, cursor') == [('r1', b'one')]
 
 
 def test_what_is_forgotten_leaves_no_word_and_does_not_come_back(connection):
