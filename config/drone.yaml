@@ -18,7 +18,6 @@
     # map_id: 'flight 12'
 
     # Propellers shake the frame and turns bank it, so both must be well beyond the usual.
-    vibration_threshold: 8.0
     impact_threshold: 30.0
     tilt_threshold_deg: 55.0
     obstacle_distance: 2.0

@@ -16,6 +16,7 @@ OBJECT, CHANGE = 'object', 'change'
 SIGHTINGS = ('note', 'observation', OBJECT)  # The kinds whose `target` is where a thing is
 OBJECT_MAP = 'memory_node/objects'  # The source of the objects and changes that sightings lead to
 NAVIGATION = 'navigation'  # The label of a goal to get somewhere, whichever server ran it
+CONSEQUENCE = 'consequence'  # The label of a failure whose cause is an incident of its own
 DEFAULT_NAMESPACE = 'default'
 INCIDENT_IMPORTANCE = 0.8  # From here up, an episode is committed and embedded ahead of others.
 _LAST_STAMP = 2.0**32

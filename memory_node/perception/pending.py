@@ -19,6 +19,7 @@ from memory_node.perception.topics import TopicCounts
 
 ALREADY_STORED = 'already stored'
 _INCIDENT_WAIT = 0.1
+_PART_OF_INCIDENT = 0.7
 _MAX_WAIT = 0.5
 _MAX_WAIT_WITH_POSE_SOURCE = 1.5
 _MAX_WAITING = 200
@@ -32,7 +33,7 @@ class PendingEpisode:
     """An episode that a sense has emitted.
 
     `id` is set when it is stored, and stays empty if the store had it already. `unsent` holds the
-    amendments that were made while it was waiting.
+    amendments that were made while it was waiting. `whole` is the incident that it is part of.
     """
 
     topic: str
@@ -42,6 +43,7 @@ class PendingEpisode:
     id: str = ''
     waiting: bool = True
     is_goal: bool = False
+    whole: 'PendingEpisode | None' = None
     unsent: list[dict[str, Any]] = field(default_factory=list)
     on_stored: list[Callable[[], None]] = field(default_factory=list)
 
@@ -102,6 +104,25 @@ class PendingEpisodes:
                 episode.id = ''
             except (InvalidInputError, UnavailableError) as error:
                 self._skip(episode.topic, error)
+
+    def link(self, episode: PendingEpisode, how: str, to: PendingEpisode, **fields: Any) -> None:
+        """Link an episode to another, and amend it, as soon as the other has an id."""
+
+        def add() -> None:
+            if to.id:
+                self.amend(episode, links=[(how, to.id)], **fields)
+
+        if to.waiting:
+            to.on_stored.append(add)
+        else:
+            add()
+
+    def make_part(self, event: PendingEpisode, *, of: PendingEpisode) -> None:
+        """Make an event part of an incident, so that it is no second one."""
+        event.whole = of
+        if event.waiting:
+            event.fields['importance'] = _PART_OF_INCIDENT
+        self.link(event, 'part_of', of, importance=_PART_OF_INCIDENT)
 
     def correct_poses(self, correction: PoseCorrection) -> PoseCorrection:
         """Correct the stored episodes and those that wait. Returns the epoch's whole correction."""

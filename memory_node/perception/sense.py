@@ -7,6 +7,7 @@ from typing import Any
 
 from memory_node.config import Config
 from memory_node.engine import EpisodeWriter, ObjectWriter
+from memory_node.perception.aircraft import Aircraft
 from memory_node.perception.clocks import Clocks, seconds
 from memory_node.perception.localization.resolver import PoseResolver
 from memory_node.perception.pending import PendingEpisode, PendingEpisodes
@@ -124,6 +125,7 @@ class PerceptionContext:
     now: float = 0.0
     identity: str = ''
     neighbours: Neighbours = field(default_factory=Neighbours)
+    aircraft: Aircraft = field(default_factory=Aircraft)
     on_log: list[Callable[[str, Any, int], bool]] = field(default_factory=list)
     on_episode: list[Callable[[PendingEpisode], None]] = field(default_factory=list)
     on_frame: list[Callable[[str, float, Any], None]] = field(default_factory=list)

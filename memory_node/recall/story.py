@@ -14,7 +14,7 @@ from memory_node.derived.lessons import Lessons
 from memory_node.derived.logbook import BATTERY, RECORDING, Logbook
 from memory_node.derived.tallies import outcomes_of
 from memory_node.derived.travel import OWN, History, Travel
-from memory_node.episode import CHANGE, INCIDENT_IMPORTANCE, Episode
+from memory_node.episode import CHANGE, CONSEQUENCE, INCIDENT_IMPORTANCE, Episode
 from memory_node.intervals import Span
 from memory_node.query import EVERYTHING, Filters
 from memory_node.reader import Reader, Rows, Snapshot, resolve
@@ -136,7 +136,9 @@ def _happenings(
         for r in (goals, steps)
     )
     severe = own.where(min_importance=INCIDENT_IMPORTANCE, lacks=(*own.lacks, 'action'))
-    incidents = failed_goals + snapshot.select(severe).field('handle')
+    consequences = set(snapshot.select(own.where(labels=(CONSEQUENCE,))).field('handle'))
+    incidents = [handle for handle in failed_goals if handle not in consequences]
+    incidents += snapshot.select(severe).field('handle')
 
     events = own.where(lacks=(*own.lacks, 'action', 'state'))
     any_of = [events.where(labels=(word,)) for word in _IMPACTS]

@@ -9,7 +9,6 @@ from memory_node.perception.actions.goal import ActionGoal
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import PerceptionContext
 
-_PART_OF_INCIDENT = 0.7
 _REVISED = ('subject', 'target', 'valence', 'importance')
 
 
@@ -30,13 +29,8 @@ class GoalEpisode:
 
     def absorb(self, events: list[PendingEpisode]) -> None:
         """Make events part of the goal, so that they and its failure are one incident."""
-
-        def link() -> None:
-            for event in events:
-                links = [('part_of', self._episode.id)]
-                self._context.pending.amend(event, importance=_PART_OF_INCIDENT, links=links)
-
-        self._episode.on_stored.append(link)
+        for event in events:
+            self._context.pending.make_part(event, of=self._episode)
 
     def revise(self) -> None:
         """Update it with what is new of the goal, or in what a planner wrote."""

@@ -2,12 +2,14 @@
 
 import math
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from memory_node.episode import INCIDENT_IMPORTANCE
+from memory_node.episode import CONSEQUENCE, INCIDENT_IMPORTANCE
 from memory_node.geometry import Geo, Pose
 from memory_node.perception.localization.resolver import PoseResolver
+from memory_node.perception.pending import PendingEpisode
 
 FAULT_LASTS = 10.0  # A flight that ends this soon after a fault is taken to have ended by it.
 _FIRST_REPORTS = 1.5  # Within this time after a silence, each topic has spoken.
@@ -91,6 +93,7 @@ class Flight:
         by_climb: Its take-off was inferred from the height.
         has_landed: It is known to have come down under control, be it by a failsafe.
         resumed: When the autopilot was last heard again after a silence.
+        failed_at: When each thing began that made it fail.
     """
 
     topic: str
@@ -109,6 +112,7 @@ class Flight:
     end_fix: Fix = field(default_factory=Fix)
     outcome: str = ''
     cause: str = ''
+    failed_at: list[float] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -131,8 +135,25 @@ class Flight:
         self.outcome, why = self._judge(cut, poses) if cut else ('succeeded', '')
         faults = [one for one in self.faults if one.since - _DISORDER <= end <= one.until]
         self.has_landed = self.outcome == 'succeeded' and all(one.is_failsafe for one in faults)
+        self.failed_at = [one.since for one in faults]
+        self.failed_at += [cut.time] if cut and self.outcome == 'failed' else []
         self.outcome = 'failed' if faults else self.outcome
         self.cause = '; '.join(filter(None, [*(one.words for one in faults), why]))
+
+    def caused_by(self, incidents: Iterable[PendingEpisode]) -> list[PendingEpisode]:
+        """Return the incidents that tell why it failed; none unless they tell all of it."""
+        causes = []
+        for time in self.failed_at:
+            told = [one for one in incidents if -_DISORDER <= time - one.stamp <= FAULT_LASTS]
+            if not told:
+                return []
+            causes.append(max(told, key=lambda one: one.stamp))
+        return [one.whole or one for one in causes]
+
+    def ended_in(self, incidents: Iterable[PendingEpisode]) -> list[PendingEpisode]:
+        """Return the incidents that came of the last thing that made it fail, as of a fall."""
+        since = max(self.failed_at, default=math.inf)
+        return [one for one in incidents if one.stamp >= since and not one.whole]
 
     def _judge(self, cut: Cut, poses: PoseResolver) -> tuple[str, str]:
         """Return the outcome and its cause. Pilots often stop the motors as they touch down."""
@@ -151,8 +172,9 @@ class Flight:
             return 'succeeded', ''
         return ('', 'disarmed, and no landing was seen') if self.landing_lag is None else in_the_air
 
-    def fields(self, *, over: bool) -> dict[str, Any]:
+    def fields(self, *, over: bool, is_consequence: bool) -> dict[str, Any]:
         """Return the arguments of `Memory.remember`. It is `over` if no more will be learnt."""
+        is_incident = self.outcome == 'failed' and not is_consequence
         end = self.end if over else None
         start_fix = self.start_fix or Fix()
         fix = start_fix if end is None else self.end_fix
@@ -172,9 +194,9 @@ class Flight:
             'last_seen': max(self.start, self.heard if end is None else end),
             'pose': fix.pose,
             'geo': fix.geo,
-            'labels': ('flight',),
+            'labels': ('flight', CONSEQUENCE) if is_consequence else ('flight',),
             'attributes': {name: value for name, value in attributes.items() if value},
-            'importance': INCIDENT_IMPORTANCE if self.outcome == 'failed' else 0.5,
+            'importance': INCIDENT_IMPORTANCE if is_incident else 0.5,
             'valence': {'succeeded': 0.5, 'failed': -0.7}.get(self.outcome),
         }
 

@@ -57,6 +57,7 @@ _FAILURE_BITS = {
     4: 'altitude failure',
     8: 'external failure trigger',
 }
+_CRITICAL_FAILURE = 'attitude or altitude limit exceeded'
 _NO_POSITION = 'position estimate lost'
 # Of FailsafeFlags; before 1.14, of VehicleStatus and VehicleStatusFlags
 _FAILURE_FLAGS = {
@@ -88,7 +89,7 @@ _FLAGS = _FAILURE_FLAGS | {
     'vtol_transition_failure': 'VTOL transition failure',
     'wind_limit_exceeded': 'wind limit exceeded',
     'flight_time_limit_exceeded': 'flight time limit exceeded',
-    'fd_critical_failure': 'attitude or altitude limit exceeded',
+    'fd_critical_failure': _CRITICAL_FAILURE,
     'fd_esc_arming_failure': 'ESC failed to arm',
     'fd_imbalanced_prop': 'imbalanced propeller',
     'parachute_unhealthy': 'parachute unhealthy',
@@ -121,6 +122,10 @@ class _FlagsReader(_Reader):
         failures = [words for bit, words in _FAILURE_BITS.items() if bits & bit]
         self._vehicle.failsafes.set_flags(self.topic, time, raised + failures)
         failures += [words for words in _FAILURE_FLAGS.values() if words in raised]
+        # Newer firmware has only this flag, and no bits that say which limit it was.
+        self._vehicle.names_failures |= hasattr(message, 'failure_detector_status')
+        if _CRITICAL_FAILURE in raised and not self._vehicle.names_failures:
+            failures.append(_CRITICAL_FAILURE)
         self._vehicle.report_failures(self.topic, time, set(failures))
 
 

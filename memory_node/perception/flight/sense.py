@@ -11,6 +11,7 @@ from memory_node.perception.topics import TopicInfo
 
 __all__ = ['GIMBAL_FRAME', 'Flights']
 
+_AUTOPILOTS = ('px4_msgs/', 'mavros_msgs/')
 _MOUNT = '/mount_control/orientation'
 _MAVROS_TOPIC = re.compile(
     r'/(state|extended_state|statustext/recv|gimbal_control/.*|mount_control/.*)$'
@@ -25,9 +26,12 @@ class Flights(Sense):
         self._vehicle: Vehicle | None = None
         self._followed = ''
         self._gimbal = ''
+        context.aircraft.is_expected = 'drone' in context.config.preset
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         topic, kind = info.topic, info.type_name
+        if self._vehicle is None and (kind.startswith(_AUTOPILOTS) or '/mavros/' in topic):
+            self.context.aircraft.is_expected = True
         bridge = _bridge(topic, kind)
         if not bridge:
             return []

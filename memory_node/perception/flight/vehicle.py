@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _CLIMB = 3.0  # Metres within `_CLIMB_TIME` seconds, which no ground vehicle mak
 _CLIMB_TIME = 5
 _LIFTED = 0.3
 _CRASH = 150.0  # In m/s², about the range of an autopilot's accelerometer
+_ENDS_FLIGHTS = {'failsafe', 'flight_failure', 'impact', 'tilt'}
 _KILLED = re.compile(r'\bkill(.switch)? engaged')
 _CRASHED = re.compile(r'^crash(:| detected)|^parachute: released')
 
@@ -53,10 +55,12 @@ class Vehicle:
     """Follows one autopilot.
 
     `landing_lag` is how long after a disarming it may report the landing that came before.
+    `names_failures` is whether it says which limit its failure detector found exceeded.
     """
 
     def __init__(self, context: PerceptionContext, landing_lag: float) -> None:
         self.failsafes = Failsafes(context, self._add_fault)
+        self.names_failures = False
         self._context = context
         self._landing_lag = landing_lag
         self._rules = [state_rule(entry) for entry in context.config.states]
@@ -67,12 +71,15 @@ class Vehicle:
         self._heard = self._on_ground = self._saved = -math.inf
         self._failures: dict[str, set[str]] = {}
         self._flight: Flight | None = None
+        self._incidents: deque[PendingEpisode] = deque(maxlen=_MAX_FAULTS)
         context.on_episode.append(self._on_episode)
 
     def report_status(self, topic: str, time: float, status: Status) -> None:
         """Take a heartbeat."""
         self._hear(time)
         self._armed, self._can_fly = status.armed, status.can_fly
+        self._context.aircraft.is_expected = status.can_fly
+        self._context.aircraft.set_armed(time, armed=status.armed)
         self._record(topic, time, 'motors', 'armed' if status.armed else 'disarmed')
         if status.failsafe is not None:
             self._record(topic, time, 'failsafe', 'active' if status.failsafe else 'inactive')
@@ -145,8 +152,11 @@ class Vehicle:
                 self._finish(flight)
 
     def _on_episode(self, episode: PendingEpisode) -> None:
-        """Note a crash, which the land detector would take for a landing."""
-        if self._flight and 'impact' in (episode.fields.get('labels') or ()):
+        """Note what may end a flight. The land detector would take a crash for a landing."""
+        labels = episode.fields.get('labels') or ()
+        if (episode.is_incident or episode.whole) and not _ENDS_FLIGHTS.isdisjoint(labels):
+            self._incidents.append(episode)
+        if self._flight and 'impact' in labels:
             jolt = episode.fields.get('attributes', {}).get('acceleration', '')
             with suppress(ValueError):  # A translator may write anything.
                 if float(jolt) >= _CRASH:
@@ -202,12 +212,14 @@ class Vehicle:
             flight.faults += self.failsafes.in_force
             self._saved = -math.inf
         flight.landed, flight.heard = None, max(flight.heard, time)
+        self._context.aircraft.set_airborne(time, airborne=True)
         self._record(topic, time, 'drone', 'airborne', valid_for=_AIRBORNE_VALID_FOR)
 
     def _land(self, topic: str, time: float) -> None:
         self._on_ground = time
         if self._flight and self._flight.landed is None:
             self._flight.landed = time
+        self._context.aircraft.set_airborne(time, airborne=False)
         if self._can_fly:
             self._record(topic, time, 'drone', 'landed')
 
@@ -222,6 +234,7 @@ class Vehicle:
                 flight.landed = time
         self._on_ground = time
         if not self._has_detector and 'drone' in self._states:
+            self._context.aircraft.set_airborne(time, airborne=False)
             self._record(topic, time, 'drone', 'landed')
 
     def _cut(self, time: float, forced_by: str) -> None:
@@ -258,9 +271,15 @@ class Vehicle:
         self._saved = flight.heard
         self._locate_start(flight)
         known = self._context.pending.stored_goal(flight.id)
-        if not (known and known.outcome):
-            fields = flight.fields(over=over)
-            self._context.emit(flight.topic, flight.start, goal_id=flight.id, **fields)
+        if known and known.outcome:
+            return
+        causes = flight.caused_by(self._incidents)
+        fields = flight.fields(over=over, is_consequence=bool(causes))
+        episode = self._context.emit(flight.topic, flight.start, goal_id=flight.id, **fields)
+        for cause in dict.fromkeys(causes):
+            self._context.pending.link(episode, 'caused_by', cause)
+        for part in () if causes else flight.ended_in(self._incidents):
+            self._context.pending.make_part(part, of=episode)
 
     def _emit_event(self, flight: Flight, time: float, label: str, text: str) -> None:
         self._context.emit(flight.topic, time, **neutral_event(label, label, text))

@@ -11,6 +11,7 @@ from memory_node.images import IMAGE
 from memory_node.perception.camera.decoding import as_jpeg
 from memory_node.perception.clocks import RecentBuffer
 from memory_node.perception.incidents.audio import Microphones
+from memory_node.perception.incidents.merging import Merger
 from memory_node.perception.incidents.window import IncidentWindow
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
@@ -76,7 +77,7 @@ class Incidents(Sense):
         self._image_limit = TokenBucket(capacity=20, period=2.0)
         self._vibration_limit = TokenBucket(capacity=8, period=10.0)
         context.on_frame.append(self._frames.add)
-        context.on_episode.append(self._on_episode)
+        context.on_episode += [Merger(context).add, self._on_episode]
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read the low-bandwidth sensors and the microphones."""

@@ -1,8 +1,6 @@
-"""Tilt and vibration, from a summary of each quarter of a second of an IMU's readings."""
+"""Tilt, from a summary of each quarter of a second of an IMU's readings."""
 
 import math
-from collections import deque
-from statistics import median_low
 
 from memory_node.perception.sense import PerceptionContext
 from memory_node.perception.sensors.directions import degrees_between, mount_of, rotated
@@ -11,11 +9,10 @@ from memory_node.perception.sensors.events import (
     NOTABLE,
     SEVERE,
     Debouncer,
-    Emit,
     bad_event,
     good_event,
 )
-from memory_node.perception.sensors.reader import Peers
+from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.transform import Point, Transform
 
 # Tilt, in degrees and seconds
@@ -31,12 +28,6 @@ _SETTLED_AFTER = 0.95
 _SETTLES_BY = 30.0
 _GYRO_SHARE = 1 / 3
 
-# Vibration
-_VIBRATION_SPANS = 8
-_VIBRATION_ENDS_BELOW = 0.6
-_VIBRATION_ENDS_AFTER = 2.9
-_STRONGER_VIBRATION = 2.0
-
 
 class Tilt(Debouncer):
     """How far the robot leans from its attitude at the start, however the IMU is mounted.
@@ -45,9 +36,9 @@ class Tilt(Debouncer):
     a filter that converges, or an aircraft that banks.
     """
 
-    def __init__(self, context: PerceptionContext, topic: str, peers: Peers) -> None:
-        super().__init__(context, topic, peers.witnesses.emit)
-        self._aircraft = peers.aircraft
+    def __init__(self, context: PerceptionContext, topic: str, witnesses: Witnesses) -> None:
+        super().__init__(context, topic, witnesses.emit)
+        self._aircraft = context.aircraft
         self._threshold = context.config.tilt_threshold_deg
         self._start = math.inf
         self._gravity_at_rest: Point | None = None
@@ -114,39 +105,3 @@ class Tilt(Debouncer):
         if angle > self._threshold * (1 if self.name == NORMAL else _TILT_ENDS_BELOW):
             return 'tilted'
         return NORMAL
-
-
-class Vibration(Debouncer):
-    """`level` is the median RMS of the last two seconds, so that one impact does not move it."""
-
-    def __init__(self, context: PerceptionContext, topic: str, emit: Emit) -> None:
-        super().__init__(context, topic, emit)
-        self.level = 0.0
-        self._threshold = context.config.vibration_threshold
-        self._spans: deque[tuple[float, float]] = deque(maxlen=_VIBRATION_SPANS)
-        self._reported = 0.0
-        self._grade = 0
-
-    def update(self, start: float, shake: float) -> None:
-        """Take the RMS, in m/s², of a short span that began at `start`."""
-        self._spans.append((start, shake))
-        self.level = median_low(one for _, one in self._spans)
-        if self.name == NORMAL:
-            self._reported, self._grade = 0.0, 0
-        limit = max(self._threshold, _STRONGER_VIBRATION * self._reported)
-        if self.level > limit and len(self._spans) == _VIBRATION_SPANS:
-            self._report(limit)
-        elif not self.agrees(
-            self.name if self.level > _VIBRATION_ENDS_BELOW * self._threshold else NORMAL
-        ):
-            text = f'Vibration ended: {self.level:.1f} m/s² RMS'
-            fields = good_event('vibration_ended', 'vibration', text, rms=self.level)
-            self.propose(start, NORMAL, fields, _VIBRATION_ENDS_AFTER)
-
-    def _report(self, limit: float) -> None:
-        strong = [(start, shake) for start, shake in self._spans if shake > limit]
-        self._reported = rms = median_low(shake for _, shake in strong)
-        self._grade += 1
-        text = f'{"Stronger" if self._grade > 1 else "Strong"} vibration: shaking at {rms:.1f}'
-        fields = bad_event('vibration', 'vibration', f'{text} m/s² RMS', NOTABLE, rms=rms)
-        self.propose(strong[0][0], f'grade {self._grade}', fields)

@@ -16,7 +16,8 @@ from memory_node.perception.sensors.events import (
     good_event,
     neutral_event,
 )
-from memory_node.perception.sensors.reader import Peers, SensorReader
+from memory_node.perception.sensors.reader import SensorReader
+from memory_node.perception.sensors.witnesses import Witnesses
 
 _CHARGING, _DISCHARGING, _NOT_CHARGING, _FULL = 1, 2, 3, 4
 _IS_CHARGING = {_CHARGING: True, _DISCHARGING: False, _NOT_CHARGING: False, _FULL: False}
@@ -75,11 +76,11 @@ class BatteryReader(SensorReader):
     subject, noun = 'battery', 'Battery gauge'
     min_silence = 20.0
 
-    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
-        super().__init__(topic, context, peers)
-        self._level = Debouncer(context, topic, peers.witnesses.emit)
-        self._supply = Debouncer(context, topic, peers.witnesses.emit)
-        self._drops = EventThrottle(context, topic, peers.witnesses.emit)
+    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
+        super().__init__(topic, context, witnesses)
+        self._level = Debouncer(context, topic, witnesses.emit)
+        self._supply = Debouncer(context, topic, witnesses.emit)
+        self._drops = EventThrottle(context, topic, witnesses.emit)
         self.parts += [self._level, self._supply, self._drops]
         self._in_percent = False
         self._last: float | None = None

@@ -18,10 +18,10 @@ from memory_node.perception.sensors.reader import (
     FAULT_AFTER,
     FROZEN,
     SILENT,
-    Peers,
     SensorReader,
     motion_between,
 )
+from memory_node.perception.sensors.witnesses import Witnesses
 
 _NO_FIX = -1
 _FROZEN_AFTER_METRES = 20.0
@@ -34,9 +34,9 @@ class GpsStatusReader(SensorReader):
 
     subject, noun = 'gps', 'GPS'
 
-    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
-        super().__init__(topic, context, peers)
-        self._status = Debouncer(context, topic, peers.witnesses.emit)
+    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
+        super().__init__(topic, context, witnesses)
+        self._status = Debouncer(context, topic, witnesses.emit)
         self.parts.append(self._status)
         self._had_fix = False
         self._lost_at = 0.0

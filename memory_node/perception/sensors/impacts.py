@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 from memory_node.perception.sensors.directions import (
@@ -12,17 +13,20 @@ from memory_node.perception.sensors.directions import (
     side_of,
 )
 from memory_node.perception.sensors.events import SEVERE, Buffered, EventThrottle, bad_event
-from memory_node.perception.sensors.reader import Peers, SensorReader, motion_between
+from memory_node.perception.sensors.reader import SensorReader, motion_between
+from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.transform import Point, Transform
 
 G = 9.80665
 GRAVITY_TOLERANCE = 0.12
+JOLT_PER_VIBRATION = 5.0
 _PEAK_WITHIN = 0.125
 _RINGS_FOR = 0.45
 _HARDER_IMPACT = 1.5
 _IMPACT_TIMEOUT = 0.4
 _UPRIGHT_DEG = 45.0
 _HARD_LANDING = 6 * G
+_MIN_SHAKE_SAMPLES = 6
 
 # Bad samples, in m/s², rad/s and seconds
 _MUST_RING = 7.5 * G  # No body takes such a blow and is still by the next sample.
@@ -75,12 +79,12 @@ class Impacts(Buffered):
         samples: Those since a jolt that is not yet judged. While it has any, it needs them all.
     """
 
-    def __init__(self, imu: ImpactSensor, peers: Peers) -> None:
+    def __init__(self, imu: ImpactSensor, witnesses: Witnesses) -> None:
         self.samples: list[Sample] = []
         self._imu = imu
         self._context = imu.context
-        self._aircraft = peers.aircraft
-        self._throttle = EventThrottle(imu.context, imu.topic, peers.witnesses.emit)
+        self._aircraft = imu.context.aircraft
+        self._throttle = EventThrottle(imu.context, imu.topic, witnesses.emit)
         self._peak = self._arrival = 0.0
         self._rings_until = self._distrust_until = self._bit_sized_at = -math.inf
         self._lone_at_rest: deque[float] = deque(maxlen=_MAX_LONE_AT_REST)
@@ -110,7 +114,7 @@ class Impacts(Buffered):
     def _judge(self) -> None:
         samples, self.samples = self.samples, []
         jolts = self._believable(samples)
-        if all(map(self._is_only_gravity, jolts)):
+        if all(map(self._is_only_gravity, jolts)) or self._is_rotors(samples):
             return
         first, peak = jolts[0], max(one.size for one in jolts)
         is_echo = first.time <= self._rings_until and peak <= _HARDER_IMPACT * self._peak
@@ -200,13 +204,21 @@ class Impacts(Buffered):
         """Tell whether a jolt is gravity from a new side, as when the robot is turned over."""
         return self._imu.up is not None and abs(sample.felt - G) < GRAVITY_TOLERANCE * G
 
+    def _is_rotors(self, samples: list[Sample]) -> bool:
+        """Tell whether a jolt is only the start of stronger shaking, as when rotors spin up."""
+        if len(samples) < _MIN_SHAKE_SAMPLES or not self._aircraft.may_be_powered(samples[0].time):
+            return False
+        sizes = [one.size for one in samples]
+        after = median_low(sizes[len(sizes) // 2 :])
+        return max(sizes) < min(JOLT_PER_VIBRATION * after, _HARD_LANDING)
+
     def _is_touchdown(self, peak: Sample, first: Sample) -> bool:
         """Tell whether an aircraft was pushed up, no harder than its legs are made for."""
         up, hard = self._imu.up, max(_HARD_LANDING, 2 * self._context.config.impact_threshold)
         if up is None or peak.size > hard:
             return False
         vertical = not _UPRIGHT_DEG <= degrees_between(peak.jolt, up) <= 180 - _UPRIGHT_DEG
-        return vertical and self._aircraft.may_touch_down(first.time)
+        return vertical and self._aircraft.may_touch_down(first.time, self._context.poses)
 
     def _side(self, first: Sample) -> tuple[str, int | None]:
         """Return the side that was struck, which is opposite to the first push, and its bearing."""

@@ -11,10 +11,11 @@ from typing import Any
 
 from memory_node.geometry import Pose
 from memory_node.perception.sense import PerceptionContext
-from memory_node.perception.sensors.attitude import Tilt, Vibration
+from memory_node.perception.sensors.attitude import Tilt
 from memory_node.perception.sensors.directions import mount_of
 from memory_node.perception.sensors.impacts import (
     GRAVITY_TOLERANCE,
+    JOLT_PER_VIBRATION,
     G,
     Impacts,
     ImpactSensor,
@@ -24,9 +25,10 @@ from memory_node.perception.sensors.reader import (
     DUPLICATE,
     FAULT_AFTER,
     FROZEN,
-    Peers,
     motion_between,
 )
+from memory_node.perception.sensors.vibration import Vibration
+from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.perception.topics import UnusableError
 from memory_node.transform import Point, Transform
 
@@ -34,7 +36,6 @@ _ZERO = (0.0, 0.0, 0.0)
 _SPAN = 0.2475  # Off the multiples of usual periods, where rounding would pick the last sample
 _MIN_SAMPLES = 3
 _MAX_GAP = 5.0
-_JOLT_PER_VIBRATION = 5.0
 _MAX_SQUARED = 1e12
 _MAX_RANGE = 16 * G
 _MAX_GRAVITY = 1.6 * G
@@ -51,11 +52,11 @@ class ImuReader(ImpactSensor):
 
     subject, noun = 'imu', 'IMU'
 
-    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
-        super().__init__(topic, context, peers)
-        self._impacts = Impacts(self, peers)
-        self._tilt = Tilt(context, topic, peers)
-        self._vibration = Vibration(context, topic, peers.witnesses.emit)
+    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
+        super().__init__(topic, context, witnesses)
+        self._impacts = Impacts(self, witnesses)
+        self._tilt = Tilt(context, topic, witnesses)
+        self._vibration = Vibration(context, topic, witnesses.emit)
         self.parts += [self._impacts, self._tilt, self._vibration]
         self._unit = _Unit()
         self._freeze = _Freeze(self)
@@ -149,8 +150,8 @@ class ImuReader(ImpactSensor):
             return True
         else:
             self._evaluate(time, sample, message)
-            self.noise = self._vibration.level
-        self.threshold = max(self.context.config.impact_threshold, _JOLT_PER_VIBRATION * self.noise)
+            self.noise = self._vibration.noise
+        self.threshold = max(self.context.config.impact_threshold, JOLT_PER_VIBRATION * self.noise)
         self.up = self._baseline if self._unit.gravity else None
         self._jolt_squared = (self.threshold / self._unit.scale) ** 2
         self._start, self._end, self._invalid_since = time, time + _SPAN, math.inf

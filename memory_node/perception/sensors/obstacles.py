@@ -21,11 +21,11 @@ from memory_node.perception.sensors.reader import (
     DUPLICATE,
     FAULT_AFTER,
     FROZEN,
-    Peers,
     SensorReader,
     motion_between,
 )
 from memory_node.perception.sensors.self_filter import Beams, Ranges, SelfFilter, SteadyReturns
+from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.perception.topics import UnusableError
 from memory_node.transform import Transform
 
@@ -44,9 +44,9 @@ _MOVED, _TURNED = 1.0, 0.5
 
 
 class _ObstacleReader(SensorReader):
-    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
-        super().__init__(topic, context, peers)
-        self._condition = Debouncer(context, topic, peers.witnesses.emit)
+    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
+        super().__init__(topic, context, witnesses)
+        self._condition = Debouncer(context, topic, witnesses.emit)
         self.parts.append(self._condition)
         self._mount: Transform | None = None
         self._mount_at = -math.inf
@@ -116,8 +116,8 @@ class ScanReader(_ObstacleReader):
 
     subject, noun = 'scanner', 'Laser scanner'
 
-    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
-        super().__init__(topic, context, peers)
+    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
+        super().__init__(topic, context, witnesses)
         self._reach = context.config.obstacle_distance * _CLEAR_BEYOND
         self._self_filter = SelfFilter(self._reach)
         self._steady: SteadyReturns | None = None

@@ -9,7 +9,6 @@ from typing import Any
 from memory_node.geometry import Pose, distance
 from memory_node.perception.pending import PendingEpisode
 from memory_node.perception.sense import PerceptionContext, TopicReader
-from memory_node.perception.sensors.aircraft import Aircraft
 from memory_node.perception.sensors.events import NOTABLE, Buffered, RepeatCounter, bad_event
 from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.transform import angle_between
@@ -21,14 +20,6 @@ _DUPLICATE_TIMEOUT = 2.0
 _LOG_PERIOD = 0.5
 _SAME_FAULT_WITHIN = 3600.0
 _SAME_SILENCE_WITHIN = 300.0  # Where a signal was lost matters, so a later loss is a new note.
-
-
-@dataclass
-class Peers:
-    """What all of a robot's sensors have in common."""
-
-    witnesses: Witnesses
-    aircraft: Aircraft
 
 
 class SensorReader(Buffered, TopicReader):
@@ -44,10 +35,10 @@ class SensorReader(Buffered, TopicReader):
     subject = noun = ''
     min_silence = 5.0
 
-    def __init__(self, topic: str, context: PerceptionContext, peers: Peers) -> None:
+    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
         super().__init__(topic, context)
         self.received = 0
-        self.faults = FaultNotes(self, peers.witnesses)
+        self.faults = FaultNotes(self, witnesses)
         self.parts: list[Buffered] = [self.faults]
         self.duplicates: list[SensorReader] = []
         self._frame = ''

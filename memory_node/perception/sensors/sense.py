@@ -4,14 +4,13 @@ import re
 
 from memory_node.perception.names import is_of_another_body
 from memory_node.perception.sense import PerceptionContext, Sense, TopicReader
-from memory_node.perception.sensors.aircraft import Aircraft
 from memory_node.perception.sensors.battery import BatteryReader, Px4BatteryReader
 from memory_node.perception.sensors.events import Buffered
 from memory_node.perception.sensors.gps import GpsStatusReader, Px4GpsStatusReader
 from memory_node.perception.sensors.health import DiagnosticsReader, LogReader, Ros1LogReader
 from memory_node.perception.sensors.imu import ImuReader, Px4ImuReader
 from memory_node.perception.sensors.obstacles import HEIGHT, RangeReader, ScanReader
-from memory_node.perception.sensors.reader import Peers, SensorReader
+from memory_node.perception.sensors.reader import SensorReader
 from memory_node.perception.sensors.silence import SilenceWatchdog
 from memory_node.perception.sensors.witnesses import Witnesses
 from memory_node.perception.topics import TopicInfo
@@ -43,16 +42,15 @@ class Sensors(Sense):
 
     def __init__(self, context: PerceptionContext) -> None:
         super().__init__(context)
-        self._peers = Peers(Witnesses(context), Aircraft(context))
+        self._witnesses = Witnesses(context)
         self._watchdog = SilenceWatchdog(context)
         self._sensors: list[SensorReader] = []
         self._reports: list[Buffered] = []
 
     def readers(self, info: TopicInfo) -> list[TopicReader] | str:
         """Read the known types, but not a topic that only repeats another."""
-        of_aircraft = self._peers.aircraft.readers(info)
         if info.type_name not in _SENSORS and info.type_name not in _REPORTS:
-            return of_aircraft
+            return []
         if not info.named:
             is_range = _SENSORS.get(info.type_name) is RangeReader
             if is_range and _FACES_DOWN.search(info.topic.lower()):
@@ -66,7 +64,7 @@ class Sensors(Sense):
             report = _REPORTS[info.type_name](info.topic, self.context)
             self._reports.append(report)
             return [report]
-        sensor = _SENSORS[info.type_name](info.topic, self.context, self._peers)
+        sensor = _SENSORS[info.type_name](info.topic, self.context, self._witnesses)
         sensor.find_duplicates(self._sensors)
         self._sensors.append(sensor)
         self._watchdog.watch(sensor)

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from robot import START, Robot, pose_stamped
 
@@ -35,6 +36,10 @@ class Autopilot:
     def events(self, label):
         return [one for one in self.robot.episodes(kinds=['event']) if label in one.labels]
 
+    def incidents(self):
+        self.robot.perception.finish()
+        return self.robot.memory.story().incidents
+
     def states(self, subject):
         return [one.state for one in self.robot.episodes(kinds=['state']) if one.subject == subject]
 
@@ -47,6 +52,8 @@ class Px4(Autopilot):
         self.landed, self.mode, self.reason, self.takeoff_time = True, 2, 0, 0
         self.failures, self.vehicle_type = 0, 1
         self.flags = {}
+        self.shake, self.jolts, self.has_failure_bits = None, [], True
+        self.noise = np.random.default_rng(0)
 
     def publish(self, name, kind, **fields):
         topic, stamp = f'{self.prefix}/fmu/out/{name}{self.suffix}', int((40 + self.t) * 1e6)
@@ -66,13 +73,26 @@ class Px4(Autopilot):
             failsafe=self.failsafe,
             takeoff_time=self.takeoff_time,
             latest_disarming_reason=self.reason,
-            failure_detector_status=self.failures,
             vehicle_type=self.vehicle_type,
+            **{'failure_detector_status': self.failures} if self.has_failure_bits else {},
         )
         if self.detector:
             self.publish('vehicle_land_detected', 'VehicleLandDetected', landed=self.landed)
         unused = {'gcs_connection_lost': True, 'offboard_control_signal_lost': True}
         self.publish('failsafe_flags', 'FailsafeFlags', **unused | self.flags)
+        if self.shake is not None:
+            self.feel()
+
+    def feel(self):
+        """Send an IMU's samples at 100 Hz: `shake` is their RMS, and `jolts` begin them."""
+        samples = self.noise.normal((0, 0, -9.81), self.shake / 3**0.5, (25, 3))
+        samples[: len(self.jolts), 0] += self.jolts
+        self.jolts = []
+        kind, topic = 'px4_msgs/msg/SensorCombined', f'{self.prefix}/fmu/out/sensor_combined'
+        for at, sample in enumerate(samples):
+            message = SimpleNamespace(__msgtype__=kind, accelerometer_m_s2=sample)
+            send = self.robot.perception.feed if at else self.robot.send
+            send(topic, message, START + self.t + at / 100)
 
     def take_off(self):
         """Lifts off 10 s after the call, and returns 10 s later, 10 m up and 30 m north."""

@@ -177,6 +177,23 @@ def test_turning_over_quickly_is_one_incident(robot):
     assert [one.labels for one in incidents(robot)] == [('tilt',)]
 
 
+def test_a_fall_is_one_incident_that_tells_of_its_blow_and_its_tilt(robot):
+    samples = np.vstack([at_rest(3), at_rest(3, leaning(90))])
+    samples[300:303, 1] += (40, -25, 12)
+    play(robot, '/imu', imu, samples, RATE)
+    [incident], [tilt] = incidents(robot), robot.episodes(labels='tilt')
+    assert incident.text.startswith('Impact') and incident.text.endswith(f'. {tilt.text}')
+    assert tilt.links == (('part_of', incident.id),)
+
+
+def test_a_bounce_and_the_harder_blow_after_it_are_one_incident(robot):
+    samples = at_rest(4)
+    samples[200:202, 0] += (20, -12)
+    samples[230:232, 0] += (60, -35)
+    play(robot, '/imu', imu, samples, RATE)
+    assert [one.text[:12] for one in incidents(robot)] == ['Impact: 60.0']
+
+
 def test_a_crash_in_one_sample_is_believed_if_it_spins_the_robot(robot):
     samples, gyro = at_rest(3), at_rest(3, (0, 0, 0))
     samples[200] += (110, 40, 0)
