@@ -11,7 +11,7 @@ from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.states import States
 from memory_node.derived.unread import UnreadTopics
-from memory_node.episode import OUTCOMES
+from memory_node.episode import CONSEQUENCE, OUTCOMES
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
 from memory_node.reader import GroupField, Snapshot
@@ -134,6 +134,7 @@ def _names(snapshot: Snapshot, field: GroupField, allowed: Filters) -> list[str]
 def _counts(snapshot: Snapshot, filters: Filters) -> dict[str, int]:
     among = filters.where(lacks=('tracked',)) if filters.kinds else filters
     incidents = sum(snapshot.count(among.where(**more)) for more in (FAILED, SEVERE))
+    incidents -= snapshot.count(among.where(**FAILED, labels=(*among.labels, CONSEQUENCE)))
     return {'episodes': snapshot.count(among), 'incidents': incidents}
 
 
@@ -209,6 +210,6 @@ def _comparison(
         return Counter(snapshot.count_by(field, among.where(**more)))
 
     columns = {'episodes': by(), **{outcome: by(outcome=outcome) for outcome in OUTCOMES}}
-    columns['incidents'] = columns['failed'] + by(**SEVERE)
+    columns['incidents'] = columns['failed'] - by(**FAILED, labels=(CONSEQUENCE,)) + by(**SEVERE)
     rows = [{'name': name} | {k: counts[name] for k, counts in columns.items()} for name in known]
     return {'by': field, 'rows': rows}

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from memory_node import images, places
-from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, Episode
+from memory_node.episode import CONCLUSIONS, CONSEQUENCE, INCIDENT_IMPORTANCE, Episode
 from memory_node.errors import MemoryNodeError
 from memory_node.images import IMAGE, BgrImage
 from memory_node.reader import Snapshot
@@ -32,7 +32,7 @@ def is_incident(episode: Episode) -> bool:
         *CONCLUSIONS,
         places.KIND,
     )
-    return severe or episode.outcome == 'failed'
+    return severe or (episode.outcome == 'failed' and CONSEQUENCE not in episode.labels)
 
 
 class Media:
