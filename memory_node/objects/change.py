@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory_node.derived.viewpoints import VISIT_GAP, Viewpoints, Visit
-from memory_node.objects import naming
-from memory_node.objects.looks import Floats, Look, PinholeCamera, Visibility
+from memory_node.objects import lens, naming
+from memory_node.objects.looks import Floats, Look, Visibility
 from memory_node.objects.tracked import TrackedObject
 from memory_node.transform import Transform, angle_between
 
@@ -109,9 +109,7 @@ class ChangeEvidence:
         self._add_to_visit(visit, seen)
         if visit['count'] == 1:
             if look.camera:
-                visit['cameras'] = [
-                    *map(float, (*look.camera, *(look.depth_camera or look.camera)))
-                ]
+                visit['cameras'] = lens.to_floats(look.camera, look.depth_camera or look.camera)
             if look.depth is not None:
                 visit['depth'] = _pack_depth(look.depth)
 
@@ -330,9 +328,7 @@ def look_of(visit: Visit, like: Look) -> Look | None:
     """Return the first look of a visit; None if an import has spoilt it."""
     try:
         numbers = visit.get('cameras')
-        cameras = (
-            (PinholeCamera(*numbers[:4]), PinholeCamera(*numbers[4:])) if numbers else (None,) * 2
-        )
+        cameras = lens.from_floats(numbers) if numbers else (None, None)
         depth = _unpack_depth(visit['depth']) if 'depth' in visit else None
     except (ValueError, TypeError, zlib.error):
         return None

@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 
 from memory_node.episode import DEFAULT_NAMESPACE
 from memory_node.geometry import Geo, Pose
+from memory_node.objects import lens
+from memory_node.objects.lens import PinholeCamera
 from memory_node.transform import Transform
 from memory_node.validation import Vector
 
 Floats = NDArray[np.float64]
 Corners = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of the image
 
+_IDEAL = PinholeCamera(1.0, 1.0, 0.0, 0.0)  # Its image is the plane z = 1.
 _MIN_READINGS = 0.25  # The share of a patch that must have depth
 _MIN_FRAME = 0.1  # The share of each half of a box that a thing with holes must fill
 _EDGE = 0.01
@@ -32,20 +35,6 @@ _HIGH_ABOVE = 10.0
 _ACROSS, _UP = (one.ravel() for one in np.meshgrid(np.linspace(-1, 1, 7), np.linspace(0, 1, 4)))
 
 
-class PinholeCamera(NamedTuple):
-    """Intrinsics as fractions of the image's size, so that they hold at any resolution."""
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-
-    def project(self, points: Floats) -> tuple[Floats, Floats]:
-        """Return where points of the optical frame are in the image."""
-        z = np.maximum(points[..., 2], 1e-6)
-        return points[..., 0] / z * self.fx + self.cx, points[..., 1] / z * self.fy + self.cy
-
-
 class Calibration(NamedTuple):
     """What a keyframe keeps of its camera. `mount` is the optical frame in the robot's body."""
 
@@ -55,7 +44,8 @@ class Calibration(NamedTuple):
 
     def to_bytes(self) -> bytes:
         """Serialise it, for the attachment `images.CAMERA`."""
-        numbers = [*self.camera, *self.depth_camera, *self.mount.position, *self.mount.rotation]
+        numbers = lens.to_floats(self.camera, self.depth_camera)
+        numbers[8:8] = [*self.mount.position, *self.mount.rotation]
         return json.dumps([float(number) for number in numbers]).encode()
 
     @classmethod
@@ -63,12 +53,11 @@ class Calibration(NamedTuple):
         """Undo `to_bytes`. Returns None for anything else, which a peer or an export may hold."""
         try:
             numbers = [float(number) for number in json.loads(data)]
-            cameras = PinholeCamera(*numbers[:4]), PinholeCamera(*numbers[4:8])
-            mount = Transform.from_floats(numbers[8:])
+            cameras = lens.from_floats(numbers[:8] + numbers[15:])
+            mount = Transform.from_floats(numbers[8:15])
         except (ValueError, TypeError):
             return None
-        sound = math.isfinite(sum(numbers)) and min(*cameras[0][:2], *cameras[1][:2]) > 0
-        return cls(*cameras, mount) if sound else None
+        return cls(*cameras, mount) if math.isfinite(sum(numbers)) else None
 
 
 @dataclass(eq=False)
@@ -182,9 +171,8 @@ class Look:
         if origin is None:
             return
         if sighting.box and camera and self.sensor:
-            x0, y0, x1, y1 = sighting.box
-            x, y = ((x0 + x1) / 2 - camera.cx) / camera.fx, ((y0 + y1) / 2 - camera.cy) / camera.fy
-            half = (x1 - x0) / 2 / camera.fx, (y1 - y0) / 2 / camera.fy
+            x0, y0, x1, y1 = _carried(np.array([sighting.box]), camera, _IDEAL)[0].tolist()
+            x, y, half = (x0 + x1) / 2, (y0 + y1) / 2, ((x1 - x0) / 2, (y1 - y0) / 2)
             ray = np.array([x, y, 1.0]) @ self.axes
             length = math.hypot(x, y, 1)
             sighting.direction = ray / length
@@ -310,8 +298,7 @@ class Look:
         own, camera = self.camera, self.depth_camera or self.camera
         if self.depth is None or camera is None or own is None:
             return np.zeros((0, 0))
-        corners = np.reshape([box, *rivals], (-1, 2, 2))
-        corners = (corners - own[2:]) / own[:2] * camera[:2] + camera[2:]
+        corners = _carried(np.array([box, *rivals]), own, camera).reshape(-1, 2, 2)
         pixels = np.floor(corners * self.depth.shape[::-1]).astype(int)
         pixels[:, 1] += 1
         (left, top), (right, bottom) = np.maximum(pixels[0], 0)
@@ -334,6 +321,18 @@ class Look:
         if self.sensor and self._sees_ground() and -ray[2] >= _RAY_DOWN * math.hypot(*ray):
             return float(self.sensor.position[2] / -ray[2])
         return None
+
+
+def _carried(boxes: Floats, camera: PinholeCamera, other: PinholeCamera) -> Floats:
+    """Return one camera's boxes in the image of another at the same spot."""
+    if camera.distortion == other.distortion:  # Then the lens bends both images alike.
+        ours, theirs = np.array(camera[:4]).reshape(2, 2), np.array(other[:4]).reshape(2, 2)
+        corners = (boxes.reshape(-1, 2) - ours[1]) / ours[0] * theirs[0] + theirs[1]
+        return np.asarray(corners.reshape(-1, 4))
+    x0, y0, x1, y1 = boxes.T
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    u, v = other.pixels(*camera.rays(np.array([x0, x, x1, x]), np.array([y, y0, y, y1])))
+    return np.stack([u[0], v[1], u[2], v[3]], axis=1)  # By the middles of their sides
 
 
 def _median(patch: NDArray[Any]) -> float | None:

@@ -8,7 +8,8 @@ from detector_scenes import Scene, is_at, pallet
 
 from benchmarks.simulated_site import SENSORS, START, Detector, Thing, planar
 from memory_node import Pose
-from memory_node.objects.looks import Look, PinholeCamera, Sighting
+from memory_node.objects.lens import PinholeCamera
+from memory_node.objects.looks import Look, Sighting
 from memory_node.transform import IDENTITY
 
 every_sensor = pytest.mark.parametrize('sensor', SENSORS)

@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from memory_node.geometry import Pose
-from memory_node.objects.looks import PinholeCamera
+from memory_node.objects.lens import Distortion, PinholeCamera
 from memory_node.perception.camera.streams import info_namespace
 from memory_node.perception.camera.upright import turns_of
 from memory_node.perception.flight.sense import GIMBAL_FRAME
@@ -20,6 +20,9 @@ _RECTIFIED = re.compile(r'(?<![a-z])(rect|rectified|undistorted|aligned|register
 _OPTICAL_IN_BODY = Transform(IDENTITY.position, (-0.5, 0.5, -0.5, 0.5))
 _LEVEL = math.sin(math.radians(20))
 _SAME_SHAPE = 0.05
+_FISHEYES = ('equidistant', 'fisheye')
+_POLYNOMIALS = ('plumb_bob', 'rational_polynomial', 'radtan', '')
+_NO_DISTORTION = 1e-4  # Simulators give 1e-8.
 _MAX_BASELINE = 2.0  # Metres. A larger one is in other units.
 
 
@@ -42,7 +45,14 @@ class CameraModel(NamedTuple):
 
     def pinhole(self, image_topic: str) -> PinholeCamera | None:
         """Return the intrinsics of one of its streams, whose name tells if it is rectified."""
+        is_of_raw = self.raw and self.rectified and self.raw[:4] == self.rectified[:4]
+        if is_of_raw and 'aligned' in image_topic.lower():  # To the colour image, pixel for pixel
+            return self.rectified if 'rect' in image_topic.lower() else self.raw
         return self.rectified if _is_rectified(image_topic) else self.raw
+
+    def pinhole_of_depth(self, image_topic: str, depth_topic: str) -> PinholeCamera | None:
+        """Return the intrinsics of a stream's depth, which has no CameraInfo of its own."""
+        return self.pinhole(depth_topic if _is_rectified(depth_topic) else image_topic)
 
     def fitted(self, size: tuple[int, int] | None) -> 'CameraModel | None':
         """Return it for images of a size, or None if they have another shape than it describes."""
@@ -52,8 +62,8 @@ class CameraModel(NamedTuple):
         if size == self.binned_from:
             # The driver gave the size after binning. image_geometry goes by the pixels alone.
             raw, rectified = (
-                PinholeCamera(fx / across, fy / down, cx / across, cy / down)
-                for fx, fy, cx, cy in (self.raw, self.rectified)
+                PinholeCamera(fx / across, fy / down, cx / across, cy / down, lens)
+                for fx, fy, cx, cy, lens in (self.raw, self.rectified)
             )
             return self._replace(size=size, raw=raw, rectified=rectified)
         return self if abs(across / down - 1) < _SAME_SHAPE else None
@@ -157,7 +167,25 @@ def _model_of(topic: str, info: Any) -> CameraModel:
     binned_from = (int(info.width), int(info.height)) if across * down > 1 else None
     # Some drivers give the baseline though the right camera has a frame of its own.
     offset = _offset(info) if rectified and 'right' not in frame else IDENTITY.position
-    return CameraModel(topic, frame, size, raw or rectified, rectified or raw, binned_from, offset)
+    rectified = rectified or raw
+    if raw and (distortion := _distortion(info)):
+        raw = raw._replace(distortion=distortion)
+    return CameraModel(topic, frame, size, raw or rectified, rectified, binned_from, offset)
+
+
+def _distortion(info: Any) -> Distortion | None:
+    """Read the models that image_geometry knows. A driver may leave the name out."""
+    model = getattr(info, 'distortion_model', '').lower()
+    values: list[Any] = [
+        float(one) for one in getattr(info, 'd' if hasattr(info, 'd') else 'D', ())
+    ]
+    if not math.isfinite(sum(values)):
+        return None
+    if model in _FISHEYES:
+        k1, k2, k3, k4, *_ = *values, 0.0, 0.0, 0.0, 0.0
+        return Distortion(k1, k2, k3=k3, k4=k4, is_fisheye=True)
+    bends = model in _POLYNOMIALS and max(map(abs, values), default=0) > _NO_DISTORTION
+    return Distortion(*values[:8]) if bends else None
 
 
 def _offset(info: Any) -> Point:

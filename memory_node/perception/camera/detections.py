@@ -223,6 +223,7 @@ class Detections:
         look = replace(look, sensor=optical, camera=turned_camera(pinhole, turns))
         if camera and camera.depth and batch.depth is not None:
             depth, own = camera.depth.ranges(batch.depth), camera.depth_pinhole()
+            own = own or (model and model.pinhole_of_depth(topic, camera.depth.topic))
             depth = None if depth is None else turned_pixels(depth, turns)
             look = replace(look, depth=depth, depth_camera=own and turned_camera(own, turns))
         return look if pose else replace(look, frame=sensor), model

@@ -8,7 +8,8 @@ from typing import Any
 
 from memory_node import images
 from memory_node.errors import InvalidInputError
-from memory_node.objects.looks import Calibration, Look, PinholeCamera, Sighting
+from memory_node.objects.lens import PinholeCamera
+from memory_node.objects.looks import Calibration, Look, Sighting
 from memory_node.perception.camera.calibration import CameraModel, CameraModels
 from memory_node.perception.camera.decoding import Content, Frame, as_jpeg
 from memory_node.perception.camera.depth import DepthFrames
@@ -252,7 +253,8 @@ class CameraRecorder:
         if camera and (
             mount := self._models.mount(model, self.topic, self.frame_id, episode.stamp)
         ):
-            calibration = Calibration(camera, depth_camera or camera, mount)
+            assumed = model and self.depth and model.pinhole_of_depth(self.topic, self.depth.topic)
+            calibration = Calibration(camera, depth_camera or assumed or camera, mount)
             if _improves(calibration, keyframe.calibration):
                 keyframe.calibration = calibration
                 upright = turned_calibration(calibration, keyframe.turns)

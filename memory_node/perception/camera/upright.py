@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 
 from memory_node import images
-from memory_node.objects.looks import Calibration, Corners, PinholeCamera
+from memory_node.objects.lens import PinholeCamera
+from memory_node.objects.looks import Calibration, Corners
 from memory_node.transform import IDENTITY, Transform
 
 _MIN_UP = math.cos(math.radians(60))  # A camera that is pitched more steeply has no right way up.
@@ -46,7 +47,8 @@ def turned_box(box: Corners, turns: int) -> Corners:
 def turned_camera(camera: PinholeCamera, turns: int) -> PinholeCamera:
     """Return the intrinsics of the turned image."""
     for _ in range(turns):
-        camera = PinholeCamera(camera.fy, camera.fx, camera.cy, 1 - camera.cx)
+        fx, fy, cx, cy, lens = camera
+        camera = PinholeCamera(fy, fx, cy, 1 - cx, lens and lens._replace(p1=-lens.p2, p2=lens.p1))
     return camera
 
 

@@ -58,7 +58,7 @@ def test_every_keyframe_gets_its_camera_even_if_that_comes_late(robot, info_lag,
     assert len(keyframes) == 4
     for keyframe in keyframes:
         camera, depth_camera, mount = calibration(robot, keyframe)
-        assert camera == depth_camera == pytest.approx((100 / 160, 100 / 120, 0.5, 0.5))
+        assert camera == depth_camera == pytest.approx((100 / 160, 100 / 120, 0.5, 0.5, None))
         assert [*mount.position, *mount.rotation] == pytest.approx([0.2, 0, 1, *OPTICAL])
         assert list(keyframe.attachments) == ['image']
     assert robot.warnings == []
@@ -77,7 +77,7 @@ def test_every_keyframe_gets_its_camera_even_if_that_comes_late(robot, info_lag,
 def test_intrinsics_are_those_of_the_recorded_stream(robot, topic, message, expected):
     others = [(0, '/c/camera_info', message), (0, '/tf_static', mounted())]
     (keyframe,) = record(robot, others, topic)
-    assert calibration(robot, keyframe).camera == pytest.approx(expected)
+    assert calibration(robot, keyframe).camera[:4] == pytest.approx(expected)
 
 
 def test_depth_that_is_not_aligned_has_its_own_intrinsics(robot):

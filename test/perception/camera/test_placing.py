@@ -164,7 +164,7 @@ def test_a_camera_that_tf_lacks_is_on_the_gimbal(robot):
 def test_a_keyframe_sees_a_point_where_image_geometry_projects_it(robot, described, name, aside):
     (keyframe,) = run(robot, mounted() | camera(name=name) | {'/c/color/camera_info': described})
     known = Calibration.from_bytes(robot.memory.attachment(keyframe.id, images.CAMERA))
-    assert known.camera == pytest.approx((100 / 160, 110 / 120, 70 / 160, 66 / 120))
+    assert known.camera[:4] == pytest.approx((100 / 160, 110 / 120, 70 / 160, 66 / 120))
     assert known.mount.position == pytest.approx((0, -aside, 1))
 
 
