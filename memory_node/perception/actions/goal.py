@@ -17,7 +17,7 @@ from memory_node.text import wording
 
 STATUS = '/_action/status'
 FEEDBACK = '/_action/feedback'
-_NAVIGATES = re.compile(r'navigat|move_base|(^|_)(go|drive|fly)_?to|waypoints')
+_NAVIGATES = re.compile(r'navigat|move_base|(^|_)(go|drive|fly|nav)_?to|waypoints')
 _IMPORTANCE = {'failed': INCIDENT_IMPORTANCE, 'canceled': 0.4}
 _VALENCE = {'succeeded': 0.5, 'failed': -0.7, 'canceled': -0.1}
 _VERBS = {'succeeded': 'succeeded', 'failed': 'failed', 'canceled': 'was canceled'}
@@ -84,6 +84,7 @@ class ActionGoal:
 
     Attributes:
         subject: What the settings call its action.
+        stock_name: Nav2's own name for an action of its type, if it goes by another.
         place: The name of its destination.
         destinations: Where it was going, by who said so: `goal`, `log` or `plan`.
         parent: The goal that it is a step of.
@@ -97,6 +98,7 @@ class ActionGoal:
     noticed: float
     start: float | None
     source: str = ''
+    stock_name: str = ''
     end: float | None = None
     outcome: str = ''
     preempted: bool = False
@@ -124,6 +126,11 @@ class ActionGoal:
         return self.action.rpartition('/')[2][: validation.MAX_NAME_BYTES // 2]
 
     @property
+    def role(self) -> str:
+        """The name that tells what it does."""
+        return self.stock_name or self.name
+
+    @property
     def namespace(self) -> str:
         """The action's namespace; '' for the root."""
         return self.action.rpartition('/')[0]
@@ -136,12 +143,12 @@ class ActionGoal:
     @property
     def navigates(self) -> bool:
         """Whether the goal is to get somewhere, and not by navigations of its own."""
-        return bool(_NAVIGATES.search(self.name.lower())) and not self.steps.legs
+        return bool(_NAVIGATES.search(self.role.lower())) and not self.steps.legs
 
     @property
     def has_waypoints(self) -> bool:
         """Whether it has several destinations."""
-        return 'waypoints' in self.name.lower()
+        return 'waypoints' in self.role.lower()
 
     @property
     def title(self) -> str:
@@ -164,7 +171,7 @@ class ActionGoal:
         told = self.error.get('error_msg')
         named = self.error.get('error_name', '').lower().replace('_', ' ').removeprefix('unknown')
         logged = self.steps.cause(self.end or 0) if self.outcome == 'failed' else ''
-        if named and self.name in nav2.ACTIONS:  # Its messages are full of coordinates.
+        if named and self.role in nav2.ACTIONS:  # Its messages are full of coordinates.
             return named
         return told or named or logged
 
@@ -177,7 +184,7 @@ class ActionGoal:
 
     def add_error(self, error: dict[str, str]) -> None:
         """Take in what its result says, which may be that a newer goal replaced it."""
-        self.error = nav2.with_error_name(error) if self.name in nav2.ACTIONS else error
+        self.error = nav2.with_error_name(error) if self.role in nav2.ACTIONS else error
         if self.outcome != 'succeeded' and _REPLACED.search(error.get('error_msg', '').lower()):
             self.outcome, self.preempted = 'canceled', True
 
@@ -266,4 +273,4 @@ def _pose_as_text(pose: Pose | None) -> str:
 
 def is_routine_step(goal: ActionGoal) -> bool:
     """Tell whether it is told as part of another goal. Nav2 sends some every second."""
-    return not goal.subject and (goal.parent is not None or goal.name in nav2.STEPS)
+    return not goal.subject and (goal.parent is not None or goal.role in nav2.STEPS)

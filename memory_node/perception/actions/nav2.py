@@ -1,7 +1,7 @@
 """What Nav2 and move_base are known to send: their servers, error codes and log lines.
 
 A goal's request and its result are on no topic, so in a bag the log is all that tells where a goal
-was going and why it failed. The lines are those of Nav2 from Humble on, and of move_base.
+was going and why it failed. The lines are those of Nav2 from Foxy on, and of move_base.
 """
 
 import re
@@ -27,6 +27,8 @@ RECOVERIES = {
 NAVIGATORS = ('navigate_to_pose', 'navigate_through_poses')
 DOCKING = ('dock_robot', 'undock_robot')
 ACTIONS = {*STEPS, *NAVIGATORS, *DOCKING, 'follow_waypoints', 'follow_gps_waypoints', 'move_base'}
+_FEEDBACK_TYPE = re.compile(r'(?:nav2|opennav_docking)_msgs/action/(\w+)_FeedbackMessage')
+_BY_TYPE = {name.replace('_', ''): name for name in (*ACTIONS, *RECOVERIES)}
 
 # How well a trouble explains a failure: a step aborted, something else erred, a step said why
 VAGUE, INCIDENTAL, STATED = range(3)
@@ -76,19 +78,22 @@ _CAUSES = tuple(
 )
 
 _SERVER = re.compile(
-    r'((?:[^.]+\.)*?)(bt_navigator|(?:planner|controller|behavior|smoother|route|docking)_server'
+    r'((?:[^.]+\.)*?)(bt_navigator|(?:planner|controller|behavior|recoveries|smoother|route|docking)_server'
     r'|waypoint_follower|(?:global|local)_costmap|move_base)'
 )
 _XY = r'\((-?\d+\.\d+), (-?\d+\.\d+)\)'
-_BEGIN = re.compile(rf'Begin navigating from current location (?:{_XY}|(through).*) to {_XY}')
-_END = re.compile(r"Goal (succeeded|failed|canceled)(?: error_code:(\d+) error_msg:'(.*)')?", re.S)
+_BEGIN = re.compile(rf'Begin navigating from current location (?:{_XY} |(through).* )?to {_XY}')
+_END = re.compile(
+    r"(?:Goal|Navigation) (succeeded|failed|canceled)(?: error_code:(\d+) error_msg:'(.*)')?", re.S
+)
 _DOCK = re.compile(rf'Attempting to dock robot at (?:position {_XY}|(.+))\.')
 _MISSED = re.compile(r'Failed to (?:process|execute task at) waypoint (\d+)')
-_RUNNING = re.compile(r'Running (\w+)$')
+_RUNNING = re.compile(r'(?:Running|Attempting) (\w+)$')
 _CLEARING = re.compile(r'Received request to clear|Clearing .*costmap')
 _PLAN_FAILED = re.compile(r'failed to (plan|create plan|generate a valid)', re.IGNORECASE)
 _QUOTED = re.compile(r'"(.+)"\s*$', re.S)
 _NUMBER = re.compile(r'-?\d+\.\d+')
+_BEHAVIORS = ('behavior_server', 'recoveries_server')
 _HALTING = 'in node halt'  # The tree stopped waiting for a step that it canceled.
 _WARNING, _ERROR = 30, 40
 _MAX_WORDS = 120
@@ -113,6 +118,12 @@ class Line(NamedTuple):
     error: dict[str, str] | None = None
 
 
+def stock_name(feedback_type: str) -> str:
+    """Return what Nav2 calls the action that has a type of feedback, or ''."""
+    found = _FEEDBACK_TYPE.fullmatch(feedback_type)
+    return _BY_TYPE.get(found[1].lower(), '') if found else ''
+
+
 def server_of(logger: str) -> tuple[str, str] | None:
     """Return the namespace and the name of the server that a logger belongs to, if it is one's."""
     found = _SERVER.match(logger.strip('/').replace('/', '.'))
@@ -122,7 +133,7 @@ def server_of(logger: str) -> tuple[str, str] | None:
 def read_line(server: str, level: int, text: str) -> Line | None:
     """Return what a server's line says, if anything. `level` is as in ROS 2."""
     if begin := _BEGIN.match(text):
-        origin = None if begin[3] else (float(begin[1]), float(begin[2]))
+        origin = (float(begin[1]), float(begin[2])) if begin[1] else None
         point = float(begin[4]), float(begin[5])
         return Line('begin', NAVIGATORS[bool(begin[3])], point=point, origin=origin)
     if server == 'bt_navigator' and (end := _END.match(text)):
@@ -133,7 +144,7 @@ def read_line(server: str, level: int, text: str) -> Line | None:
         return Line('dock', dock[3] or '', point=at)
     if missed := _MISSED.match(text):
         return Line('missed', missed[1])
-    if server == 'behavior_server' and (running := _RUNNING.match(text)):
+    if server in _BEHAVIORS and (running := _RUNNING.match(text)):
         return Line('recovery', running[1])
     if _CLEARING.match(text):
         return Line('recovery', 'clear costmap')
@@ -161,7 +172,7 @@ def _trouble(server: str, text: str) -> Line:
     known = '' if server == 'docking_server' else _known_cause(text)
     words = known or ' '.join(_NUMBER.sub('#', text).split()).rstrip('.!')[:_MAX_WORDS]
     # A recovery that fails is not why it was needed. move_base logs all through one name.
-    is_incidental = server == 'behavior_server' or (server == 'move_base' and not known)
+    is_incidental = server in _BEHAVIORS or (server == 'move_base' and not known)
     return Line('trouble', words, INCIDENTAL if is_incidental else STATED)
 
 

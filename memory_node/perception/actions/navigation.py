@@ -56,15 +56,15 @@ class Navigations:
 
     def begin(self, goal: ActionGoal) -> None:
         """Find what a new goal is part of, and give it what came before its status did."""
-        if goal.name in nav2.STEPS or goal.name in nav2.RECOVERIES:
+        if goal.role in nav2.STEPS or goal.role in nav2.RECOVERIES:
             goal.parent = self._newest(lambda one: _contains(one, goal))
-        elif goal.name in nav2.NAVIGATORS:
-            if dock := self._around(goal, lambda one: one.name in nav2.DOCKING):
+        elif goal.role in nav2.NAVIGATORS:
+            if dock := self._around(goal, lambda one: one.role in nav2.DOCKING):
                 goal.parent = dock
             elif tour := self._around(goal, lambda one: one.has_waypoints):
                 tour.steps.legs += 1
-        if goal.name in nav2.RECOVERIES:
-            goal.as_recovery = self._step(goal.stamp, RECOVERY, nav2.RECOVERIES[goal.name])
+        if goal.role in nav2.RECOVERIES:
+            goal.as_recovery = self._step(goal.stamp, RECOVERY, nav2.RECOVERIES[goal.role])
             self._add_recovery(goal.namespace, goal.as_recovery)
         for clue in [clue for clue in self._waiting if clue.fits(goal)]:
             self._waiting.remove(clue)
@@ -73,10 +73,10 @@ class Navigations:
     def end(self, goal: ActionGoal, store: Callable[[], None]) -> None:
         """Count a goal in the one that it was a step of, or else call `store`."""
         self.settle(goal)
-        if goal.name in nav2.STEPS or goal.name in nav2.RECOVERIES:
+        if goal.role in nav2.STEPS or goal.role in nav2.RECOVERIES:
             self._end_step(goal, store)
         elif (dock := goal.parent) and goal.outcome:
-            dock.steps.ended[goal.name, goal.outcome] += 1
+            dock.steps.ended[goal.role, goal.outcome] += 1
             if goal.outcome == 'failed' and goal.cause:
                 trouble = self._step(self._context.now, NAVIGATION, goal.cause, 'failed')
                 dock.steps.add_trouble(trouble, nav2.STATED)
@@ -122,7 +122,7 @@ class Navigations:
             # Another server's goal may have sent this one, so the name must fit too.
             return self._offer(
                 lambda goal: (
-                    (goal.namespace, goal.name) == (namespace, line.words)
+                    (goal.namespace, goal.role) == (namespace, line.words)
                     and _awaits(goal, 'log', time - _BEGINS_WITHIN, time + _DISORDER)
                 ),
                 lambda goal: _set_logged_destination(goal, point),
@@ -172,7 +172,7 @@ class Navigations:
         said = [at for at in (logged, given, planned) if at]
         likely = [at for at in said if not _ARRIVED < _gap(at, arrived) < math.inf]
         goal.target = next(iter(likely), given)
-        if goal.name in nav2.DOCKING:
+        if goal.role in nav2.DOCKING:
             self._settle_dock(goal)
         elif goal.navigates:
             at = goal.target or arrived
@@ -190,7 +190,7 @@ class Navigations:
     def _settle_dock(self, goal: ActionGoal) -> None:
         """A dock's id says little of where it is, so it is told by where the robot was."""
         has_come = not goal.steps.ended[nav2.NAVIGATORS[0], 'failed'] and goal.outcome != 'canceled'
-        here = goal.start_pose if goal.name == 'undock_robot' else has_come and goal.end_pose
+        here = goal.start_pose if goal.role == 'undock_robot' else has_come and goal.end_pose
         staging = None if here else goal.destinations.get('staging')
         goal.target = goal.destinations.get('log') or staging
         if at := goal.target or here:
@@ -218,9 +218,9 @@ class Navigations:
         def give(goal: ActionGoal) -> None:
             step.parent = goal
             if step.outcome and not step.preempted:  # Each new plan replaces a `follow_path`.
-                goal.steps.ended[step.name, step.outcome] += 1
-            if step.outcome == 'failed' and step.name in nav2.STEPS:
-                trouble = self._step(self._context.now, step.name, nav2.STEPS[step.name])
+                goal.steps.ended[step.role, step.outcome] += 1
+            if step.outcome == 'failed' and step.role in nav2.STEPS:
+                trouble = self._step(self._context.now, step.role, nav2.STEPS[step.role])
                 goal.steps.add_trouble(trouble, nav2.VAGUE)
             if step.as_recovery and step.end:
                 step.as_recovery.until, step.as_recovery.outcome = step.end, step.outcome
@@ -290,7 +290,7 @@ def _awaits(goal: ActionGoal, who: str, since: float, until: float) -> bool:
 
 def _is_served_by(goal: ActionGoal, server: str) -> bool:
     if server == 'docking_server':
-        return goal.name in nav2.DOCKING
+        return goal.role in nav2.DOCKING
     if server == 'waypoint_follower':
         return goal.has_waypoints
     return goal.navigates and not goal.has_waypoints

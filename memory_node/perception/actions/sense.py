@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from memory_node.config.perception import subjects_of
@@ -26,6 +26,7 @@ from memory_node.perception.sense import CallbackReader, PerceptionContext, Sens
 from memory_node.perception.topics import TopicInfo, matches
 
 _LATE_FEEDBACK = 0.5
+_STATUS_WITHIN = 0.3
 _MAX_LOG_DELAY = 60.0
 _JUST_ENDED = 3.0
 _MAX_ENDED = 256
@@ -43,7 +44,7 @@ class Actions(Sense):
         self._servers: dict[str, GoalServer] = {}
         self._logged: dict[str, LoggedServer] = {}  # By namespace
         self._feedback_types: dict[str, str] = {}
-        self._early_feedback: dict[str, tuple[str, Any]] = {}
+        self._early_feedback: dict[str, tuple[str, float, Any]] = {}  # Id, since when, latest
         self._navigations = Navigations(context, self._current, self._on_change)
         self._just_ended: deque[ActionGoal] = deque(maxlen=16)
         self._ended: dict[str, GoalEpisode] = {}
@@ -62,12 +63,15 @@ class Actions(Sense):
         """Read each action's status and feedback, and what says where a navigation is going."""
         topic, kind, context = info.topic, info.type_name, self.context
         if topic.endswith(STATUS) and kind == 'action_msgs/msg/GoalStatusArray':
-            return [StatusReader(topic, context, self._server(topic.removesuffix(STATUS), topic))]
+            server = self._server(topic.removesuffix(STATUS), topic)
+            self._identify(server.action, info.others)
+            return [StatusReader(topic, context, server)]
         if topic.endswith('/status') and kind == 'actionlib_msgs/msg/GoalStatusArray':
             server = self._server(topic.removesuffix('/status'), topic)
             return [Ros1StatusReader(topic, context, server)]
         if topic.endswith(FEEDBACK) and kind.endswith('_FeedbackMessage'):
             self._feedback_types[topic.removesuffix(FEEDBACK)] = kind
+            self._identify(topic.removesuffix(FEEDBACK), info.others)
             callback = self._read_feedback
         elif (
             topic.endswith(GOAL_POSES) and kind == 'geometry_msgs/msg/PoseStamped'
@@ -140,13 +144,49 @@ class Actions(Sense):
         self._servers[action] = GoalServer(action, topic, self._begin, self._end)
         return self._servers[action]
 
+    def _identify(self, action: str, topics: Mapping[str, str]) -> None:
+        """Know one of Nav2's servers by its type, if it has been given another name."""
+        kind = topics.get(action + FEEDBACK) or self._feedback_types.get(action, '')
+        stock, server = nav2.stock_name(kind), self._servers.get(action)
+        # Beside Nav2's own navigator, another of its type only passes goals on to it.
+        is_wrapper = stock in nav2.NAVIGATORS and any(
+            name.endswith(f'/{stock}{STATUS}') for name in (*topics, *self._status_topics())
+        )
+        if server and stock and not is_wrapper:
+            server.set_stock_name(stock)
+            if stock in nav2.NAVIGATORS:
+                self._logged.pop(action.rpartition('/')[0], None)
+
+    def _status_topics(self) -> Iterator[str]:
+        return (server.source for server in self._servers.values())
+
+    def _navigators(self) -> dict[str, GoalServer]:
+        """Return Nav2's navigator in each namespace, or else a server that may be it, renamed."""
+        found: dict[str, GoalServer] = {}
+        for server in self._servers.values():
+            goal = server.goal('', 0.0, None)
+            is_untyped = server.source.endswith(STATUS) and goal.action not in self._feedback_types
+            if goal.role in nav2.NAVIGATORS:
+                found[goal.namespace] = server
+            elif is_untyped and goal.navigates and not goal.has_waypoints:
+                found.setdefault(goal.namespace, server)
+        return found
+
+    def _home_of(self, namespace: str) -> str:
+        """Return the namespace of a logger's topics. Remapping them leaves its name as it was."""
+        homes = [] if namespace else list(self._navigators())
+        return homes[0] if len(homes) == 1 else namespace
+
     def _logged_server(self, namespace: str, topic: str) -> LoggedServer | None:
         """Return what follows bt_navigator by its log, unless its status is being read."""
-        actions = [f'{namespace}/{name}' for name in nav2.NAVIGATORS]
-        if any(action in self._servers for action in actions):
+        if server := self._navigators().get(namespace):
+            if server.goal('', 0.0, None).role not in nav2.NAVIGATORS:
+                server.set_stock_name(nav2.NAVIGATORS[0])
             return None
         if namespace not in self._logged and len(self._logged) < _MAX_SERVERS:
-            self._logged[namespace] = LoggedServer(actions[0], topic, self._begin, self._end)
+            self._logged[namespace] = LoggedServer(
+                f'{namespace}/{nav2.NAVIGATORS[0]}', topic, self._begin, self._end
+            )
         return self._logged.get(namespace)
 
     def _subject_of(self, action: str) -> str:
@@ -185,7 +225,7 @@ class Actions(Sense):
             goal.start_place = context.place_at(goal.start_pose) if goal.start_pose else ''
             goal.geo = context.poses.geo(goal.start)
         goal.subject = self._subject_of(goal.action)
-        early_id, feedback = self._early_feedback.pop(goal.action, ('', None))
+        early_id, _, feedback = self._early_feedback.pop(goal.action, ('', 0.0, None))
         goal.feedback = feedback if early_id == goal.id else None
         self._navigations.begin(goal)
 
@@ -196,7 +236,7 @@ class Actions(Sense):
             goal.end_pose = context.poses.pose(goal.end)
             goal.end_place = context.place_at(goal.end_pose) if goal.end_pose else ''
             goal.geo = context.poses.geo(goal.end)
-            if goal.name not in nav2.STEPS:
+            if goal.role not in nav2.STEPS:
                 self._just_ended.append(goal)
         self._navigations.end(goal, lambda: self._store(goal))
 
@@ -222,7 +262,13 @@ class Actions(Sense):
                 entry.goal.feedback = message.feedback
                 self._to_revise.add(entry)
         else:
-            self._early_feedback[action] = name, message.feedback
+            now, before = self.context.now, self._early_feedback.get(action)
+            since = before[1] if before and before[0] == name else now
+            self._early_feedback[action] = name, since, message.feedback
+            # A later file of a split recording lacks the status of the goal that was under way.
+            is_silent = server and not (server.has_status or server.running)
+            if server and is_silent and now - since >= _STATUS_WITHIN:
+                server.begin(name, since, None)
 
     def _read_goal_pose(self, topic: str, message: Any) -> None:
         is_of_move_base = hasattr(message, 'goal')
@@ -240,7 +286,8 @@ class Actions(Sense):
         line = owner and nav2.read_line(owner[1], level, message.msg.strip())
         if not (owner and line) or context.neighbours.why_foreign_log(topic, message.name):
             return False
-        namespace, stamp = owner[0], seconds(getattr(message, 'header', message).stamp)
+        namespace = self._home_of(owner[0])
+        stamp = seconds(getattr(message, 'header', message).stamp)
         # In a simulation the log keeps the wall clock, whose pace against ours is unsteady.
         is_ours = -MAX_STAMP_AHEAD <= context.now - stamp <= _MAX_LOG_DELAY
         time = min(stamp, context.now) if is_ours else context.now
@@ -248,4 +295,4 @@ class Actions(Sense):
             return True  # Its status tells of it.
         if line.kind in ('begin', 'end') and (logged := self._logged_server(namespace, topic)):
             logged.read(line, time, stamp)
-        return self._navigations.add_line(*owner, line, time)
+        return self._navigations.add_line(namespace, owner[1], line, time)

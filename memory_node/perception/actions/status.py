@@ -40,18 +40,31 @@ class GoalServer:
 
     Attributes:
         feedback_type: The type of its feedback topic, once that is known.
+        stock_name: Nav2's own name for an action of that type, if it goes by another.
+        has_status: A status message has come.
     """
 
     def __init__(self, action: str, source: str, on_start: OnGoal, on_end: OnGoal) -> None:
         self.action, self.source = action, source
         self.running: dict[str, ActionGoal] = {}
-        self.feedback_type = ''
+        self.feedback_type = self.stock_name = ''
         self._on_start, self._on_end = on_start, on_end
-        self._runs_side_by_side = False
+        self.has_status = self._runs_side_by_side = False
+
+    def set_stock_name(self, name: str) -> None:
+        """Take it for one of Nav2's servers."""
+        self.stock_name = name
+        for goal in self.running.values():
+            goal.stock_name = name
+
+    def goal(self, id: str, now: float, start: float | None) -> ActionGoal:
+        """Return a goal of this server's."""
+        start = start and min(start, now)
+        return ActionGoal(self.action, id, now, start, self.source, self.stock_name)
 
     def begin(self, id: str, now: float, start: float | None) -> ActionGoal:
         """Add a goal."""
-        goal = ActionGoal(self.action, id, now, start and min(start, now), self.source)
+        goal = self.goal(id, now, start)
         self.running[id] = goal
         self._on_start(goal)
         return goal
@@ -77,7 +90,7 @@ class GoalServer:
         newer = [new for new in newer if now - new.noticed <= _PREEMPTION_WINDOW]
         if goal.end is None or not newer:
             return False
-        if goal.name in nav2.ACTIONS or self.feedback_type.startswith(_ONE_AT_A_TIME):
+        if goal.role in nav2.ACTIONS or self.feedback_type.startswith(_ONE_AT_A_TIME):
             return True
         # Of any other server it must have been seen: one long goal, then both, then the newer.
         is_alone = len(others) == 1 and not self._runs_side_by_side
@@ -107,7 +120,7 @@ class StatusReader(TopicReader):
                 self.server.running[gone], '', self.context.now
             )  # The server has restarted.
         self._apply(current)
-        self._last_message = self.context.now
+        self._last_message, self.server.has_status = self.context.now, True
 
     def _keys(self, statuses: Iterable[Any]) -> list[Any]:
         return [bytes(one.goal_info.goal_id.uuid) for one in statuses]
@@ -118,6 +131,9 @@ class StatusReader(TopicReader):
 
     def _apply(self, statuses: dict[Any, _Status]) -> None:
         for one in statuses.values():
+            if not self.server.has_status and (goal := self.server.running.get(one.id)):
+                clocks, now = self.context.clocks, self.context.now  # Its feedback began it.
+                goal.start = goal.start or clocks.time_if_recent(one.stamp, now, _MAX_GOAL_DURATION)
             is_new = one.state in (_ACCEPTED, _ACTIVE) and one.id not in self.server.running
             if is_new and len(self.server.running) < _MAX_RUNNING:
                 self._begin(one)
@@ -141,8 +157,7 @@ class StatusReader(TopicReader):
             if start and last is not None and start >= last - MAX_STAMP_AHEAD:
                 goal = server.begin(status.id, now, start)  # It came and went between two messages.
             else:
-                start = start and min(start, now)
-                goal = ActionGoal(server.action, status.id, now, start, server.source)
+                goal = server.goal(status.id, now, start)
         server.end(goal, status.state, now, status.text)
 
 

@@ -9,6 +9,7 @@ from perception.actions.goal_messages import (
     NAVIGATE,
     SUCCEEDED,
     goals,
+    identity,
     name,
     stand,
     status,
@@ -371,3 +372,61 @@ def test_a_log_on_the_wall_clock_reaches_the_goals_of_a_slow_simulation(robot):
         robot.send('/rosout', line, START + t + 0.01)
         status(robot, t + 5, (number, t, ABORTED), action=NAVIGATE)
     assert [goal.subject for goal in goals(robot)] == ['bay'] * 3
+
+
+def feedback(robot, t, action, kind, number):
+    message = SimpleNamespace(
+        __msgtype__=f'nav2_msgs/action/{kind}_FeedbackMessage',
+        goal_id=identity(number),
+        feedback=None,
+    )
+    robot.send(f'{action}/_action/feedback', message, START + t)
+
+
+def test_renamed_servers_are_known_by_their_types(robot):
+    robot = Robot(robot.memory)
+    status(robot, 0, (1, 0, EXECUTING), action='/move')
+    feedback(robot, 0, '/move', 'NavigateToPose', 1)
+    begin(robot, 0.01, 9)
+    status(robot, 1, action='/reverse')
+    feedback(robot, 1, '/reverse', 'BackUp', 2)
+    status(robot, 1, (2, 1, EXECUTING), action='/reverse')
+    status(robot, 2, (2, 1, ABORTED), action='/reverse')
+    status(robot, 5, (1, 0, ABORTED), action='/move')
+    assert [one.text for one in goals(robot)] == [
+        'navigation to bay failed after 5.0 s; recoveries: back up'
+    ]
+
+
+@pytest.mark.parametrize('action', ['/nav_to_pose', '/site/r1/navigate_to_pose'])
+def test_a_remapped_navigator_and_its_log_are_one_goal(robot, action):
+    robot = Robot(robot.memory)
+    status(robot, 0, (1, 0, EXECUTING), action=action)
+    begin(robot, 0.01, 9)
+    status(robot, 5, (1, 0, ABORTED), action=action)
+    log(robot, 5, 'bt_navigator', 'Goal failed', ERROR)
+    assert [one.text for one in goals(robot)] == ['navigation to bay failed after 5.0 s']
+
+
+def test_a_goal_whose_first_status_was_not_recorded_keeps_its_steps(robot):
+    robot = Robot(robot.memory)
+    robot.perception.choose({f'{NAVIGATE}/_action/status': 'action_msgs/msg/GoalStatusArray'})
+    for n in range(2, 6):
+        feedback(robot, n - 0.5, NAVIGATE, 'NavigateToPose', 1)
+        feedback(robot, n, NAVIGATE, 'NavigateToPose', 1)
+        status(robot, n, (n, n, EXECUTING), action=PLANNER)
+        status(robot, n + 0.1, (n, n, ABORTED), action=PLANNER)
+    status(robot, 6, (1, -20, ABORTED), action=NAVIGATE)
+    assert [one.text for one in goals(robot)] == [
+        'navigate to pose failed after 26.0 s: planning failed'
+    ]
+
+
+def test_the_log_of_foxy_gives_goals_too(robot):
+    robot = Robot(robot.memory)
+    log(robot, 0, 'bt_navigator', 'Begin navigating from current location to (9.00, 0.00)')
+    log(robot, 1, 'recoveries_server', 'Attempting spin')
+    log(robot, 5, 'bt_navigator', 'Navigation failed', ERROR)
+    assert [one.text for one in goals(robot)] == [
+        'navigation to bay failed after 5.0 s; recoveries: spin'
+    ]
