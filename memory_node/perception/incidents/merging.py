@@ -14,6 +14,7 @@ _PARTS = {
     ('tilt', 'flight_failure'): 3.0,
     ('flight_failure', 'impact'): 3.0,
     ('battery_low', 'failsafe'): 10.0,
+    ('diagnostic_error', 'battery_low'): 5.0,
 }
 _LABELS = {label for pair in _PARTS for label in pair}
 _MAX_RECENT = 16
@@ -24,7 +25,6 @@ class _Event:
     episode: PendingEpisode
     label: str
     text: str
-    cause: str
 
 
 class Merger:
@@ -40,7 +40,7 @@ class Merger:
         is_ours = episode.is_incident and episode.topic not in self._pending.user_defined
         if not is_ours or (label := (fields.get('labels') or ('',))[0]) not in _LABELS:
             return
-        new = _Event(episode, label, fields['text'], fields['attributes'].get('cause', ''))
+        new = _Event(episode, label, fields['text'])
         for part in [one for one in self._incidents if _is_part(one, new)]:
             self._incidents.remove(part)
             self._join(part, new)
@@ -59,5 +59,6 @@ class Merger:
 
 def _is_part(part: _Event, whole: _Event) -> bool:
     apart = abs(part.episode.stamp - whole.episode.stamp)
-    is_unrelated = part.label == 'battery_low' and 'batter' not in whole.cause.lower()
+    is_of_battery = ['batter' in one.text.lower() for one in (part, whole)]
+    is_unrelated = any(is_of_battery) and not all(is_of_battery)
     return apart <= _PARTS.get((part.label, whole.label), -1) and not is_unrelated

@@ -15,12 +15,14 @@ from memory_node.perception.sensors.events import (
     bad_event,
     good_event,
     neutral_event,
+    truncated,
 )
 from memory_node.perception.sensors.reader import SensorReader
 from memory_node.perception.sensors.witnesses import Witnesses
 
 _CHARGING, _DISCHARGING, _NOT_CHARGING, _FULL = 1, 2, 3, 4
 _IS_CHARGING = {_CHARGING: True, _DISCHARGING: False, _NOT_CHARGING: False, _FULL: False}
+_MAX_PACKS = 16
 _OVERFULL = 1.1
 _RECOVERS_BY = 5.0
 _RECOVERS_AFTER = 9.5
@@ -76,13 +78,19 @@ class BatteryReader(SensorReader):
     subject, noun = 'battery', 'Battery gauge'
     min_silence = 20.0
 
-    def __init__(self, topic: str, context: PerceptionContext, witnesses: Witnesses) -> None:
+    def __init__(
+        self, topic: str, context: PerceptionContext, witnesses: Witnesses, pack: str = ''
+    ) -> None:
         super().__init__(topic, context, witnesses)
         self._level = Debouncer(context, topic, witnesses.emit)
         self._supply = Debouncer(context, topic, witnesses.emit)
         self._drops = EventThrottle(context, topic, witnesses.emit)
         self.parts += [self._level, self._supply, self._drops]
-        self._in_percent = False
+        self._witnesses = witnesses
+        self._packs: dict[str, BatteryReader] = {}
+        self._pack = pack  # Its location, unless it is the topic's first
+        self._name = f'Battery {pack}'.rstrip()
+        self._was_present = self._in_percent = False
         self._last: float | None = None
         self._believed: _Reading | None = None
         self._highs: deque[_Reading] = deque(maxlen=_MAX_READINGS)
@@ -90,8 +98,20 @@ class BatteryReader(SensorReader):
         self._longest_sag = 0.0
 
     def read(self, message: Any) -> str | None:
-        """Check the power supply status and the charge."""
+        """Give a message to the reader of its pack, since MAVROS sends them all on one topic."""
         self.received += 1
+        location = getattr(message, 'location', '')
+        if location not in self._packs and len(self._packs) < _MAX_PACKS:
+            self._packs[location] = self._add_pack(location) if self._packs else self
+        return self._packs.get(location, self).read_pack(message)
+
+    def read_pack(self, message: Any) -> str | None:
+        """Check the power supply status and the charge."""
+        # Many drivers never set `present`, so it counts only once it has been true.
+        is_present = getattr(message, 'present', True)
+        self._was_present |= is_present
+        if self._was_present and not is_present:
+            return 'battery not present'
         time = self.time_of(message)
         reported, status, volts, current = self._reading(message)
         level, voltage = self._percent(float(reported)), float(volts) if 0 < volts < 1e6 else None
@@ -99,7 +119,8 @@ class BatteryReader(SensorReader):
         if level is None:
             return 'charge unknown'
         self._last = level
-        self.context.writer().add_battery(self.topic, time, level / 100, _IS_CHARGING.get(status))
+        name = f'{self.topic} {self._pack}'.rstrip()
+        self.context.writer().add_battery(name, time, level / 100, _IS_CHARGING.get(status))
         self._doubt(_Reading(time, level, voltage, abs(float(current))))
         return None
 
@@ -117,6 +138,11 @@ class BatteryReader(SensorReader):
         if self._dip and not self._longest_sag:
             self._release(self._dip)
         super().flush()
+
+    def _add_pack(self, location: str) -> 'BatteryReader':
+        pack = BatteryReader(self.topic, self.context, self._witnesses, truncated(location, 40))
+        self.parts.append(pack)
+        return pack
 
     def _reading(self, message: Any) -> tuple[float, int, float, float]:
         return message.percentage, message.power_supply_status, message.voltage, message.current
@@ -200,16 +226,18 @@ class BatteryReader(SensorReader):
             return
         at = '' if attributes['percent'] is None else f': {attributes["percent"]:.0f}%'
         if name == NORMAL:
-            text = f'Battery off charge{at}'
+            text = f'{self._name} off charge{at}'
             fields = neutral_event('battery_unplugged', 'battery', text, **attributes)
         else:
-            fields = good_event(f'battery_{name}', 'battery', f'Battery {name}{at}', **attributes)
+            fields = good_event(
+                f'battery_{name}', 'battery', f'{self._name} {name}{at}', **attributes
+            )
         self._supply.propose(time, name, fields)
 
     def _check_drop(self, reading: _Reading) -> None:
         highs, high, level = self._highs, self._recent_high(reading.time), reading.percent
         if high and (fall := high.percent - level) >= _DROP:
-            text = f'Battery dropped suddenly: from {high.percent:.0f}% to {level:.0f}%'
+            text = f'{self._name} dropped suddenly: from {high.percent:.0f}% to {level:.0f}%'
             attributes = reading.attributes | {'percent_before': high.percent}
             fields = bad_event('battery_drop', 'battery', text, 0.7, **attributes)
             self._drops.occur(reading.time, fields, fall)
@@ -229,12 +257,12 @@ class BatteryReader(SensorReader):
         if self._level.agrees(name):
             return
         if name == NORMAL:
-            text = f'Battery recovered: {level:.0f}%'
+            text = f'{self._name} recovered: {level:.0f}%'
             fields = good_event('battery_ok', 'battery', text, **attributes)
             self._level.propose(time, name, fields, _RECOVERS_AFTER)
             return
         words, importance = ('low', NOTABLE) if name == 'low' else ('critically low', SEVERE)
-        text = f'Battery {words}: {level:.0f}%'
+        text = f'{self._name} {words}: {level:.0f}%'
         fields = bad_event('battery_low', 'battery', text, importance, **attributes)
         self._level.propose(time, name, fields)
 

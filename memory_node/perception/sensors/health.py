@@ -92,7 +92,12 @@ class DiagnosticsReader(Buffered, TopicReader):
         """Give each component its statuses. An OK beside a fault of the same name is ignored."""
         reason = None
         faulty: set[tuple[str, str]] = set()
+        # The aggregator gives a fault's level to each group above it, such as /Robot/Motors.
+        names = [status.name for status in message.status if as_int(status.level)]
+        groups = {name.rpartition('/')[0] for name in names if name.startswith('/')} - {''}
         for status in sorted(message.status, key=lambda status: not as_int(status.level)):
+            if status.name in groups:
+                continue
             key, level = (status.hardware_id, status.name), _LEVELS.get(as_int(status.level))
             is_ours = status.hardware_id == _OUR_HARDWARE_ID
             if is_ours or (level == NORMAL and (key not in self._components or key in faulty)):

@@ -30,6 +30,7 @@ _MIN_SHAKE_SAMPLES = 6
 
 # Bad samples, in m/s², rad/s and seconds
 _MUST_RING = 7.5 * G  # No body takes such a blow and is still by the next sample.
+_MAX_CLIP = 20 * G
 _RINGING = 0.2  # Of the threshold
 _RINGING_PER_NOISE = 4.0
 _GYRO_STIRRED = 0.5
@@ -155,12 +156,19 @@ class Impacts(Buffered):
         imu = self._imu
         stirred = max(_RINGING * imu.threshold, _RINGING_PER_NOISE * imu.noise)
         moved = [at for at, one in enumerate(samples) if one.size > stirred]
+        moved = [at for at in moved if not (at and self._is_garbage(samples[at], samples[at - 1]))]
         if samples[0].time >= self._distrust_until:
             return any(second - first <= 2 for first, second in pairwise(moved))
         # Bad samples come in pairs now and then. A clipped blow looks like a longer run of them.
         sound = [at for at in moved if not self._looks_corrupt(samples[at])]
         in_a_row = any(third - first == 2 for first, third in zip(moved, moved[2:], strict=False))
         return in_a_row or any(second - first <= 2 for first, second in pairwise(sound))
+
+    def _is_garbage(self, sample: Sample, before: Sample) -> bool:
+        """Tell whether a huge sample confirms nothing. A blow that clips pins only some axes."""
+        if sample.size <= _MUST_RING or not self._imu.noise:
+            return False
+        return sample.jolt == before.jolt or (sample.size > _MAX_CLIP and self._is_bit_flip(sample))
 
     def _is_spurious(self, time: float) -> bool:
         """Judge a lone jolt of a possible size by the odometry and the sensor's past."""

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -143,3 +144,21 @@ def test_one_battery_on_two_topics_is_one_incident(robot, other, count):
         b=lambda stamp, t: battery(stamp, other),
     )
     assert len(incidents(robot)) == count
+
+
+def test_packs_that_share_a_topic_are_told_apart(robot):
+    def either(stamp, second):
+        return replace(battery(stamp, 0.08 if second % 2 else 0.9), location=f'id{second % 2}')
+
+    play(robot, '/mavros/battery', either, range(30), 1)
+    assert [one.text for one in robot.episodes()] == ['Battery id1 critically low: 8%']
+
+
+@pytest.mark.parametrize(('was_present', 'count'), [(True, 0), (False, 1)])
+def test_a_battery_that_is_taken_out_is_not_empty(robot, was_present, count):
+    def reading(stamp, second):
+        is_in = second < 10
+        return replace(battery(stamp, 0.8 if is_in else 0.01), present=is_in and was_present)
+
+    play(robot, '/battery', reading, range(30), 1)
+    assert len(robot.episodes(labels='battery_low')) == count

@@ -2,7 +2,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from perception.sensors.sensor_messages import diagnostics, incidents, labels, log, play, run, texts
+from perception.sensors.sensor_messages import (
+    battery,
+    diagnostics,
+    incidents,
+    labels,
+    log,
+    play,
+    run,
+    texts,
+)
 from robot import START
 
 from memory_node.simulation.messages import header
@@ -155,3 +164,18 @@ def test_a_flood_in_the_log_hides_no_other_cause_of_its_node(robot, flood, new):
 def test_a_log_of_random_lines_is_bounded(robot):
     play(robot, '/rosout', log, words(1000, 5), 100)
     assert len(texts(robot)) < 70
+
+
+def test_the_aggregators_groups_do_not_repeat_a_fault(robot):
+    message = diagnostics(START, 2, '/Robot/Motors/left')
+    for group in ('/Robot', '/Robot/Motors'):
+        message.status += diagnostics(START, 2, group, '', 'Error').status
+    robot.send('/diagnostics_agg', message, START)
+    assert [one.subject for one in robot.episodes()] == ['/Robot/Motors/left']
+
+
+@pytest.mark.parametrize(('name', 'count'), [('Battery', 1), ('left motor', 2)])
+def test_a_flat_battery_and_its_diagnostic_are_one_incident(robot, name, count):
+    play(robot, '/battery', battery, [0.105, 0.1, 0.095], 1)
+    robot.send('/diagnostics', diagnostics(START + 3, 2, name), START + 3)
+    assert len(incidents(robot)) == count

@@ -158,6 +158,15 @@ def test_bad_samples_are_one_note_and_do_not_hide_a_blow(robot, flip, every):
     assert (impact.text[:12], impact.stamp) == ('Impact: 28.0', pytest.approx(START + 10))
 
 
+@pytest.mark.parametrize('axes', [slice(3), 0], ids=['one reading twice', 'one bit twice'])
+def test_bad_samples_in_pairs_are_no_impacts(robot, axes):
+    samples = at_rest(8)
+    for at in range(200, 800, 200):
+        samples[at : at + 2, axes] = -327.68
+    play(robot, '/imu', imu, samples, RATE)
+    assert labels(robot) == ['sensor_fault']
+
+
 def test_a_blow_that_is_clipped_at_the_sensors_range_is_no_flipped_bit(robot):
     samples = at_rest(3)
     samples[200:202, 0] = 4 * 9.80665
