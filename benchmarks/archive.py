@@ -129,6 +129,7 @@ def _questions(memory: Memory, now: float) -> dict[str, Callable[[int], Any]]:
     recall, day = memory.recall, {'since': now - 8 * _DAY, 'until': now - 7 * _DAY}
     return {
         'recall, two words': lambda n: recall(f'{look(n)} {thing(n)}'),
+        'recall, a common word': lambda n: recall(thing(n)),
         'recall, a common word, latest': lambda n: recall(thing(n), order='latest'),
         'recall, words and a vector': lambda n: recall(
             f'{look(n)} {thing(n)}', embedding=vectors[n]
@@ -136,18 +137,28 @@ def _questions(memory: Memory, now: float) -> dict[str, Callable[[int], Any]]:
         'recall, words at a place': lambda n: recall(f'{thing(n)} at dock 2', order='latest'),
         'recall, words by one robot': lambda n: recall(thing(n), robots=f'robot{n}'),
         'recall, a place on one day': lambda n: recall(near=Pose(9 * n, 30), radius=5, **day),
+        'recall, failures of a week': lambda n: recall(
+            outcome='failed', since=now - (7 + n) * _DAY
+        ),
         'recall, never seen': lambda n: recall('giraffe', near=Pose(9 * n, 30)),
         'nearest': lambda n: memory.nearest(vectors[n]),
         'nearest, of one kind': lambda n: memory.nearest(vectors[n], kinds='event'),
         'nearest, by one robot': lambda n: memory.nearest(vectors[n], robots=f'robot{n}'),
+        'nearest, near a place': lambda n: memory.nearest(vectors[n], near='dock 2', radius=10),
         'locate': lambda n: memory.locate(thing(n)),
         "state, the site's": lambda n: memory.state(f'{where(n)} door'),
         "state, a robot's": lambda n: memory.state('battery', robots=f'robot{n}'),
         'lesson': lambda n: memory.lesson(f'fetch {thing(n)}'),
         'outcomes': lambda n: memory.outcomes(f'fetch {thing(n)}'),
+        'attempts': lambda n: memory.attempts(f'fetch {thing(n)}'),
+        "situation, a robot's": lambda n: memory.situation(now - _DAY, robots=f'robot{n}'),
         'story, one day': lambda n: memory.story(**day),
         'ask, a thing': lambda n: memory.ask(f'Where did you last see a {look(n)} {thing(n)}?'),
         'ask, a state': lambda n: memory.ask(f'Is the {where(n)} door open?'),
+        'ask, a place': lambda n: memory.ask(f'What happened at dock {1 + n % 9} last week?'),
+        'ask, a failure': lambda n: memory.ask(f'When did fetch {thing(n)} last fail?'),
+        'ask, a rate': lambda n: memory.ask(f'How often does fetch {thing(n)} succeed?'),
+        'ask, a count': lambda n: memory.ask(f'How many failures did robot{n} have?'),
     }
 
 

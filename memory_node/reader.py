@@ -6,6 +6,7 @@ the engine's indexes do.
 
 import math
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar, overload
@@ -113,6 +114,10 @@ class Rows(Sequence[Row]):
     def field(self, name: str) -> list[Any]:
         """Return one field of every row. Call it within the snapshot."""
         return [getattr(row, name) for row in self]
+
+    def outcomes(self) -> Counter[str]:
+        """Count the rows with each outcome. Call it within the snapshot."""
+        return Counter(self.field('outcome'))
 
 
 class Matches(NamedTuple):

@@ -46,6 +46,11 @@ def lacks(trait: str) -> Sql:
     return sql('traits & {0} <> {0}', TRAITS[trait])
 
 
+def lasting_until(time: float) -> Sql:
+    """Test whether an episode that had begun by a time lasted until then."""
+    return _span(time, time)
+
+
 def labelled(label: str) -> Sql:
     """Test for a label."""
     return sql('label_keys @> {}', [name_key(label)])
@@ -202,11 +207,15 @@ def _by_time(txn: Transaction, filters: Filters) -> Iterator[Sql]:
     if until is not None:
         yield sql('stamp <= {}', until)
     if since is not None and until is not None and math.isfinite(until - since):
-        # This follows from the two above, and lets an index read only the span.
-        span = '(last_seen BETWEEN {0} AND {1} OR (last_seen - stamp > {2} AND last_seen > {1}))'
-        yield sql(span, since, until + _LONG + 1, _LONG)
+        yield _span(since, until)
     if (count := stands_for(txn, filters)) != 'stands_for':
         yield opaque(sql('({}) IS DISTINCT FROM 0', count))
+
+
+def _span(since: float, until: float) -> Sql:
+    """Test for `since`, of those that began by `until`, so that an index reads only that span."""
+    span = '(last_seen BETWEEN {0} AND {1} OR (last_seen - stamp > {2} AND last_seen > {1}))'
+    return sql(span, since, until + _LONG + 1, _LONG)
 
 
 def _having(txn: Transaction, trait: Trait, scope: Sql) -> Sql:

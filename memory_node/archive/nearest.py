@@ -86,9 +86,13 @@ def _search(
         if len(found) == k:  # Or else fewer pass than the planner thought.
             return found, False
     exact = """
-        SELECT number, -(vector <#> {}) FROM memory.episodes e JOIN memory.vectors USING (number)
-        WHERE space = {} AND {} ORDER BY 2 DESC, last_seen DESC, number LIMIT {}
-    """
+        SELECT number, -distance FROM (
+            SELECT number, vector <#> {0} AS distance FROM memory.vectors WHERE space = {1}
+            AND number = ANY(ARRAY(SELECT number FROM memory.episodes e WHERE {2}))
+            ORDER BY 2 FETCH FIRST {3} ROWS WITH TIES
+        ) v ORDER BY distance,
+            (SELECT last_seen FROM memory.episodes WHERE number = v.number) DESC, number LIMIT {3}
+    """  # One walk along the index of numbers costs half as much as a join's look-ups.
     return txn.rows(exact, _literal(vector), space.id, where, k), True
 
 

@@ -17,7 +17,7 @@ _LOCKS = 0x6D656D  # The class of the next two advisory locks. A run's lock is i
 _CHANGING_TABLES, _TENDING = 1, 2
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
-# Each robot has its own rows in the last three tables, so that no push waits for another's.
+# Each robot has its own rows in the last four tables, so that no push waits for another's.
 _TABLES = """
 CREATE SCHEMA memory;
 CREATE TABLE memory.version (version integer NOT NULL);
@@ -97,13 +97,14 @@ CREATE TABLE memory.episodes (
 CREATE INDEX ON memory.episodes (stamp);
 CREATE INDEX ON memory.episodes (last_seen);
 CREATE INDEX ON memory.episodes (last_seen) WHERE last_seen - stamp > 3600;
-CREATE INDEX ON memory.episodes (robot, last_seen);
+CREATE INDEX ON memory.episodes (robot, last_seen) INCLUDE (number, traits);
 CREATE INDEX ON memory.episodes (kind, last_seen);
 CREATE INDEX ON memory.episodes (subject_key, last_seen) WHERE subject_key <> '';
 CREATE INDEX ON memory.episodes (subject_key, ns, owner, last_seen) WHERE state <> '';
 CREATE INDEX ON memory.episodes (outcome, last_seen) WHERE outcome <> '';
 CREATE INDEX ON memory.episodes (last_seen) WHERE importance > 0.79;
-CREATE INDEX ON memory.episodes (frame, map_id, x, y) WHERE frame <> '';
+CREATE INDEX ON memory.episodes (frame, map_id, x, y) INCLUDE (z, number, traits)
+    WHERE frame <> '';
 CREATE INDEX ON memory.episodes (latitude, longitude) WHERE latitude IS NOT NULL;
 CREATE INDEX ON memory.episodes (gist, x);
 CREATE INDEX ON memory.episodes (traits) WHERE spaces = '{}';
@@ -164,6 +165,16 @@ CREATE TABLE memory.counts (
     PRIMARY KEY (robot, ns, kind, merged_kind, subject_key, state, owner, outcome, traits, spaces)
 ) WITH (fillfactor = 70);
 CREATE INDEX ON memory.counts (subject_key);
+CREATE TABLE memory.outline (
+    robot text,
+    ns text,
+    kind text,
+    traits integer,
+    spaces integer[],
+    count bigint NOT NULL,
+    length bigint NOT NULL,
+    PRIMARY KEY (robot, ns, kind, traits, spaces)
+) WITH (fillfactor = 70);
 CREATE TABLE memory.tallies (
     subject text,
     place text,
@@ -246,7 +257,7 @@ def tend(connection: Connection) -> list[str]:
     """
     sizes = """
         SELECT id, name, dimension, lists,
-            (SELECT sum(count)::bigint FROM memory.counts WHERE id = ANY(spaces))
+            (SELECT sum(count)::bigint FROM memory.outline WHERE id = ANY(spaces))
         FROM memory.spaces WHERE dimension <= {}
     """
     with one_line_errors():

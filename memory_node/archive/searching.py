@@ -138,7 +138,7 @@ class Search:
         if views:
             alike = (one for one, is_so in zip(loaded, evidence.matches, strict=True) if is_so)
             found = among('number', [one.row.handle for one in alike])
-        tally = _Tally(len(SqlRows(txn, found)), is_capped=is_capped)
+        tally = _Tally(SqlRows(txn, found).outcomes().total(), is_capped=is_capped)
         return self._matches(hits, shown, found, tally, is_close=False)
 
     def _meant(

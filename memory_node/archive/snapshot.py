@@ -90,7 +90,7 @@ class ArchiveSnapshot:
         return cast(_View, self._views[of_class])
 
     def world(self) -> tuple[str, ...]:
-        ns, found = self.config.ns, self.txn.rows('SELECT DISTINCT ns FROM memory.counts')
+        ns, found = self.config.ns, self.txn.rows('SELECT DISTINCT ns FROM memory.outline')
         known = [unescaped(name) for (name,) in found]
         same = [other for other in known if is_simulated(other) == is_simulated(ns)]
         return () if len(same) == len(known) else tuple(same or [ns or DEFAULT_NAMESPACE])
@@ -119,15 +119,18 @@ class ArchiveSnapshot:
             found = {row.handle: row for row in SqlRows(self.txn, where)}
             return ListedRows([found[one] for one in filters.handles if one in found][:limit])
         by: str = {'any': '', 'newest': NEWEST, 'oldest': OLDEST}[order]
-        if filters.until is not None and filters.until < math.inf:
-            by = by.replace('last_seen', sql('least(last_seen, {})', filters.until))
-        return SqlRows(self.txn, where, Sql(by), limit)
+        if not by or filters.until is None or filters.until == math.inf:
+            return SqlRows(self.txn, where, Sql(by), limit)
+        # Those that outlast `until` tie. Apart from them, an index gives the order.
+        parts = [
+            (conditions.lasting_until(filters.until), Sql(by.partition(', ')[2])),
+            (sql('last_seen < {}', filters.until), Sql(by)),
+        ]
+        return SqlRows(self.txn, where, parts if order == 'newest' else parts[::-1], limit)
 
     def count(self, filters: Filters) -> int:
         where = self._passing(filters)
-        if conditions.is_counted(filters):
-            return self.txn.total(where)
-        return int(self.txn.value('SELECT count(*) FROM memory.episodes e WHERE {}', where))
+        return self.txn.total(where) if conditions.is_counted(filters) else self.txn.count(where)
 
     def count_by(self, field: GroupField, filters: Filters) -> dict[str, int]:
         is_counted = conditions.is_counted(filters) and field != 'frame'
@@ -263,8 +266,7 @@ class ArchiveSnapshot:
             return 0
         is_whole = isinstance(rows, SqlRows) and rows.limit is None
         which = cast(SqlRows, rows).where if is_whole else among('number', rows.field('handle'))
-        where = all_of((which, conditions.has(content), waiting))
-        return int(self.txn.value('SELECT count(*) FROM memory.episodes e WHERE {}', where))
+        return self.txn.count(all_of((which, conditions.has(content), waiting)))
 
     def as_hits(self, episodes: Iterable[Episode]) -> list[Hit]:
         given = {one.number: e for e in episodes if (one := Id.parse(e.id))}

@@ -11,6 +11,7 @@ COUNTED = (
     *('robot', 'ns', 'kind', 'merged_kind', 'subject_key', 'state', 'owner', 'outcome'),
     *('traits', 'spaces'),
 )
+_OUTLINED = ('robot', 'ns', 'kind', 'traits', 'spaces')  # All that every question reads
 TALLIED = ('subject', 'place', 'robot', 'ns', 'outcome')
 READS = (*dict.fromkeys((*COUNTED, *TALLIED)), 'length', 'words', 'roles', 'label_keys')
 _CASTS = {'traits': 'int4', 'spaces': 'int4[]', 'role': 'int8', 'count': 'int8', 'length': 'int8'}
@@ -20,17 +21,18 @@ class Totals:
     """What one transaction adds to them and takes from them."""
 
     def __init__(self) -> None:
-        self._counts: Counter[tuple[Any, ...]] = Counter()
+        self._counts = {keys: Counter[tuple[Any, ...]]() for keys in (COUNTED, _OUTLINED)}
         self._lengths: Counter[tuple[Any, ...]] = Counter()
         self._tallies: Counter[tuple[Any, ...]] = Counter()
         self._terms: Counter[tuple[Any, ...]] = Counter()
 
     def add(self, row: Mapping[str, Any], step: int) -> None:
         """Count a row, with the columns `READS`, that comes (1) or goes (-1)."""
-        *fields, spaces = (row[name] for name in COUNTED)
-        key, robot = (*fields, f'{{{",".join(map(str, spaces))}}}'), row['robot']
-        self._counts[key] += step
-        self._lengths[key] += step * row['length']
+        spaces, robot = f'{{{",".join(map(str, row["spaces"]))}}}', row['robot']
+        for keys, counts in self._counts.items():
+            key = (*(row[name] for name in keys[:-1]), spaces)
+            counts[key] += step
+            self._lengths[key] += step * row['length']
         if row['outcome']:
             self._tallies[tuple(row[name] for name in TALLIED)] += step
         for term, role in zip(row['words'] or (), row['roles'] or (), strict=True):
@@ -40,13 +42,14 @@ class Totals:
 
     def save(self, connection: Connection) -> None:
         """Change the tables."""
-        counts = ((*key, n, self._lengths[key]) for key, n in self._counts.items())
-        _add(connection, 'counts', COUNTED, ('count', 'length'), counts)
-        for table, keys, steps in (
+        for table, keys in (('counts', COUNTED), ('outline', _OUTLINED)):
+            counts = ((*key, n, self._lengths[key]) for key, n in self._counts[keys].items())
+            _add(connection, table, keys, ('count', 'length'), counts)
+        for table, names, steps in (
             ('tallies', TALLIED, self._tallies),
             ('terms', ('term', 'role', 'robot'), self._terms),
         ):
-            _add(connection, table, keys, ('count',), ((*key, n) for key, n in steps.items()))
+            _add(connection, table, names, ('count',), ((*key, n) for key, n in steps.items()))
 
 
 def _add(

@@ -85,6 +85,10 @@ class Transaction:
         first = 'SELECT number FROM memory.episodes e WHERE {} ORDER BY {} LIMIT {}'
         return [] if where == FALSE else [n for (n,) in self.rows(first, where, order, limit)]
 
+    def count(self, where: Sql) -> int:
+        """Count the episodes that pass, one by one."""
+        return int(self.value('SELECT count(*) FROM memory.episodes e WHERE {}', where))
+
     def total(self, where: Sql) -> int:
         """Count the episodes that pass a test of the columns that `memory.counts` has."""
         return self.value('SELECT sum(count)::int8 FROM memory.counts e WHERE {}', where) or 0
@@ -132,7 +136,7 @@ class Transaction:
         return self.rows(
             """
             SELECT traits, spaces, sum(count)::int8, sum(length)::int8, bool_or(kind = 'summary')
-            FROM memory.counts GROUP BY 1, 2
+            FROM memory.outline GROUP BY 1, 2
             """
         )
 

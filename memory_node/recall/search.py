@@ -1,7 +1,6 @@
 """One recall: filter, match and rank in the snapshot, and then the verdict."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,7 +66,8 @@ class Search:
         is_subject = not query.text or snapshot.count(lessons.actions(query.text, HAPPENINGS))
         of_goal = lessons.actions(query.text, query.filters) if is_subject else None
         found = snapshot.search_attempts(self.prepared, of_goal)
-        outcomes, count = outcomes_of(Counter(found.matching.field('outcome'))), len(found.matching)
+        ended = found.matching.outcomes()
+        outcomes, count = outcomes_of(ended), ended.total()
         skipped = tuple(self.prepared.embeddings.skipped)
         if found.is_capped:
             skipped += ('visual: only the latest attempts were compared',)

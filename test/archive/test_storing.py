@@ -10,7 +10,7 @@ from memory_node.archive.storing import Item, Parcel, store
 from memory_node.engine import Embedding
 
 START = 1.75e9
-TABLES = ('episodes', 'vectors', 'attachments', 'counts', 'tallies', 'terms')
+TABLES = ('episodes', 'vectors', 'attachments', 'counts', 'outline', 'tallies', 'terms')
 
 
 @pytest.fixture
