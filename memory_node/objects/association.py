@@ -18,6 +18,7 @@ _WALKING = 2.0  # Metres a second
 _FOLLOWED = 1.0  # Seconds for which a thing on the move is followed
 _ALIKE, _ALIKE_UNPLACED = 0.8, 0.9  # Cosines of two regions
 _MAX_SIZE_RATIO, _MAX_SIZE_RATIO_CUT = 0.8, 1.1  # As logarithms
+_CORNER = math.sqrt(3)  # From a cube's middle, in half sides
 _SAME_PATCH = 0.7  # Of a tile's radius
 _NEAREST, _FARTHEST = 0.3, 20.0  # Where along a ray a thing may be
 _NOWHERE = np.full(3, np.nan)
@@ -153,6 +154,8 @@ def _gap_to_label(look: Look, sighting: Sighting, one: TrackedObject, metres: fl
     allowed = reach(look, at, sighting.radius and one.radius and min(sighting.radius, one.radius))
     elapsed = look.time - one.last
     if look.sensor and one.latest is not None and 0 < elapsed <= _FOLLOWED:
+        if sighting.is_cut:  # As a thing leaves the image, only a corner of it may show.
+            allowed = max(allowed, reach(look, at, _CORNER * one.size))
         speed = _WALKING * (naming.is_person(one.label) or one.left is not None)
         if not speed and all(math.dist(p, one.whereabouts) > SAME_PLACE for p in one.trail):
             return metres / allowed  # It was not seen to leave, so those may be of a neighbour.

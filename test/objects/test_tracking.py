@@ -8,6 +8,7 @@ from detector_scenes import Scene, is_at, pallet
 
 from benchmarks.simulated_site import SENSORS, START, Detector, Thing, planar
 from memory_node import Pose
+from memory_node.memory import engine_of
 from memory_node.objects.lens import PinholeCamera
 from memory_node.objects.looks import Look, Sighting
 from memory_node.transform import IDENTITY
@@ -46,6 +47,18 @@ def test_a_large_thing_is_one_object_from_all_sides(memory, sensor):
         scene.time += 30
         scene.stand(2, tank, at=(-3.5 * math.cos(yaw), -3.5 * math.sin(yaw), yaw))
     assert (len(scene.present('tank')), scene.changes()) == (1, [])
+
+
+def test_the_corner_of_a_thing_that_leaves_the_image_is_no_other_thing(memory):
+    objects, camera = engine_of(memory).writer.objects, PinholeCamera(1, 1, 0.5, 0.5)
+
+    def see(seconds, box, position, radius):
+        look = Look('/camera', START + seconds, Pose(0, 0), IDENTITY, camera)
+        return objects.observe(look, [Sighting('tank', 0.9, box, np.array(position), radius)])
+
+    whole = [see(0.2 * n, (0.3, 0.3, 0.7, 0.7), (0.0, 0, 4), 1.0) for n in range(4)]
+    assert see(0.8, (0, 0.3, 0.05, 0.7), (1.0, 0, 3), 0.2) == whole[-1] != ['']
+    assert see(1.0, (0.1, 0.4, 0.2, 0.6), (-1.0, 0, 3), 0.2) != whole[-1]
 
 
 def test_a_thing_that_is_partly_hidden_is_not_put_on_what_hides_it(memory):
