@@ -1,11 +1,13 @@
 """100 simulated robots push to a real PostgreSQL: ingest, each question's time, and recall.
 
 The robots make their parcels without a store, and take turns on `--jobs` connections. The history
-grows longer at one pace, a million episodes to a year, and is asked the same at each size.
+grows longer at one pace, a million episodes to a year, and is asked the same at each size. One more
+robot has a real store, and shows what pushing and pulling cost it, alone and among the others.
 """
 
 import argparse
 import multiprocessing
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -18,8 +20,12 @@ import numpy as np
 from benchmarks import archived, scale
 from memory_node import Config, Memory, Pose
 from memory_node.archive import database, schema
+from memory_node.archive.pulling import Puller
+from memory_node.archive.pushing import Pusher
+from memory_node.archive.session import Session
 from memory_node.archive.storing import Item, Parcel, store
 from memory_node.engine import Embedding
+from memory_node.memory import engine_of
 from memory_node.storage.record import to_disk
 
 _ROBOTS, _PARCEL = 100, 250
@@ -29,6 +35,7 @@ _SIDE = 100.0
 _KINDS = {'observation': 0.63, 'note': 0.2, 'event': 0.1, 'action': 0.05, 'state': 0.02}
 _OBJECTS = 20  # That each robot tracks, of ten times as many on the site
 _K, _QUERIES, _REPEATS = 10, 20, 9
+_NO_MODELS = Config(text_model='none', image_model='none')
 _PLACES = {f'dock {n}': Pose(10.0 * n, 50) for n in range(1, 10)}
 
 
@@ -111,13 +118,13 @@ def _connection(dsn: str) -> Any:
     return database.connect(dsn)
 
 
-def _push(dsn: str, number: int) -> tuple[float, float]:
-    """Returns the seconds that storing one parcel took, and the robot's CPU time in them."""
+def _push(dsn: str, number: int) -> float:
+    """Returns the seconds that storing one parcel took."""
     robot = number % _ROBOTS
     parcel = Parcel(f'robot{robot}', 'store', list(_items(number)), {_origin(robot): {}})
-    start, cpu = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     store(_connection(dsn), parcel)
-    return time.perf_counter() - start, time.process_time() - cpu
+    return time.perf_counter() - start
 
 
 def _questions(memory: Memory, now: float) -> dict[str, Callable[[int], Any]]:
@@ -200,6 +207,29 @@ def _recalls(memory: Memory, size: int, now: float) -> dict[str, float]:
     return shares
 
 
+def _robots_cost(dsn: str, now: float) -> dict[str, float]:
+    """Return the CPU time of a real store's pushes, and of its pulls once it knows the site."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Memory.open(folder, _NO_MODELS, clock=lambda: now) as memory,
+        database.connect(dsn) as connection,
+    ):
+        session = Session(engine_of(memory), None)
+        pusher, puller = Pusher(session, 'real'), Puller(session, simulated=False)
+        pushes, pulls = [], []
+        for _ in range(_REPEATS):
+            memory.remember_many({'text': 'a note', 'pose': Pose(n, 0)} for n in range(_PARCEL))
+            memory.flush()
+            for step, times in ((pusher.push, pushes), (puller.pull, pulls)):
+                start = time.process_time()
+                step(connection)
+                times.append(time.process_time() - start)
+    return {
+        "a store's CPU to push an episode, us": 1e6 * median(pushes) / _PARCEL,
+        "a store's CPU for a pull, us": 1e6 * median(pulls),
+    }
+
+
 def measure(dsn: str, sizes: list[int], jobs: int) -> Iterator[dict[str, float]]:
     """Fill the archive up to each size in turn, and yield its figures by name."""
     spawning, done = multiprocessing.get_context('spawn'), 0
@@ -207,25 +237,23 @@ def measure(dsn: str, sizes: list[int], jobs: int) -> Iterator[dict[str, float]]
         schema.ensure(connection)
         for size in sizes:
             start, parcels = time.perf_counter(), range(done // _PARCEL, size // _PARCEL)
-            waits, cpus = zip(*pool.map(partial(_push, dsn), parcels), strict=True)
+            waits = list(pool.map(partial(_push, dsn), parcels))
             pushed = time.perf_counter()
             schema.tend(connection)
             figures = {
                 'ingest, episodes/s': (size - done) / (pushed - start),
                 "a robot's wait for an episode, us": 1e6 * median(waits) / _PARCEL,
-                "a robot's CPU for an episode, us": 1e6 * median(cpus) / _PARCEL,
                 'indexing the vectors, s': time.perf_counter() - pushed,
             }
             connection.execute('VACUUM ANALYZE')  # As autovacuum would, over so long a time
             ((used,),) = connection.execute('SELECT pg_database_size(current_database())')
             figures['bytes for an episode'], done, now = used / size, size, _START + size * _PACE
-            config = Config(text_model='none', image_model='none')
-            with Memory.open_archive(dsn, config, clock=partial(float, now)) as memory:
+            with Memory.open_archive(dsn, _NO_MODELS, clock=partial(float, now)) as memory:
                 for name, question in _questions(memory, now).items():
                     figures[f'{name}, ms'] = _milliseconds(question)
                 for name, share in _recalls(memory, size, now).items():
                     figures[f'recall@{_K}, {name}'] = share
-            yield figures
+            yield figures | _robots_cost(dsn, now)
 
 
 def main() -> None:
@@ -238,12 +266,15 @@ def main() -> None:
         parser.error(f'--sizes must be multiples of {_ROUND}')
     sizes, known = sorted(set(args.sizes)), {}
     with archived.databases() as new_database:
+        print('A robot alone.')
+        for name, figure in _robots_cost(new_database(), _START).items():
+            print(f'  {name:40}{figure:10.2f}')
         for size, figures in zip(sizes, measure(new_database(), sizes, args.jobs), strict=True):
             known[size], tenth = figures, known.get(size // 10)
             print(f'{size:,} episodes. Targets: a ratio of at most 3, and a recall of 0.95.')
             for name, figure in figures.items():
                 ratio = f'{figure / tenth[name]:8.1f} x' if tenth and name.endswith('ms') else ''
-                print(f'  {name:36}{figure:10.2f}{ratio}', flush=True)
+                print(f'  {name:40}{figure:10.2f}{ratio}', flush=True)
 
 
 if __name__ == '__main__':

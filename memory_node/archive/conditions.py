@@ -36,6 +36,20 @@ def is_counted(filters: Filters) -> bool:
     return is_plain and _NOT_COUNTED.isdisjoint((*filters.has, *filters.lacks))
 
 
+def outside_most(txn: Transaction, filters: Filters) -> Sql | None:
+    """Test for being outside the filters' times, if those span most of the history."""
+    since, until = filters.since, filters.until
+    if since is None and until is None:
+        return FALSE
+    first, last = txn.span
+    if txn.has_summaries or first is None or last is None:
+        return None
+    start, end = first if since is None else since, last if until is None else until
+    if 2 * (min(end, last) - max(start, first)) <= last - first:
+        return None
+    return sql('(last_seen < {} OR stamp > {})', start, end)
+
+
 def has(trait: str) -> Sql:
     """Test a bit of `traits`."""
     return sql('traits & {} <> 0', TRAITS[trait])

@@ -48,8 +48,7 @@ class ArchiveEngine:
         """Return the figures that a store has too, and each robot's number of episodes."""
         with self.reader.snapshot() as snapshot:
             txn, count = snapshot.txn, snapshot.count
-            span = 'SELECT min(stamp), max(last_seen) FROM memory.episodes'
-            ((earliest, latest),) = txn.rows(span)
+            earliest, latest = txn.span
             size = txn.value('SELECT pg_database_size(current_database())')
             sizes, lost = snapshot.spaces(), snapshot.evicted_until is not None
             return {

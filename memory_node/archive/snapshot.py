@@ -1,6 +1,7 @@
 """The `Snapshot` of the archive, answered by PostgreSQL."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -129,16 +130,11 @@ class ArchiveSnapshot:
         return SqlRows(self.txn, where, parts if order == 'newest' else parts[::-1], limit)
 
     def count(self, filters: Filters) -> int:
-        where = self._passing(filters)
-        return self.txn.total(where) if conditions.is_counted(filters) else self.txn.count(where)
+        return sum(self._counts('true', filters).values())
 
     def count_by(self, field: GroupField, filters: Filters) -> dict[str, int]:
-        is_counted = conditions.is_counted(filters) and field != 'frame'
-        table, count = ('counts', 'sum(count)::int8') if is_counted else ('episodes', 'count(*)')
-        grouped = 'SELECT {0}, {1} FROM memory.{2} e WHERE {3} GROUP BY {1} ORDER BY {1}'
-        names = map(Sql, (count, _GROUPED_BY.get(field, field), table))
-        found = self.txn.rows(grouped, *names, self._passing(filters))
-        return {'\0'.join(map(unescaped, key)) if key[0] else '': n for n, *key in found}
+        found = sorted(self._counts(_GROUPED_BY.get(field, field), filters).items())
+        return {'\0'.join(map(unescaped, key)) if key[0] else '': n for key, n in found}
 
     def find(self, episode_id: str) -> Row | None:
         found = self._find(episode_id)
@@ -280,6 +276,25 @@ class ArchiveSnapshot:
 
     def _passing(self, filters: Filters) -> Sql:
         return conditions.passing(self.txn, filters, self.scope)
+
+    def _counts(self, columns: str, filters: Filters) -> Counter[tuple[Any, ...]]:
+        """Count by some columns. For most of the history, take the rest from the running totals."""
+
+        def grouped(count: str, table: str, where: Sql) -> Counter[tuple[Any, ...]]:
+            read = 'SELECT {}, {} FROM memory.{} e WHERE {} GROUP BY {}'
+            keys = ', '.join(str(n) for n in range(2, columns.count(',') + 3))
+            found = self.txn.rows(read, *map(Sql, (count, columns, table)), where, Sql(keys))
+            return Counter({tuple(key): n for n, *key in found})
+
+        always = filters.where(since=None, until=None)
+        if conditions.is_counted(always) and 'frame' not in columns:
+            outside = conditions.outside_most(self.txn, filters)
+            if outside is not None:
+                totals = grouped('sum(count)::int8', 'counts', where := self._passing(always))
+                if outside != FALSE:
+                    totals -= grouped('count(*)', 'episodes', all_of((where, outside)))
+                return totals
+        return grouped('count(*)', 'episodes', self._passing(filters))
 
     def _find(self, episode_id: str) -> Loaded | None:
         identity = Id.parse(episode_id)

@@ -141,6 +141,12 @@ class Transaction:
         )
 
     @cached_property
+    def span(self) -> tuple[float | None, float | None]:
+        """When the first episode began and the last ended."""
+        ((first, last),) = self.rows('SELECT min(stamp), max(last_seen) FROM memory.episodes')
+        return first, last
+
+    @cached_property
     def has_summaries(self) -> bool:
         """Whether any episode may stand for several."""
         return any(row[-1] for row in self.outline)

@@ -19,6 +19,8 @@ from memory_node.cli.access import Archive, StoreSession
 from memory_node.cli.main import main
 from memory_node.cli.mcp_replies import ReplyBudget
 from memory_node.episode import OBJECT_MAP
+from memory_node.memory import engine_of
+from memory_node.query import EVERYTHING
 from memory_node.questions import polls
 from memory_node.storage.record import to_disk
 
@@ -308,3 +310,51 @@ def test_a_thing_is_gone_if_the_robot_that_looked_last_says_so(dsn, fleet):
         assert (archive.locate('mug').verdict, archive.locate('mug').count) == ('none', 0)
         store(connection, Parcel('r1', 'a', *mug(1, 100, 'present', 91)))
         assert (archive.locate('mug').verdict, archive.locate('mug').count) == ('found', 1)
+
+
+def test_a_state_of_the_site_changes_whichever_robot_reports_it(fleet):
+    def door(age, state):
+        return age, {'subject': 'north door', 'state': state}
+
+    def battery(age, state):
+        return age, {'subject': 'battery', 'state': state}
+
+    archive = fleet(
+        amr_01=[door(900, 'open'), battery(800, 'low'), door(300, 'open'), battery(200, 'low')],
+        amr_02=[door(700, 'shut'), battery(600, 'full'), door(100, 'open')],
+    )
+    changes = archive.story(since=NOW - 500).changes
+    assert [(one.subject, one.state, NOW - one.stamp) for one in changes] == [
+        ('north door', 'open', 300)
+    ]
+
+
+def test_what_outlasts_the_end_of_a_span_is_ordered_by_its_start(fleet):
+    def lasting(text, began, ended):
+        return began, {'text': text, 'last_seen': NOW - ended}
+
+    spans = ('long', 90_000, 10), ('brief', 600, 400), ('ended', 700, 550), ('early', 900, 800)
+    archive = fleet(amr_01=[*(lasting(*one) for one in spans), lasting('later', 300, 200)])
+    by_then = EVERYTHING.where(until=NOW - 500)
+    with engine_of(archive).reader.snapshot() as snapshot:
+        newest, oldest = (
+            [one.text for one in snapshot.read(snapshot.select(by_then, order, 3))]
+            for order in ('newest', 'oldest')
+        )
+    assert (newest, oldest) == (['brief', 'long', 'ended'], ['early', 'ended', 'long'])
+
+
+@pytest.mark.parametrize(
+    ('since', 'until', 'counts'),
+    [
+        (None, 350, {'amr_01': 4, 'spot': 3}),
+        (850, None, {'amr_01': 3, 'spot': 4}),
+        (750, 250, {'amr_01': 2, 'spot': 4}),
+        (450, 350, {'spot': 2}),
+    ],
+)
+def test_a_count_is_the_same_for_a_long_span_and_a_short_one(two, since, until, counts):
+    span = EVERYTHING.where(since=since and NOW - since, until=until and NOW - until)
+    with engine_of(two).reader.snapshot() as snapshot:
+        assert snapshot.count_by('robot', span) == counts
+        assert snapshot.count(span) == len(snapshot.select(span)) == sum(counts.values())
