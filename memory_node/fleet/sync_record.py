@@ -132,13 +132,21 @@ def _shareable_part(part: Record, written_by: str) -> Record:
         kept = {name: v for name, v in attributes.items() if not name.startswith(_APPROVAL)}
         result |= {'attributes': kept} if kept else {}
     for name in ('pose', 'target'):
-        pose = result.get(name)
-        # Two robots that start together, as in a simulator, give their odometry runs one name.
-        in_run = pose and (is_odometry(pose[_FRAME]) or is_run(pose[_MAP_ID]))
-        if pose and in_run and not _RUN_SUFFIX.search(pose[_MAP_ID]):
-            run = pose[_MAP_ID].encode()[:_MAX_MAP_ID_BYTES].decode(errors='ignore')
-            result[name] = [*pose[:_MAP_ID], f'{run}@{written_by[:16]}', *pose[_MAP_ID + 1 :]]
+        if pose := result.get(name):
+            map_id = shared_map_id(pose[_FRAME], pose[_MAP_ID], written_by)
+            result[name] = [*pose[:_MAP_ID], map_id, *pose[_MAP_ID + 1 :]]
     return result
+
+
+def shared_map_id(frame: str, map_id: str, written_by: str) -> str:
+    """Return the `map_id` that others know a pose by. `written_by` begins with the run's origin.
+
+    Two robots that start together, as in a simulator, give their odometry runs one name.
+    """
+    if not (is_odometry(frame) or is_run(map_id)) or _RUN_SUFFIX.search(map_id):
+        return map_id
+    run = map_id.encode()[:_MAX_MAP_ID_BYTES].decode(errors='ignore')
+    return f'{run}@{written_by[:16]}'
 
 
 def version(record: Record) -> Version:
