@@ -148,6 +148,15 @@ def laser_scan(stamp: float, ranges: NDArray[Any], frame: str = 'laser') -> Any:
     )
 
 
+def occupancy_grid(stamp: float, cells: NDArray[np.int8], resolution: float, corner: Pose) -> Any:
+    """Make a nav_msgs/OccupancyGrid whose rows run along the x axis of its corner's frame."""
+    head, (height, width) = header(stamp, corner.frame), cells.shape
+    at = make('geometry_msgs/Point', corner.x, corner.y, corner.z)
+    origin = make('geometry_msgs/Pose', at, make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 1.0))
+    info = make('nav_msgs/MapMetaData', head.stamp, resolution, width, height, origin)
+    return make('nav_msgs/OccupancyGrid', head, info, cells.ravel())
+
+
 class BagWriter:
     """Writes a new folder with an MCAP file and its metadata.yaml. Use it in a `with` block.
 

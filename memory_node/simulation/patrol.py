@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from memory_node.geometry import Pose
-from memory_node.simulation import messages, script
+from memory_node.simulation import messages, script, world
 from memory_node.simulation.detector import SimulatedDetector
 from memory_node.simulation.messages import BagWriter
 from memory_node.simulation.sensors import (
@@ -44,6 +44,9 @@ _MOUNTS = {
     'laser': Pose(SCANNER_AHEAD, 0, 0.2, frame='base_link'),
 }
 _ODOM_ORIGIN = script.ROUTE.at(0).pose
+
+# The occupancy map, in metres
+_MAP_CELL, _MAP_MARGIN = 0.1, 0.5
 
 # The IMU, in m/s²
 _GRAVITY = 9.81
@@ -102,15 +105,16 @@ class _Message(NamedTuple):
 def write_patrol(path: str | os.PathLike[str], *, detector: bool = False) -> None:
     """Write about a minute of a warehouse patrol, the same each time, to a new folder.
 
-    With `detector`, it also has the `DETECTOR_TOPICS`: calibration, depth and detections.
+    With `detector`, it also has the `DETECTOR_TOPICS`: calibration, depth and detections. It
+    then has the site's `/map` too, on which goals for the objects are chosen.
 
     Raises:
         InvalidInputError: The path exists, or cannot be created.
     """
     camera = partial(camera_stream, detector=detector)
     sensors = _tf, _odometry, camera, _scans, _imu, _battery, _corridor
-    streams = *sensors, docking_stream, _notes
-    entries = heapq.merge(*(stream() for stream in streams), key=attrgetter('time'))
+    streams = [stream() for stream in (*sensors, docking_stream, _notes)]
+    entries = heapq.merge(*streams, _map() if detector else (), key=attrgetter('time'))
     with BagWriter(path) as bag:
         for time, topic, message, latched in entries:
             bag.add(topic, message.__msgtype__, script.START + time, message, latched=latched)
@@ -126,6 +130,13 @@ def _tf() -> Iterator[_Message]:
         if index % _LOCALISED_EVERY == 0:
             yield _Message(time, '/tf', messages.transform(stamp, _ODOM_ORIGIN, 'odom'))
         yield _Message(time, '/tf', messages.transform(stamp, pose, 'base_link'))
+
+
+def _map() -> Iterator[_Message]:
+    """Yield the floor plan once, as a map server does."""
+    cells, corner = world.occupancy(_MAP_CELL, _MAP_MARGIN), Pose(-_MAP_MARGIN, -_MAP_MARGIN)
+    grid = messages.occupancy_grid(script.START, cells, _MAP_CELL, corner)
+    yield _Message(0.0, '/map', grid, latched=True)
 
 
 def _in_odom(pose: Pose) -> Pose:

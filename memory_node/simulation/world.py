@@ -44,6 +44,20 @@ class RayHits(NamedTuple):
     on_rack: NDArray[np.bool_]
 
 
+def occupancy(resolution: float, margin: float) -> NDArray[np.int8]:
+    """Return the floor plan as the rows of an OccupancyGrid that begins at (-margin, -margin)."""
+    x, y = np.meshgrid(
+        *(np.arange(resolution / 2 - margin, side + margin, resolution) for side in (WIDTH, DEPTH))
+    )
+    is_free, is_wall = np.zeros(x.shape, bool), np.zeros(x.shape, bool)
+    for start, end in zip(_STARTS, _STARTS + _SIDES, strict=True):  # Each runs along an axis.
+        (left, bottom), (right, top) = np.minimum(start, end), np.maximum(start, end)
+        is_free ^= (x < left) & (bottom < y) & (y < top)
+        away = np.maximum(abs(x - x.clip(left, right)), abs(y - y.clip(bottom, top)))
+        is_wall |= away < resolution
+    return np.where(is_free, 0, np.where(is_wall, 100, -1)).astype(np.int8)
+
+
 def cast(x: float, y: float, directions: NDArray[np.float64]) -> RayHits:
     """Follow rays to the nearest wall or rack. A length is a multiple of its direction vector."""
     dx, dy = directions[:, :1], directions[:, 1:]

@@ -9,7 +9,7 @@ from pages import call, served, write_bumper_bag
 from memory_node import Config
 from memory_node.bags.ingest import ingest
 from memory_node.episode import OBJECT_MAP
-from memory_node.simulation import script
+from memory_node.simulation import script, world
 
 NO_MODELS = ('--set', 'text_model=none', '--set', 'image_model=none')
 
@@ -86,8 +86,11 @@ def test_the_demo_answers_as_the_patrol_went(models):
     assert answers['Have I seen a giraffe?']['verdict'] == 'none'
 
 
-def test_without_models_the_demo_knows_only_what_the_detector_saw():
-    answers = demo('--rate', '8', *NO_MODELS)
+def test_without_models_the_demo_knows_only_what_the_detector_saw(store):
+    answers = demo('--rate', '8', '--store', store, *NO_MODELS)
+    with served(str(store)) as url:
+        (site,) = call(f'{url}api/window')[1]['maps']
+    assert site['grid']['size'] == pytest.approx([world.WIDTH, world.DEPTH], abs=0.3)
     check_what_needs_no_model(answers)
     for question in (
         'Have I seen a giraffe?',
