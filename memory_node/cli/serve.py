@@ -6,8 +6,8 @@ import socket
 import sys
 import threading
 import webbrowser
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -82,12 +82,22 @@ def source_of(store: str, config: Config, *, read_only: bool) -> Iterator['Sourc
     """Open a store for the server. One that cannot be opened is refused now."""
     from memory_node.report.server import Source
 
-    read_only = read_only or isinstance(store, access.Archive)  # Only a push changes an archive.
-    changing = None if read_only else partial(_changing, store, config, threading.Lock())
     with closing(access.StoreSession(store, config, None, ())) as session:
         with session.reading():
             pass
-        yield Source(session.reading, changing, assumed_here)
+        reading: Callable[[], AbstractContextManager[Any]] = session.reading
+        changing = partial(_changing, store, config, threading.Lock())
+        if session.is_archive:
+            reading = changing = partial(_shared, session)
+        yield Source(reading, None if read_only else changing, config.allow_forget, assumed_here)
+
+
+@contextmanager
+def _shared(session: access.StoreSession) -> Iterator[Any]:
+    """Threads may share an archive, so that one visitor's slow filter holds up no other."""
+    with session.reading() as memory:
+        pass
+    yield memory
 
 
 def _token(file: str | None) -> str:

@@ -10,7 +10,7 @@ from memory_node import intervals
 from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.derived.procedures.offering import Procedures
 from memory_node.derived.states import States
-from memory_node.derived.unread import UnreadTopics
+from memory_node.derived.unread import UnreadTopic, UnreadTopics
 from memory_node.episode import CONSEQUENCE, OUTCOMES
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
@@ -18,7 +18,14 @@ from memory_node.reader import GroupField, Snapshot
 from memory_node.report import maps, objects
 from memory_node.report.media import Media, media_links
 from memory_node.report.rows import name_robots, row_of
-from memory_node.report.selection import FAILED, SEVERE, Limits, select, select_tracked
+from memory_node.report.selection import (
+    FAILED,
+    SEVERE,
+    Limits,
+    blocking_states,
+    select,
+    select_tracked,
+)
 from memory_node.text.terms import name_key
 
 _OF_A_STATE = ('subject', 'value', 'known', 'since', 'previous')
@@ -117,7 +124,7 @@ def _gather(memory: Memory, asked: Filters, limits: Limits, *, is_file: bool) ->
                 asdict(procedure)
                 for procedure in snapshot.view(Procedures).offered('', '', namespaces)
             ],
-            'comparison': _comparison(snapshot, filters, known, namespaces if is_file else ()),
+            'comparison': _comparison(snapshot, filters, known, is_file=is_file),
             **_recording(snapshot, filters, {row.origin for row in shown.rows}),
         }
 
@@ -141,11 +148,12 @@ def _counts(snapshot: Snapshot, filters: Filters) -> dict[str, int]:
 def _states(
     snapshot: Snapshot, rows: list[dict[str, Any]], filters: Filters, limit: int
 ) -> tuple[list[dict[str, Any]], int]:
-    """Return the current states, and how many were left out. What blocks is the last to go.
+    """Return the current states, and how many of those in `rows` were left out.
 
+    What the filters ask for is the last to go, and before that what blocks.
     In an archive, each robot has its own of a state such as the battery's.
     """
-    blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
+    blocking = blocking_states(snapshot)
 
     @cache
     def owners(ns: str, key: str) -> dict[str, int]:
@@ -158,10 +166,12 @@ def _states(
         owner = robot if robot in owners(ns, key) else ''
         if not (owner and filters.robots) or owner in filters.robots:
             reports[ns, key, owner] = row
-    ranked = sorted(
-        reports,
-        key=lambda k: (reports[k]['state'].casefold() not in blocking, -reports[k]['stamp']),
-    )
+
+    def rank(row: dict[str, Any]) -> tuple[bool, bool, bool, float]:
+        is_own = row.get('robot') in (filters.robots or ())
+        return 'worded' in row, is_own, row['state'].casefold() in blocking, row['stamp']
+
+    ranked = sorted(reports, key=lambda key: rank(reports[key]), reverse=True)
     found = []
     for ns, key, owner in sorted(ranked[:limit]):
         states = (snapshot.of_robot(owner) if owner else snapshot).view(States)
@@ -180,30 +190,37 @@ def _recording(snapshot: Snapshot, filters: Filters, shown: set[int]) -> dict[st
 
     A run is in its own namespace, and in any that it has an episode in: `shown` are their origins.
     """
-    snapshot = snapshot.of_robot(*filters.robots) if filters.robots else snapshot
     since = -math.inf if filters.since is None else filters.since
     until = math.inf if filters.until is None else filters.until
-    by_run = {
-        origin: [
-            (max(start, since), min(end, until))
-            for start, end in run.heard.get(RECORDING, ())
-            if start <= until and end >= since
+    recorded: list[tuple[float, float]] = []
+    unread: list[UnreadTopic] = []
+    for robot in (robots := maps.followed_robots(snapshot, filters)):
+        own = snapshot.of_robot(robot)
+        by_run = {
+            origin: intervals.within(run.heard.get(RECORDING, ()), since, until)
+            for origin, run in own.view(Logbook).recordings().items()
+            if not filters.namespaces or run.ns in filters.namespaces or origin in shown
+        }
+        recorded += [span for spans in by_run.values() for span in spans]
+        unread += [
+            one._replace(name=f'{one.name} of {robot}') if len(robots) > 1 else one
+            for one in own.view(UnreadTopics).of([run for run, spans in by_run.items() if spans])
         ]
-        for origin, run in snapshot.view(Logbook).recordings().items()
-        if not filters.namespaces or run.ns in filters.namespaces or origin in shown
+    return {
+        'recorded': intervals.union(recorded, 0.0)[-_MAX_SPANS:],
+        'unread': sorted(unread, key=lambda one: not one.is_alarm),
+        'followed': bool(robots),
     }
-    recorded = intervals.union([span for spans in by_run.values() for span in spans], 0.0)
-    unread = snapshot.view(UnreadTopics).of([origin for origin, spans in by_run.items() if spans])
-    return {'recorded': recorded[-_MAX_SPANS:], 'unread': unread}
 
 
 def _comparison(
-    snapshot: Snapshot, filters: Filters, known: list[str], allowed: tuple[str, ...]
+    snapshot: Snapshot, filters: Filters, known: list[str], *, is_file: bool
 ) -> dict[str, Any] | None:
     """Count each robot's episodes, incidents and outcomes in the filters' span of time."""
     field: GroupField = 'robot' if len(snapshot.robots) > 1 else 'ns'
     if len(known := [*snapshot.robots] if field == 'robot' else known) < 2:
         return None
+    allowed = filters.namespaces if is_file or field == 'robot' else None
     among = Filters(since=filters.since, until=filters.until, namespaces=allowed)
 
     def by(**more: Any) -> Counter[str]:

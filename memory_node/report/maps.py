@@ -15,6 +15,7 @@ from memory_node.derived.routes import Routes
 from memory_node.derived.states import States
 from memory_node.derived.track import Track
 from memory_node.episode import Episode
+from memory_node.fleet.sync_record import shared_map_id
 from memory_node.geometry import Geo, Pose
 from memory_node.polygon import Anchor, Polygon
 from memory_node.query import Filters
@@ -23,7 +24,7 @@ from memory_node.storage import record as records
 from memory_node.text.terms import name_key
 
 _MAX_TRACK_POINTS = 200_000
-_MAX_TRACKS = 10  # Of a larger fleet, only the chosen robot's is drawn.
+_MAX_FOLLOWED = 10
 _MAX_GPS_GAP = 120.0
 _SHADES = np.array([255, 236, 120], np.uint8)  # Of free, unknown and occupied cells
 
@@ -52,6 +53,15 @@ class MapSet:
         return self._numbers[key]
 
 
+def followed_robots(snapshot: Snapshot, filters: Filters) -> tuple[str, ...]:
+    """Return the robots whose own records are read: of a large fleet, only the chosen one.
+
+    A store's is ''.
+    """
+    robots = tuple(filters.robots or snapshot.robots or ('',))
+    return robots if len(robots) <= _MAX_FOLLOWED else ()
+
+
 def draw(
     map_set: MapSet,
     snapshot: Snapshot,
@@ -65,12 +75,12 @@ def draw(
     by_run: dict[int, list[Episode]] = defaultdict(list)
     for episode in episodes:
         by_run[records.id_of({'id': episode.id}).origin].append(episode)
-    robots = filters.robots or snapshot.robots or ('',)
-    for robot in robots if len(robots) <= _MAX_TRACKS else ():
+    for robot in (robots := followed_robots(snapshot, filters)):
         pages = max_track_pages and max_track_pages // len(robots)
-        _tracks(map_set, snapshot.of_robot(robot), by_run, filters, pages)
+        _tracks(map_set, snapshot.of_robot(robot), robot, by_run, filters, pages)
     for run in by_run.values():
-        _gps_tracks(map_set, run)
+        row = snapshot.find(run[0].id)
+        _gps_tracks(map_set, row.robot if row else '', run)
     named = {(e.ns, name_key(e.subject or e.text)): e for e in episodes if e.kind == places.KIND}
     for episode in named.values():
         if place := places.Place.of(episode):
@@ -90,11 +100,18 @@ def draw(
 def add_grids(map_set: MapSet, snapshot: Snapshot) -> None:
     """Give each map its occupancy grid, if the robot had one."""
     for one in map_set.maps:
-        like = 'frame' in one and Pose(0, 0, frame=one['frame'], map_id=one['map_id'])
-        if like and (grid := snapshot.view(OccupancyMaps).under(like)):
+        if 'frame' in one and (grid := _grid_of(one, snapshot)):
             size = grid.width * grid.resolution, grid.height * grid.resolution
             one['grid'] = {'x': grid.x, 'y': grid.y, 'yaw': grid.yaw, 'size': size}
             one['grid']['png'] = _as_png(grid)
+
+
+def _grid_of(one: dict[str, Any], snapshot: Snapshot) -> OccupancyMap | None:
+    """In an archive, the grid of a run's own map is its robot's, under the id that it has there."""
+    map_id, tracks = one['map_id'], one['tracks']
+    if tracks and tracks[0]['robot'] and map_id.endswith(suffix := f'@{tracks[0]["run"]}'):
+        map_id, snapshot = map_id.removesuffix(suffix), snapshot.of_robot(tracks[0]['robot'])
+    return snapshot.view(OccupancyMaps).under(Pose(0, 0, frame=one['frame'], map_id=map_id))
 
 
 @lru_cache(maxsize=4)
@@ -143,6 +160,7 @@ def _track_pages(
 def _tracks(
     map_set: MapSet,
     snapshot: Snapshot,
+    robot: str,
     by_run: dict[int, list[Episode]],
     filters: Filters,
     max_pages: int | None,
@@ -155,7 +173,10 @@ def _tracks(
         points = [point[:3] for point in page['points'] if since <= point[0] <= until]
         if not points or (filters.namespaces and origin not in by_run):
             continue
-        frame = Pose(0, 0, frame=page['frame'], map_id=page['map_id'])
+        map_id = page['map_id']
+        if robot:  # An archive has the track as it was stored, but the episodes as they are shared.
+            map_id = shared_map_id(page['frame'], map_id, f'{origin:016x}')
+        frame = Pose(0, 0, frame=page['frame'], map_id=map_id)
         if lines and lines[-1][:2] == (origin, frame) and lines[-1][2][-1][0] <= points[0][0]:
             lines[-1][2].extend(points)
         else:
@@ -167,13 +188,14 @@ def _tracks(
             map_set.maps[map_set.point(frame)[0]]['tracks'].append(
                 {
                     'run': f'{origin:016x}',
+                    'robot': robot,
                     'namespaces': sorted({episode.ns for episode in by_run.get(origin, ())}),
                     'points': [[round(value, 2) for value in point] for point in thinned],
                 }
             )
 
 
-def _gps_tracks(map_set: MapSet, run: list[Episode]) -> None:
+def _gps_tracks(map_set: MapSet, robot: str, run: list[Episode]) -> None:
     """Join the fixes of the episodes that came from topics."""
     lines: dict[str, list[tuple[float, float, float]]] = {}
     for episode in run:
@@ -184,5 +206,5 @@ def _gps_tracks(map_set: MapSet, run: list[Episode]) -> None:
             if line is None or episode.stamp - line[-1][0] > _MAX_GPS_GAP:
                 line = lines[episode.ns] = []
                 track = {'run': episode.id.partition('-')[0], 'namespaces': [episode.ns]}
-                map_set.maps[number]['tracks'].append(track | {'points': line})
+                map_set.maps[number]['tracks'].append(track | {'robot': robot, 'points': line})
             line.append((round(episode.stamp, 2), x, y))

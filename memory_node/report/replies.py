@@ -21,6 +21,7 @@ from memory_node.text.terms import name_key
 _NEIGHBOURS = 8
 _MAX_LINKED = 200
 _SAME_SPOT = 1.0  # Metres
+_SAME_VISIT = 5.0  # Seconds. A glimpse at the edge of the image may not have joined its object.
 _LATER = 0.001
 
 
@@ -90,7 +91,7 @@ def _thing_in(snapshot: Snapshot, seen: Episode, question: str) -> Episode | Non
     things = Filters(kinds=OBJECT, has=('tracked',), namespaces=seen.ns)
     rows = [*snapshot.select(things.where(links_to=seen.id), 'newest', _NEIGHBOURS)]
     if seen.target:
-        then = things.where(since=seen.stamp, until=seen.last_seen)
+        then = things.where(since=seen.stamp - _SAME_VISIT, until=seen.last_seen + _SAME_VISIT)
         rows += snapshot.select(
             then.where(near=seen.target, radius=_SAME_SPOT), 'newest', _NEIGHBOURS
         )

@@ -44,6 +44,11 @@ class Selection(NamedTuple):
     whole_since: float | None
 
 
+def blocking_states(snapshot: Snapshot) -> set[str]:
+    """Return the values of a state that block the way, in lower case."""
+    return {value.strip().casefold() for value in snapshot.config.blocking_states}
+
+
 def select_tracked(
     memory: Memory, snapshot: Snapshot, filters: Filters, limit: int
 ) -> tuple[list[Episode], list[Episode], int]:
@@ -59,7 +64,8 @@ def select_tracked(
         if not set(robots := [*(filters.robots or ())]) <= set(snapshot.robots):
             return [], [], 0
         found = memory.locate(namespaces=filters.namespaces or None, robots=robots or None, k=limit)
-        return [hit.episode for hit in found.hits], changes, left_out + max(found.count - limit, 0)
+        things = sorted((hit.episode for hit in found.hits), key=lambda thing: -thing.last_seen)
+        return things, changes, left_out + max(found.count - limit, 0)
     stored = engine_of(memory).reader.records
     linked = (snapshot.find(link.id) for change in changes for link in change.links)
     changed = Filters(namespaces=filters.namespaces, handles=[row.handle for row in linked if row])
@@ -90,10 +96,13 @@ def select(
         cited += [handle for row in conclusions for handle in snapshot.linked(row).field('handle')]
         cited += [row.handle for row in map(snapshot.find, frames) if row]
     worded = [filters.where(words=asked.words)] if asked.words else []
+    current = allowed.where(has=('current',))
     tiers = (
         [allowed.where(kinds=(places.KIND,))],
         [allowed.where(kinds=CONCLUSIONS)],
-        [allowed.where(has=('current',)), allowed.where(handles=cited)],
+        [current.where(robots=asked.robots)] if asked.robots else [],
+        [current.where(states=blocking_states(snapshot))],
+        [current, allowed.where(handles=cited)],
         [one.where(**more) for one in worded for more in (FAILED, SEVERE)],
         worded,
         [filters.where(**more) for more in (FAILED, SEVERE)],
@@ -109,7 +118,7 @@ def select(
     missing = (time for handle, time in zip(handles, seen, strict=True) if not is_kept(handle))
     return Selection(
         snapshot.select(allowed.where(handles=[row.handle for row in by_time])),
-        {*found[3], *found[4]},
+        {*found[-3], *found[-2]},
         left_out,
         next(missing, seen[-1]) if left_out and seen else None,
     )

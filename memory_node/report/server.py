@@ -17,7 +17,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from memory_node import errors, validation
-from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError
+from memory_node.errors import InvalidInputError, LimitError, MemoryNodeError, UnavailableError
 from memory_node.geometry import Geo, Pose
 from memory_node.images import IMAGE
 from memory_node.memory import Memory
@@ -48,11 +48,13 @@ class Source:
     Attributes:
         reading: Gives it, read-only.
         changing: Gives it or its node's client, for one change. None makes the page read-only.
+        may_forget: The server's own `allow_forget`. A node that has the store obeys its own too.
         here: Gives the position that a question is taken to mean by 'here', if it needs one.
     """
 
     reading: Callable[[], AbstractContextManager[Memory]]
     changing: Callable[[], AbstractContextManager[Any]] | None
+    may_forget: bool
     here: Callable[[Memory, str, list[str] | None], Pose | Geo | None]
 
 
@@ -112,7 +114,8 @@ class _Api:
         with self._source.reading() as memory:
             revision = replies.revision(memory)  # First, so that no later change is missed
             found = contents.window(memory, filters)
-        return found | {'revision': revision, 'read_only': not self._source.changing}
+        rights = {'read_only': not self._source.changing, 'may_forget': self._source.may_forget}
+        return found | rights | {'revision': revision}
 
     def episode(self, query: QueryParams) -> _Body:
         with self._source.reading() as memory:
@@ -154,6 +157,8 @@ class _Api:
 
     def forget(self, body: _Body) -> _Body:
         id = validation.word('id', body.get('id'))
+        if not self._source.may_forget:
+            raise UnavailableError('forgetting is switched off: allow_forget is false')
         with self._changing() as writer:
             writer.forget(id)
         return {}

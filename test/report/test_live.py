@@ -1,5 +1,8 @@
 """What only the live page does, in headless Chromium."""
 
+import math
+from itertools import combinations
+
 import numpy as np
 import pytest
 from pages import HOSTILE, count, learn_a_procedure, settled, titles, told
@@ -37,7 +40,7 @@ def test_an_answer_has_its_verdict_its_call_its_box_and_its_spot(memory, serve, 
     frame = memory.remember(image=scenery(0), stamp=START, pose=Pose(0, 0))
     seen = {'links': [('evidence', frame)], 'attributes': {'box': '0.25 0.5 0.75 1'}}
     add_object(memory, 'mug', 3, 2, stamp=START, last_seen=START + 9, **seen)
-    memory.remember('Saw a mug', kind='event', target=Pose(3.2, 2), stamp=START + 5)
+    memory.remember('Saw a mug', kind='event', target=Pose(3.2, 2), stamp=START + 9.2)
     memory.flush()
     page = visit(serve())
     for question, call in (
@@ -56,6 +59,18 @@ def test_an_answer_has_its_verdict_its_call_its_box_and_its_spot(memory, serve, 
     assert 'Saw a mug' in visit(page.url).text_content('#answer .verdict')
     assert not ask(page, f'Have I seen a giraffe {HOSTILE[2]}?').startswith('found')
     assert not page.evaluate('mapView.overlays[0].pins()') and not page.locator('#answer b').count()
+
+
+def test_on_a_phone_the_map_follows_an_answer_and_shows_every_pin(memory, serve, visit):
+    memory.remember('A crash', outcome='failed', pose=Pose(0, 0), stamp=START)
+    memory.remember_many({'text': f'Spill {n}', 'pose': Pose(0, 50)} for n in range(3))
+    page = visit(serve(), width=390, height=800, touch=True)
+    ask(page, 'Where did I see a spill?')
+    tops = [page.locator(part).bounding_box()['y'] for part in ('#answer', '#map', '#incidents')]
+    assert tops == sorted(tops)
+    heads = [(head['x'], head['y']) for head in page.evaluate('mapView.overlays[0].taken()')]
+    assert len(heads) == 3 and min(y for _, y in heads) >= 9
+    assert min(math.dist(*pair) for pair in combinations(heads, 2)) >= 18
 
 
 def test_the_robot_s_own_map_is_drawn_the_right_way_round(memory, serve, visit):
@@ -92,12 +107,25 @@ def test_a_large_store_is_shown_a_window_at_a_time(memory, serve, visit, monkeyp
     memory.remember_many({'text': f'Box {n}', 'stamp': START + n} for n in range(1, 40))
     page = visit(url := serve())
     assert count(page) == 'newest 10 of 40' and '30 episodes up to' in told(page, '#notice')
-    page.click('#older')
+    pressed = "byId('older').click(), document.querySelector('#episodes small').textContent"
+    assert page.evaluate(pressed) == 'loading…'
     assert titles(page) == [f'Box {n}' for n in range(30, 20, -1)]
     page.fill('#words', 'ladders')
     assert titles(page) == ['A ladder']
     page = visit(f'{url}#id={oldest}')
     assert 'Box 1' in told(page) and page.evaluate('spotOn(mapView.chosen, mapView.key)') == [1, 1]
+
+
+def test_among_many_states_what_blocks_or_is_sought_is_kept(memory, serve, visit, monkeypatch):
+    limits = IN_A_WINDOW._replace(episodes=10, each=2, states=1)
+    monkeypatch.setattr('memory_node.report.contents.IN_A_WINDOW', limits)
+    memory.remember(subject='lift', state='up', stamp=START)
+    memory.remember(subject='aisle', state='blocked', stamp=START)
+    memory.remember_many({'subject': f'door {n}', 'state': 'open'} for n in range(20))
+    page = visit(serve())
+    assert titles(page, 'states') == ['aisle']
+    page.fill('#words', 'lift')
+    assert titles(page, 'states') == ['lift']
 
 
 def test_a_place_is_drawn_named_and_asked_about(open_memory, clock, serve, visit):
@@ -158,6 +186,12 @@ def test_an_episode_is_forgotten_after_a_second_click(open_memory, serve, visit)
         open_memory(read_only=True).get(id)
 
 
+def test_forgetting_is_not_offered_where_it_is_switched_off(memory, serve, visit):
+    id = memory.remember('A pallet')
+    page = visit(f'{serve(allow_forget=False)}#id={id}')
+    assert 'allow_forget is false' in told(page) and not page.locator('.danger').count()
+
+
 def test_robots_with_a_namespace_each_are_compared(memory, either):
     for ns, outcomes in (('ann', 'sssf'), ('bob', 'sffc')):
         names = {'s': 'succeeded', 'f': 'failed', 'c': 'canceled'}
@@ -165,8 +199,8 @@ def test_robots_with_a_namespace_each_are_compared(memory, either):
     memory.remember('Bump', ns='bob', importance=0.9)
     page = either()
     assert [row.split() for row in page.locator('#robots tbody tr').all_inner_texts()] == [
-        ['bob', '5', '3', '1', '2', '1', '33%'],
-        ['ann', '4', '1', '3', '1', '0', '75%'],
+        ['bob', '5', '3', '33%', '1', '2', '1'],
+        ['ann', '4', '1', '75%', '3', '1', '0'],
     ]
     page.click('#robots button:text("ann"), #robots button:has(:text("ann"))')
     assert titles(page) == ['ann'] * 4 and page.input_value('#namespace') == 'ann'

@@ -4,7 +4,7 @@ import pytest
 from pages import count, mark_of, settled, titles, told
 from robot import START
 
-from memory_node import Pose
+from memory_node import Geo, Pose
 
 PHONE = {'width': 390, 'height': 800, 'touch': True}
 IS_SPOT_SHOWN = """() => {
@@ -73,8 +73,40 @@ def test_back_and_forward_show_the_filters_that_they_apply(ids, either):
     assert state() == ('event', '', '2 of 62')
 
 
+def test_the_address_holds_the_map_s_pan_and_zoom(ids, either, visit):
+    page = either()
+    fitted, steps = mark_of(page, 'Bump'), page.evaluate('history.length')
+    for key in ('+', '+', 'ArrowLeft'):
+        page.press('#map', key)
+    steered = pytest.approx(mark_of(page, 'Bump'), abs=0.5)
+    page.wait_for_url('**at=*')
+    assert steered != fitted and page.evaluate('history.length') == steps
+    page.reload()
+    assert mark_of(page, 'Bump') == steered
+    page.click('#incidents .row')  # The map goes to it, and is then panned away again.
+    for _ in range(30):
+        settled(page).press('#map', 'ArrowUp')
+    page.wait_for_function('() => viewInAddress().at === view.at')
+    copy = visit(page.url)
+    assert mark_of(copy, 'Stuck') == pytest.approx(mark_of(page, 'Stuck'), abs=0.5)
+    page.go_back()
+    assert mark_of(page, 'Bump') == steered
+    page.click('#fit')
+    assert mark_of(page, 'Bump') == fitted and 'at=' not in page.url
+
+
+def test_a_view_of_the_earth_is_in_degrees(memory, either, visit):
+    memory.remember('A gate', geo=Geo(50, 8))
+    memory.remember('A barn', geo=Geo(50.001, 8.001))
+    page = visit(either().url + '#map=gps&at=50.001,8.001,3')
+    middle = dict(zip('xy', page.evaluate('mapView.size.map((side) => side / 2)'), strict=True))
+    assert mark_of(page, 'A barn') == pytest.approx(middle)
+    page.click('#zoom-in')
+    page.wait_for_url('**at=50.001,8.001,4.8')
+
+
 def test_an_address_of_what_is_not_there_says_so(ids, either, visit):
-    page = visit(either().url + '#kind=dream&id=0000000000000001-7&until=never&map=moon')
+    page = visit(either().url + '#kind=dream&id=0000000000000001-7&until=never&map=moon&at=1,x')
     assert 'evicted' in told(page) and 'the kind “dream”' in told(page, '#episodes')
     assert page.input_value('#kind') == 'dream' and '“never”' in told(page, '#time-problem')
 

@@ -217,3 +217,12 @@ def test_ten_thousand_episodes_are_all_searched_but_drawn_a_page_at_a_time(memor
     assert len(titles(page)) == 100
     page.fill('#words', 'n17x')
     assert titles(page) == ['Box n17x']
+    page.fill('#words', '')
+    page.focus('#episodes .row >> nth=-1')  # Which scrolls the list
+    page.evaluate('new Promise(requestAnimationFrame)')
+    page.fill('#words', 'box')
+    assert (
+        len(titles(page)) == 50
+        and page.eval_on_selector('#episodes .list', 'e => e.scrollTop') == 0
+    )
+    assert page.locator('#episodes .row[tabindex="0"] .title').all_text_contents() == ['Box n9999x']

@@ -1,17 +1,25 @@
 """The page says what happened when and where, and speaks only for what it holds."""
 
 import pytest
-from pages import NO_MODELS, count, mark_of, titles, told, write_bumper_bag
+from pages import NO_MODELS, count, mark_of, settled, titles, told, write_bumper_bag
 from robot import START
+from tracked import add_object
 
 from memory_node import Config, Pose
 from memory_node.bags.ingest import ingest
 from memory_node.cli.arguments import parse_time
+from memory_node.memory import engine_of
 
 COLOUR_AT = """({ x, y }) => {
   const pixel = byId('map').getContext('2d').getImageData(x, y, 1, 1).data;
   const hex = `#${(pixel[0] << 16 | pixel[1] << 8 | pixel[2]).toString(16).padStart(6, '0')}`;
   return [...COLOURS].find(([, colour]) => colour === hex)?.[0];
+}"""
+COUNTS = """() => {
+  const texts = [];
+  byId('map').getContext('2d').fillText = (text) => texts.push(text);
+  mapView.draw();
+  return texts.filter(Number.isInteger);
 }"""
 
 
@@ -53,17 +61,42 @@ def test_colour_follows_the_outcome_and_stacked_dots_are_counted(memory, either)
         page.evaluate(COLOUR_AT, mark_of(page, o)) for o in ('succeeded', 'failed', 'canceled')
     ]
     assert tones == ['succeeded', 'failed or incident', 'canceled']
-    written = page.evaluate(
-        """() => {
-          const texts = [];
-          byId('map').getContext('2d').fillText = (text) => texts.push(text);
-          mapView.draw();
-          return texts.filter(Number.isInteger);
-        }"""
-    )
-    assert written == [20]
+    assert page.evaluate(COUNTS) == [20]
     page.click('#map', position=mark_of(page, 'Stuck again'))
     assert '19 more at this spot' in told(page)
+
+
+def test_an_object_is_not_hidden_by_its_sightings_or_counted_with_them(memory, either):
+    for x in (0, 9, 9.05):
+        add_object(memory, 'mug', x, 0, stamp=START)
+    seen = {'kind': 'observation', 'pose': Pose(0, 0), 'last_seen': START + 54}
+    memory.remember_many(seen | {'text': f'Saw mug {n}', 'stamp': START + n} for n in range(3))
+    memory.flush()
+    page = either()
+    spot = mark_of(page, 'Saw mug 0')
+    assert page.evaluate(COUNTS) == [2] and page.evaluate(COLOUR_AT, spot) == 'object'
+    page.click('#map', position=spot)
+    assert told(page, '#detail .headline') == 'mug' and '3 more at this spot' in told(page)
+    assert 'seen 2025-06-15 15:06:40 to 15:07:34' in told(page, '#episodes')
+
+
+def test_the_robot_is_marked_where_its_track_ends(memory, either):
+    for step in range(20):
+        engine_of(memory).writer.add_pose(
+            START + step, Pose(step, 0, map_id='ab'[step // 10]), None
+        )
+    memory.remember('Upstairs', pose=Pose(1, 0, map_id='a'), stamp=START)
+    memory.close()
+    page = either()
+
+    def ends():
+        return [end['point'][1] for end in settled(page).evaluate('mapView.layers().ends')]
+
+    assert ends() == []
+    page.select_option('#frame', label='map (b)')
+    assert ends() == [19] and 'robot at 2025-06-15 15:06:59' in page.inner_text('#legend')
+    page.fill('#until', '2025-06-15 15:06:55')
+    assert ends() == [15]
 
 
 def test_it_names_the_topics_that_were_not_read_and_spans_the_track(store, tmp_path, either):

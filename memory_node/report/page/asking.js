@@ -12,6 +12,20 @@ mapView.overlays.push({
   points() {
     return answer ? [...this.pins().map(({ spot }) => spot), ...this.onThisMap([answer.goal?.at, ...answer.route])] : [];
   },
+  /** Lean each pin so that its head is on the canvas, and covers no earlier head and no pin's spot. */
+  taken() {
+    const heads = [];
+    const feet = this.pins().map(({ spot }) => mapView.project(...spot)).map(([x, y]) => ({ x, y }));
+    for (const pin of this.pins()) {
+      const [left, top] = mapView.project(...pin.spot);
+      const leanings = [0, 1, -1, 2, -2, 3, -3, 4].map((eighths) => (eighths * Math.PI) / 4)
+        .map((angle) => ({ x: left + 26 * Math.sin(angle), y: top - 26 * Math.cos(angle) }));
+      const isFree = ({ x, y }) =>
+        Math.min(x, y, mapView.size[0] - x, mapView.size[1] - y) >= 10 && [...heads, ...feet].every((one) => Math.hypot(one.x - x, one.y - y) >= 19);
+      heads.push({ ...pin, ...(leanings.find(isFree) ?? leanings[0]), half: 9 });
+    }
+    return heads;
+  },
   draw(on) {
     if (!answer) return;
     on.line(this.onThisMap(answer.route), INK.accent, 4);
@@ -21,11 +35,11 @@ mapView.overlays.push({
       on.ring([x, y], 5, INK.accent, 2, '#fff');
       on.label('drive here', [x, y], Math.sin(answer.goal.yaw) > 0 ? 17 : -17, INK.accent);
     }
-    for (const { rank, spot } of this.pins().reverse()) {
-      const [foot, head] = [7, 24].map((up) => [spot[0], spot[1] + up / mapView.view.scale]);
-      on.line([foot, head], INK.accent, 2);
+    for (const { rank, spot, x, y } of this.taken().reverse()) {
+      const head = mapView.unproject(x, y);
+      on.line([spot.map((at, axis) => at + 0.3 * (head[axis] - at)), head], INK.accent, 2);
       on.ring(head, 9, '#fff', 1.5, INK.accent);
-      Object.assign(on.pen, { fillStyle: '#fff', textAlign: 'center' }).fillText(rank, ...on.project(...head));
+      Object.assign(on.pen, { fillStyle: '#fff', textAlign: 'center' }).fillText(rank, x, y);
     }
   },
 });
@@ -77,7 +91,6 @@ async function showAnswer() {
     answer = { ...reply, route: reply.route.map(spot), goal: reply.goal && { ...reply.goal, at: spot(reply.goal.at) } };
     keep('answer', reply);
     body.replaceChildren(...answerParts(answer));
-    mapView.steered = false;
     redraw();
   } catch (error) {
     if (asked === questionsAsked) body.replaceChildren(make('p.empty.problem', stored(error.message)));
@@ -87,8 +100,9 @@ async function showAnswer() {
 byId('asking').onsubmit = (event) => {
   event.preventDefault();
   const ask = byId('question').value.trim();
-  if (ask === view.ask) showAnswer();
-  else go({ ask, id: '', mark: '', map: '' });
+  const isAgain = ask === view.ask;
+  go({ ask, id: '', mark: '', map: '', at: '' });
+  if (isAgain) showAnswer();
   byId('answer').scrollIntoView({ block: 'nearest' });
 };
 byId('dismiss').onclick = () => {

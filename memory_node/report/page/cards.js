@@ -26,11 +26,13 @@ function entry(episode, title, beneath, ...trailing) {
   return row;
 }
 
-const whose = (episode) => [contents.robots.length > 1 && episode.robot, contents.namespaces.length > 1 && episode.ns];
+const whose = (episode) => new Set([contents.robots.length > 1 && episode.robot, contents.namespaces.length > 1 && episode.ns]);
 
 function whenOf(episode) {
   if (episode.tracked) return `${isObject(episode) ? 'last seen ' : ''}${timeText(episode.last_seen)}`;
-  return endOf(episode) > episode.stamp ? spanText(episode.stamp, endOf(episode)) : timeText(episode.stamp);
+  const { stamp, last_seen: last } = episode;
+  if (endOf(episode) > stamp) return spanText(stamp, last);
+  return last >= stamp + 1 ? `seen ${spanText(stamp, last)}` : timeText(stamp);
 }
 
 /** Say where its dot is, and whose position that is. */
@@ -39,7 +41,7 @@ function whereOf({ where: [[how, place]] = [[]] }) {
 }
 
 const factsOf = (episode, first) =>
-  facts(first, !episode.tracked && episode.kind, whenOf(episode), whereOf(episode), ...whose(episode));
+  facts(first, ...whose(episode), !episode.tracked && episode.kind, whenOf(episode), whereOf(episode));
 
 /** An image with a thing's box, which is given in fractions of it. */
 function boxed(jpeg, box, large = false) {
@@ -117,7 +119,7 @@ function stateCard({ subject, value, known, blocking, since, previous, history, 
   const shown = badge(value, blocking ? 'bad' : known ? 'known' : '');
   return make(
     'article.card',
-    entry(newest, subject, facts(when, before, ...whose(newest)), shown),
+    entry(newest, subject, facts(...whose(newest), when, before), shown),
     history.length > 1 && evidence('Latest reports', [...history].reverse()),
   );
 }
@@ -128,7 +130,7 @@ function insightCard(episode) {
   const cited = (episode.links ?? []).filter(([type]) => type === 'evidence').map(([, id]) => id);
   return make(
     'article.card',
-    entry(episode, titleOf(episode), facts(timeText(episode.stamp), chance, ...whose(episode))),
+    entry(episode, titleOf(episode), facts(...whose(episode), timeText(episode.stamp), chance)),
     evidence('Evidence', cited),
   );
 }
@@ -141,7 +143,7 @@ function procedureCard(procedure) {
   const shown = badge(level, ['approved', 'automatic'].includes(level) ? 'good' : '');
   return make(
     'article.card',
-    entry(episode, `Fix for ${subject}: ${trigger}`, facts(record, ...whose(episode)), shown),
+    entry(episode, `Fix for ${subject}: ${trigger}`, facts(...whose(episode), record), shown),
     make('ol', steps.map((step) => make('li', stored(step)))),
     [...procedure.corrections, ...limits].map((line) => stored(line, '.faint.prose')),
     evidence('Evidence', procedure.evidence),
@@ -151,14 +153,14 @@ function procedureCard(procedure) {
 
 /** A row for each robot, or for each namespace where robots have no names. A name filters by it. */
 function comparisonTable({ by, rows }) {
-  const columns = ['episodes', 'incidents', 'succeeded', 'failed', 'canceled'];
   const rate = ({ succeeded, failed }) => (succeeded + failed ? `${Math.round((100 * succeeded) / (succeeded + failed))}%` : '–');
+  const columns = ['episodes', 'incidents', 'success', 'succeeded', 'failed', 'canceled']; // A phone shows the first three.
   const line = (row) => {
     const name = button('link', () => go({ [by]: view[by] === row.name ? '' : row.name }), stored(clipped(row.name, 40)));
     Object.assign(name.dataset, { by, name: row.name });
-    return make('tr', make('th', name), columns.map((column) => make('td', number(row[column]))), make('td', rate(row)));
+    return make('tr', make('th', name), columns.map((column) => make('td', column === 'success' ? rate(row) : number(row[column]))));
   };
-  const heads = [by === 'ns' ? 'namespace' : 'robot', ...columns, 'success'].map((head) => make('th', head));
+  const heads = [by === 'ns' ? 'namespace' : 'robot', ...columns].map((head) => make('th', head));
   const worstFirst = [...rows].sort((a, b) => b.incidents - a.incidents);
   return make('table', make('thead', make('tr', heads)), make('tbody', worstFirst.map(line)));
 }

@@ -3,11 +3,16 @@
 const problemLine = () => Object.assign(make('p.problem.stored'), { hidden: true, role: 'alert' });
 const submitButton = (classes, text) => Object.assign(make(`button.${classes}`, text), { type: 'submit' });
 
+/** Show a message for a few seconds. */
+function tell(text) {
+  say(byId('done'), text);
+  setTimeout(() => byId('done').textContent === text && say(byId('done'), ''), 8000);
+}
+
 /** Make a change, tell of it, and have the page show it. */
 async function change(path, body, told) {
   const reply = await post(path, body);
-  say(byId('done'), told);
-  setTimeout(() => byId('done').textContent === told && say(byId('done'), ''), 6000);
+  tell(told);
   announce('changed');
   return reply;
 }
@@ -29,7 +34,7 @@ const isDrawing = () => outline?.map.key === mapView.key;
 mapView.overlays.push({
   tap(point) {
     if (!isDrawing()) return false;
-    mapView.steered = true; // New episodes must not move the map under the hand.
+    mapView.move((same) => same); // New episodes must not move the map under the hand.
     setOutline({ ...outline, corners: [...outline.corners, point] });
     return true;
   },
@@ -42,6 +47,7 @@ mapView.overlays.push({
 });
 
 byId('draw').onclick = () => {
+  if (isArchive()) return tell(document.querySelector('#places .on-robots').textContent);
   if (!outline) go({ map: mapView.key }, true);
   setOutline(outline ? null : { map: mapView.map, corners: [] });
   if (outline) byId('map').focus();
@@ -88,12 +94,16 @@ function approvalForm({ id, level, bounds: limits }) {
 }
 
 function forgettingForm({ id }) {
-  const warning = make('p', 'It is deleted for good, here and on every robot and archive that this store shares with.');
+  const unfolding = (content) => make('details.forgetting', make('summary', 'Forget this episode'), content);
+  if (!contents.may_forget) return unfolding(make('p.faint', 'Forgetting is switched off: allow_forget is false.'));
+  const warning = make('p', isArchive()
+    ? 'It is deleted for good from the archive. Robots that still hold it forget it at their next pull, unless their allow_forget is off.'
+    : 'It is deleted for good, here and on every robot and archive that this store shares with.');
   const form = make('form.edit', warning, submitButton('danger', 'Forget it for good'), problemLine());
   onSubmit(form, async () => {
     await change('forget', { id }, 'The episode is forgotten.');
     if (view.id === id) go({ id: '', mark: '' }, true);
     if (answer?.hits.some((hit) => hit.id === id)) showAnswer();
   });
-  return make('details.forgetting', make('summary', 'Forget this episode'), form);
+  return unfolding(form);
 }

@@ -32,7 +32,8 @@ function dot(colour, shape = 'dot') {
   return element;
 }
 
-const number = (value) => value.toLocaleString('en');
+const NUMBERS = new Intl.NumberFormat('en');
+const number = (value) => NUMBERS.format(value);
 const clipped = (text, most) =>
   text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, '')}…` : text;
 
@@ -53,26 +54,42 @@ function reconcile(parent, children) {
   });
 }
 
-const signature = (item) => JSON.stringify(item, (name, value) => (name === 'strength' ? 0 : value));
+const signatures = new WeakMap();
+
+/** Return a text that changes when an item would be drawn differently. */
+function signature(item) {
+  if (typeof item !== 'object') return item;
+  if (!signatures.has(item)) signatures.set(item, JSON.stringify(item, (name, value) => (name === 'strength' ? 0 : value)));
+  return signatures.get(item);
+}
+
+const MAX_KEPT = 200; // Elements that a list keeps beyond its page, for when the filters bring them back
 const stopsOf = (list) => [...list.querySelectorAll(':scope > :is(button.row, .tile), :scope > .card > .row')];
-const pagesOf = new WeakMap();
+let [pagesOf, rowsFor] = [new WeakMap(), ''];
+
+/** Drop the elements that the lists keep, if something changed that all rows depend on. */
+function redrawRowsFor(key) {
+  if (key !== rowsFor) [pagesOf, rowsFor] = [new WeakMap(), key];
+}
 
 /**
  * Fill a list a page at a time, so that its length costs nothing. It is one stop for the Tab key.
- * With `asItWas`, it keeps its length, its scroll and the elements of the items that are unchanged.
+ * It keeps the elements of the items that are unchanged, and with `asItWas` its length and its scroll.
  */
 function paged(list, items, draw, pageSize, whenEmpty, asItWas = false) {
-  const state = (asItWas && pagesOf.get(list)) || { shown: pageSize, drawn: new Map(), more: button('more') };
-  pagesOf.set(list, state);
+  if (pagesOf.get(list)?.draw !== draw) pagesOf.set(list, { draw, shown: pageSize, drawn: new Map(), more: button('more') });
+  const state = pagesOf.get(list);
+  if (!asItWas) state.shown = pageSize;
   list.classList.add('paged');
   const show = () => {
-    const page = items.slice(0, state.shown).map((item) => [signature(item), item]);
-    state.drawn = new Map(page.map(([key, item]) => [key, state.drawn.get(key) ?? draw(item)]));
-    const left = items.length - page.length;
+    const page = new Map(items.slice(0, state.shown).map((item) => [signature(item), state.drawn.get(signature(item)) ?? draw(item)]));
+    state.drawn = new Map([...[...state.drawn].filter(([key]) => !page.has(key)).slice(-MAX_KEPT), ...page]);
+    const left = Math.max(items.length - state.shown, 0);
     state.more.textContent = `Show more (${number(left)} left)`;
-    reconcile(list, items.length ? [...state.drawn.values(), ...(left ? [state.more] : [])] : [make('p.empty', whenEmpty)]);
+    reconcile(list, items.length ? [...page.values(), ...(left ? [state.more] : [])] : [make('p.empty', whenEmpty)]);
     const stops = stopsOf(list);
-    if (!stops.some((stop) => stop.tabIndex === 0) && stops.length) stops[0].tabIndex = 0;
+    const first = (asItWas || list.contains(document.activeElement)) && stops.find((stop) => stop.tabIndex === 0);
+    for (const stop of stops) stop.tabIndex = stop === (first || stops[0]) ? 0 : -1;
   };
   state.more.onclick = () => {
     const had = stopsOf(list).length;
@@ -80,7 +97,8 @@ function paged(list, items, draw, pageSize, whenEmpty, asItWas = false) {
     show();
     stopsOf(list)[had]?.focus({ preventScroll: true });
   };
-  if (!asItWas) list.scrollTop = 0;
+  list.onscroll = () => (state.isScrolled = list.scrollTop > 0); // To read or set it here would lay the page out.
+  if (!asItWas && state.isScrolled) list.scrollTop = 0;
   show();
 }
 
@@ -126,7 +144,7 @@ function multiples(step, low, high) {
 
 /** Return the least and the greatest. Spreading into Math.min would overflow the stack. */
 function bounds(values) {
-  return values.reduce(([a, b], v) => [Math.min(a, v), Math.max(b, v)], [Infinity, -Infinity]);
+  return [values.reduce((a, b) => Math.min(a, b), Infinity), values.reduce((a, b) => Math.max(a, b), -Infinity)];
 }
 
 /** Return the mark {x, y, length} under the pointer. Later marks lie on top. A finger reaches further. */

@@ -9,7 +9,7 @@ source = {
   isLive: true,
   absence: 'was evicted or forgotten',
   imageOf: (id) => (episodeOf.has(id) ? episodeOf.get(id).image : `api/image?${new URLSearchParams({ id })}`),
-  approval: (procedure) => !contents.read_only && approvalForm(procedure),
+  approval: (procedure) => !contents.read_only && !isArchive() && approvalForm(procedure),
   forgetting: (episode) => !contents.read_only && forgettingForm(episode),
 
   async find(ids) {

@@ -50,11 +50,13 @@ function showTimeProblems() {
 /** Show the map that was asked for, or else the busiest that has the chosen episode or the answer. */
 function showMap() {
   const counts = new Map([...maps.keys()].map((key) => [key, 0]));
-  for (const episode of everything) for (const [on] of episode.at) counts.set(on, counts.get(on) + 1);
+  for (const episode of maps.size > 1 ? everything : []) {
+    if (inNamespace(episode.ns) && ofRobot(episode)) for (const [on] of episode.at) counts.set(on, counts.get(on) + 1);
+  }
   const keys = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
   const wanted = [mapView.chosen, ...(fetched.get('answer')?.episodes ?? [])].find((episode) => episode?.at.length);
   const key = maps.has(view.map) ? view.map : (keys.find((one) => !wanted || spotOn(wanted, one)) ?? keys[0] ?? '');
-  if (key !== mapView.key) Object.assign(mapView, { key, steered: false });
+  if (key !== mapView.key) Object.assign(mapView, { key, at: '' });
   offer(byId('frame'), keys.map((one) => [mapName(maps.get(one)), one]), key);
   byId('frame').parentElement.hidden = !keys.length;
 }
@@ -73,12 +75,17 @@ function showLists(asItWas) {
   mapView.episodes = timelineView.episodes = fillLists(asItWas);
 }
 
+/** Show what depends on the robot and the namespace. */
+function showScope() {
+  timelineView.layOut(measureSpan());
+  byId('timeline-panel').hidden = !timelineView.lanes.length;
+  introduce();
+}
+
 /** Show new contents, and keep the view. */
 function showContents() {
-  introduce();
+  showScope();
   showChoices();
-  timelineView.layOut();
-  byId('timeline-panel').hidden = !timelineView.lanes.length;
   showLists(true);
   redraw();
 }
@@ -121,13 +128,14 @@ document.addEventListener('view', ({ detail: changed }) => {
   readFilter();
   if (!contents) return;
   preview(null);
-  if (changed.has('ns') || changed.has('robot')) mapView.steered = false; // It may be another site.
+  if (['at', 'id', 'mark'].some((name) => changed.has(name))) mapView.follows = !changed.has('at');
+  if (changed.has('ns') || changed.has('robot')) showScope();
   showChoices();
   showTyped(['q', 'since', 'until'].filter((name) => changed.has(name)));
   if ([...FILTER_NAMES, 'images'].some((name) => changed.has(name))) showLists(false);
   if (changed.has('id')) toggleDetail();
   redraw();
-  if (changed.has('id') || changed.has('mark')) mapView.follow();
+  mapView.follow();
 });
 
 const closeDetail = () => view.id && go({ id: '', mark: view.id });
@@ -135,6 +143,7 @@ const closeDetail = () => view.id && go({ id: '', mark: view.id });
 document.addEventListener('choose', ({ detail: { episode, frame } }) => {
   [pickedFrame, typingIn] = [frame, null];
   if (!episode) return view.id ? closeDetail() : go({ mark: '' });
+  mapView.follows = true;
   if (episode.id === view.id) return toggleDetail();
   const isElsewhere = episode.at.length && !spotOn(episode, mapView.key);
   const isBusiest = mapView.key === byId('frame').options[0]?.value;
@@ -180,10 +189,9 @@ for (const [name, control] of Object.entries(CONTROLS)) {
 }
 
 byId('reset').onclick = () => {
-  [typingIn, mapView.steered] = [null, false];
-  go(Object.fromEntries(FILTER_NAMES.map((name) => [name, ''])));
+  typingIn = null;
+  go(Object.fromEntries([...FILTER_NAMES, 'at'].map((name) => [name, ''])));
   showTyped(['q', 'since', 'until']);
-  mapView.draw();
 };
 byId('older').onclick = () => go({ until: timeInAddress(contents.whole_since + 0.001) });
 byId('gallery').onclick = () => go({ images: view.images ? '' : '1' });

@@ -1,12 +1,27 @@
 // The map. It draws one frame at a time: positions in two frames cannot be compared.
 
-const MAP_INK = { track: '#b4c1d1', route: '#1d9a6c', place: '#0e95a8' };
+const MAP_INK = { track: '#b4c1d1', route: '#1d9a6c', place: '#0e95a8', robot: '#6a3fb5' };
 const MAX_NAMED_OBJECTS = 60; // In view at once
-const MAX_DOTS_AVOIDED = 150; // Among more, a name would find no room.
+const MAX_DOTS_AVOIDED = 150; // Among more, a place's name would find no room, and is written over them.
 
 function mapName(map) {
   if (map.key === 'gps') return 'GPS';
   return clipped(map.map_id ? `${map.frame} (${map.map_id})` : map.frame, 60);
+}
+
+const withinZoom = (scale) => Math.min(2000, Math.max(1e-8, scale));
+
+/** A view in the address is x and y, or latitude and longitude, and then the pixels to a metre. */
+function viewText({ x, y, scale }, key) {
+  const [centre, digits] = key === 'gps' ? [earth.toLatitudeAndLongitude(x, y), 8] : [[x, y], 3];
+  return [...centre.map((value) => +value.toFixed(digits)), +scale.toPrecision(4)].join();
+}
+
+function viewFrom(text, key) {
+  const numbers = text.split(',').map(parseFloat);
+  if (numbers.length !== 3 || !numbers.every((one) => Math.abs(one) < 1e9) || numbers[2] <= 0) return null;
+  const [x, y] = key === 'gps' ? earth.toMetres(numbers[1], numbers[0]) : numbers;
+  return { x, y, scale: withinZoom(numbers[2]) };
 }
 
 function gridCorners({ x, y, yaw, size: [along, across] }) {
@@ -60,17 +75,17 @@ class MapView {
     this.chosen = null;
     this.marks = [];
     this.stacks = [];
-    this.targets = []; // What can be tapped
     this.view = null; // {x, y, scale}: the centre, and pixels to a metre
-    this.steered = false; // Until it is panned or zoomed, it stays fitted to what it shows.
-    this.overlays = []; // Each has `draw(mapPen)`, and may have `points()` to fit in and `tap(point)`.
+    this.at = ''; // That view as the address has it, once it is panned or zoomed
+    this.follows = false; // From a choice until it is steered, it keeps the chosen spot in view.
+    this.overlays = []; // Each has `draw(mapPen)`, and may have `points()` to fit in, `taken()` for names to avoid, and `tap(point)`.
     this.gridImage = Object.assign(new Image(), { onload: () => this.draw() });
     steer(canvas, {
       pan: (right, down) => this.move(({ x, y, scale }) => ({ x: x - right / scale, y: y + down / scale, scale })),
       zoom: (...how) => this.zoom(...how),
       fit: () => this.fit(),
       tap: (event) => this.tap(event),
-      hover: (event) => preview(markAt(this.targets, event)?.episode, event),
+      hover: (event) => preview(markAt(this.stacks, event)?.episode, event),
     });
     canvas.onfocus = canvas.onblur = () => this.draw();
   }
@@ -80,20 +95,21 @@ class MapView {
   }
 
   fit() {
-    this.steered = false;
-    this.draw();
+    go({ at: '' }, true);
   }
 
-  move(change) {
+  /** Pan or zoom. Until then it stays fitted to what it shows. */
+  move(change, follows = false) {
     if (!this.view) return;
     this.view = change(this.view);
-    this.steered = true;
+    Object.assign(this, { at: viewText(this.view, this.key), follows });
+    noteInView({ map: this.key, at: this.at });
     this.draw();
   }
 
   zoom(factor, towardsX = 0, towardsY = 0) {
     this.move(({ x, y, scale: before }) => {
-      const scale = Math.min(2000, Math.max(1e-8, before * factor));
+      const scale = withinZoom(before * factor);
       const shift = 1 / before - 1 / scale;
       return { x: x + towardsX * shift, y: y - towardsY * shift, scale };
     });
@@ -102,10 +118,10 @@ class MapView {
   /** Bring the chosen episode's spot into view. */
   follow() {
     const spot = this.chosen && spotOn(this.chosen, this.key);
-    if (!spot || !this.view || !this.steered) return;
+    if (!spot || !this.view || !this.at || !this.follows) return;
     const [x, y] = this.project(...spot);
     const inside = Math.min(x, y, this.canvas.clientWidth - x, this.canvas.clientHeight - y) >= 16;
-    if (!inside) this.move(({ scale }) => ({ x: spot[0], y: spot[1], scale }));
+    if (!inside) this.move(({ scale }) => ({ x: spot[0], y: spot[1], scale }), true);
   }
 
   project(x, y) {
@@ -113,40 +129,52 @@ class MapView {
     return [width / 2 + (x - view.x) * view.scale, height / 2 - (y - view.y) * view.scale];
   }
 
+  unproject(left, top) {
+    const { view: { x, y, scale }, size: [width, height] } = this;
+    return [x + (left - width / 2) / scale, y - (top - height / 2) / scale];
+  }
+
   tap(event) {
     if (!this.view) return;
-    const { view: { x, y, scale }, size: [width, height] } = this;
-    const point = [x + (event.offsetX - width / 2) / scale, y - (event.offsetY - height / 2) / scale];
-    if (!this.overlays.some((overlay) => overlay.tap?.(point))) choose(markAt(this.targets, event)?.episode);
+    const point = this.unproject(event.offsetX, event.offsetY);
+    if (!this.overlays.some((overlay) => overlay.tap?.(point))) choose(markAt(this.stacks, event)?.episode);
   }
 
   /** Return the other episodes that are drawn on top of one, or under it. */
   sharingSpot({ id }) {
-    const own = this.targets.find((target) => target.episodes.some((one) => one.id === id));
-    const close = own ? this.targets.filter(({ x, y }) => Math.hypot(x - own.x, y - own.y) < STACK_REACH) : [];
-    return close.flatMap((target) => target.episodes).filter((one) => one.id !== id);
+    const own = this.stacks.find((stack) => stack.episodes.some((one) => one.id === id));
+    return own?.episodes.filter((one) => one.id !== id) ?? [];
   }
 
   /** Return what passes the filters on this map. */
   layers() {
     const { tracks, routes, areas } = this.map;
     const timely = ([time]) => time >= filter.since && time <= filter.until;
+    const ends = new Map(); // Each robot's last point, on whichever map
+    for (const { key, tracks: all } of maps.values()) {
+      for (const { robot, points } of all.filter((track) => key !== 'gps' && isTrackShown(track))) {
+        const point = points.findLast(timely);
+        if (point && !(ends.get(robot)?.point[0] > point[0])) ends.set(robot, { key, robot, point });
+      }
+    }
     return {
       placed: this.episodes.filter((episode) => spotOn(episode, this.key)),
       tracks: tracks
-        .filter((track) => !view.ns || track.namespaces.includes(view.ns))
+        .filter(isTrackShown)
         .map((track) => track.points.filter(timely).map(([, x, y]) => [x, y]))
         .filter((points) => points.length > 1),
+      ends: [...ends.values()].filter(({ key }) => key === this.key),
       routes: routes.filter(({ action }) => episodeOf.has(action) && passes(episodeOf.get(action))),
       areas: areas.filter((area) => inNamespace(area.ns)),
     };
   }
 
   fitted({ placed, tracks, routes, areas }) {
-    const shown = [...placed, ...(this.chosen ? [this.chosen] : [])];
-    const spots = [...shown.flatMap((episode) => [...episode.at, episode.from]), this.chosen?.aim];
+    const shown = this.chosen ? [...placed, this.chosen] : placed;
+    const more = [...shown.filter(({ from }) => from).map(({ from }) => from), this.chosen?.aim];
     const points = [
-      ...spots.filter((spot) => spot?.[0] === this.key).map((spot) => spot.slice(1)),
+      ...shown.map((episode) => spotOn(episode, this.key)).filter(Boolean),
+      ...more.filter((spot) => spot?.[0] === this.key).map((spot) => spot.slice(1)),
       ...this.overlays.flatMap((overlay) => overlay.points?.() ?? []),
       ...tracks.flat(),
       ...routes.flatMap((route) => route.points),
@@ -171,8 +199,10 @@ class MapView {
     this.describe(layers); // First, as the legend takes its room from the canvas
     const { pen, width, height } = blank(this.canvas);
     this.size = [width, height];
-    this.marks = this.stacks = this.targets = [];
-    if (!layers || !this.steered) this.view = layers && this.fitted(layers);
+    this.marks = this.stacks = [];
+    const asked = layers && (view.map || this.key) === this.key && viewFrom(view.at, this.key);
+    if (!asked || view.at !== this.at) this.view = asked || (layers && this.fitted(layers));
+    this.at = asked ? view.at : '';
     if (!this.view) {
       Object.assign(pen, { fillStyle: INK.faint, textAlign: 'center' });
       return pen.fillText('No positions to show', width / 2, height / 2);
@@ -193,12 +223,16 @@ class MapView {
     });
     const inView = this.marks.filter(({ x, y }) => Math.min(x, y, width - x, height - y) > -STACK_REACH);
     const things = inView.filter(({ episode }) => isObject(episode));
-    this.stacks = stacked(inView.filter(({ episode }) => !isObject(episode)));
-    this.targets = [...things.map((mark) => ({ ...mark, episodes: [mark.episode] })), ...this.stacks];
-    on.taken = this.stacks.length > MAX_DOTS_AVOIDED ? [] : this.stacks.map(({ x, y }) => ({ x, y, half: 6 }));
+    this.stacks = stacked(inView);
+    const dots = this.stacks.map(({ x, y }) => ({ x, y, half: 6 }));
+    on.taken = [...dots];
+    on.taken.push(...this.overlays.flatMap((overlay) => overlay.taken?.() ?? []));
+    for (const end of layers.ends) this.drawRobot(on, end);
     for (const { episode } of things) this.drawObject(on, episode, things.length <= MAX_NAMED_OBJECTS);
-    for (const area of layers.areas) this.nameArea(on, area);
-    for (const stack of this.stacks) drawStack(pen, stack);
+    for (const area of layers.areas.filter(({ blocked }) => blocked)) this.nameArea(on, area);
+    drawStacks(pen, this.stacks);
+    if (dots.length > MAX_DOTS_AVOIDED) on.taken.splice(0, dots.length);
+    for (const area of layers.areas.filter(({ blocked }) => !blocked)) this.nameArea(on, area);
     const spot = this.chosen && spotOn(this.chosen, this.key);
     if (spot) on.ring(spot, 15, INK.text, 2.5);
     for (const overlay of this.overlays) overlay.draw(on);
@@ -267,15 +301,18 @@ class MapView {
     }
   }
 
-  /** A square within a circle of its extent. One that is gone is hollow. */
+  /** A diamond, large enough to show around the dots of what happened there. */
+  drawRobot(on, { robot, point: [, x, y] }) {
+    const reach = 15 / this.view.scale;
+    on.line([[x - reach, y], [x, y + reach], [x + reach, y], [x, y - reach], [x - reach, y]], MAP_INK.robot, 1.5);
+    if (contents.robots.length > 1) on.label(clipped(robot, 24), [x, y], [-23, 23], MAP_INK.robot);
+  }
+
+  /** The circle of its extent, and its name. */
   drawObject(on, thing, named) {
     const [spot, colour, gone] = [spotOn(thing, this.key), COLOURS.get('object'), thing.state === 'gone'];
-    const [x, y] = this.project(...spot);
     on.ring(spot, (thing.extent ?? 0) * this.view.scale, `${colour}66`, 1);
-    Object.assign(on.pen, { strokeStyle: colour, fillStyle: gone ? '#fff' : colour });
-    on.pen.fillRect(x - 4, y - 4, 8, 8);
-    on.pen.strokeRect(x - 4, y - 4, 8, 8);
-    if (named) on.label(clipped(thing.subject, 24) + (gone ? ': gone' : ''), spot, [18, 29, -18], gone ? INK.faint : INK.text);
+    if (named) on.label(clipped(thing.subject, 24) + (gone ? ': gone' : ''), spot, [18, -18, 29, -29], gone ? INK.faint : INK.text);
   }
 
   drawArea(on, { centre, radius, corners, blocked }) {
@@ -291,16 +328,18 @@ class MapView {
   }
 
   describe(layers) {
-    const { placed = [], tracks = [], routes = [], areas = [] } = layers ?? {};
+    const { placed = [], tracks = [], ends = [], routes = [], areas = [] } = layers ?? {};
     const tones = new Set(placed.map(toneOf));
     const keys = [
       ...[...COLOURS].filter(([tone]) => tones.has(tone)).map(([tone, colour]) => [dot(colour, tone === 'object' ? 'dot.square' : 'dot'), tone]),
       tracks.length && [dot(MAP_INK.track, 'dot.stroke'), 'track'],
+      ends.length && [dot(MAP_INK.robot, 'dot.diamond'), ends.length > 1 ? 'robots, where last known' : `robot at ${timeText(ends[0].point[0])}`],
       routes.length && [dot(`${MAP_INK.route}70`, 'dot.stroke'), 'route that worked'],
       areas.some((area) => area.blocked) && [dot(`${INK.incident}55`), 'blocked now'],
     ].filter(Boolean);
     byId('legend').replaceChildren(...keys.map((key) => make('span', key)));
     byId('legend').hidden = !keys.length;
-    byId('mapped').textContent = layers ? `${number(placed.length)} of ${number(this.episodes.length)} in this frame` : '';
+    const isAll = placed.length === this.episodes.length;
+    byId('mapped').textContent = !layers || isAll ? '' : `${number(placed.length)} of ${number(this.episodes.length)} in this frame`;
   }
 }

@@ -55,14 +55,23 @@ function load(given) {
   contents = given;
   ({ episodes, objects, changes } = given);
   everything = [...episodes, ...objects, ...changes];
-  // A place has the time that it was named, which says nothing of when the robot ran.
-  const happened = everything.filter((episode) => episode.kind !== 'place');
-  const tracks = given.maps.flatMap((map) => map.tracks);
-  const ran = [...given.recorded.flat(), ...tracks.flatMap(({ points }) => [points[0][0], points.at(-1)[0]])];
-  const timed = happened.length || ran.length ? happened : everything;
-  span = bounds([...timed.flatMap((episode) => [episode.stamp, episode.last_seen]), ...ran]);
   reindex();
 }
+
+/** Find the span of time of the chosen robot and namespace, and return their episodes. */
+function measureSpan() {
+  const own = everything.filter((episode) => inNamespace(episode.ns) && ofRobot(episode));
+  // A place has the time that it was named, which says nothing of when the robot ran.
+  const happened = own.filter((episode) => episode.kind !== 'place');
+  const tracks = contents.maps.flatMap((map) => map.tracks).filter(isTrackShown);
+  const ran = [...recordedSpans().flat(), ...tracks.flatMap(({ points }) => [points[0][0], points.at(-1)[0]])];
+  const timed = happened.length || ran.length ? happened : own;
+  span = bounds([...timed.flatMap((episode) => [episode.stamp, episode.last_seen]), ...ran]);
+  return own;
+}
+
+/** When topics were recorded. A file does not know that of one robot or namespace among several. */
+const recordedSpans = () => (source.isLive || !(view.ns || view.robot) ? contents.recorded : []);
 
 function reindex() {
   const replies = [...fetched.values()];
@@ -95,13 +104,24 @@ const toneOf = (episode) => (episode.incident ? 'failed or incident' : episode.o
 const colourOf = (episode) => COLOURS.get(toneOf(episode));
 
 /** Routine never hides what matters. */
-const prominence = (episode) => (episode.incident ? 2 : episode.kind === 'observation' ? 0 : 1);
+const prominence = (episode) => (episode.incident ? 3 : isObject(episode) ? 2 : episode.kind === 'observation' ? 0 : 1);
+
+/** Return some items with the most prominent last, and otherwise in their order. */
+function byProminence(items, episodeIn = (item) => item) {
+  const levels = [[], [], [], []];
+  for (const item of items) levels[prominence(episodeIn(item))].push(item);
+  return [].concat(...levels);
+}
 
 const isObject = (episode) => episode.tracked && episode.kind === 'object';
 const isGoal = (episode) => episode.kind === 'action' || Boolean(episode.outcome);
 /** A goal takes time. Anything else happened at its stamp, however long it was seen afterwards. */
 const endOf = (episode) => (isGoal(episode) ? episode.last_seen : episode.stamp);
-const spotOn = (episode, mapKey) => episode.at.find(([on]) => on === mapKey)?.slice(1);
+
+function spotOn(episode, mapKey) {
+  for (const spot of episode.at) if (spot[0] === mapKey) return [spot[1], spot[2]];
+  return undefined;
+}
 
 function titleOf(episode) {
   const { text, subject, state, outcome, labels, attachments } = episode;
@@ -122,6 +142,7 @@ function readFilter() {
 
 const inNamespace = (ns) => !view.ns || ns === view.ns;
 const ofRobot = (episode) => !view.robot || episode.robot === view.robot;
+const isTrackShown = (track) => (!view.ns || track.namespaces.includes(view.ns)) && (!view.robot || track.robot === view.robot);
 const inTime = (episode) => episode.last_seen >= filter.since && episode.stamp <= filter.until;
 const hasWords = (episode) =>
   (episode.worded && contents.words === view.q) || filter.words.every((test) => test(searched(episode)));

@@ -3,6 +3,7 @@
 const MAX_TOPICS_NAMED = 3;
 const quoted = (names) => names.map((name) => `“${clipped(name, 60)}”`).join(', ');
 const sentences = (...parts) => parts.filter(Boolean).join(' ');
+const isArchive = () => contents.robots.length > 0;
 const hasSpan = () => span[0] <= span[1];
 
 /** How many there are to filter: all that a server has, or what a file took. */
@@ -14,7 +15,7 @@ function introduce() {
   byId('title').textContent = source.title;
   byId('store').textContent = store;
   const zone = new Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const isWhole = !source.isLive || (!leftOut.episodes && FILTER_NAMES.every((name) => !view[name]));
+  const isWhole = source.isLive ? !leftOut.episodes && FILTER_NAMES.every((name) => !view[name]) : !view.ns && !view.robot;
   byId('about').replaceChildren(...facts(
     counted(totalOf('episodes', episodes), 'episode'),
     isWhole && span[1] > span[0] && `over ${duration(span[1] - span[0])}`,
@@ -37,12 +38,12 @@ function limitsText() {
     leftOut.episodes && `Older episodes left out for size: ${number(leftOut.episodes)}.`,
   ];
   return sentences(
-    scope.absent.length && `The store has nothing in the namespace ${quoted(scope.absent)}. Check the spelling.`,
+    scope.absent.length && `The ${isArchive() ? 'archive' : 'store'} has nothing in the namespace ${quoted(scope.absent)}. Check the spelling.`,
     ...ofFile,
     source.isLive && wholeSince !== null &&
       `${counted(leftOut.episodes, 'episode')} up to ${timeText(wholeSince)} are not loaded. Questions and whole words reach them all.`,
     leftOut.objects && `Older objects and changes left out for size: ${number(leftOut.objects)}.`,
-    leftOut.states && `States left out for size: ${number(leftOut.states)}.`,
+    leftOut.states && `States left out for size: ${number(leftOut.states)} or more.`,
     leftOut.pictures && `Images left out, for size or as unreadable: ${number(leftOut.pictures)}.`,
     evicted && `Episodes that the store has evicted: ${number(evicted)}.`,
     contents.lost_until !== null && `Up to ${timeText(contents.lost_until)}, a robot evicted episodes before it had sent them.`,
@@ -77,7 +78,7 @@ function whyNoEpisodes() {
   if (held.episodes) {
     return `This report's span of time has no episode, though the store has ${number(held.episodes)}. Write it with another --since or --until.`;
   }
-  if (contents.robots.length) return 'No robot has pushed an episode yet.';
+  if (isArchive()) return 'No robot has pushed an episode yet, or all were forgotten.';
   if (evicted) return 'Every episode has been evicted or forgotten.';
   if (recorded.length) return 'Topics were recorded, but none that was read gave an episode. Poses make only the track.';
   return 'This store holds no episode yet. Run the node on it, or add a bag with memctl ingest.';
@@ -85,15 +86,22 @@ function whyNoEpisodes() {
 
 /** An empty list of incidents speaks only for what was read and is still here. */
 function whyNoIncidents() {
-  const [total, alarms] = [totalOf('episodes', episodes), unreadAlarms()];
+  const total = totalOf('episodes', episodes);
   const elsewhere = contents.held.incidents;
   return sentences(
     total ? `No incident is among the ${counted(total, 'episode')} here.` : 'There is no episode here, so this says nothing of failures.',
     !total && whyNoEpisodes(),
     elsewhere && `The store has ${counted(elsewhere, 'incident')} at other times; write the report without --since and --until to see them.`,
+  );
+}
+
+/** Say why there may have been incidents that no list has. */
+function whatMayBeMissed() {
+  const alarms = unreadAlarms();
+  return sentences(
     alarms.length && `Contact or faults may have been missed, since ${alarms.join(', ')} ${alarms.length > 1 ? 'were' : 'was'} not read. memctl ingest, or the node's log, says how to read that.`,
-    total && (contents.evicted || contents.lost_until !== null) && 'Some may have been evicted.',
-    contents.robots.length > 1 && !view.robot && 'Choose a robot to see which of its topics were not read.',
+    contents.held.episodes && (contents.evicted || contents.lost_until !== null) && 'Some may have been evicted.',
+    !contents.followed && 'Choose a robot to see which of its topics were not read.',
   );
 }
 

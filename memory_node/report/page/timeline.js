@@ -14,11 +14,11 @@ class TimelineView {
     this.listen(onSpan);
   }
 
-  /** Make a lane for each kind that there is, and one for when topics were recorded. */
-  layOut() {
-    const used = new Set(everything.map(kindOf));
+  /** Make a lane for each kind of some episodes, and one for when topics were recorded. */
+  layOut(some) {
+    const used = new Set(some.map(kindOf));
     const kinds = [...KINDS, 'other'].filter((kind) => used.has(kind) && kind !== 'place');
-    this.lanes = [...(contents.recorded.length ? ['recording'] : []), ...kinds];
+    this.lanes = [...(recordedSpans().length ? ['recording'] : []), ...kinds];
     this.canvas.style.height = `${this.lanes.length * LANE + 32}px`;
   }
 
@@ -78,20 +78,23 @@ class TimelineView {
       pen.fillRect(axis.left, Math.floor(middle(lane)), axis.right - axis.left, 1);
     });
     pen.fillStyle = MAP_INK.track;
-    for (const [from, to] of contents.recorded.filter(([from, to]) => to >= axis.first && from <= axis.last)) {
+    for (const [from, to] of recordedSpans().filter(([from, to]) => to >= axis.first && from <= axis.last)) {
       pen.fillRect(axis.x(from), middle(0) - 2, Math.max(1, axis.x(to) - axis.x(from)), 4);
     }
     const thickness = this.episodes.length > 2000 ? 1 : 4;
     const shown = this.episodes.filter((episode) => episode.kind !== 'place' && episode.last_seen >= axis.first);
-    for (const episode of shown.sort((a, b) => prominence(a) - prominence(b))) {
+    const ticks = new Map(); // The colour that a lane's pixel has, so that it is painted once
+    for (const episode of byProminence(shown)) {
       const y = middle(this.lanes.indexOf(kindOf(episode)));
       const [x, length] = [axis.x(episode.stamp), axis.x(episode.last_seen) - axis.x(episode.stamp)];
       const isSpan = isGoal(episode) && length > thickness;
-      pen.fillStyle = colourOf(episode);
+      const [colour, pixel] = [colourOf(episode), Math.round(x) * 4096 + Math.round(y)];
+      this.marks.push({ x, y, length: isSpan ? length : 0, episode });
+      if (length <= thickness && ticks.get(pixel) === colour) continue;
+      ticks.set(pixel, (pen.fillStyle = colour));
       if (isSpan) pen.fillRect(x, y - 5, length - 1, 10);
       else pen.fillRect(x - thickness / 2, y - 5, thickness, 10);
       if (!isSpan && length > thickness) pen.fillRect(x, y - 1.5, length, 3);
-      this.marks.push({ x, y, length: isSpan ? length : 0, episode });
     }
     if (this.chosen && inTime(this.chosen) && this.chosen.last_seen >= axis.first) {
       const [from, to] = [axis.x(this.chosen.stamp), axis.x(endOf(this.chosen))];
