@@ -8,6 +8,7 @@ from tracked import add_object
 from memory_node import Config, Pose
 from memory_node.bags.ingest import ingest
 from memory_node.cli.arguments import parse_time
+from memory_node.episode import CONSEQUENCE
 from memory_node.memory import engine_of
 
 COLOUR_AT = """({ x, y }) => {
@@ -52,7 +53,7 @@ def test_a_goal_is_a_span_and_is_before_only_once_it_has_ended(memory, either):
 
 def test_colour_follows_the_outcome_and_stacked_dots_are_counted(memory, either):
     for x, outcome in enumerate(('succeeded', 'failed', 'canceled')):
-        goal(memory, outcome, x, x + 1, outcome, 5 * x, target=Pose(5, 9))
+        goal(memory, outcome, x, x + 1, outcome, 5 * x, target=Pose(5, 9), labels=[CONSEQUENCE])
     stuck = {'text': 'Stuck', 'importance': 0.9, 'pose': Pose(5, 5)}
     memory.remember_many(stuck | {'stamp': START + 9 + n} for n in range(19))
     memory.remember(**stuck | {'text': 'Stuck again', 'stamp': START + 30})

@@ -9,7 +9,7 @@ function facts(...parts) {
 
 /** How it ended, and the value that it reports, which its text may not say. */
 function badges({ outcome, incident, state }) {
-  const tone = outcome === 'succeeded' ? 'good' : incident ? 'bad' : '';
+  const tone = outcome === 'succeeded' ? 'good' : incident || outcome === 'failed' ? 'bad' : '';
   return [badge(state, 'known'), badge(outcome || (incident && 'incident'), tone)];
 }
 

@@ -100,7 +100,7 @@ const INK = { text: '#1b2430', faint: '#5f6b7a', grid: '#edf0f4', incident: '#cf
 
 const kindOf = ({ kind }) => (KINDS.includes(kind) ? kind : 'other');
 /** Colour follows how it ended, and otherwise its kind. */
-const toneOf = (episode) => (episode.incident ? 'failed or incident' : episode.outcome || kindOf(episode));
+const toneOf = (episode) => (episode.incident || episode.outcome === 'failed' ? 'failed or incident' : episode.outcome || kindOf(episode));
 const colourOf = (episode) => COLOURS.get(toneOf(episode));
 
 /** Routine never hides what matters. */
