@@ -35,7 +35,7 @@ _SUCCEEDING = (
     'succeed success successful successfully complete finish done work ok okay fine reach manage '
     'make made well right off'
 )
-_BEFORE_A_NOUN = lexicon.words('the that this your its last latest recent first previous')
+_BEFORE_A_NOUN = lexicon.words('the that this your its last latest recent first previous longest')
 _BEGINNING = 'start begin send issue give receive leave depart head'
 _WAYS = 'way route path road get go reach pass drive through walk'
 _AT_ONCE = 3.0  # Seconds
@@ -59,6 +59,27 @@ def with_subject(inquiry: Inquiry, reading: Reading) -> Reading:
 
 def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     """Answer whether, when, where, how often or how long an action was tried, failed or worked."""
+    answer = _ended_attempts(inquiry, reading)
+    says_how = any(token.word in _OWN for token in reading.tokens)
+    is_of_any = not says_how and (reading.kind not in _OUTCOMES or reading.form == 'whether')
+    is_counted = is_of_any and reading.form == 'count'
+    is_of_the_last = is_of_any and reading.order == 'latest' and _is_of_attempts(reading)
+    has_none = not (answer.hits or answer.outcomes)
+    if not (is_counted or is_of_the_last or has_none):
+        return answer
+    unended = goals.unended(inquiry, with_subject(inquiry, reading))
+    ended = [hit.episode for hit in answer.hits]
+    if unended and is_counted and ended:
+        total = answer.count + len(unended)
+        summary = f'{wording.counted(total, "time")}, {len(unended)} of them with no outcome'
+        return replace(answer, count=total, summary=f'{summary}: {inquiry.describe(unended[0])}.')
+    if unended and all(one.stamp < unended[0].stamp for one in ended):
+        summary = f'The last attempt has no outcome: {inquiry.describe(unended[0])}.'
+        return inquiry.listing(unended, summary, answer.understood)
+    return answer
+
+
+def _ended_attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     words = [token.word for token in reading.tokens]
     ordinal = goals.ordinal_of(reading)
     outcome = 'canceled' if _CANCELED & {*words} else _OUTCOMES.get(reading.kind, '')
@@ -91,7 +112,8 @@ def attempts(inquiry: Inquiry, reading: Reading) -> Answer:
         return sighting(inquiry, replace(reading, action=''))
     if not tried and reading.sought and reading.action:
         return doubted(
-            attempts(inquiry, replace(reading, sought={})), f'"{reading.text}" was not found in it.'
+            _ended_attempts(inquiry, replace(reading, sought={})),
+            f'"{reading.text}" was not found in it.',
         )
     is_of_a_place = reading.place and not (reading.action or reading.sought or outcome)
     if not tried and is_of_a_place and reading.form == 'whether':  # Getting there is being there.

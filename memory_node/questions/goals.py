@@ -60,6 +60,21 @@ def tried(inquiry: Inquiry, reading: Reading, order: str) -> tuple[list[Episode]
     )
 
 
+def unended(inquiry: Inquiry, reading: Reading) -> list[Episode]:
+    """Return the goals of a question's action that began and have no outcome, the newest first."""
+    if not reading.action:
+        return []
+    bounds = inquiry.bounds(reading, in_place=not is_place(reading))
+    with inquiry.reader.snapshot() as snapshot:
+        filters = resolve(snapshot, Filters(**bounds, namespaces=inquiry.namespaces))
+        named = snapshot.view(Lessons).actions(reading.action, filters)
+        rows = snapshot.select(
+            named.where(has=(), kinds=('action',), outcomes=('',)), 'newest', MANY
+        )
+        found = snapshot.read(rows)
+    return [one for one in found if one.source.startswith('/') and inquiry.passes(reading, one)]
+
+
 def is_place(reading: Reading) -> bool:
     """Tell whether the action is going to the place that is named, which is then its subject."""
     return bool(reading.place) and name_key(reading.action) == name_key(reading.place)

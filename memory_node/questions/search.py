@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from memory_node.episode import SIGHTINGS, Episode
+from memory_node.episode import CONSEQUENCE, SIGHTINGS, Episode
 from memory_node.errors import ModelError
 from memory_node.query import Filters
 from memory_node.questions import classifier, evidence
@@ -76,6 +76,8 @@ def search(inquiry: Inquiry, reading: Reading) -> Answer:
 
 def _in_order(reading: Reading, shown: list[Candidate]) -> list[Candidate]:
     """Put first those that have the thing as a thing. Keep the recall's order if it is meant."""
+    if reading.form == 'count' and any(one.hit.episode.kind == 'event' for one in shown):
+        return [one for one in shown if not _restates(one.hit.episode)]
     if reading.form in ('count', 'list'):
         return shown
     # Where the frame's own words tell the episodes apart, the newest may not be the one meant.
@@ -83,6 +85,11 @@ def _in_order(reading: Reading, shown: list[Candidate]) -> list[Candidate]:
     is_described = reading.form == 'what' or is_told_apart or not evidence.is_name(reading)
     by_meaning = is_described and not reading.order
     return sorted(shown, key=lambda one: (not one.support.in_role, -one.cosine * by_meaning))
+
+
+def _restates(episode: Episode) -> bool:
+    """Tell what only follows from an event, as 'drone is landed' does from a landing."""
+    return episode.kind == 'state' or CONSEQUENCE in episode.labels
 
 
 def _is_meant(reading: Reading, support: Support, cosines: Cosines) -> bool:

@@ -259,13 +259,15 @@ class Vehicle:
             flight.conclude(self._context.poses)
         self._save(flight, over=True)
         if flight.end is not None and flight.has_landed:
-            self._emit_event(flight, flight.end, 'landing', 'Landed')
+            self._emit_event(flight, flight.end, 'landing', 'Landed: the flight is over')
 
     def _locate_start(self, flight: Flight) -> None:
         if flight.start_fix is None:
             flight.start_fix = Fix.at(self._context.poses, flight.start)
             if flight.start_seen:
-                self._emit_event(flight, flight.start, 'takeoff', 'Take-off: the drone took off')
+                self._emit_event(
+                    flight, flight.start, 'takeoff', 'Take-off: the drone took off on a flight'
+                )
 
     def _save(self, flight: Flight, *, over: bool) -> None:
         self._saved = flight.heard
