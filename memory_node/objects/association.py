@@ -59,6 +59,15 @@ def reach(look: Look, position: Floats, radius: float | None) -> float:
     return max(SAME_PLACE, radius or 0) + _RANGE_ERROR * metres
 
 
+def may_be_corner(look: Look, sighting: Sighting, one: TrackedObject) -> bool:
+    """Tell whether a detection at the image's edge may be the last of a thing that is leaving."""
+    at = sighting.position
+    if at is None or one.position is None or not 0 < look.time - one.last <= _FOLLOWED:
+        return False
+    is_alike = sighting.is_cut and one.label and naming.agree(one.label, sighting.name)
+    return bool(is_alike) and math.dist(at, one.position) <= reach(look, at, _CORNER * one.size)
+
+
 def are_one(one: TrackedObject, other: TrackedObject) -> bool:
     """Tell whether two objects are so alike, and so close, that they are copies of one thing."""
     if one.position is None or other.position is None or not are_alike(one, other):
@@ -154,8 +163,6 @@ def _gap_to_label(look: Look, sighting: Sighting, one: TrackedObject, metres: fl
     allowed = reach(look, at, sighting.radius and one.radius and min(sighting.radius, one.radius))
     elapsed = look.time - one.last
     if look.sensor and one.latest is not None and 0 < elapsed <= _FOLLOWED:
-        if sighting.is_cut:  # As a thing leaves the image, only a corner of it may show.
-            allowed = max(allowed, reach(look, at, _CORNER * one.size))
         speed = _WALKING * (naming.is_person(one.label) or one.left is not None)
         if not speed and all(math.dist(p, one.whereabouts) > SAME_PLACE for p in one.trail):
             return metres / allowed  # It was not seen to leave, so those may be of a neighbour.

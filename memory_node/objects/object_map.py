@@ -42,11 +42,19 @@ class ObjectMap:
         if not look.evidence and all(sighting.name for sighting in sightings):
             evidence = DetectorEvidence(look, self._snapshot.view(Viewpoints), known)
         found = {row: known[column] for row, column in association.assign(cost).items()}
+        corners = {  # They say nothing of where the thing is, and are no new one.
+            row: one
+            for row, sighting in enumerate(sightings)
+            if row not in found and sighting.name and sighting.is_cut
+            for one in known
+            if association.may_be_corner(look, sighting, one) and one not in found.values()
+        }
         if not evidence.is_replay():
             is_familiar, seen = evidence.is_familiar(), list[TrackedObject]()
             was = {one: one.standing for one in found.values()}
             for row, sighting in enumerate(sightings):
-                if sighting.name and sighting.score < self._snapshot.config.detection_min_score:
+                is_faint = sighting.score < self._snapshot.config.detection_min_score
+                if (sighting.name and is_faint) or row in corners:
                     continue
                 # A region that fits an object which another has taken is a second box on it.
                 if row not in found and (sighting.name or not np.isfinite(cost[row]).any()):
@@ -66,6 +74,7 @@ class ObjectMap:
                 self.store.note_change(one)
             self.history.review(look, [one for one in seen if one.is_new or one.left] + doubted)
             self.store.trim(self.history.watched)
+        found |= corners
         return [found[row].id if row in found else '' for row in range(len(sightings))]
 
     def match(self, look: Look, sightings: Sequence[Sighting]) -> list[TrackedObject | None]:
