@@ -18,12 +18,11 @@ from memory_node.cli import access
 from memory_node.cli.access import StoreSession
 from memory_node.cli.arguments import parse_time
 from memory_node.cli.mcp_replies import REPLIES, ReplyBudget, fit, frame_of
-from memory_node.derived.evictions import Evictions
+from memory_node.cli.output import may_be_evicted
 from memory_node.errors import MemoryNodeError
 from memory_node.geometry import Geo, Pose
 from memory_node.memory import Memory, engine_of
-from memory_node.query import EVERYTHING
-from memory_node.results import Lesson, Situation, State
+from memory_node.results import Situation
 
 _INSTRUCTIONS = """\
 A robot's lasting memory. Before acting, check `state` and `lesson`; afterwards, record the \
@@ -85,18 +84,6 @@ def server(session: StoreSession, budget: ReplyBudget, *, read_only: bool) -> MC
     return made
 
 
-def _may_be_evicted(memory: Memory, call: Call, asked: dict[str, Any]) -> bool:
-    """Tell whether an empty lesson or state, which has no verdict of its own, may be incomplete."""
-    if call.result is Lesson:
-        sought = EVERYTHING.where(outcome='failed')
-    elif call.result is State:
-        sought = EVERYTHING.where(has=('state',), subject=asked['subject'], until=asked.get('at'))
-    else:
-        return False
-    with engine_of(memory).reader.snapshot() as snapshot:
-        return snapshot.view(Evictions).may_match(sought)
-
-
 def _is_of_several(memory: Memory, asked: dict[str, Any]) -> bool:
     with engine_of(memory).reader.snapshot() as snapshot:
         return len(set(asked.get('robots') or snapshot.robots)) > 1
@@ -111,7 +98,7 @@ def _question_tool(call: Call, session: StoreSession, budget: ReplyBudget) -> Ca
             now = access.now(memory)
             asked = {name: _value(call.arguments[name], value, now) for name, value in sent.items()}
             reply = reply_of(getattr(memory, call.name)(**asked), asked, now)
-            if reply.head.get('verdict') == 'none' and _may_be_evicted(memory, call, asked):
+            if reply.head.get('verdict') == 'none' and may_be_evicted(memory, call.result, asked):
                 reply.head |= {'verdict': 'uncertain', 'complete': False}
             if call.result is Situation and _is_of_several(memory, asked):
                 reply.head['verdict'] = 'uncertain'

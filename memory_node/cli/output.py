@@ -11,8 +11,11 @@ from rich.pretty import Pretty
 from rich.table import Table
 from rich.text import Text
 
+from memory_node.derived.evictions import Evictions
 from memory_node.episode import OBJECT_MAP, Episode, Link
 from memory_node.geometry import Pose
+from memory_node.memory import Memory, engine_of
+from memory_node.query import EVERYTHING
 from memory_node.results import (
     CAPPED,
     Answer,
@@ -82,11 +85,24 @@ def time_of(episode: Episode) -> str:
     return wording.clock_time(episode.last_seen if episode.source == OBJECT_MAP else episode.stamp)
 
 
+def may_be_evicted(memory: Memory, kind: Any, asked: Mapping[str, Any]) -> bool:
+    """Tell whether an empty lesson or state, which has no verdict of its own, may be incomplete."""
+    if kind is Lesson:
+        sought = EVERYTHING.where(outcome='failed')
+    elif kind is State:
+        sought = EVERYTHING.where(has=('state',), subject=asked['subject'], until=asked.get('at'))
+    else:
+        return False
+    with engine_of(memory).reader.snapshot() as snapshot:
+        return snapshot.view(Evictions).may_match(sought)
+
+
 def result_of(kind: Any, result: Any, asked: Mapping[str, Any], memory: Any) -> CommandResult:
     """Present the result of a call that is declared to return `kind`, and was given `asked`."""
     data = as_data(result)
     if kind is Lesson and result is None:
         summary = NO_LESSON.format_map(asked)
+        summary += ' But some failures were evicted.' * may_be_evicted(memory, kind, asked)
         data = {'subject': asked['subject'], 'failure': None, 'tried': [], 'fix': None}
         return CommandResult(data | {'summary': summary}, plain(summary))
     if kind is Route and result is None:

@@ -113,3 +113,12 @@ def test_reasoning_joins_the_episode_of_its_goal(memctl):
     memctl('remember', '--reasoning', 'battery low', '--goal-id', goal)
     (hit,) = memctl('recall', 'battery', '--json')[1]['hits']
     assert (hit['episode']['text'], hit['episode']['reasoning']) == ('Docking', 'battery low')
+
+
+def test_a_lesson_says_that_failures_were_evicted(memctl, open_memory):
+    memory = open_memory(disk_budget_mb=1, eviction='oldest')
+    memory.remember('dock failed', subject='dock', outcome='failed', stamp=1e9)
+    for _ in range(20):
+        memory.remember(kind='frame', attachments={'a': bytes(50_000)})
+    memory.flush()
+    assert 'evicted' in memctl('lesson', 'dock', '--json')[1]['summary']
