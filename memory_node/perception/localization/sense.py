@@ -27,6 +27,7 @@ _MAVROS_EXTRA = re.compile(
     r'/(vision_pose/pose(_cov)?|fake_gps/.*|global_position/local|local_position/pose_cov)$'
     r'|mavros/(mocap|odometry)/'
 )
+_MAVROS_LOCAL = re.compile(r'/local_position/(pose|odom)$')
 _RAW_FIX = '/global_position/raw/fix'
 _POSE_WAIT = 3.0  # An episode that has no pose by then is explained.
 _MAX_EXPLAINED_AGE = 30.0  # The poses of an older one may have left the buffers.
@@ -62,6 +63,8 @@ class Localization(Sense):
             return reason
         if kind is not _NavSatFixReader:
             self.context.poses.expect(info.topic, named=named)
+        if kind is _PoseReader and _MAVROS_LOCAL.search(info.topic):
+            kind = _MavrosPoseReader
         return [kind(info.topic, self.context)]
 
     def tick(self) -> None:
@@ -158,6 +161,23 @@ class _PoseReader(TopicReader):
         if child is not None and not (sample[0] or sample[1]):
             speed = math.hypot(message.twist.twist.linear.x, message.twist.twist.linear.y)
         return poses.add(self.topic, frame, time, sample, child, variance=variance, speed=speed)
+
+
+class _MavrosPoseReader(_PoseReader):
+    """Its frame is called `map`, but is fixed only if the drone always starts from one spot."""
+
+    _has_read = False
+
+    def read(self, message: Any) -> str | None:
+        config = self.context.config
+        is_first, self._has_read = not self._has_read, True
+        if is_first and message.header.frame_id == config.map_frame and not config.map_id:
+            self.context.warn(
+                f'{self.topic}: its frame {config.map_frame} starts where the autopilot did. If '
+                'that is always one spot, set map_id to its name. If not, positions of different '
+                "flights are confused: set the local_position plugin's frame_id to odom"
+            )
+        return super().read(message)
 
 
 class _TfReader(TopicReader):

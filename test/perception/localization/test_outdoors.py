@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from robot import START, pose_stamped
+from robot import START, Robot, pose_stamped
 
 from memory_node import Geo, Pose
 from memory_node.perception.localization.px4 import Px4Localization
@@ -183,6 +183,16 @@ def test_an_autopilots_inputs_and_duplicates_are_left_out(robot):
             robot.perception.sense(kind).readers(info) for kind in (Localization, Px4Localization)
         ]
         assert any(isinstance(a, list) and a for a in answers) == (topic in used), topic
+
+
+@pytest.mark.parametrize(
+    ('frame', 'map_id', 'warnings'), [('map', '', 1), ('map', 'hangar', 0), ('odom', '', 0)]
+)
+def test_a_map_that_starts_with_the_autopilot_is_warned_of(open_memory, frame, map_id, warnings):
+    robot = Robot(open_memory(map_id=map_id))
+    for time in (START, START + 1):
+        robot.send('/mavros/local_position/pose', pose_stamped(time, Pose(1, 2, frame=frame)), time)
+    assert sum('different flights' in one for one in robot.warnings) == warnings
 
 
 def test_mavros_is_in_enu_already(robot):
