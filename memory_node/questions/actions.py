@@ -1,5 +1,6 @@
 """Answers about actions: how they ended, how often, what put them right, and the way to a place."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -36,6 +37,7 @@ _SUCCEEDING = (
     'make made well right off'
 )
 _BEFORE_A_NOUN = lexicon.words('the that this your its last latest recent first previous longest')
+_HAD_TROUBLE = re.compile(r'\bha(?:ve|d) (?:any |some |a )?(?:trouble|problem|difficult)', re.I)
 _BEGINNING = 'start begin send issue give receive leave depart head'
 _WAYS = 'way route path road get go reach pass drive through walk'
 _AT_ONCE = 3.0  # Seconds
@@ -89,7 +91,8 @@ def _ended_attempts(inquiry: Inquiry, reading: Reading) -> Answer:
     reading = with_subject(inquiry, replace(reading, sought=own))
     if outcome == 'failed' and reading.form == 'whether' and not reading.says(_FAILING):
         outcome = ''
-    if reading.form == 'whether' and not reading.order and reading.says('fail abort miss'):
+    is_of_failing = reading.form == 'whether' and not reading.order
+    if is_of_failing and (reading.says('fail abort miss') or _HAD_TROUBLE.search(reading.question)):
         outcome = outcome or 'failed'  # Whatever its kind, a yes must not mean the opposite.
     is_of_goals = any(word.removesuffix('s') in ('job', 'goal', 'trip', 'task') for word in words)
     if (

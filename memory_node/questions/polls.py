@@ -17,7 +17,17 @@ _SHOWN = 10
 _ROBOTS = r'(?:of (?:the|our) )?(?:robot|drone)s?'
 _WHICH = re.compile(
     rf'\W*(?:(?:which|what) {_ROBOTS}|(how many) {_ROBOTS}'
-    r'|who(?= (?:has |last |first |never )*(?:saw|seen|fail(?:ed|s)|docked|got stuck)\b)) (.+)',
+    r'|who(?= (?:has |last |first |never )*'
+    r'(?:saw|seen|fail(?:ed|s)|docked|got stuck|the most fail\w+)\b)) (.+)',
+    re.I,
+)
+_ASKING = re.compile(
+    r'^\W*(?:please )?(?:(?:can|could) you )?(?:please )?(?:tell me|show me|say|list)'
+    r' (?=which|what|who|how many)',
+    re.I,
+)
+_LISTING = re.compile(
+    rf'^.*?\b(?:list|name|show|find|any)(?: me)? (?:all )?(?:the )?{_ROBOTS} (?:that|which|who) ',
     re.I,
 )
 _EVERY = rf'(?:(?:all|both) (?:the |our )?{_ROBOTS}|(?:every|each) {_ROBOTS})'
@@ -36,7 +46,7 @@ _IN_TURN = re.compile(
     r'^(?:last|first)\b|\b(?:last|first|most recently|latest)\W*$|^the (?:last|first) to\b', re.I
 )
 _COMPARING = re.compile(
-    r'\b(?:best|worst|better|worse|more|less|fewer|than'
+    r'\b(?:best|worst|better|worse|more|less|fewer|than|twice|once|\w+ times'
     r'|(?:low|high|long|short|fast|slow|quick|furth|farth|near|clos|old|new|full|busi|empti)e(?:st|r))\b',
     re.I,
 )
@@ -55,6 +65,8 @@ class Poll(NamedTuple):
 
 def read(question: str) -> Poll | None:
     """Return the poll that a question asks for, if it does."""
+    question = _LISTING.sub('which robots ', _ASKING.sub('', question, 1), 1)
+    question = question.replace(' at least once', '')
     if which := _WHICH.match(question):
         return _of_which(which[2], 'how many' if which[1] else 'which')
     if whether := _WHETHER.match(question):
@@ -79,7 +91,7 @@ def _of_which(said: str, form: Form) -> Poll:
         lead = f'{_SINGULAR.get(auxiliary, auxiliary)} the robot'
     else:
         lead = {'has': 'have', 'does': 'do'}.get(auxiliary, auxiliary) + ' you'
-    if _COMPARING.search(rest):
+    if _COMPARING.search(_MOST.sub('', f' {rest}')):
         return Poll('compared', '')
     if most := _MOST.search(f' {rest}'):
         if is_negated or form != 'which':
@@ -172,7 +184,8 @@ def _of_some(poll: Poll, chosen: list[str], others: list[str], polled: int) -> s
         return f'No: not {_names(others)}.'
     is_yes_or_no = poll.form in ('all', 'any')
     if not chosen:
-        return f'{"No. " * is_yes_or_no}Not {_names(others)}.'
+        whom = 'No robot' if len(others) == polled else f'Not {_names(others)}'
+        return f'{"No. " * is_yes_or_no}{whom}.'
     share = f'{len(chosen)} of {wording.counted(polled, "robot")}'
     return f'{"Yes: " * is_yes_or_no}{share}: {_names(chosen)}.'
 

@@ -15,6 +15,7 @@ _NOT_THE_DOER = lexicon.words(
     'pass passed notice noticed spotted'
 )
 _UNIT = re.compile(rf' ?(?:%|[.:]\d|(?:{"|".join((*SECONDS, *METRES))}|times?|[ap]m)\b)', re.I)
+_PICKING = 'which|what|many|any|all|both|each|every|per|other|another|no|the|our'
 
 _Key = tuple[str, ...]
 
@@ -38,9 +39,7 @@ def mentions(question: str, robots: tuple[str, ...]) -> list[Mention]:
         start, stop = pieces[at].start(), pieces[end - 1].end()
         is_amount = question[pieces[end - 1].start() - 1 :].startswith(' ') and end > at + 1
         is_amount = is_amount and said[end - 1].isdecimal() and bool(_UNIT.match(question, stop))
-        is_whole = not (question[stop : stop + 1] + question[max(start - 1, 0) : start]).strip(
-            ' ,.:;?!/()"\'\u2019'
-        )
+        is_whole = not any(map(str.isalnum, question[stop : stop + 1] + question[:start][-1:]))
         return is_whole and not is_amount and _pattern(tuple(said[at:end])) in patterns
 
     found: list[Mention] = []
@@ -55,6 +54,16 @@ def mentions(question: str, robots: tuple[str, ...]) -> list[Mention]:
             found.append(Mention(meant[0] if len(meant) == 1 else '', start, stop))
         at = max(end, at + 1)
     return found
+
+
+def with_plain_kind(question: str, robots: tuple[str, ...]) -> str:
+    """Say 'which robots' for 'which AMRs', where the fleet's names are such as amr_07."""
+    keys = (_key(robot.rpartition('/')[2]) for robot in robots)
+    kinds = {key[0] for key in keys if _pattern(key)[1:] == (_ANY_NUMBER,) and key[0].isalpha()}
+    if not kinds:
+        return question
+    said = rf'\b({_PICKING}) (?:{"|".join(kinds)})(s?)\b(?![ _-]?(?:\d|{"|".join(WHOLE_NUMBERS)}))'
+    return re.sub(said, r'\1 robot\2', question, flags=re.I)
 
 
 def _by_key(robots: tuple[str, ...]) -> dict[_Key, list[str]]:

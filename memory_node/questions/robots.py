@@ -51,13 +51,14 @@ _YES_OR_NO = re.compile(r'\W*(?:is|are|was|were|do|does|did|has|have|had) $', re
 _LASTING = re.compile(r'^\W*(?:is|are)\b|\b(?:how long|still|anymore)\b', re.I)
 _SUBJECT = re.compile(r"""\bsubject=(['"])(.*?)\1""")
 _COUNTING = re.compile(r'\bhow (?:many|often)\b|\b(?:count|number of)\b', re.I)
-_NOT_COMPARED = 'Memory compares robots only by how often; ask about each by itself.'
+_NOT_COMPARED = 'Memory compares robots only by most and fewest; ask about each by itself.'
 
 
 def answer(question: str, narrowed: Narrowing, ask: Ask) -> Answer:
     """Put a question to the robots that it names, or else to all. `ask` knows of no robots."""
     with narrowed(None) as snapshot:
         fleet = snapshot.robots
+    question = robot_names.with_plain_kind(question, fleet)
     mentions = robot_names.mentions(question, fleet)
     if not mentions:
         return _of_robots(question, (), narrowed, ask)

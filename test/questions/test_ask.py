@@ -210,3 +210,11 @@ def test_a_reader_that_lags_has_no_hits_for_what_its_writer_removed(open_memory,
     engine_of(reader).reader._reload_after = math.inf  # As after a slow reload
     writer.forget(spill)
     assert reader.ask(question).hits == []
+
+
+def test_a_battery_is_not_low_by_a_report_that_no_longer_holds(open_memory, models):
+    memory = open_memory(text_model=models['text_model'])
+    for state in ('low', 'full'):
+        memory.remember(subject='battery', state=state)
+    assert memory.ask('Did you have a low battery?').summary.startswith('Yes')
+    assert not memory.ask('Do you have a low battery?').summary.startswith('Yes')
