@@ -36,6 +36,10 @@ def attached(dsn):
         return {(id, name): attachments.of(connection).get(key) for id, name, key in rows}
 
 
+def files_in(folder):
+    return sorted(one.read_bytes() for one in folder.rglob('*') if one.is_file())
+
+
 def push(dsn, memory, robot='robot1', *, kb=None, **options):
     pusher = Pusher(Session(engine_of(memory), kb), robot)
     with database.connect(dsn) as connection:
