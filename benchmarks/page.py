@@ -1,6 +1,7 @@
-"""How long the live page's requests take on a large store, and how much they send.
+"""How long the live page's requests take on a large store or archive, and how much they send.
 
 python -m benchmarks.page [--episodes N] [--folder DIR]
+python -m benchmarks.page --archive DSN
 """
 
 import argparse
@@ -10,6 +11,7 @@ import tempfile
 import time
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
 from benchmarks.report import episodes
 from memory_node import Config, Memory
@@ -33,30 +35,45 @@ def build(store, count):
 
 
 def timed(name, request, *arguments):
-    started = time.process_time()
-    reply = request(*arguments)
-    sent = gzip.compress(json.dumps(reply).encode(), 3)
-    print(f'{name}: {1000 * (time.process_time() - started):.0f} ms of CPU, {len(sent):,} bytes')
+    """Give the median of three. An archive's server spends time that is not in our CPU's."""
+    walls, cpus = [], []
+    for _ in range(3):
+        wall, cpu = time.perf_counter(), time.process_time()
+        reply = request(*arguments)
+        sent = gzip.compress(json.dumps(reply).encode(), 3)
+        walls.append(time.perf_counter() - wall)
+        cpus.append(time.process_time() - cpu)
+    print(f'{name}: {median(walls):.2f} s, {median(cpus):.2f} s of CPU, {len(sent):,} bytes')
     return reply
+
+
+def measure(memory):
+    shown = timed('window', contents.window, memory, Filters())
+    timed('with a word', contents.window, memory, Filters(words='pallets'))
+    if shown['robots']:
+        timed('of a robot', contents.window, memory, Filters(robots=shown['robots'][:1]))
+    timed('older', contents.window, memory, Filters(until=shown['whole_since']))
+    timed('an episode', replies.detail, memory, shown['episodes'][0]['id'])
+    timed('any news', replies.revision, memory)
+    print(f'{len(shown["episodes"]):,} of {shown["held"]["episodes"]:,} episodes a window')
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--episodes', type=int, default=1_000_000)
     parser.add_argument('--folder', type=Path, help='keep the store here')
+    parser.add_argument('--archive', metavar='DSN', help='read this in place of a new store')
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         store = Path(args.folder or scratch, f'page-{args.episodes}.mem')
-        if not store.exists():
-            build(store, args.episodes)
-        with Memory.open(store, _CONFIG, read_only=True) as memory:
-            timed('first window', contents.window, memory, Filters())
-            shown = timed('window', contents.window, memory, Filters())
-            timed('with words', contents.window, memory, Filters(words='pallets'))
-            timed('older', contents.window, memory, Filters(until=shown['whole_since']))
-            timed('an episode', replies.detail, memory, shown['episodes'][0]['id'])
-            timed('any news', replies.revision, memory)
-            print(f'{len(shown["episodes"]):,} of {shown["held"]["episodes"]:,} episodes a window')
+        if args.archive:
+            opened = Memory.open_archive(args.archive, _CONFIG)
+        else:
+            if not store.exists():
+                build(store, args.episodes)
+            opened = Memory.open(store, _CONFIG, read_only=True)
+        with opened as memory:
+            measure(memory)
 
 
 if __name__ == '__main__':

@@ -90,6 +90,8 @@ def demo(args: argparse.Namespace, config: Config) -> CommandResult:
         bag = args.bag or Path(scratch, 'patrol')
         store = args.store if args.store_given else str(Path(scratch, 'demo.mem'))
         parameters, topics = _parameters(config, store), []
+        if any(Path(store).expanduser().glob('*')):
+            say(plain(f'{store} exists, so this run is added to what it holds.', 'yellow'))
         if args.bag:
             Bag(bag)  # Refuse it before a node is started.
         else:

@@ -17,7 +17,7 @@ from memory_node.query import Filters
 from memory_node.reader import GroupField, Snapshot
 from memory_node.report import maps, objects
 from memory_node.report.media import Media, media_links
-from memory_node.report.rows import name_robots, row_of
+from memory_node.report.rows import add_strengths, name_robots, row_of
 from memory_node.report.selection import (
     FAILED,
     SEVERE,
@@ -65,15 +65,15 @@ def _gather(memory: Memory, asked: Filters, limits: Limits, *, is_file: bool) ->
         shown = select(snapshot, asked, limits, frames if is_file else None)
         episodes, map_set = snapshot.read(shown.rows), maps.MapSet()
         media = Media(snapshot, episodes, frames) if is_file else None
-        more = {
-            row.id: {'strength': round(strength, 2)}
-            | ({'worded': True} if row.handle in shown.worded else {})
-            for row, strength in zip(shown.rows, snapshot.strengths(shown.rows), strict=True)
-        }
         rows = [
-            row_of(one, map_set) | more[one.id] | (media.of(one) if media else media_links(one))
+            row_of(one, map_set) | (media.of(one) if media else media_links(one))
             for one in episodes
         ]
+        worded = {row.id for row in shown.rows if row.handle in shown.worded}
+        for row in (row for row in rows if row['id'] in worded):
+            row['worded'] = True
+        if is_file:  # A server gives it with the episode that is opened.
+            add_strengths(snapshot, rows, shown.rows)
         tracked = [[row_of(one, map_set) for one in some] for some in (things, changes)]
         name_robots(snapshot, [*rows, *tracked[0], *tracked[1]])
         held = _counts(snapshot, allowed)
@@ -160,29 +160,35 @@ def _states(
         reports = Filters(namespaces=ns, subjects=(key,), has=('state',))
         return snapshot.count_by('owner', reports) if snapshot.robots else {}
 
-    reports = {}
-    for row in (row for row in rows if 'state' in row and 'subject' in row):
-        ns, key, robot = row['ns'], name_key(row['subject']), row.get('robot', '')
-        owner = robot if robot in owners(ns, key) else ''
-        if not (owner and filters.robots) or owner in filters.robots:
-            reports[ns, key, owner] = row
-
     def rank(row: dict[str, Any]) -> tuple[bool, bool, bool, float]:
         is_own = row.get('robot') in (filters.robots or ())
         return 'worded' in row, is_own, row['state'].casefold() in blocking, row['stamp']
 
-    ranked = sorted(reports, key=lambda key: rank(reports[key]), reverse=True)
+    newest = {
+        (row['ns'], name_key(row['subject']), row.get('robot', '')): row
+        for row in rows
+        if 'state' in row and 'subject' in row
+    }
+    subjects: dict[tuple[str, str, str], str] = {}
+    left_out = set()
+    for (ns, key, robot), row in sorted(newest.items(), key=lambda one: rank(one[1]), reverse=True):
+        if len(subjects) == limit:  # It costs a query to learn whose state it is.
+            left_out |= set() if (ns, key, '') in subjects else {(ns, key)}
+            continue
+        owner = robot if robot in owners(ns, key) else ''
+        if not (owner and filters.robots) or owner in filters.robots:
+            subjects[ns, key, owner] = row['subject']
     found = []
-    for ns, key, owner in sorted(ranked[:limit]):
+    for (ns, _, owner), subject in sorted(subjects.items()):
         states = (snapshot.of_robot(owner) if owner else snapshot).view(States)
-        state = states.state(reports[ns, key, owner]['subject'], None, (ns,))
+        state = states.state(subject, None, (ns,))
         if state.history:  # Another process may just have forgotten it.
             found.append(
                 {name: getattr(state, name) for name in _OF_A_STATE}
                 | {'blocking': state.known and state.value.strip().casefold() in blocking}
                 | {'history': [episode.id for episode in state.history]}
             )
-    return found, max(len(ranked) - limit, 0)
+    return found, len(left_out)
 
 
 def _recording(snapshot: Snapshot, filters: Filters, shown: set[int]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from memory_node.query import Filters
 from memory_node.reader import Snapshot, require
 from memory_node.report import maps, objects
 from memory_node.report.media import media_links, traces
-from memory_node.report.rows import is_tracked, name_robots, row_of
+from memory_node.report.rows import add_strengths, is_tracked, name_robots, row_of
 from memory_node.results import Answer
 from memory_node.text import wording
 from memory_node.text.terms import name_key
@@ -57,6 +57,9 @@ def detail(memory: Memory, id: str) -> dict[str, Any]:
                 others += side
         rest = {one.handle: one for one in others if one.handle != row.handle}
         reply = _reply(snapshot, [episode, *snapshot.read(rest.values())], maps.MapSet())
+        add_strengths(
+            snapshot, reply['episodes'][:1], snapshot.select(Filters(handles=[row.handle]))
+        )
         if found := traces(snapshot, episode):
             reply['episodes'][0]['traces'] = found
         return reply

@@ -4,7 +4,7 @@ from typing import Any
 
 from memory_node.episode import CHANGE, OBJECT, OBJECT_MAP, Episode
 from memory_node.geometry import Geo, Pose
-from memory_node.reader import Snapshot
+from memory_node.reader import Rows, Snapshot
 from memory_node.report import objects
 from memory_node.report.maps import MapSet
 from memory_node.report.media import is_incident
@@ -49,6 +49,13 @@ def name_robots(snapshot: Snapshot, rows: list[dict[str, Any]]) -> None:
     for row in rows if snapshot.robots else ():
         if found := snapshot.find(row['id']):
             row['robot'] = found.robot
+
+
+def add_strengths(snapshot: Snapshot, rows: list[dict[str, Any]], of: Rows) -> None:
+    """Give rows the `strength` of their episodes."""
+    strengths = dict(zip((row.id for row in of), snapshot.strengths(of), strict=True))
+    for row in rows:
+        row['strength'] = round(strengths[row['id']], 2)
 
 
 def _of_untracked(episode: Episode, map_set: MapSet) -> dict[str, Any]:

@@ -103,7 +103,9 @@ def test_the_demo_ends_with_the_command_that_opens_its_page(tmp_path, store):
     write_bumper_bag(tmp_path / 'bag')
     ingest(tmp_path / 'bag', store, Config(text_model='none', image_model='none'), topics=['/note'])
     words = ['demo', tmp_path / 'bag', '--rate', '30', '--store', store, *NO_MODELS]
-    said = subprocess.check_output([sys.executable, '-m', 'memory_node.cli', *words], text=True)
+    command = [sys.executable, '-m', 'memory_node.cli', *words]
+    said = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    assert 'this run is added to what it holds' in ' '.join(said.split())
     assert said.splitlines()[-1].split() == ['memctl', 'serve', *map(str, words[-6:]), '--open']
     with served(str(store)) as url:
         unread = call(f'{url}api/window')[1]['unread']

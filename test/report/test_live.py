@@ -177,8 +177,11 @@ def test_a_procedure_is_approved_within_bounds(open_memory, clock, serve, visit)
 def test_an_episode_is_forgotten_after_a_second_click(open_memory, serve, visit):
     with open_memory() as memory:
         id = memory.remember('A private matter')
-    page = visit(f'{serve()}#id={id}')
+    page = visit(f'{serve()}#id={id}', height=300)
     page.click('.forgetting summary')
+    page.wait_for_function(
+        "() => document.querySelector('.danger').getBoundingClientRect().bottom < 301"
+    )
     page.click('.forgetting .danger')
     page.wait_for_selector('#episodes .empty')
     assert page.is_hidden('#detail')

@@ -100,7 +100,7 @@ def test_the_map_draws_one_frame_at_a_time(memory, either):
     east, west = page.evaluate('mapView.marks.map((mark) => mark.x / mapView.view.scale)')
     assert east - west == pytest.approx(106.3, abs=0.5)  # Metres, across the date line
     click_mark(page, 'mapView', '#map', 'West')
-    assert 'longitude 179.999500' in told(page)
+    assert 'longitude 179.999500' in told(page) and 'Strength now' in told(page)
 
 
 def test_the_map_has_the_track_the_route_and_what_is_blocked(memory, show):
@@ -192,6 +192,12 @@ def test_what_sleep_concluded_is_shown_with_its_evidence(open_memory, clock, eit
     assert 'worked 20 of 20 times' in page.text_content('#procedures')
     card.locator('details button.row').first.click()
     assert 'Is evidence for' in told(page)
+
+
+def test_a_small_laptop_has_room_for_the_map(memory, either):
+    kinds = ('observation', 'event', 'action', 'note', 'insight', 'procedure', 'dream')
+    memory.remember_many({'text': kind, 'kind': kind, 'pose': Pose(0, 0)} for kind in kinds)
+    assert either(width=1024, height=650).locator('#map').bounding_box()['height'] > 300
 
 
 def test_it_fits_a_phone_whatever_the_text(memory, either):

@@ -94,7 +94,9 @@ function approvalForm({ id, level, bounds: limits }) {
 }
 
 function forgettingForm({ id }) {
-  const unfolding = (content) => make('details.forgetting', make('summary', 'Forget this episode'), content);
+  const unfolding = (content) => Object.assign(make('details.forgetting', make('summary', 'Forget this episode'), content), {
+    ontoggle: () => content.scrollIntoView({ block: 'nearest' }), // It is the last thing in the panel.
+  });
   if (!contents.may_forget) return unfolding(make('p.faint', 'Forgetting is switched off: allow_forget is false.'));
   const warning = make('p', isArchive()
     ? 'It is deleted for good from the archive. Robots that still hold it forget it at their next pull, unless their allow_forget is off.'
