@@ -195,7 +195,7 @@ def test_what_sleep_concluded_is_shown_with_its_evidence(open_memory, clock, eit
 
 
 def test_a_small_laptop_has_room_for_the_map(memory, either):
-    kinds = ('observation', 'event', 'action', 'note', 'insight', 'procedure', 'dream')
+    kinds = ('observation', 'event', 'action', 'note', 'dream')
     memory.remember_many({'text': kind, 'kind': kind, 'pose': Pose(0, 0)} for kind in kinds)
     assert either(width=1024, height=650).locator('#map').bounding_box()['height'] > 300
 

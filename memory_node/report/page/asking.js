@@ -33,7 +33,7 @@ mapView.overlays.push({
       const reach = 18 / mapView.view.scale;
       on.line([[x, y], [x + reach * Math.cos(answer.goal.yaw), y + reach * Math.sin(answer.goal.yaw)]], INK.accent, 3);
       on.ring([x, y], 5, INK.accent, 2, '#fff');
-      on.label('drive here', [x, y], Math.sin(answer.goal.yaw) > 0 ? 17 : -17, INK.accent);
+      on.label('drive here', [x + (Math.cos(answer.goal.yaw) > 0.5 ? -2.1 : 2.1) * reach, y], 0, INK.accent);
     }
     for (const { rank, spot, x, y } of this.taken().reverse()) {
       const head = mapView.unproject(x, y);
