@@ -155,6 +155,7 @@ def _of_several(
     robots = list(dict.fromkeys(hit.robot for hit in matched if hit.robot))
     if robots and found.verdict != 'uncertain':
         is_of_many = found.count > 1 and (len(robots) > 1 or found.count > len(matched))
+        is_of_many = is_of_many and found.state is None
         whose = 'Of the robots together; the first hit is by' if is_of_many else 'Recorded by'
         found = replace(found, summary=f'{found.summary} {whose} {robots[0]}.')
     # One robot's trouble is not ended by another's recovery.
