@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import cache, partial
 from statistics import median
 from typing import Any, NamedTuple
@@ -169,13 +170,15 @@ def _questions(memory: Memory, now: float) -> dict[str, Callable[[int], Any]]:
     }
 
 
-def _milliseconds(question: Callable[[int], Any]) -> float:
-    times = []
+def _milliseconds(questions: list[Callable[[int], Any]]) -> list[float]:
+    """Time one kind of question on each archive. They take turns, as the machine's speed drifts."""
+    times: list[list[float]] = [[] for _ in questions]
     for n in range(_REPEATS + 1):
-        start = time.perf_counter()
-        question(n)
-        times.append(time.perf_counter() - start)
-    return 1000 * median(times[1:])
+        for question, taken in zip(questions, times, strict=True):
+            start = time.perf_counter()
+            question(n)
+            taken.append(time.perf_counter() - start)
+    return [1000 * median(taken[1:]) for taken in times]
 
 
 def _recalls(memory: Memory, size: int, now: float) -> dict[str, float]:
@@ -230,51 +233,66 @@ def _robots_cost(dsn: str, now: float) -> dict[str, float]:
     }
 
 
-def measure(dsn: str, sizes: list[int], jobs: int) -> Iterator[dict[str, float]]:
-    """Fill the archive up to each size in turn, and yield its figures by name."""
-    spawning, done = multiprocessing.get_context('spawn'), 0
+def _fill(dsn: str, size: int, jobs: int) -> dict[str, float]:
+    """Push a history. Its vectors are indexed halfway, since an index is seldom new."""
+    spawning, parcels = multiprocessing.get_context('spawn'), range(size // _PARCEL)
     with database.connect(dsn) as connection, ProcessPoolExecutor(jobs, spawning) as pool:
         schema.ensure(connection)
-        for size in sizes:
-            start, parcels = time.perf_counter(), range(done // _PARCEL, size // _PARCEL)
-            waits = list(pool.map(partial(_push, dsn), parcels))
-            pushed = time.perf_counter()
-            schema.tend(connection)
-            figures = {
-                'ingest, episodes/s': (size - done) / (pushed - start),
-                "a robot's wait for an episode, us": 1e6 * median(waits) / _PARCEL,
-                'indexing the vectors, s': time.perf_counter() - pushed,
-            }
-            connection.execute('VACUUM ANALYZE')  # As autovacuum would, over so long a time
-            ((used,),) = connection.execute('SELECT pg_database_size(current_database())')
-            figures['bytes for an episode'], done, now = used / size, size, _START + size * _PACE
-            with Memory.open_archive(dsn, _NO_MODELS, clock=partial(float, now)) as memory:
-                for name, question in _questions(memory, now).items():
-                    figures[f'{name}, ms'] = _milliseconds(question)
-                for name, share in _recalls(memory, size, now).items():
-                    figures[f'recall@{_K}, {name}'] = share
-            yield figures | _robots_cost(dsn, now)
+        list(pool.map(partial(_push, dsn), parcels[: len(parcels) // 2]))
+        start = time.perf_counter()
+        schema.tend(connection)
+        indexed = time.perf_counter()
+        waits = list(pool.map(partial(_push, dsn), parcels[len(parcels) // 2 :]))
+        pushed = time.perf_counter()
+        connection.execute('VACUUM ANALYZE')  # As autovacuum would, over so long a time
+        connection.execute('CHECKPOINT')
+        ((used,),) = connection.execute('SELECT pg_database_size(current_database())')
+    return {
+        'ingest of the second half, episodes/s': len(waits) * _PARCEL / (pushed - indexed),
+        "a robot's wait for an episode, us": 1e6 * median(waits) / _PARCEL,
+        'indexing the first half, s': indexed - start,
+        'bytes for an episode': used / size,
+    }
+
+
+def measure(archives: dict[int, str], jobs: int) -> list[dict[str, float]]:
+    """Fill an archive of each size, given its DSN, and return the figures of each by name."""
+    figures = [_fill(dsn, size, jobs) for size, dsn in archives.items()]
+    with ExitStack() as stack:
+        questions = []
+        for (size, dsn), of_size in zip(archives.items(), figures, strict=True):
+            now = _START + size * _PACE
+            memory = Memory.open_archive(dsn, _NO_MODELS, clock=partial(float, now))
+            questions.append(_questions(stack.enter_context(memory), now))
+            for name, share in _recalls(memory, size, now).items():
+                of_size[f'recall@{_K}, {name}'] = share
+        for name in questions[0]:
+            times = _milliseconds([of_size[name] for of_size in questions])
+            for of_size, taken in zip(figures, times, strict=True):
+                of_size[f'{name}, ms'] = taken
+    for (size, dsn), of_size in zip(archives.items(), figures, strict=True):
+        of_size |= _robots_cost(dsn, _START + size * _PACE)
+    return figures
 
 
 def main() -> None:
-    """Print the figures at each size, and their ratio to those at a tenth of it."""
+    """Print the figures at each size, and for a question the last size's over the first's."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--sizes', type=int, nargs='+', default=[100_000, 1_000_000])
     parser.add_argument('--jobs', type=int, default=2, help='robots that push at one time')
     args = parser.parse_args()
     if any(size < 1 or size % _ROUND for size in args.sizes):
         parser.error(f'--sizes must be multiples of {_ROUND}')
-    sizes, known = sorted(set(args.sizes)), {}
     with archived.databases() as new_database:
-        print('A robot alone.')
-        for name, figure in _robots_cost(new_database(), _START).items():
-            print(f'  {name:40}{figure:10.2f}')
-        for size, figures in zip(sizes, measure(new_database(), sizes, args.jobs), strict=True):
-            known[size], tenth = figures, known.get(size // 10)
-            print(f'{size:,} episodes. Targets: a ratio of at most 3, and a recall of 0.95.')
-            for name, figure in figures.items():
-                ratio = f'{figure / tenth[name]:8.1f} x' if tenth and name.endswith('ms') else ''
-                print(f'  {name:40}{figure:10.2f}{ratio}', flush=True)
+        archives = {size: new_database() for size in sorted(set(args.sizes))}
+        figures, alone = measure(archives, args.jobs), _robots_cost(new_database(), _START)
+    print('Targets: a ratio of at most 3 for ten times the size, and a recall of 0.95.')
+    print(f'{"":40}', *(f'{size:10,}' for size in archives))
+    for name in figures[0]:
+        row = [of_size[name] for of_size in figures]
+        more = f'{row[-1] / row[0]:6.1f} x' if name.endswith(', ms') else ''
+        more = f' alone: {alone[name]:.0f}' if name in alone else more
+        print(f'{name:40}', *(f'{figure:10.2f}' for figure in row), more)
 
 
 if __name__ == '__main__':
