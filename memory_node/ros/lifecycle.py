@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 import warnings
+from collections import Counter
 from typing import Any
 
 from lifecycle_msgs.msg import State, Transition
@@ -18,7 +19,10 @@ _HEARTBEAT_PERIOD = 0.25
 _HEARTBEAT_TIMEOUT = 4.0  # Nav2's default. It is only informative: each end has its own.
 _MAX_STALL = 30.0
 _MANAGER_SERVICE = 'nav2_msgs/srv/ManageLifecycleNodes'
-_DISCOVERY = 1.0  # A request can arrive before the graph says whose client sent it.
+# A request can arrive before the graph says whose client sent it. If that message is lost, Fast DDS
+# sends it again after 3 s.
+_DISCOVERY, _SLOW_DISCOVERY = 1.0, 7.0
+_PARTICIPANT = 12  # The bytes of an endpoint's id that are its process's
 _CHECK_TIMEOUT = 2.0  # How long Nav2's manager waits for the state after a transition
 _RESEND_FOR = 5.0  # How long a reply waits for DDS to discover its client
 
@@ -72,14 +76,13 @@ class ChangeStateHandler:
 
     def _await_new_manager(self) -> str | None:
         """Return a manager of this node that is still configuring, and so has no bonds yet."""
-        node, until = self._node, time.monotonic() + _DISCOVERY
-        while not (managers := _managers_of(node)) and time.monotonic() < until:
+        node, start = self._node, time.monotonic()
+        while not (new := _managers_of(node) - _bonded(node)):
+            has_nav2 = any(_MANAGER_SERVICE in of for _, of in node.get_service_names_and_types())
+            if time.monotonic() - start > (_SLOW_DISCOVERY if has_nav2 else _DISCOVERY):
+                return None
             time.sleep(0.05)
-        bonded = {
-            (one.node_name, one.node_namespace)
-            for one in node.get_publishers_info_by_topic(node.resolve_topic_name(_BOND))
-        }
-        return next((name for name, _ in managers - bonded), None)
+        return next(name for name, _ in new)
 
 
 class BondPublisher(NodeComponent):
@@ -161,9 +164,9 @@ def _resend_lost_replies(service: Any) -> None:
     service.send_response = send_until_taken
 
 
-def _managers_of(node: LifecycleNode) -> set[tuple[str, str]]:
+def _managers_of(node: LifecycleNode) -> Counter[tuple[str, str]]:
     """Return the name and namespace of each of Nav2's lifecycle managers that lists a node."""
-    service, found = node.resolve_service_name('~/change_state'), set()
+    service, found = node.resolve_service_name('~/change_state'), Counter[tuple[str, str]]()
     for other in node.get_node_names_and_namespaces():
         try:
             offers = dict(node.get_service_names_and_types_by_node(*other))
@@ -171,5 +174,12 @@ def _managers_of(node: LifecycleNode) -> set[tuple[str, str]]:
         except RuntimeError:  # It has just left.
             continue
         if [_MANAGER_SERVICE] in offers.values() and service in calls:
-            found.add(other)
+            found[other] += 1
     return found
+
+
+def _bonded(node: LifecycleNode) -> Counter[tuple[str, str]]:
+    """Count the processes with bonds by name. One that was killed stays in the graph a while."""
+    ends = node.get_publishers_info_by_topic(node.resolve_topic_name(_BOND))
+    by_process = {(o.node_name, o.node_namespace, *o.endpoint_gid[:_PARTICIPANT]) for o in ends}
+    return Counter(one[:2] for one in by_process)

@@ -126,9 +126,9 @@ class Nav2:
         assert not ended and 'Aborting' not in self.log()
         return 'Managed nodes are active' in self.log()
 
-    def stop(self):
+    def stop(self, how=signal.SIGINT):
         for process in self._processes.values():
-            process.send_signal(signal.SIGINT)
+            process.send_signal(how)
         while self._processes:
             name, process = self._processes.popitem()
             try:

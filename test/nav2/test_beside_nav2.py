@@ -94,10 +94,11 @@ def test_the_manager_brings_the_node_up_and_holds_a_bond(start_node, nav2, peer,
     until(lambda: 'memory_node IS DOWN' in nav2.log())
 
 
-def test_the_node_outlives_nav2_and_joins_the_next(start_node, nav2, peer, memory):
+@pytest.mark.parametrize('how', [signal.SIGINT, signal.SIGKILL])
+def test_the_node_outlives_nav2_and_joins_the_next(start_node, nav2, peer, memory, how):
     start_node()
     nav2.start('memory_node')
-    nav2.stop()
+    nav2.stop(how)
     id = memory.remember('pallet')
     nav2.start('memory_node')
     assert 'memory_node connected with bond' in nav2.log() and memory.get(id).text == 'pallet'
