@@ -262,7 +262,8 @@ class ArchiveSnapshot:
             return 0
         is_whole = isinstance(rows, SqlRows) and rows.limit is None
         which = cast(SqlRows, rows).where if is_whole else among('number', rows.field('handle'))
-        return self.txn.count(all_of((which, conditions.has(content), waiting)))
+        where = all_of((which, conditions.has(content), waiting))
+        return int(self.txn.value('SELECT count(*) FROM memory.episodes e WHERE {}', where))
 
     def as_hits(self, episodes: Iterable[Episode]) -> list[Hit]:
         given = {one.number: e for e in episodes if (one := Id.parse(e.id))}

@@ -85,10 +85,6 @@ class Transaction:
         first = 'SELECT number FROM memory.episodes e WHERE {} ORDER BY {} LIMIT {}'
         return [] if where == FALSE else [n for (n,) in self.rows(first, where, order, limit)]
 
-    def count(self, where: Sql) -> int:
-        """Count the episodes that pass, one by one."""
-        return int(self.value('SELECT count(*) FROM memory.episodes e WHERE {}', where))
-
     def total(self, where: Sql) -> int:
         """Count the episodes that pass a test of the columns that `memory.counts` has."""
         return self.value('SELECT sum(count)::int8 FROM memory.counts e WHERE {}', where) or 0

@@ -9,7 +9,7 @@ from memory_node.derived.view import DerivedView
 from memory_node.episode import Episode
 from memory_node.geometry import Pose
 from memory_node.query import EVERYTHING, Filters
-from memory_node.reader import Row, Rows
+from memory_node.reader import Row, Rows, Snapshot
 from memory_node.results import UNKNOWN, State
 from memory_node.text import wording
 from memory_node.text.terms import name_key
@@ -18,6 +18,11 @@ _MAX_HISTORY = 30
 _MAX_EVIDENCE = 5
 _DEFAULT_EXTENT = 1.0
 _REPORTS = Filters(has=('state',))
+
+
+def blocking_states(snapshot: Snapshot) -> set[str]:
+    """Return the values of a state that block the way, in lower case."""
+    return {value.strip().casefold() for value in snapshot.config.blocking_states}
 
 
 class Obstacle(NamedTuple):
@@ -107,7 +112,7 @@ class States(DerivedView):
         """Return the subjects whose current state is one of `Config.blocking_states`."""
         snapshot = self.snapshot
         namespaces = namespaces or snapshot.world()
-        blocking = [value.strip().casefold() for value in snapshot.config.blocking_states]
+        blocking = blocking_states(snapshot)
         current = EVERYTHING.where(states=blocking, namespaces=namespaces, has=('current',))
         reports = snapshot.read(r for r in snapshot.select(current) if not self.has_lapsed(r))
         return [found for report in reports if (found := self._located(report, namespaces))]

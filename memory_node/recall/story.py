@@ -12,6 +12,7 @@ from memory_node import intervals
 from memory_node.derived.evictions import Evictions
 from memory_node.derived.lessons import Lessons
 from memory_node.derived.logbook import BATTERY, RECORDING, Logbook
+from memory_node.derived.states import blocking_states
 from memory_node.derived.tallies import outcomes_of
 from memory_node.derived.travel import OWN, History, Travel
 from memory_node.episode import CHANGE, CONSEQUENCE, INCIDENT_IMPORTANCE, Episode
@@ -196,7 +197,7 @@ def _outcomes(snapshot: Snapshot, *groups: Rows) -> Outcomes:
 
 def _state_changes(snapshot: Snapshot, own: Filters, since: float) -> list[int]:
     """Return the reports that differ from the one before. A first one counts if it blocks."""
-    blocking = {value.strip().casefold() for value in snapshot.config.blocking_states}
+    blocking = blocking_states(snapshot)
     rows = snapshot.select(own.where(has=('state',)))
     earlier = snapshot.earlier_states(rows, own.where(since=None)) if len(rows) else []
     fields = *map(rows.field, ('handle', 'state', 'stamp')), earlier

@@ -9,7 +9,7 @@ from typing import Any
 from memory_node import intervals
 from memory_node.derived.logbook import RECORDING, Logbook
 from memory_node.derived.procedures.offering import Procedures
-from memory_node.derived.states import States
+from memory_node.derived.states import States, blocking_states
 from memory_node.derived.unread import UnreadTopic, UnreadTopics
 from memory_node.episode import CONSEQUENCE, OUTCOMES
 from memory_node.memory import Memory, engine_of
@@ -18,14 +18,7 @@ from memory_node.reader import GroupField, Snapshot
 from memory_node.report import maps, objects
 from memory_node.report.media import Media, media_links
 from memory_node.report.rows import add_strengths, name_robots, row_of
-from memory_node.report.selection import (
-    FAILED,
-    SEVERE,
-    Limits,
-    blocking_states,
-    select,
-    select_tracked,
-)
+from memory_node.report.selection import FAILED, SEVERE, Limits, select, select_tracked
 from memory_node.text.terms import name_key
 
 _OF_A_STATE = ('subject', 'value', 'known', 'since', 'previous')

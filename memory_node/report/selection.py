@@ -4,6 +4,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from memory_node import places
+from memory_node.derived.states import blocking_states
 from memory_node.episode import CONCLUSIONS, INCIDENT_IMPORTANCE, OBJECT, Episode
 from memory_node.memory import Memory, engine_of
 from memory_node.query import Filters
@@ -42,11 +43,6 @@ class Selection(NamedTuple):
     worded: set[int]
     left_out: int
     whole_since: float | None
-
-
-def blocking_states(snapshot: Snapshot) -> set[str]:
-    """Return the values of a state that block the way, in lower case."""
-    return {value.strip().casefold() for value in snapshot.config.blocking_states}
 
 
 def select_tracked(
